@@ -159,17 +159,21 @@ def test_a_plugins_input_and_output(user, model):
 
 
 def test_the_names_of_verbs_providers_and_built_in_plugins(user):
-    listed = words_of(user.run("plugins").stdout)
-    assert listed >= {*BUILT_INS.split(), *VERBS.split(), *PROVIDERS.split()}
+    def offered(kind, listing):
+        return words_of(" ".join(re.findall(rf"^ +{kind}: (.*)", listing, re.MULTILINE)))
+
+    listing = user.run("plugins").stdout
+    assert set(re.findall(r"^[\w-]+", listing, re.MULTILINE)) >= set(BUILT_INS.split())
+    assert offered("verb", listing) >= set(VERBS.split())
+    assert offered("provider", listing) >= set(PROVIDERS.split())
 
     # `trust` stays, as it has the verb that lists the rest.
     disabled = [name for name in BUILT_INS.split() if name != "trust"]
     user.write("~/.agents/elelem.toml", f"[plugins]\ndisable = {json.dumps(disabled)}\n")
     done = user.run("plugins")
     assert (done.returncode, done.stderr) == (0, "")
-    gone = {*VERBS.split(), *PROVIDERS.split()} - {"trust", "plugins"}
-    offered = re.findall(r"^ +(?:verb|provider): (.*)", done.stdout, re.MULTILINE)
-    assert offered and not words_of(" ".join(offered)) & gone
+    assert offered("verb", done.stdout) & set(VERBS.split()) == {"trust", "plugins"}
+    assert not offered("provider", done.stdout) & set(PROVIDERS.split())
 
 
 def test_global_flags_and_json_events(user, model):
