@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.solving.task import Attempt
-from elelem.plugins.local.guide.guided import UNFINISHED
+from elelem.local.guide.guided import UNFINISHED
 
 ELELEM = Path(sys.executable).with_name("elelem")
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")

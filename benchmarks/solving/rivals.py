@@ -19,9 +19,9 @@ from benchmarks import peers
 from benchmarks.comparison.subjects import AIDER_SWITCHES
 from benchmarks.solving.ours import CACHE
 from benchmarks.solving.task import Attempt
+from elelem.local.models import locate
+from elelem.local.server import Server
 from elelem.plugins.local import CONTEXT_WINDOW, DEFAULT_MODEL
-from elelem.plugins.local.models import locate
-from elelem.plugins.local.server import Server
 from tests.support.cli import link_programs
 
 _MODEL = "--model=openai/local"

@@ -45,8 +45,8 @@ if TYPE_CHECKING:
     )
     from elelem.host.registry import PluginRegistry as PluginRegistry
     from elelem.host.session import Session as Session
-    from elelem.plugins.mcp.library import mcp_tools as mcp_tools
-    from elelem.plugins.toolkit.library import coding_tools as coding_tools
+    from elelem.mcp.library import mcp_tools as mcp_tools
+    from elelem.toolkit.library import coding_tools as coding_tools
 
 _EXPORTS = {
     "engine.budget": "Overflow",
@@ -65,8 +65,8 @@ _EXPORTS = {
     "engine.usage": "FailedAttempt Pricing Usage",
     "host.registry": "PluginRegistry",
     "host.session": "Session",
-    "plugins.mcp.library": "mcp_tools",
-    "plugins.toolkit.library": "coding_tools",
+    "mcp.library": "mcp_tools",
+    "toolkit.library": "coding_tools",
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 __all__ = [*_MODULE_OF]

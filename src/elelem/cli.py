@@ -75,8 +75,8 @@ def _mend_streams() -> None:
 
 def _run(arguments: Sequence[str]) -> int:
     from elelem.host import flags, logs
+    from elelem.host.display.streams import stdout_to_stderr
     from elelem.host.host import Host
-    from elelem.host.streams import stdout_to_stderr
 
     given, rest = flags.split(arguments)
     with stdout_to_stderr():
@@ -92,8 +92,8 @@ def _run(arguments: Sequence[str]) -> int:
 def _dispatch(host: Host, name: str | None, arguments: list[str]) -> int:
     from inspect import isawaitable
 
+    from elelem.host.display.streams import stdout_to_stderr
     from elelem.host.errors import UsageError
-    from elelem.host.streams import stdout_to_stderr
 
     verb = host.registry.registered("verb").get(name or "chat")
     if not (verb and verb.loads_plugins):
@@ -107,7 +107,7 @@ def _dispatch(host: Host, name: str | None, arguments: list[str]) -> int:
     if verb is None and name == "help":
         return _help(host, arguments)
     if verb is None and name in (None, "chat") and host.registry.registered("input"):
-        from elelem.host.repl import chat
+        from elelem.host.chat_loop import chat
 
         return chat(host)
     if verb is None:
@@ -120,7 +120,7 @@ def _dispatch(host: Host, name: str | None, arguments: list[str]) -> int:
         raise UsageError(f"there is no verb {name or 'chat'!r}; {hint}")
     status = verb.value(arguments)
     if isawaitable(status):
-        from elelem.engine.blocking import run_blocking
+        from elelem.base.threads import run_blocking
 
         status = run_blocking(status)  # type: ignore[arg-type]
     return int(status or 0)

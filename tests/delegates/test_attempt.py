@@ -3,7 +3,8 @@ import json
 
 import pytest
 
-from elelem.delegates import Agent, DelegateError, Delegates, Result, Usage, process
+from elelem.base import processes
+from elelem.delegates import Agent, DelegateError, Delegates, Result, Usage
 from support.agent import wait_until
 from support.stand_ins import (
     HANG,
@@ -125,7 +126,7 @@ def test_cancelling_ends_the_whole_tree_and_records_nothing(user):
 
 
 def test_floods_and_overlong_lines_do_not_stall_it(user, monkeypatch):
-    monkeypatch.setattr(process, "LINE_LIMIT", 100_000)
+    monkeypatch.setattr(processes, "LINE_LIMIT", 100_000)
     noise = [["complain", "e" * 300_000], ["say", "o" * 300_000], ["say", "not json"]]
     assert attempt(user, noise + claude_edits()).ok
 

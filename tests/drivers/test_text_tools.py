@@ -10,7 +10,7 @@ from elelem.drivers import OpenAIChat, TextTools, text_calls
 from elelem.drivers.text_tools import Moves
 from elelem.engine.reply import ReplyDraft
 from elelem.events import TextDelta
-from elelem.plugins.local.server import Server
+from elelem.local.server import Server
 from elelem.testing import ScriptedDriver, Turn, check_driver
 from support.docs import blocks
 from support.tiny_model import converted, printable_tokens

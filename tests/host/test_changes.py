@@ -1,6 +1,6 @@
 import shutil
 
-from elelem.host import changes
+from elelem.host.store import changes
 from elelem.testing import call as scripted
 from support.agent import call, finish, one_line, processes_in, say, sent, wait_until
 

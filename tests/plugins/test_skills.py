@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from elelem.plugins.skills.reading import BadSkill, read
+from elelem.skills.reading import BadSkill, read
 from support.agent import call, results, say, sent
 from support.docs import blocks
 

@@ -18,9 +18,9 @@ from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 
 from elelem import Allow, Request, tool
 from elelem.plugins import tracing
-from elelem.plugins.tracing.agents import traced_request
-from elelem.plugins.tracing.spans import Spans
 from elelem.testing import ScriptedDriver, call as scripted_call
+from elelem.tracing.agents import traced_request
+from elelem.tracing.spans import Spans
 from support.agent import call, finish, one_line, say, wait_until
 from support.cli import run_script
 from support.docs import ROOT, blocks

@@ -17,10 +17,10 @@ from support.agent import wait_until
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [
-        "elelem.plugins.durable.driving",
-        "elelem.plugins.durable.working",
-        "elelem.plugins.workflows.verbs",
-        "elelem.plugins.workflows.service",
+        "elelem.workflows.durable_runs.runner",
+        "elelem.workflows.durable_runs.worker",
+        "elelem.workflows.verbs",
+        "elelem.workflows.service",
         "elelem.host.session",
         "psycopg",
     ]

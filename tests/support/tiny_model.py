@@ -126,7 +126,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def converted(folder):
-    from elelem.plugins.local.convert import _FAMILIES, convert
+    from elelem.local.convert import _FAMILIES, convert
 
     for name, content in checkpoint(vocabulary=288).items():
         (folder / name).write_bytes(content)

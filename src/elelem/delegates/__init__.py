@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from elelem.delegates.agent import Agent, DelegateError, Job, Report, Usage
     from elelem.delegates.command_line import CommandLineAgent, Transcript
+    from elelem.delegates.dispatcher import Delegates
     from elelem.delegates.race import Race
     from elelem.delegates.result import Result
-    from elelem.delegates.roster import Delegates
     from elelem.delegates.status import Status
 
 __all__ = [

@@ -101,7 +101,7 @@ class CommandLineAgent(Agent):
         return env.get(self.model_variable, "").strip() or None
 
     async def version(self, env: Mapping[str, str]) -> str | None:
-        from elelem.delegates.process import run_program
+        from elelem.base.processes import run_program
 
         lines: list[str] = []
         if program := self.locate(env):
@@ -119,7 +119,7 @@ class CommandLineAgent(Agent):
         return found[0] if found else None
 
     async def work(self, job: Job) -> Report:
-        from elelem.delegates.process import run_program
+        from elelem.base.processes import run_program
 
         transcript = self.transcript(job)
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from elelem.workspace.user_folders import state_folder
+from elelem.base.folders import state_folder
 
 
 def repository_top(folder: Path) -> Path | None:

@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
-from elelem.engine.blocking import call_off_loop
+from elelem.base.threads import call_off_loop
 from elelem.engine.errors import ElelemError, ToolError
 from elelem.engine.hooks import hook_failure
 from elelem.engine.log import note

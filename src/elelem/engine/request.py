@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, cast, overload
 
+from elelem.base.threads import run_blocking
 from elelem.engine import budget, state
 from elelem.engine.answers import Expected
-from elelem.engine.blocking import run_blocking
 from elelem.engine.capabilities import check_content, check_params
 from elelem.engine.driver import Driver
 from elelem.engine.errors import InvalidRequest

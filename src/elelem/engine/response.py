@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Generic, TypeVar
 
-from elelem.engine.blocking import run_blocking
+from elelem.base.threads import run_blocking
 from elelem.engine.capabilities import check_content
 from elelem.engine.decisions import Decision
 from elelem.engine.errors import AlreadyResumed, InvalidRequest

@@ -116,6 +116,6 @@ class ToolContext:
     def run(
         self, request: Request, prompt: Prompt, *, into: Any = None, history: Iterable[Message] = ()
     ) -> Response[Any]:
-        from elelem.engine.blocking import run_blocking
+        from elelem.base.threads import run_blocking
 
         return run_blocking(self.arun(request, prompt, into=into, history=history))

@@ -11,24 +11,24 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from zlib import adler32, crc32
 
+from elelem.base.folders import cache_folder, state_folder
 from elelem.engine.driver import Driver
 from elelem.engine.errors import ElelemError
 from elelem.host import settings
-from elelem.host.database import Database
 from elelem.host.errors import HostError
 from elelem.host.flags import Flags
 from elelem.host.loading import Loader, Plugin, blame, plugin_files
 from elelem.host.registry import PluginRegistry
+from elelem.host.store.database import Database
+from elelem.host.store.trust import Trust
 from elelem.host.text import Redactor, visible
-from elelem.host.trust import Trust
-from elelem.workspace.user_folders import cache_folder, state_folder
 
 if TYPE_CHECKING:
-    from elelem.host.changes import Changes
     from elelem.host.commands import Commands
-    from elelem.host.conversations import Conversation, Conversations
     from elelem.host.io import Input, Output
     from elelem.host.session import Session
+    from elelem.host.store.changes import Changes
+    from elelem.host.store.conversations import Conversation, Conversations
 
 
 class Host:
@@ -160,13 +160,13 @@ class Host:
 
     @cached_property
     def conversations(self) -> Conversations:
-        from elelem.host.conversations import Conversations
+        from elelem.host.store.conversations import Conversations
 
         return Conversations(self.database, self.root, self.redact)
 
     @cached_property
     def changes(self) -> Changes:
-        from elelem.host.changes import Changes
+        from elelem.host.store.changes import Changes
 
         return Changes(
             self.database, self.root, self.project_state_dir, self.state_dir, self.cache_dir

@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
+from elelem.base.threads import call_off_loop
 from elelem.engine import events
-from elelem.engine.blocking import call_off_loop
 from elelem.engine.decisions import Deny
 from elelem.engine.messages import Message
 from elelem.host.access import Approval, Question

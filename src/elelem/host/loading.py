@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from elelem.host.errors import HostError
 from elelem.host.registry import PluginRegistry, Registration
-from elelem.host.trust import file_digest
+from elelem.host.store.trust import file_digest
 
 ENTRY_POINT_GROUP = "elelem.plugins"
 _BUILT_INS = "elelem.plugins"

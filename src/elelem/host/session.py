@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from msgspec.structs import replace
 
-from elelem.engine.blocking import run_blocking
+from elelem.base.threads import run_blocking
 from elelem.engine.capabilities import check_content
 from elelem.engine.decisions import Allow, Decision, Deny
 from elelem.engine.driver import Driver
@@ -22,27 +22,27 @@ from elelem.engine.state import decode, new_id
 from elelem.engine.tool_context import ToolContext
 from elelem.host.access import Approver, Question
 from elelem.host.commands import Commands
-from elelem.host.compaction import estimate
 from elelem.host.consent import Consent
-from elelem.host.conversations import Conversation, Conversations
-from elelem.host.database import Database
 from elelem.host.errors import HostError
 from elelem.host.events import ChildEvent, Notice, TurnResult
 from elelem.host.extensions import Extensible, close_all
-from elelem.host.gate import Gate, refused_by_user
 from elelem.host.host import Host
 from elelem.host.io import Input, NullInput, NullOutput, Output
+from elelem.host.resources import Site
 from elelem.host.settings import Settings
-from elelem.host.site import Site
 from elelem.host.spending import Spending
+from elelem.host.store.conversations import Conversation, Conversations
+from elelem.host.store.database import Database
 from elelem.host.text import one_line
-from elelem.host.turn import Turn
-from elelem.host.window import Window
-from elelem.host.work import Work
+from elelem.host.turn.compaction import estimate
+from elelem.host.turn.tool_calls import Gate, refused_by_user
+from elelem.host.turn.turn import Turn
+from elelem.host.turn.window import Window
+from elelem.host.turn.work import Work
 from elelem.workspace.paths import Workspace
 
 if TYPE_CHECKING:
-    from elelem.host.changes import TurnChanges
+    from elelem.host.store.changes import TurnChanges
     from elelem.workspace.shell import Shell
 
 _MAX_DEPTH = 4

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from msgspec import Struct
 
-from elelem.engine.blocking import run_blocking
+from elelem.base.threads import run_blocking
 from elelem.engine.messages import Image, ToolCall, ToolResult
 from elelem.engine.tools import Tool, tool
 from elelem.host.access import Access

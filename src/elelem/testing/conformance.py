@@ -7,8 +7,8 @@ from binascii import b2a_base64
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from typing import Any, TypeVar
 
+from elelem.base.threads import run_blocking
 from elelem.engine import errors
-from elelem.engine.blocking import run_blocking
 from elelem.engine.driver import Delta, Driver, Finish, JsonSchema, ModelRequest, ToolSpec
 from elelem.engine.messages import Audio, Document, Image, Message, ToolCall
 from elelem.engine.reply import ReplyDraft

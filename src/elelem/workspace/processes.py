@@ -11,7 +11,7 @@ import struct
 import threading
 from collections.abc import Callable
 
-from elelem.workspace.sandbox.echoes import without
+from elelem.workspace.sandbox.output_filter import without
 
 OUTPUT_LIMIT = 30_000  # characters kept of a command's output, from its start and its end
 _CHUNK = 1 << 16

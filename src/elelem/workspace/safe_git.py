@@ -10,7 +10,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from elelem.workspace import programs
+from elelem.base import programs
 
 _OPTIONS = ("--no-pager", "-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}")
 _ENVIRONMENT = {"GIT_OPTIONAL_LOCKS": "0", "GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1"}

@@ -8,7 +8,7 @@ import signal
 import sys
 from pathlib import Path
 
-from elelem.workspace import programs
+from elelem.base import programs
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.paths import Workspace
 

@@ -15,7 +15,7 @@ from elelem.workspace.paths import Workspace
 if TYPE_CHECKING:
     from elelem.workspace.processes import Process
     from elelem.workspace.sandbox.jail import Jail
-    from elelem.workspace.sandbox.jails import Jails
+    from elelem.workspace.sandbox.jail_pool import Jails
 
 COMMAND_LIMIT = 128 * 1024 - 1  # bytes: Linux's limit on one argument
 BACKGROUND_LIMIT = 32
@@ -194,10 +194,10 @@ class Shell:
     @property
     def _jails(self) -> "Jails":
         if self._started is None:
-            from elelem.workspace.sandbox import environment, jails
+            from elelem.workspace.sandbox import environment, jail_pool
 
             env = environment.scrubbed(os.environ, self._secret_names, self._passed_names)
-            self._started = jails.Jails(self.workspace, env, self._cache_dir)
+            self._started = jail_pool.Jails(self.workspace, env, self._cache_dir)
             self._finalize = weakref.finalize(self, self._started.close)
         return self._started
 

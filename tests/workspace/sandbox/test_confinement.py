@@ -7,7 +7,7 @@ import pytest
 from elelem.workspace import safe_git
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.paths import DEFAULT_READ_DENIED
-from elelem.workspace.sandbox import echoes, jails, landlock
+from elelem.workspace.sandbox import jail_pool, landlock, output_filter
 from elelem.workspace.shell import Grant
 from support.shells import DECOY, LINUX_BACKENDS, python, site_fixture
 
@@ -131,14 +131,14 @@ def test_denied_files_do_not_reach_the_output(site):
     live = []
     result = site.run("cat .env; grep -r decoy .", on_output=live.append)
     assert DECOY not in result.output + "".join(live) and "decoy=example" in result.output
-    assert (echoes.MARK in result.output) == (site.backend == "landlock")
+    assert (output_filter.MARK in result.output) == (site.backend == "landlock")
     site.write("later.key", f"{DECOY} later")
     assert DECOY not in site.run("cat later.key").output
 
 
 def test_many_key_files_do_not_stop_commands_or_uncover_the_rest(site, monkeypatch):
-    monkeypatch.setattr(jails, "KEY_FILE_LIMIT", 1)
-    monkeypatch.setattr(jails, "SECRET_LIMIT", 2)
+    monkeypatch.setattr(jail_pool, "KEY_FILE_LIMIT", 1)
+    monkeypatch.setattr(jail_pool, "SECRET_LIMIT", 2)
     for name in ("a.key", "b.key", "c.pem", ".env"):
         site.write(name, f"{DECOY} {name}")
     assert DECOY not in site.run("cat *.* .env").output

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from elelem.workspace.sandbox import gitconfig, jails, tree
+from elelem.workspace.sandbox import folder_watcher, gitconfig, jail_pool
 from support.shells import DECOY, LINUX_BACKENDS, eventually, site_fixture
 
 site = site_fixture(LINUX_BACKENDS)
@@ -151,7 +151,7 @@ def test_a_command_that_times_out_is_repaired_too(site):
 
 
 def test_paths_beyond_the_mount_limit_are_repaired(site, monkeypatch):
-    monkeypatch.setattr(jails, "PIN_LIMIT", 1)
+    monkeypatch.setattr(jail_pool, "PIN_LIMIT", 1)
     files = [site.write(f"{name}/.mcp.json") for name in "abc"]
     site.run("for f in */.mcp.json; do echo x > $f; done")
     assert [file.read_text() for file in files] == [DECOY] * 3
@@ -177,9 +177,9 @@ def test_only_plain_git_settings_are_harmless(config, harmless):
 @pytest.mark.parametrize("watched", [True, False])
 def test_the_index_always_agrees_with_a_fresh_walk(tmp_path, monkeypatch, watched):
     if not watched:
-        monkeypatch.setattr(tree._Watcher, "add", lambda *_: False)
+        monkeypatch.setattr(folder_watcher._Watcher, "add", lambda *_: False)
     rng = random.Random(1)
-    index = tree.Tree(str(tmp_path), lambda folder, names: (sorted(names), ()))
+    index = folder_watcher.Tree(str(tmp_path), lambda folder, names: (sorted(names), ()))
     for _ in range(150):
         for _ in range(rng.randrange(1, 6)):
             folders = [folder for folder, _, _ in os.walk(tmp_path)]
@@ -203,7 +203,7 @@ def test_the_index_always_agrees_with_a_fresh_walk(tmp_path, monkeypatch, watche
 def test_only_changed_folders_are_listed_again(tmp_path):
     for number in range(50):
         (tmp_path / str(number)).mkdir()
-    index = tree.Tree(str(tmp_path), lambda folder, names: (names, ()))
+    index = folder_watcher.Tree(str(tmp_path), lambda folder, names: (names, ()))
     assert len(list(index.update())) == 51
     (tmp_path / "7/file").touch()
     assert len(list(index.update())) == 1

@@ -10,9 +10,8 @@ from msgspec import Struct
 
 from elelem import __version__
 from elelem.errors import ToolError
-
-from .addresses import is_public
-from .markup import visible_text
+from elelem.plugins.web.addresses import is_public
+from elelem.plugins.web.markup import visible_text
 
 PAGE_BYTES = 5_000_000
 _REDIRECTS = 5

@@ -4,7 +4,7 @@ import re
 from html import unescape
 from urllib.parse import parse_qs
 
-from .markup import pieces
+from elelem.plugins.web.markup import pieces
 
 SEARCH_URL = "https://html.duckduckgo.com/html/"
 _FIELDS = {"result__a": "title", "result__snippet": "snippet"}

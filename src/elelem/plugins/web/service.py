@@ -7,9 +7,8 @@ import msgspec
 
 from elelem.host.errors import HostError
 from elelem.host.host import Host
-
-from . import pages
-from .search import SEARCH_URL, results_in
+from elelem.plugins.web import pages
+from elelem.plugins.web.search import SEARCH_URL, results_in
 
 _EXCERPT = 20_000  # characters
 _SECONDS = 30.0

@@ -11,9 +11,9 @@ import msgspec
 
 from elelem.workspace import globs, paths
 from elelem.workspace.sandbox import gitconfig
+from elelem.workspace.sandbox.folder_watcher import Tree
 from elelem.workspace.sandbox.policy import homes, inside
 from elelem.workspace.sandbox.saved import Saved, restore, save, set_aside
-from elelem.workspace.sandbox.tree import Tree
 
 # Packages ship test keys and their authors' agent settings, and installing them must work.
 _PACKAGES = re.compile(r"/(?:node_modules|site-packages)(?:/|$)")

@@ -12,7 +12,7 @@ import msgspec
 
 from elelem.workspace.paths import HOME_SECRETS, Workspace
 
-KEEPER = os.path.realpath(os.path.join(os.path.dirname(__file__), "keeper.py"))
+KEEPER = os.path.realpath(os.path.join(os.path.dirname(__file__), "command_server.py"))
 
 _PRIVATE = ("/home", "/root", "/Users", "/tmp", "/var/tmp", "/run/user", "/run/secrets")
 # The home folder is hidden, but for these and for what PATH leads to.

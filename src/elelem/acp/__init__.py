@@ -1,0 +1,1 @@
+"""Serving an editor over the Agent Client Protocol."""

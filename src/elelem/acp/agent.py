@@ -1,0 +1,155 @@
+"""The protocol's methods."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from acp import PROTOCOL_VERSION, Client, RequestError, schema
+from acp.connection import StreamEvent
+
+from elelem import __version__
+from elelem.acp.editor_session import Thread
+from elelem.host.errors import HostError
+from elelem.host.failures import explain
+from elelem.host.host import Host
+
+_INVALID_PARAMS, _FAILED, _NOT_FOUND = -32602, -32603, -32002
+_EDITORS_CHOICE = ("latest", "resume", "json")
+_PAGE = 100
+
+
+class Agent:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._threads: dict[str, Thread] = {}
+
+    def on_connect(self, client: Client) -> None:
+        self._client = client
+
+    def observe(self, event: StreamEvent) -> None:
+        """An editor drops updates to a session whose id it has not been told yet."""
+        result = event.message.get("result")
+        if event.direction == "outgoing" and isinstance(result, dict):
+            thread = self._threads.get(result.get("sessionId", ""))
+            if thread:
+                thread.outbox.start()
+
+    async def initialize(self, **_: Any) -> schema.InitializeResponse:
+        capabilities = schema.AgentCapabilities(
+            load_session=True,
+            prompt_capabilities=schema.PromptCapabilities(image=True, embedded_context=True),
+            mcp_capabilities=schema.McpCapabilities(http=True, sse=True),
+            session_capabilities=schema.SessionCapabilities(
+                list=schema.SessionListCapabilities(),
+                close=schema.SessionCloseCapabilities(),
+                additional_directories=schema.SessionAdditionalDirectoriesCapabilities(),
+            ),
+        )
+        return schema.InitializeResponse(
+            protocol_version=PROTOCOL_VERSION,
+            agent_capabilities=capabilities,
+            agent_info=schema.Implementation(name="elelem", version=__version__),
+            auth_methods=[],
+        )
+
+    async def new_session(self, **given: Any) -> schema.NewSessionResponse:
+        thread = await self._open(None, **given)
+        return schema.NewSessionResponse(session_id=thread.id, modes=thread.modes)
+
+    async def load_session(self, session_id: str, **given: Any) -> schema.LoadSessionResponse:
+        thread = await self._open(session_id, **given)
+        with self._explained():
+            await thread.replay()
+        return schema.LoadSessionResponse(modes=thread.modes)
+
+    async def list_sessions(
+        self, cwd: str | None = None, cursor: str | None = None, **_: Any
+    ) -> schema.ListSessionsResponse:
+        if cursor and not (cursor.isdecimal() and len(cursor) < 10):
+            raise RequestError(_INVALID_PARAMS, "the cursor is not one that elelem gave")
+        start, folder = int(cursor or 0), cwd or str(self._host.root)
+        with self._explained(), self._host_at(folder) as host:
+            found = host.conversations.list(start + _PAGE + 1)[start:]
+        sessions = [
+            schema.SessionInfo(
+                session_id=each.id,
+                cwd=folder,
+                title=each.title,
+                updated_at=datetime.fromtimestamp(each.updated, UTC).isoformat(),
+            )
+            for each in found[:_PAGE]
+        ]
+        following = str(start + _PAGE) if len(found) > _PAGE else None
+        return schema.ListSessionsResponse(sessions=sessions, next_cursor=following)
+
+    async def prompt(self, session_id: str, prompt: list[Any], **_: Any) -> schema.PromptResponse:
+        with self._explained():
+            return schema.PromptResponse(stop_reason=await self._thread(session_id).prompt(prompt))
+
+    async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> None:
+        thread = self._thread(session_id)
+        with self._explained(_INVALID_PARAMS):
+            thread.set_mode(mode_id)
+
+    async def cancel(self, session_id: str, **_: Any) -> None:
+        if thread := self._threads.get(session_id):
+            thread.cancel()
+
+    async def close_session(self, session_id: str, **_: Any) -> None:
+        if thread := self._threads.pop(session_id, None):
+            await thread.aclose()
+
+    async def aclose(self) -> None:
+        async with contextlib.AsyncExitStack() as closing:
+            for thread in self._threads.values():
+                thread.cancel()
+                closing.push_async_callback(thread.aclose)
+
+    async def _open(
+        self,
+        id: str | None,
+        cwd: str,
+        mcp_servers: Sequence[Any] | None = None,
+        additional_directories: Sequence[str] | None = None,
+        **_: Any,
+    ) -> Thread:
+        with self._explained(), contextlib.ExitStack() as on_failure:
+            host = on_failure.enter_context(self._host_at(cwd, additional_directories or ()))
+            with self._explained(_NOT_FOUND):
+                saved = host.conversations
+                conversation = saved.new() if id is None else saved.open(id)
+            if id in self._threads:
+                await self.close_session(id)
+                conversation.refresh()
+            thread = Thread(self._client, id or conversation.id, host, conversation)
+            self._threads[thread.id] = thread
+            on_failure.pop_all()
+            thread.add_servers(mcp_servers or ())
+        return thread
+
+    def _host_at(self, cwd: str, extra: Sequence[str] = ()) -> Host:
+        for folder in (cwd, *extra):
+            if not (os.path.isabs(folder) and os.path.isdir(folder)):
+                raise RequestError(_INVALID_PARAMS, f"{folder!r} is not a folder's absolute path")
+        flags = {k: v for k, v in self._host.flags.items() if k not in _EDITORS_CHOICE}
+        if extra:
+            flags["add_dirs"] = [*flags.get("add_dirs", ()), *extra]
+        return Host(cwd, **flags)
+
+    def _thread(self, id: str) -> Thread:
+        if id not in self._threads:
+            raise RequestError(_NOT_FOUND, f"the session {id!r} is not open; load it first")
+        return self._threads[id]
+
+    @contextlib.contextmanager
+    def _explained(self, code: int = _FAILED) -> Iterator[None]:
+        """Editors show an error's message, so that is where the cause goes."""
+        try:
+            yield
+        except RequestError:
+            raise
+        except Exception as error:
+            code = code if isinstance(error, HostError) else _FAILED
+            raise RequestError(code, self._host.redact(explain(error))) from error

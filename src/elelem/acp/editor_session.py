@@ -1,0 +1,199 @@
+"""One of the editor's sessions: a Host at its folder, and a Session on one conversation."""
+
+import asyncio
+import contextlib
+from collections.abc import Sequence
+from typing import Any
+
+from acp import Client, RequestError, schema
+
+from elelem import Allow, Deny, Message, Session
+from elelem.acp.content import line_of, message_of
+from elelem.acp.outbox import Outbox
+from elelem.acp.view import View
+from elelem.host.access import Approval, Question
+from elelem.host.chat_loop import Exit, command_in, respond
+from elelem.host.errors import HostError
+from elelem.host.host import Host
+from elelem.host.store.conversations import Conversation
+from elelem.host.text import counted
+
+_MODES = {
+    "ask": "Ask before each change and command",
+    "plan": "Investigate, and change nothing",
+    "unattended": "Make changes and run sandboxed commands unasked",
+}
+# A thread stands for one conversation, so the editor's own buttons do these.
+_LEFT_TO_THE_EDITOR = ("clear", "resume", "exit")
+
+
+class Thread:
+    def __init__(self, client: Client, id: str, host: Host, conversation: Conversation) -> None:
+        self.id, self._client, self.outbox = id, client, Outbox(client, id)
+        self._view = View(self.outbox)
+        self._session = Session(host, conversation, output=self._view)
+        self._session.approver = self._approve
+        self._notices = list(host.notices)
+        self._work: asyncio.Task[None] | None = None
+        self._prompting = asyncio.Lock()
+        self._told_mode = self._mode
+        self._told_commands: list[schema.AvailableCommand] = []
+        self._tell_changes()
+
+    @property
+    def modes(self) -> schema.SessionModeState:
+        modes = [
+            schema.SessionMode(id=id, name=id.capitalize(), description=description)
+            for id, description in _MODES.items()
+        ]
+        return schema.SessionModeState(current_mode_id=self._mode, available_modes=modes)
+
+    def set_mode(self, mode: str) -> None:
+        if mode not in _MODES:
+            raise HostError(f"there is no mode {mode!r}; use one of {', '.join(_MODES)}")
+        consent = self._session.consent
+        consent.plan, consent.yes, self._told_mode = mode == "plan", mode == "unattended", mode
+
+    def add_servers(self, servers: Sequence[Any]) -> None:
+        entries = {server.name: entry for server in servers if (entry := _mcp_entry(server))}
+        if entries and (mcp := self._session.host.registry.get_service("mcp")):
+            mcp.add(self._session, entries)
+        elif entries:
+            self._notices.append("The editor's MCP servers are not used: the plugin `mcp` is off.")
+
+    async def replay(self) -> None:
+        self._view.recap(self._session.conversation.everything())
+        waiting = self._session.waiting
+        for question in waiting:
+            self._view.calls.announce(question.call)
+        self._view.end()
+        if waiting:
+            calls = counted(len(waiting), "call")
+            self._view.say(f"Waiting for approval of {calls}. Send any message to decide.")
+        await self.outbox.flush()
+        self.outbox.start()
+
+    async def prompt(self, blocks: Sequence[Any]) -> schema.StopReason:
+        if self._work and not self._work.cancelling():
+            raise HostError("this session is still working; cancel that, or wait for it")
+        async with self._prompting:
+            self._view.begin()
+            while self._notices:
+                self._view.say(self._notices.pop(0))
+            work = self._work = asyncio.create_task(self._respond(blocks))
+            try:
+                await asyncio.wait([work])
+            finally:
+                self.cancel()  # in case the request itself was cancelled
+                await asyncio.wait([work])
+                self._work = None
+                self._view.end()
+                self._tell_changes()
+                await self.outbox.flush()
+        if work.cancelled():
+            return "cancelled"
+        work.result()
+        return self._view.stop_reason
+
+    def cancel(self) -> None:
+        if self._work and not self._work.cancelling():
+            self._work.cancel()
+
+    async def aclose(self) -> None:
+        self.cancel()
+        async with self._prompting:
+            with self._session.host:
+                await self._session.aclose()
+        self.outbox.stop()
+
+    @property
+    def _mode(self) -> str:
+        consent = self._session.consent
+        return "plan" if consent.plan else "unattended" if consent.yes else "ask"
+
+    async def _respond(self, blocks: Sequence[Any]) -> None:
+        session = self._session
+        line = line_of(blocks, session)
+        found = command_in(session, line)
+        if found and found[0].name in _LEFT_TO_THE_EDITOR:
+            self._view.say("Use the editor to start, open or close a thread.")
+        elif found:
+            with contextlib.suppress(Exit):
+                await respond(session, line)
+        else:
+            session.conversation.refresh()
+            message = message_of(blocks, session)
+            await (self._decide(message) if session.waiting else session.aturn(message))
+
+    async def _decide(self, message: Message) -> None:
+        """Put the calls that wait to the user. The model gets the message after their results."""
+        session, decisions = self._session, dict[str, Allow | Deny]()
+        for question in session.waiting:
+            call, answer = question.call, await self._approve(question)
+            decisions[call.id] = answer if isinstance(answer, Deny) else Allow()
+            if answer == "always":
+                session.consent.always(call.name, self._view.calls.access(call))
+        session.steer(message)
+        try:
+            await session.adecide(decisions)
+        finally:
+            session.steering.clear()
+
+    async def _approve(self, question: Question) -> Approval:
+        """A blocking tool may ask from a loop of its own, and the connection has only one."""
+        asking = asyncio.run_coroutine_threadsafe(self._ask(question), self.outbox.loop)
+        return await asyncio.wrap_future(asking)
+
+    async def _ask(self, question: Question) -> Approval:
+        call, option = self._view.calls.question(question), schema.PermissionOption
+        options = [option(option_id="once", name="Allow", kind="allow_once")]
+        if question.always:
+            name = f"Always allow {question.always}"
+            options.append(option(option_id="always", name=name, kind="allow_always"))
+        options.append(option(option_id="deny", name="Deny", kind="reject_once"))
+        await self.outbox.flush()
+        try:
+            answer = await self._client.request_permission(
+                session_id=self.id, tool_call=call, options=options
+            )
+        except (RequestError, ValueError):
+            return Deny("the editor could not put the question")
+        except ConnectionError:
+            answer = None
+        if not (answer and isinstance(answer.outcome, schema.AllowedOutcome)):
+            self.cancel()
+            return Deny("the turn was cancelled")
+        chosen = answer.outcome.option_id
+        if chosen != "once" and not (chosen == "always" and question.always):
+            return Deny()
+        self._view.calls.approved(question.call)
+        return "once" if chosen == "once" else "always"
+
+    def _tell_changes(self) -> None:
+        """A command may have changed the mode, or the commands."""
+        if self._mode != self._told_mode:
+            self._told_mode = self._mode
+            self.outbox.post(schema.CurrentModeUpdate(current_mode_id=self._mode))
+        hint = schema.AvailableCommandInput(
+            schema.UnstructuredCommandInput(hint="arguments, if any")
+        )
+        commands = [
+            schema.AvailableCommand(name=each.name, description=each.description, input=hint)
+            for each in self._session.commands
+            if each.name not in _LEFT_TO_THE_EDITOR
+        ]
+        if commands != self._told_commands:
+            self._told_commands = commands
+            self.outbox.post(schema.AvailableCommandsUpdate(available_commands=commands))
+
+
+def _mcp_entry(server: Any) -> dict[str, Any] | None:
+    """A server as `mcp.json` has it."""
+    match server:
+        case schema.McpServerStdio():
+            env = {each.name: each.value for each in server.env}
+            return {"command": server.command, "args": server.args, "env": env}
+        case schema.HttpMcpServer() | schema.SseMcpServer():
+            headers = {each.name: each.value for each in server.headers}
+            return {"type": server.type, "url": server.url, "headers": headers}
+    return None

@@ -1,0 +1,135 @@
+"""A Session's events and sayings, as updates for the editor."""
+
+import re
+from collections.abc import Sequence
+
+from acp import schema
+
+from elelem import Message, Session, ToolCall, ToolResult, events
+from elelem.acp.calls import Calls
+from elelem.acp.content import blocks_of
+from elelem.acp.outbox import Outbox
+from elelem.host import events as host
+from elelem.host.access import Access
+from elelem.host.io import Output, Style
+from elelem.host.text import fenced, visible
+from elelem.workspace import processes
+
+_MAX_PRINTED_CHARACTERS = 1 << 20
+_CHECK = ToolCall("", "check")
+_CUT_SHORT: dict[str | None, schema.StopReason] = {
+    "length": "max_tokens",
+    "content_filter": "refusal",
+}
+
+
+class View(Output):
+    def __init__(self, outbox: Outbox) -> None:
+        self._outbox = outbox
+        self._printed: processes.Output | None = None
+        self._gap = ""  # the editor joins chunks, so this parts what was said from what follows
+        self._has_text = False
+        self.stop_reason: schema.StopReason = "end_turn"
+
+    def attach(self, session: Session) -> None:
+        self._session, self.calls = session, Calls(session, self._outbox)
+
+    def print(self, text: str) -> None:
+        self._printed = self._printed or processes.Output(_MAX_PRINTED_CHARACTERS)
+        self._printed.add(text)
+
+    def say(self, text: str, style: Style = "text") -> None:
+        self._show_printed()
+        if not (text := visible(text).strip("\n")).strip():
+            return
+        if style == "diff":
+            text = fenced(text).replace("\n", "diff\n", 1)
+        elif style != "markdown":
+            text = fenced(text) if "\n" in text else re.sub(r"[\\*_<\[]", r"\\\g<0>", text)
+        self._write(f"\n\n{text}" if self._has_text else text)
+        self._gap = "\n\n"
+
+    def recap(self, messages: Sequence[Message]) -> None:
+        asked: dict[str | None, ToolCall] = {}
+        for message in messages:
+            if message.role == "user":
+                for block in blocks_of(message.text, message.parts):
+                    self._outbox.post(schema.UserMessageChunk(content=block))
+            elif message.role == "assistant":
+                self.thinking(message.reasoning)
+                self._write(message.text)
+                for call in message.tool_calls:
+                    asked[call.id] = self._session.toolbox.canonical(call)
+                    self.calls.announce(asked[call.id])
+            elif answered := asked.pop(message.tool_call_id, None):
+                self.calls.finish(answered, ToolResult(message.text, message.is_error))
+
+    def thinking(self, text: str) -> None:
+        for block in blocks_of(text):
+            self._outbox.post(schema.AgentThoughtChunk(content=block))
+
+    def begin(self) -> None:
+        self.stop_reason, self._gap, self._has_text = "end_turn", "", False
+
+    def end(self) -> None:
+        self._show_printed()
+        self.calls.abandon(but=[question.call for question in self._session.waiting])
+
+    def event(self, event: events.Event) -> None:
+        match event:
+            case events.TextDelta(text):
+                self._write(self._gap + text)
+                self._gap = ""
+            case events.ReasoningDelta(text):
+                self.thinking(text)
+            case events.RoundFinished():
+                self.stop_reason = _CUT_SHORT.get(event.finish_reason, "end_turn")
+                self._gap = "\n\n" * self._has_text
+                self._report_usage()
+            case host.ReplyDiscarded(reason):
+                self.say(f"That reply broke off, and is being asked for again: {reason}")
+            case host.Compacted(before, after):
+                self.say(f"Compacted the conversation from {before:,} tokens to {after:,}.")
+            case host.TurnFinished(result) if result.status in ("stopped", "check_failed"):
+                self.say(f"Stopped: {result.reason}.")
+                if result.status == "stopped":
+                    self.stop_reason = "max_turn_requests"
+            case _:
+                self._activity(event)
+
+    def _activity(self, event: events.Event) -> None:
+        """What is shown of sub-agents too."""
+        match event:
+            case host.ChildEvent(event=inner):
+                self._activity(inner)
+            case events.ToolStarted(call):
+                self.calls.start(call)
+                self._gap, self._has_text = "", False
+            case events.ToolFinished(call, result):
+                self.calls.finish(call, result)
+            case host.ToolOutput(call, text):
+                self.calls.add_output(call or _CHECK, text)
+            case host.CheckStarted(command):
+                self.calls.start(_CHECK, Access("command", command=command))
+            case host.CheckFinished(result=checked):
+                self.calls.finish(_CHECK, ToolResult(checked.describe(), not checked.ok))
+            case events.Retrying(failure):
+                self.say(f"Trying again in {failure.delay:.1f} s: {failure.error}")
+            case host.Notice(text, level):
+                if level == "warning" or not self.calls.add_output(None, f"{text}\n"):
+                    self.say(text)
+
+    def _write(self, text: str) -> None:
+        for block in blocks_of(text):
+            self._outbox.post(schema.AgentMessageChunk(content=block))
+            self._has_text = True
+
+    def _show_printed(self) -> None:
+        printed, self._printed = self._printed, None
+        if printed and (text := str(printed).rstrip()):
+            self.say(fenced(text), "markdown")
+
+    def _report_usage(self) -> None:
+        window = self._session.window
+        if window.size:
+            self._outbox.post(schema.UsageUpdate(used=window.used, size=window.size))

@@ -1,0 +1,204 @@
+"""The terminal's Output. With stdout piped, or a dumb terminal, it is plain lines."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from elelem import Message, ToolCall, ToolResult, events
+from elelem.chat.calls import Running, heading
+from elelem.chat.screen import Screen, without_colours
+from elelem.chat.stream import TextStream
+from elelem.host import events as session_events
+from elelem.host.io import Output, Style, gist
+from elelem.host.text import counted, fenced, one_line, visible
+
+_RECAP_LINES = 30
+_FILES_NAMED = 5
+_CHECK = ""  # in place of a call's id
+
+
+class TerminalOutput(Output):
+    def __init__(self, screen: Screen) -> None:
+        self._screen = screen
+        self._stream: TextStream | None = None
+        self._is_thinking = False
+        self._running: dict[str, Running] = {}
+        self._latest: Running | None = None
+        self._previewed: set[Running] = set()
+        screen.live, screen.keep_live = self._live, self._keep_output
+
+    def print(self, text: str) -> None:
+        self._screen.write(without_colours(text))
+
+    def say(self, text: str, style: Style = "text") -> None:
+        screen = self._screen
+        if not text.strip():
+            return
+        with screen.lock:
+            if style == "markdown":
+                stream = self._reply_stream()
+                screen.rows(stream.feed(text.strip("\n")) + stream.finish())
+            elif style == "diff":
+                screen.rows(screen.diff(text))
+            elif style == "error":
+                mark = screen.paint("✗ ", "red")
+                screen.rows(screen.wrapped(visible(text).rstrip(), "red", first=mark, rest="  "))
+            else:
+                screen.rows(screen.wrapped(visible(text.replace("\r\n", "\n")).rstrip()))
+
+    def thinking(self, text: str) -> None:
+        if self._screen.styled:  # without dimming it could not be told from the reply
+            self._streamed(text, is_thinking=True)
+
+    def waiting(self) -> None:
+        self._screen.activity = "Thinking"
+
+    def doing(self, name: str, arguments: dict[str, Any], state: str = "+") -> None:
+        colour = "red" if state == "x" else "cyan"
+        self._screen.rows([heading(self._screen, name, gist(arguments, 500), colour=colour)])
+
+    def display_file(self, path: Path | str, fallback: str = "") -> None:
+        text = fallback or Path(path).read_text(encoding="utf-8-sig", errors="replace")
+        language = Path(path).suffix.removeprefix(".")
+        self.say(fenced(text.rstrip()).replace("\n", f"{language}\n", 1), "markdown")
+
+    def recap(self, messages: Sequence[Message]) -> None:
+        screen = self._screen
+        for message in messages:
+            screen.gap()
+            if message.role == "user":
+                mark = screen.paint("> ", "cyan", "bold")
+                screen.rows(screen.wrapped(one_line(message.text), "bold", first=mark, rest="  "))
+                continue
+            lines = message.text.split("\n")
+            self.say("\n".join(lines[:_RECAP_LINES]), "markdown")
+            if more := len(lines[_RECAP_LINES:]):
+                self._remark(f"… {counted(more, 'more line')}")
+            for call in message.tool_calls:
+                self.doing(call.name, call.arguments)
+        screen.gap()
+
+    def event(self, event: events.Event) -> None:
+        with self._screen.lock:
+            self._show(event, "", "")
+        self._screen.changed()
+
+    def _show(self, event: events.Event, child: str, indent: str) -> None:
+        """Of a sub-agent only the calls are shown. An event of an unknown kind shows nothing."""
+        match event:
+            case events.TextDelta(text) if not child:
+                self._streamed(text, is_thinking=False)
+            case events.ReasoningDelta(text) if not child:
+                self.thinking(text)
+            case session_events.TurnStarted() if not child:
+                self._running.clear()  # a call that a stopped command made never finishes
+            case events.RoundStarted():
+                self.waiting()
+            case events.AssistantMessage() if not child:
+                self._end_stream()
+            case events.ToolStarted(call):
+                self._start(child + call.id, call, indent)
+            case session_events.ToolOutput(call, text):
+                if running := self._running.get(child + (call.id if call else _CHECK)):
+                    self._under(running, running.add(text))
+            case events.ToolFinished(call, result):
+                self._finish(child + call.id, result)
+                self._screen.previewed.discard(call.id)
+            case session_events.CheckStarted(command):
+                self._start(child + _CHECK, ToolCall(_CHECK, "check", {"command": command}), indent)
+            case session_events.CheckFinished(_, outcome):
+                self._finish(child + _CHECK, ToolResult(outcome.describe(), not outcome.ok))
+            case events.Retrying(failure):
+                error = one_line(failure.error, 200)
+                self._remark(f"Trying again in {failure.delay:.1f} s: {error}", indent, "yellow")
+            case session_events.ReplyDiscarded() if not child:
+                self._end_stream()
+                self._remark("That reply broke off. Asking again.", indent, "yellow")
+            case session_events.Compacted(before, after):
+                self._remark(f"Compacted about {before:,} tokens to {after:,}.", indent)
+            case session_events.Notice(text, level):
+                self._remark(text, indent, "yellow" if level == "warning" else "dim")
+            case session_events.ChildEvent(id, inner):
+                self._show(inner, f"{child}{id}/", indent + "  ")
+            case session_events.TurnFinished(result) if not child:
+                self._end_turn(result)
+
+    def _live(self) -> list[str]:
+        with self._screen.lock:
+            rows = [row for running in self._running.values() for row in running.tail()]
+            return rows + (self._stream.preview() if self._stream else [])
+
+    def _reply_stream(self) -> TextStream:
+        if not self._screen.styled:
+            return TextStream(self._screen)
+        from elelem.chat.markdown import MarkdownStream
+
+        return MarkdownStream(self._screen)
+
+    def _streamed(self, text: str, *, is_thinking: bool) -> None:
+        screen = self._screen
+        with screen.lock:
+            if self._stream is None or self._is_thinking != is_thinking:
+                if not (text := text.lstrip("\r\n")):
+                    return
+                self._end_stream()
+                screen.gap()
+                self._is_thinking, self._latest = is_thinking, None
+                self._stream = TextStream(screen, "dim") if is_thinking else self._reply_stream()
+                screen.activity = "Thinking" if is_thinking else "Writing"
+            screen.rows(self._stream.feed(text))
+
+    def _end_stream(self) -> None:
+        if self._stream:
+            self._screen.rows(self._stream.finish())
+            self._screen.gap()
+            self._stream = None
+
+    def _start(self, key: str, call: ToolCall, indent: str) -> None:
+        screen = self._screen
+        self._latest = self._running[key] = Running(screen, call.name, call.arguments, indent)
+        screen.activity = f"Running {one_line(call.name, 30)}"
+        if call.id in screen.previewed:
+            self._previewed.add(self._latest)
+        else:
+            screen.rows([self._latest.heading])
+
+    def _finish(self, key: str, result: ToolResult) -> None:
+        if running := self._running.pop(key, None):
+            self._under(running, running.ending(result, previewed=running in self._previewed))
+            self._previewed.discard(running)
+
+    def _under(self, running: Running, rows: list[str]) -> None:
+        """Calls may overlap, so a call's line is repeated if another's has come since."""
+        if rows:
+            self._screen.rows(rows if running is self._latest else [running.heading, *rows])
+            self._latest = running
+
+    def _keep_output(self) -> None:
+        with self._screen.lock:
+            for running in self._running.values():
+                self._under(running, running.take_tail())
+
+    def _end_turn(self, result: session_events.TurnResult) -> None:
+        self._end_stream()
+        self._keep_output()
+        self._running.clear()
+        self._previewed.clear()
+        self._screen.previewed.clear()
+        if result.changes:
+            names = ", ".join(one_line(each.path) for each in result.changes[:_FILES_NAMED])
+            more = len(result.changes[_FILES_NAMED:])
+            self._remark(f"Changed {names}{f' and {more:,} more' if more else ''} · /diff · /undo")
+        if result.status == "interrupted":
+            self._remark("Interrupted.", "", "yellow")
+        elif result.status in ("stopped", "check_failed"):
+            self._remark(f"Stopped: {result.reason}. Send a message to go on.", "", "yellow")
+        elif result.check_passed:
+            self._remark("The check passed.", "", "green")
+        elif result.status == "done" and not (result.text.strip() or result.changes):
+            self._remark("The model gave an empty reply.", "", "yellow")
+
+    def _remark(self, text: str, indent: str = "", style: str = "dim") -> None:
+        self._screen.rows(self._screen.wrapped(visible(text), style, first=indent, rest=indent))

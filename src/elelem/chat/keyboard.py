@@ -1,0 +1,290 @@
+"""The terminal's Input: messages, messages for a turn in progress, and answers to questions."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Awaitable
+from concurrent.futures import Future
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.completion import ThreadedCompleter
+from prompt_toolkit.document import Document
+from prompt_toolkit.filters import Condition, is_searching
+
+from elelem.chat import keys
+from elelem.chat.completion import Completions
+from elelem.chat.editor import Editor
+from elelem.chat.history import InputHistory
+from elelem.chat.outbox import Outbox
+from elelem.chat.questions import Asked, Questions, Reply, for_approval, for_text, settle
+from elelem.chat.screen import Screen
+from elelem.chat.status import status
+from elelem.chat.stoppable import StoppableInput
+from elelem.events import Event, RoundFinished
+from elelem.host.chat_loop import PROMPT
+from elelem.host.events import ChildEvent, Compacted, MessageSaved, TurnFinished, TurnStarted
+from elelem.host.failures import explain
+from elelem.host.io import approval
+
+if TYPE_CHECKING:
+    from elelem import Session
+    from elelem.host.access import Approval, Question
+
+_TICK_SECONDS = 0.1
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+
+
+class TerminalInput(StoppableInput):
+    """The buffer is touched only on the input line's thread; others get there by `Editor.call`."""
+
+    keys = keys.HELP
+
+    def __init__(self, screen: Screen) -> None:
+        self._screen = screen
+        self._reader: Reply | None = None
+        self._status: list[str] = []
+        self._began = self._last_key = 0.0
+        self._in_turn = self._cut_short = self._priced = self._ended = False
+        self._ticking = self._in_editor = self.in_burst = False
+        self.working = False  # from the moment that a line is handed over, until its work ends
+        self._keys_pressed, self._leave_at = 0, -1
+
+    def attach(self, session: Session) -> None:
+        super().attach(session)
+        session.shared["chat.listener"] = self._heard
+        host, screen = session.host, self._screen
+        path = host.project_state_dir / "input-history.jsonl"
+        self.buffer = Buffer(
+            history=InputHistory(path, host.redact, session.output.say),
+            completer=ThreadedCompleter(Completions(session)),
+            complete_while_typing=Condition(lambda: not self._questions.current),
+            tempfile_suffix=".md",
+        )
+        self._questions: Questions = Questions(screen, self.buffer)
+        self._outbox = Outbox(screen, session)
+        self._editor = Editor(
+            screen,
+            self.buffer,
+            keys.bindings(self),
+            above=self._above,
+            prompt=lambda: "? " if self._questions.current else PROMPT,
+            below=self._below,
+            ended=self._line_closed,
+        )
+        self._editor.app.key_processor.after_key_press += self._pressed
+
+    # For the chat's thread, or any other.
+
+    def ask(self, prompt: str) -> str | None:
+        return self._next_line(prompt).result()
+
+    async def read(self, prompt: str) -> str | None:
+        line = asyncio.wrap_future(self._next_line(prompt))
+        if not self.busy and prompt == PROMPT:
+            await self._prepare_until(line)
+        return await line
+
+    async def approve(self, question: Question) -> Approval:
+        answer = await asyncio.wrap_future(self._put(for_approval(self._screen, question)))
+        return approval(answer or "")
+
+    async def during(self, work: Awaitable[Any]) -> Any:
+        self._began, self.working, self._screen.activity = time.monotonic(), True, "Working"
+        self._editor.call(self._tick_soon)
+        if self._cut_short:  # Esc came before the work began
+            asyncio.get_running_loop().call_soon(self.stop)
+        try:
+            return await super().during(work)
+        finally:
+            self._screen.gap()
+
+    def stop(self) -> None:
+        self._cut_short = self.working
+        super().stop()
+
+    def suggest(self, text: str) -> None:
+        self._editor.call(lambda: self._give_back([text]))
+
+    def close(self) -> None:
+        self._editor.close()
+        self._outbox.turn_ended()
+        draft = self._questions.draft or self.buffer.document
+        for unsent in (*self._outbox.lines, draft.text):
+            self._remember(unsent)
+        if self.session.conversation.messages:
+            back = f"Go on with: elelem --resume {self.session.conversation.id}"
+            with contextlib.suppress(OSError):
+                self._screen.rows([self._screen.paint(back, "dim")])
+
+    def _next_line(self, prompt: str) -> Reply:
+        if self.busy or prompt != PROMPT:
+            return self._put(for_text(self._screen, prompt))
+        reader: Reply = Future()
+        self._reader = reader
+        if not self._editor.call(self._after_work):
+            settle(reader, None)
+        return reader
+
+    def _put(self, asked: Asked) -> Reply:
+        asked.reply.add_done_callback(lambda _: self._editor.call(self._attend))
+        self._questions.waiting.append(asked)
+        if not self._editor.call(self._tick_soon):
+            settle(asked.reply, None)
+        return asked.reply
+
+    async def _prepare_until(self, line: asyncio.Future[Any]) -> None:
+        """Load what a reply needs while the user types, and stop as soon as they have sent it."""
+        await asyncio.wait([line], timeout=0.02)
+        self._update_status()
+        if not line.done():
+            import_module("elelem.chat.markdown")
+            await asyncio.wait([line], timeout=0.3)
+        if not line.done() and not self._priced:
+            self.session.host.registry.get_service("prices")
+            self._priced = True
+            self._update_status()
+
+    def _heard(self, event: Event) -> None:
+        match event:
+            case TurnStarted():
+                self._in_turn = True
+            case TurnFinished(result):
+                self._in_turn = False
+                self._cut_short = self._cut_short or result.status != "done"
+            case MessageSaved(message):
+                self._outbox.joined(message)
+            case RoundFinished() | Compacted() | ChildEvent(_, RoundFinished()):
+                self._update_status()
+
+    def _update_status(self) -> None:
+        self._status = status(self.session, priced=self._priced)
+        self._screen.changed()
+
+    # On the input line's thread.
+
+    def submit(self) -> None:
+        text, asked = self.buffer.text, self._questions.current
+        if asked:
+            if text.strip() or asked.call_id is None:  # a bare Enter approves nothing
+                if asked.call_id is None:
+                    self._outbox.echo(text)
+                if settle(asked.reply, text):
+                    self.buffer.reset()
+                self._attend()
+        elif text.strip():
+            self._remember(text)
+            try:
+                self._outbox.send(text, in_turn=self._in_turn)
+            except Exception as error:
+                self.session.output.say(explain(error), "error")
+            else:
+                self.buffer.reset()
+                self._hand_over()
+
+    def clear_or_leave(self) -> None:
+        if self.buffer.text:
+            self._remember(self.buffer.text)
+            self.buffer.reset()
+        elif self._keys_pressed == self._leave_at:
+            self.end_of_input()
+        else:
+            self._leave_at = self._keys_pressed + 1
+
+    def end_of_input(self) -> None:
+        if asked := self._questions.current:
+            settle(asked.reply, None)
+        elif not self._questions.waiting:
+            self._ended = True
+            self._hand_over()
+
+    def answer_first(self) -> None:
+        self._questions.take_keys()
+
+    def open_in_editor(self) -> None:
+        def returned(task: object) -> None:
+            self._in_editor, self._last_key = False, time.monotonic()
+
+        self._in_editor = True
+        self.buffer.open_in_editor().add_done_callback(returned)
+
+    def _pressed(self, processor: Any) -> None:
+        self._last_key, self.in_burst = time.monotonic(), bool(processor.input_queue)
+        self._keys_pressed += 1
+
+    def _remember(self, text: str) -> None:
+        if text.strip() and self.buffer.history.get_strings()[-1:] != [text]:
+            self.buffer.history.append_string(text)
+
+    def _hand_over(self) -> None:
+        lines = self._outbox.lines
+        if self._reader and not self.working and (lines or self._ended):
+            reader, self._reader = self._reader, None
+            line = lines.popleft() if lines else None
+            if line:
+                self._outbox.echo(line)
+                self._began, self.working, self._screen.activity = time.monotonic(), True, "Working"
+            settle(reader, line)
+        self._screen.changed()
+
+    def _after_work(self) -> None:
+        """What was typed meanwhile is sent next, unless the work was stopped or it failed."""
+        self._attend()
+        self._outbox.turn_ended()
+        if self._cut_short:
+            self._give_back(list(self._outbox.lines))
+            self._outbox.lines.clear()
+        self.working = self._cut_short = False
+        self._hand_over()
+
+    def _give_back(self, texts: list[str]) -> None:
+        if texts:
+            self.buffer.reset(Document("\n".join(filter(None, [*texts, self.buffer.text]))))
+            self._screen.changed()
+
+    def _attend(self) -> None:
+        self._questions.attend(None if self._in_editor or is_searching() else self._last_key)
+        self._screen.changed()
+
+    def _tick_soon(self) -> None:
+        def tick() -> None:
+            self._ticking = False
+            if self.working or self._questions.waiting:
+                self._tick_soon()
+
+        self._attend()
+        if not self._ticking:
+            self._ticking = True
+            asyncio.get_running_loop().call_later(_TICK_SECONDS, tick)
+
+    def _line_closed(self) -> None:
+        self._ended = True
+        self.stop()
+        for reply in (self._reader, *(asked.reply for asked in list(self._questions.waiting))):
+            settle(reply, None)
+
+    def _above(self) -> list[str]:
+        screen = self._screen
+        rows = screen.live() if self.working else []
+        rows += [screen.unfinished[-screen.width :]] if screen.unfinished else []
+        if self._questions.waiting:
+            rows += self._questions.rows()
+        elif self.working:
+            seconds = time.monotonic() - self._began
+            spinner = screen.paint(_SPINNER[int(seconds / _TICK_SECONDS) % len(_SPINNER)], "cyan")
+            doing = screen.fit(f"{screen.activity} · {seconds:.0f}s · Esc stops", 2)
+            rows += [""] if rows or not screen.after_gap else []
+            rows.append(f"{spinner} {screen.paint(doing, 'dim')}")
+        rows += self._outbox.rows()
+        return rows[-max(screen.height - 3 - self.buffer.document.line_count, 4) :]
+
+    def _below(self) -> list[str]:
+        text = " · ".join(self._status)
+        if self._ended:
+            text = "leaving when this is done"
+        elif self._keys_pressed == self._leave_at:
+            text = "Ctrl-C again leaves"
+        return [self._screen.paint(self._screen.fit(f"  {text}"), "dim")]

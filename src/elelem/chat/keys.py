@@ -1,0 +1,114 @@
+"""What each key does. Those not named here edit as they do in Emacs and readline."""
+
+from __future__ import annotations
+
+import os
+import signal
+import time
+from typing import TYPE_CHECKING
+
+from prompt_toolkit.application import get_app, run_in_terminal
+from prompt_toolkit.filters import Condition, has_completions, is_searching
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.search import accept_search, stop_search
+
+if TYPE_CHECKING:
+    from elelem.chat.keyboard import TerminalInput
+
+HELP = {
+    "Enter": "send; while the model works, join its next round",
+    "Alt-Enter": "new line; so are Ctrl-J, and \\ then Enter",
+    "Esc, Ctrl-C": "stop the turn",
+    "Up, Ctrl-R": "recall or search what you have typed",
+    "Tab": "complete",
+    "Ctrl-G": "edit the message in $EDITOR",
+    "Ctrl-O": "set the message aside, to answer a question first",
+    "Ctrl-D": "leave",
+}
+
+
+def bindings(line: TerminalInput) -> KeyBindings:
+    keys, buffer, editing = KeyBindings(), line.buffer, ~is_searching
+    # Keys that came in one read were not pressed one by one: Alt and a letter, or a paste.
+    alone = Condition(lambda: not get_app().key_processor.input_queue)
+
+    @Condition
+    def text_follows() -> bool:
+        following = next(iter(get_app().key_processor.input_queue), None)
+        return following is not None and (following.data.isprintable() or following.data in "\r\t")
+
+    @keys.add("tab", filter=editing & text_follows & Condition(lambda: line.in_burst))
+    def pasted_tab(event: KeyPressEvent) -> None:
+        buffer.insert_text("\t")
+
+    @keys.add("enter", filter=editing)
+    def enter(event: KeyPressEvent) -> None:
+        chosen = buffer.complete_state and buffer.complete_state.current_completion
+        following = next(iter(event.key_processor.input_queue), None)
+        if following and following.data == "\n":  # CRLF: the second half decides
+            return
+        is_shifted = event.data not in ("\r", "\n")
+        if is_shifted or text_follows():
+            buffer.insert_text("\n")
+        elif buffer.document.char_before_cursor == "\\" and buffer.cursor_position:
+            buffer.delete_before_cursor()
+            buffer.insert_text("\n")
+        elif chosen and chosen.text.startswith("@"):
+            buffer.complete_state = None
+            buffer.insert_text("" if chosen.text.endswith("/") else " ")
+        else:
+            line.submit()
+
+    @keys.add("c-j", filter=editing)
+    def line_feed(event: KeyPressEvent) -> None:
+        if line.in_burst:  # Enter, typed before the terminal was ours
+            enter(event)
+        else:
+            buffer.insert_text("\n")
+
+    @keys.add("escape", "enter", filter=editing)
+    def new_line(event: KeyPressEvent) -> None:
+        buffer.insert_text("\n")
+
+    @keys.add("enter", filter=is_searching)
+    def take_found(event: KeyPressEvent) -> None:
+        accept_search()
+        buffer.cursor_position = len(buffer.text)
+
+    @keys.add("escape", filter=alone, eager=True)
+    def escape(event: KeyPressEvent) -> None:
+        if is_searching():
+            stop_search()
+        elif has_completions() and not line.working:
+            buffer.cancel_completion()
+        else:
+            line.stop()
+
+    @keys.add("c-c", filter=editing)
+    def control_c(event: KeyPressEvent) -> None:
+        line.stop() if line.working else line.clear_or_leave()
+
+    @keys.add("c-d", filter=editing & Condition(lambda: not buffer.text))
+    def control_d(event: KeyPressEvent) -> None:
+        line.end_of_input()
+
+    @keys.add("c-o", filter=editing)
+    def answer_first(event: KeyPressEvent) -> None:
+        line.answer_first()
+
+    @keys.add("c-g", filter=editing)
+    @keys.add("c-x", "c-e", filter=editing)
+    def edit_elsewhere(event: KeyPressEvent) -> None:
+        line.open_in_editor()
+
+    @keys.add("c-z")
+    def suspend(event: KeyPressEvent) -> None:
+        run_in_terminal(_suspend)
+
+    return keys
+
+
+def _suspend() -> None:
+    os.killpg(0, signal.SIGTSTP)
+    # Another thread takes the signal, and this one must not take the terminal first.
+    time.sleep(0.1)

@@ -1,0 +1,160 @@
+"""`elelem code`: one attempt, or a race."""
+
+import argparse
+import contextlib
+import sys
+
+from elelem import Session
+from elelem.base.threads import run_blocking
+from elelem.delegates import Agent, Race, Result
+from elelem.delegates.dispatcher import TIMEOUT
+from elelem.delegates.scrub import both_ends
+from elelem.delegation.events import RaceFinished
+from elelem.delegation.live import LiveStatus
+from elelem.delegation.service import HostDelegates, warning
+from elelem.host.errors import HostError, UsageError
+from elelem.host.events import Notice
+from elelem.host.flags import Parser
+from elelem.host.host import Host
+from elelem.host.text import counted, one_line, visible
+
+_FILES_LISTED = 200
+
+
+def code(host: Host, arguments: list[str]) -> int:
+    options = _parse(host, arguments)
+    live = None if host.settings.json else LiveStatus(numbered=len(options.agent) > 1)
+    session = host.session(host.conversations.new(), output=live)
+    try:
+        return run_blocking(_run(session, options, live))
+    except KeyboardInterrupt:
+        left = "the project is untouched" if len(options.agent) > 1 else "see `elelem diff`"
+        print(f"elelem: interrupted; {left}", file=sys.stderr)
+        return 130
+
+
+def _parse(host: Host, arguments: list[str]) -> argparse.Namespace:
+    parser = Parser("code", "Hand a task to a coding agent. Several agents race, under --check.")
+    add = parser.add_argument
+    add("task", nargs="+", help="what to do; put -- before a task that starts with a dash")
+    add("--agent", action="append", metavar="NAME", help="see `elelem agents`; default: the best")
+    add("--all", action="store_true", help="in a race, wait for every agent and compare")
+    add("--timeout", type=float, default=TIMEOUT, metavar="SECONDS", help="for each agent (1800)")
+    options = parser.parse_args(arguments)
+    options.task, options.agent = " ".join(options.task), options.agent or [None]
+    if not options.task.strip():
+        raise UsageError('the task is empty; say what to do, as in: elelem code "fix the tests"')
+    if not options.timeout > 0:
+        raise UsageError("--timeout must be a number of seconds above 0")
+    if len(options.agent) > 1 and not host.settings.check:
+        raise UsageError("a race needs --check COMMAND to tell who has won")
+    if options.all and len(options.agent) == 1:
+        raise UsageError("--all is for a race; give --agent more than once")
+    if host.settings.plan:
+        raise UsageError("--plan lets nothing change; use `elelem ask --plan` instead")
+    if not host.settings.toolkit:
+        raise HostError("coding is switched off by CODER_ENABLED; unset it")
+    return options
+
+
+async def _run(session: Session, options: argparse.Namespace, live: LiveStatus | None) -> int:
+    async with session:
+        delegates: HostDelegates = session.host.registry.get_service("delegates").through(session)
+        delegates.typed = True
+        agents = [delegates.choose(name) for name in options.agent]
+        _clear_to_start(session, delegates, agents)
+        task, check, names = options.task, session.settings.check, [a.name for a in agents]
+        drawing = live.drawing() if live else contextlib.nullcontext()
+        with session.recording(f"code {task}"), drawing:
+            ending: Result | Race
+            if check and len(agents) > 1:
+                ending = await delegates.arace(
+                    task, names, check=check, timeout=options.timeout, wait_for_all=options.all
+                )
+                session.emit(RaceFinished(ending))
+            else:
+                ending = await delegates.arun(
+                    task, agent=names[0], check=check, timeout=options.timeout
+                )
+    if isinstance(ending, Race):
+        if live:
+            _report_race(ending, live)
+        return 0 if ending.applied else 4 if ending.winner is None else 1
+    if live:
+        _report(ending, live)
+    return 0 if ending.ok else 4 if ending.outcome == "check_failed" else 1
+
+
+def _clear_to_start(session: Session, delegates: HostDelegates, agents: list[Agent]) -> None:
+    """Whatever would spoil an attempt at its end is found before anybody pays for it."""
+    for agent in agents:
+        if refusal := session.consent.refusal("code", delegates.access(agent.name)):
+            raise HostError(f"{agent.name} may not run. {refusal.partition(' Do not')[0]}")
+    if session.settings.check and session.settings.sandbox and not session.shell.confined:
+        raise HostError("there is no sandbox for the check; install bubblewrap or use --no-sandbox")
+    for agent in dict.fromkeys(agent for agent in agents if agent.external):
+        session.emit(Notice(warning(agent), "warning"))
+        for flag in ("model", "max_cost", "max_rounds"):
+            if flag in session.host.flags:
+                unused = f"--{flag.replace('_', '-')} binds only native, not {agent.name}."
+                session.emit(Notice(unused, "warning"))
+
+
+def _report(result: Result, live: LiveStatus) -> None:
+    if result.summary and result.summary != result.error:
+        print(visible(result.summary), flush=True)
+    _list_files(result, live)
+    verdict = result.outcome.replace("_", " ")
+    if result.ok:
+        verdict = "passed the check" if result.checked else "finished, with no check to prove it"
+    elif result.outcome in ("check_failed", "unchanged"):
+        verdict = "failed"
+    spent = ", ".join(text for text in _figures(result) if text != "-")
+    live.say(f"{result.agent} {verdict} ({spent}){': ' if result.error else '.'}{result.error}")
+
+
+def _report_race(race: Race, live: LiveStatus) -> None:
+    rows = [("#", "agent", "outcome", "files", "time", "tokens", "cost")]
+    for number, result in enumerate(race.results, 1):
+        files = "-" if result.outcome == "stopped" else str(len(result.files))
+        outcome = "passed" if result.ok else result.outcome.replace("_", " ")
+        rows.append((str(number), result.agent, outcome, files, *_figures(result)))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    for number, (result, diff) in enumerate(zip(race.results, race.diffs, strict=True), 1):
+        if result.error:
+            print(f"{number} {result.agent}: {one_line(both_ends(result.error, 300), 400)}")
+        if diff:
+            print(visible(f"{number} {result.agent}'s diff: {diff}"))
+    sys.stdout.flush()
+    if race.winner is None:
+        live.say("No change passed the check. The project is untouched.")
+        return
+    winner = race.results[race.winner]
+    label = f"{race.winner + 1} {winner.agent}"
+    if race.error:
+        live.say(f"{label} passed, but was not applied: {race.error}. Its diff is kept.")
+    else:
+        live.say(f"Applied the change of {label}.")
+        _list_files(winner, live)
+
+
+def _list_files(result: Result, live: LiveStatus) -> None:
+    if result.files:
+        live.say(f"Changed {counted(len(result.files), 'file')} (`elelem diff`, `elelem undo`):")
+    for path in result.files[:_FILES_LISTED]:
+        live.say(f"  {one_line(path, 1000)}")
+    if len(result.files) > _FILES_LISTED:
+        live.say(f"  and {len(result.files) - _FILES_LISTED:,} more")
+    for note in result.notes:
+        live.say(note)
+
+
+def _figures(result: Result) -> tuple[str, str, str]:
+    tokens = result.usage.input_tokens + result.usage.output_tokens
+    return (
+        f"{result.seconds:.1f} s",
+        f"{tokens:,} tokens" if tokens else "-",
+        "-" if result.cost is None else f"${result.cost:.2f}",
+    )

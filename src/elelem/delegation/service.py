@@ -1,0 +1,125 @@
+"""The delegates of a Host: under its trust, rules, sandbox and undo."""
+
+import contextlib
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from elelem import Deny, Session, Usage
+from elelem.delegates import Agent, DelegateError, Delegates, Result, Status
+from elelem.delegation.events import CodeFinished, CodeStatus
+from elelem.delegation.native import Native, session_in
+from elelem.host.access import Access
+from elelem.host.events import Notice
+from elelem.host.host import Host
+from elelem.host.text import visible
+from elelem.workspace.paths import AGENT_CONFIG
+from elelem.workspace.snapshots import Snapshots
+
+_FILES_LISTED = 100
+
+
+def warning(agent: Agent) -> str:
+    return (
+        f"{agent.name} runs outside elelem's sandbox and rules, "
+        "with your keys and the network, under its own safeguards."
+    )
+
+
+class HostDelegates(Delegates):
+    def __init__(self, host: Host, session: Session | None = None) -> None:
+        super().__init__(host.root, on_status=self._announce, on_notice=self._warn)
+        self._host, self._session = host, session
+        self.typed = False  # the user typed `elelem code`, which approves and draws for itself
+        self.add(Native(host, session))
+
+    def through(self, session: Session) -> "HostDelegates":
+        """The same agents, with `session` hearing of them and `native` as its child."""
+        bound = HostDelegates(self._host, session)
+        bound.agents |= {n: a for n, a in self.agents.items() if not isinstance(a, Native)}
+        return bound
+
+    def trusts(self, files: Sequence[str] = ()) -> bool:
+        trust = self._host.trust
+        tied_to_content = [name for name in files if name in AGENT_CONFIG]
+        return trust.granted and trust.covers(*tied_to_content)
+
+    def access(self, name: str | None, task: str = "") -> Access:
+        """What consent is to judge, as a call of `code`."""
+        agent = self.choose(name, quietly=True)
+        if agent.external:
+            question, caution = f"Hand this task to {agent.name}:", warning(agent)
+        else:
+            question = f"Let {agent.name} edit and run sandboxed commands, without asking, to:"
+            caution = ""
+        return Access(subject=agent.name, preview=lambda: f"{question}\n{task}", warning=caution)
+
+    def pin(self, arguments: dict[str, Any]) -> None:
+        with contextlib.suppress(DelegateError):  # `access` reports it
+            arguments["agent"] = self.choose(arguments.get("agent")).name
+
+    async def tool(self, task: str, agent: str | None) -> dict[str, Any]:
+        assert self._session
+        result = await self.arun(task, agent=agent, folder=self._session.workspace.root)
+        fields = msgspec.to_builtins(result) | {"ok": result.ok}
+        if (more := len(result.files) - _FILES_LISTED) > 0:
+            fields["files"] = [*result.files[:_FILES_LISTED], f"and {more:,} more"]
+        return {name: value for name, value in fields.items() if value or name in ("ok", "files")}
+
+    @contextlib.asynccontextmanager
+    async def changing(self) -> AsyncIterator[Snapshots]:
+        async with contextlib.AsyncExitStack() as stack:
+            session = self._session or await stack.enter_async_context(Session(self._host))
+            with session.recording("code"):
+                async with session.changing():
+                    yield self._host.changes.snapshots
+
+    async def run_check(self, command: str, folder: Path) -> str | None:
+        async with session_in(self._host, self._session, folder) as session:
+            timeout = session.settings.check_timeout
+            result = await session.shell.run(command, timeout=timeout, cwd=folder)
+        return None if result.ok else result.describe()
+
+    def preferred(self, agents: list[Agent]) -> list[Agent]:
+        """Those that may run without a question; failing that, those that are not denied."""
+        if not self._session:
+            return agents
+        judge = self._session.consent.judge
+        verdicts = [(a, judge("code", self.access(a.name), attended=True)) for a in agents]
+        allowed = [agent for agent, verdict in verdicts if verdict == "allow"]
+        possible = [agent for agent, verdict in verdicts if not isinstance(verdict, Deny)]
+        return (possible if self.typed else allowed or possible) or agents
+
+    async def around(
+        self, agent: str, task: str, perform: Callable[[], Awaitable[Result]]
+    ) -> Result:
+        wrapper = self._host.registry.get_service("around_delegate") or super().around
+        result: Result = await wrapper(agent, task, perform)
+        return result
+
+    def record(self, task: str, result: Result) -> None:
+        session = self._session
+        with session.shell.own_changes() if session else contextlib.nullcontext():
+            super().record(self._host.redact(task), result)
+        if session:
+            if result.cost is not None and not isinstance(self.agents[result.agent], Native):
+                usage = Usage(result.usage.input_tokens, result.usage.output_tokens)
+                session.spending.add(result.agent, "", usage, result.cost)
+            session.emit(CodeFinished(result))
+
+    def _announce(self, status: Status) -> None:
+        if session := self._session:
+            session.emit(CodeStatus.of(status))
+            # Any Output can show a notice. The calls of a child Session it shows already.
+            child = isinstance(self.agents[status.agent], Native)
+            if not (self.typed or child or session.settings.json):
+                session.emit(Notice(f"  {status.agent}: {status.detail}"))
+
+    def _warn(self, text: str) -> None:
+        if self._session:
+            self._session.emit(Notice(text, "warning"))
+        else:
+            print(f"elelem: {visible(text)}", file=sys.stderr)

@@ -1,0 +1,1 @@
+"""`elelem doctor`: what works on this machine."""

@@ -1,0 +1,136 @@
+"""What `elelem doctor` prints."""
+
+import contextlib
+import platform
+from importlib.util import find_spec
+
+import msgspec
+
+from elelem import __version__
+from elelem.base import programs
+from elelem.doctor.trials import Finding, try_guards
+from elelem.errors import ElelemError
+from elelem.host.flags import Parser
+from elelem.host.host import Host
+from elelem.host.text import visible
+from elelem.workspace.errors import WorkspaceError
+from elelem.workspace.paths import Workspace
+from elelem.workspace.shell import Shell
+
+_EXTRAS = {
+    "local": ("xllamacpp", "the embedded model"),
+    "durable": ("dbos", "durable workflows"),
+    "mcp": ("mcp", "MCP servers"),
+    "acp": ("acp", "editors"),
+    "tracing": ("opentelemetry.sdk", "traces"),  # the mcp extra brings the API alone
+}
+_PROGRAMS = {"git": "the git tool needs it", "rg": "searches are quicker with ripgrep"}
+_LANDLOCK_LIMITS = {
+    "changing a mode outside the workspace": "Landlock cannot refuse it",
+    "reading .env": "Landlock cannot refuse it; its lines are filtered from output",
+    "signalling an outside process": "Landlock refuses it from Linux 6.12",
+}
+
+
+async def report(host: Host, arguments: list[str]) -> int:
+    Parser(
+        "doctor",
+        "Try each guard of the sandbox on decoys, and list what is installed. No model is called. "
+        "Exits 1 if there is no sandbox, or it allows something that it should block.",
+    ).parse_args(arguments)
+    sandbox, fault = await _sandbox(host)
+    sections = {
+        "system": [_system()],
+        "provider": _provider(host),
+        "sandbox": sandbox,
+        "extras": [_extra(name, *about) for name, about in _EXTRAS.items()],
+        "programs": [
+            Finding(name, "installed", path)
+            if (path := programs.find(name, host.root))
+            else Finding(name, "missing", why)
+            for name, why in _PROGRAMS.items()
+        ],
+    }
+    if host.settings.json:
+        print(msgspec.json.encode(sections).decode())
+    else:
+        for title, findings in sections.items():
+            print(_section(title, findings), end="\n\n")
+        print(fault or _all_clear(sandbox))
+    return 1 if fault else 0
+
+
+def _section(title: str, findings: list[Finding]) -> str:
+    width = max(len(each.name) for each in findings)
+    lines = [
+        f"  {each.name:<{width}}  {each.verdict}{f' ({each.detail})' if each.detail else ''}"
+        for each in findings
+    ]
+    return "\n".join([title.capitalize(), *map(visible, lines)])
+
+
+def _all_clear(sandbox: list[Finding]) -> str:
+    verdicts = {finding.verdict for finding in sandbox}
+    remarks = ["The sandbox works."]
+    remarks += ["What it allows above is expected here."] * ("allowed" in verdicts)
+    remarks += ["Not every guard could be tried."] * ("untested" in verdicts)
+    return " ".join(remarks)
+
+
+def _system() -> Finding:
+    system = f"{platform.system()} {platform.release()} {platform.machine()}"
+    return Finding("elelem", __version__, f"Python {platform.python_version()}, {system}")
+
+
+def _extra(name: str, module: str, purpose: str) -> Finding:
+    with contextlib.suppress(ModuleNotFoundError):  # the package above the module
+        if find_spec(module):
+            return Finding(name, "installed", f"for {purpose}")
+    advice = f"for {purpose}, run `pip install '.[{name}]'` in elelem's checkout"
+    return Finding(name, "missing", advice)
+
+
+def _provider(host: Host) -> list[Finding]:
+    chosen = host.default_provider()
+    try:
+        first = Finding(chosen, "chosen", f"model {host.driver().model}; no request was sent")
+    except ElelemError as error:
+        first = Finding(chosen, "unusable", host.redact(str(error)))
+    providers = host.registry.registered("provider")
+    others = [name for name, each in providers.items() if each.ready and each.ready()]
+    return [first, *(Finding(name, "ready") for name in others if name != chosen)]
+
+
+async def _sandbox(host: Host) -> tuple[list[Finding], str]:
+    """The findings, and what is wrong if the sandbox does not do all that is promised of it."""
+    settings = host.settings
+
+    def open_shell(workspace: Workspace) -> Shell:
+        return Shell(
+            workspace,
+            sandbox=settings.sandbox,
+            network=settings.network,
+            backend=settings.shell.sandbox,
+        )
+
+    try:
+        with open_shell(Workspace(host.root)) as shell:
+            backend, problem = shell.backend, shell.problem if settings.sandbox else "--no-sandbox"
+        if settings.sandbox and backend == "none":
+            fault = "There is no sandbox. Install bubblewrap, or commands will need --no-sandbox."
+            return [Finding("back end", "missing", problem)], fault
+        guards = await try_guards(open_shell)
+    except WorkspaceError as error:
+        return [Finding("back end", "unusable", str(error))], "Commands cannot run here."
+    expected = dict(_LANDLOCK_LIMITS) if backend == "landlock" else {}
+    expected |= {"using the network": "you granted it"} if settings.network else {}
+    findings, leaks = [Finding("back end", backend, problem)], []
+    for guard in guards:
+        if guard.verdict == "allowed" and guard.name in expected:
+            guard = Finding(guard.name, "allowed", expected[guard.name])
+        elif guard.verdict == "allowed":
+            leaks.append(guard.name)
+        findings.append(guard)
+    if not settings.sandbox:
+        return findings, "The sandbox is switched off, so commands run with your full rights."
+    return findings, f"The sandbox should block {', '.join(leaks)}, and does not." if leaks else ""

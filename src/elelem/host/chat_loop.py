@@ -1,0 +1,101 @@
+"""The chat loop, for any Input and Output."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+from collections.abc import Awaitable
+from typing import TYPE_CHECKING
+
+from elelem import __version__
+from elelem.base.threads import call_off_loop, run_blocking
+from elelem.engine.decisions import Allow, Decision, Deny
+from elelem.host.attachments import with_attachments
+from elelem.host.failures import explain
+from elelem.host.io import Output
+from elelem.host.text import counted
+
+if TYPE_CHECKING:
+    from elelem.host.commands import Command
+    from elelem.host.host import Host
+    from elelem.host.session import Session
+
+PROMPT = "> "  # any other prompt is a question
+_RECAP_MESSAGES = 8
+
+
+class Exit(Exception):
+    """Raise this in a command to end the chat."""
+
+
+def chat(host: Host) -> int:
+    """Converse through the Input and Output that were registered last."""
+    make_output = host.registry.registered("output").get("chat")
+    make_input = host.registry.registered("input")["chat"]
+    output = make_output.value() if make_output else Output()
+    with (
+        contextlib.closing(output),
+        host.session(output=output, input=make_input.value) as session,
+        contextlib.closing(session.input),
+    ):
+        hint = " · /help lists the commands" if session.commands.get("help") else ""
+        output.say(f"elelem {__version__}{hint}")
+        run_blocking(converse(session))
+    return 0
+
+
+async def converse(session: Session) -> None:
+    async def attempt(work: Awaitable[None]) -> None:
+        try:
+            await session.input.during(work)
+        except (Exit, BrokenPipeError):
+            raise
+        except Exception as error:
+            session.output.say(explain(error), "error")
+
+    with contextlib.suppress(Exit):
+        if session.conversation.messages:
+            await attempt(pick_up(session))
+        while (line := await session.input.read(PROMPT)) is not None:
+            if line.strip():
+                await attempt(respond(session, line))
+                gc.collect(0)  # or the first finished runs would wait hours for a collection
+
+
+async def respond(session: Session, line: str) -> None:
+    """Run a command, or take a turn."""
+    if found := command_in(session, line):
+        await call_off_loop(found[0].handler, found[1])
+    else:
+        await session.aturn(with_attachments(session, line))
+
+
+def command_in(session: Session, line: str) -> tuple[Command, str] | None:
+    """The command that a line names, and the rest of it. An unknown /word is for the model."""
+    line = line.strip()
+    if not line.startswith(("/", "!")):
+        return None
+    word, *rest = ("!", line[1:]) if line[0] == "!" else line.split(None, 1)
+    command = session.commands.get(word)
+    return (command, "".join(rest).strip()) if command else None
+
+
+async def pick_up(session: Session) -> None:
+    """Show how the conversation ended, and put any calls that wait in it to the user."""
+    conversation, waiting = session.conversation, session.waiting
+    session.window.measure(conversation.messages)
+    said = [message for message in conversation.messages if message.role != "tool"]
+    session.output.say(f"Resumed {conversation.id}, {counted(len(said), 'message')}.")
+    session.output.recap(said[-_RECAP_MESSAGES:])
+    if not waiting or session.approver is None:
+        return
+    decisions: dict[str, Decision] = {}
+    for question in waiting:
+        call, answer = question.call, await session.approver(question)
+        if answer in ("once", "always"):
+            decisions[call.id] = Allow()
+        else:
+            decisions[call.id] = answer if isinstance(answer, Deny) else Deny()
+        if answer == "always" and question.always and (entry := session.toolbox.get(call.name)):
+            session.consent.always(call.name, entry.access(call.arguments))
+    await session.adecide(decisions)

@@ -1,0 +1,1 @@
+"""All the SQL: what is kept in state.db."""

@@ -1,0 +1,103 @@
+"""Which of a project's files the user has agreed may run code or loosen rules."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from elelem.host.errors import HostError
+from elelem.host.store.database import Database
+from elelem.workspace.paths import AGENT_CONFIG
+
+OWN_CONFIG = (".agents", ".mcp.json")
+_NEEDS_NO_TRUST = (".agents/skills", ".claude/skills", ".agents/AGENTS.md")
+_MAX_FILES = 20_000
+
+
+class _TooMany(HostError):
+    pass
+
+
+class Trust:
+    """Trust is tied to content: a file added, changed or removed needs it again."""
+
+    def __init__(self, root: Path, database: Database) -> None:
+        self._root, self._database = root, database
+
+    @property
+    def granted(self) -> bool:
+        """Whether the user has run `elelem trust` here, and elelem's own files are as they were."""
+        return "" in self._recorded() and self.covers()
+
+    def covers(self, *names: str) -> bool:
+        """Whether all that is under these top-level names is trusted. By default, elelem's own."""
+        names = names or OWN_CONFIG
+        try:
+            if next(self._walk(names), None) is None:
+                return True
+            # A stranger's files are not even read: one may be a link to something endless.
+            return bool(self._recorded()) and not self._differences(self._digests(names), names)
+        except _TooMany:
+            return False
+
+    def files(self, *names: str) -> list[str]:
+        """The files that need trust."""
+        return sorted(self._digests(names or (*OWN_CONFIG, *AGENT_CONFIG)))
+
+    def untrusted(self, *names: str) -> list[str]:
+        """The files that are new, changed or gone since trust was given."""
+        names = names or (*OWN_CONFIG, *AGENT_CONFIG)
+        return self._differences(self._digests(names), names)
+
+    def grant(self) -> None:
+        digests = {"": "", **self._digests((*OWN_CONFIG, *AGENT_CONFIG))}
+        with self._database.transaction() as run:
+            run("DELETE FROM trust WHERE project = ?", os.fsencode(self._root))
+            for path, digest in digests.items():
+                row = os.fsencode(self._root), os.fsencode(path), digest
+                run("INSERT INTO trust VALUES (?, ?, ?)", *row)
+
+    def revoke(self) -> None:
+        self._database.run("DELETE FROM trust WHERE project = ?", os.fsencode(self._root))
+
+    def _recorded(self) -> dict[str, str]:
+        query = "SELECT path, digest FROM trust WHERE project = ?"
+        return {os.fsdecode(p): d for p, d in self._database.run(query, os.fsencode(self._root))}
+
+    def _differences(self, now: dict[str, str], names: tuple[str, ...]) -> list[str]:
+        then = {p: digest for p, digest in self._recorded().items() if p.split("/")[0] in names}
+        return sorted({path for path, _ in now.items() ^ then.items()})
+
+    def _digests(self, names: tuple[str, ...]) -> dict[str, str]:
+        return {name: _content(self._root / name) for name in self._walk(names)}
+
+    def _walk(self, names: tuple[str, ...]) -> Iterator[str]:
+        pending, visited = list(names), 0
+        while pending:
+            name = pending.pop()
+            path = self._root / name
+            if (visited := visited + 1) > _MAX_FILES:
+                raise _TooMany(
+                    f"{name.split('/')[0]} holds over {_MAX_FILES:,} files, too many to trust"
+                )
+            if name in _NEEDS_NO_TRUST or path.name == "__pycache__":
+                continue
+            if os.path.isdir(path) and os.access(path, os.R_OK):
+                pending += [f"{name}/{child}" for child in os.listdir(path)]
+            elif os.path.lexists(path):
+                yield name
+
+
+def _content(path: Path) -> str:
+    """A link to a pipe or a device counts too, since a plugin could be read from it."""
+    if os.path.isfile(path) and os.access(path, os.R_OK):
+        return file_digest(path)
+    return f"not a readable file: {os.path.realpath(path)!a}"
+
+
+def file_digest(path: Path) -> str:
+    import hashlib
+
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,1 @@
+"""Running one turn of a Session."""

@@ -1,0 +1,72 @@
+"""The service `mcp`: a project's servers, and those that one Session is given."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from elelem.host.events import Notice
+from elelem.mcp import config
+from elelem.mcp.session_servers import Attachment
+from elelem.plugins.mcp import config_files
+
+if TYPE_CHECKING:
+    from elelem import Session
+    from elelem.host.host import Host
+
+
+class Mcp:
+    """Made anew at each reload."""
+
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        self.problems: list[str] = []
+        self._reported = False
+        entries: dict[str, Any] = {}
+        for path in config_files(host):
+            if host.trusted or path.parent == host.user_dir:
+                try:
+                    entries |= config.read(path)
+                except config.McpError as error:
+                    self.problems.append(str(error))
+            else:
+                self.problems.append(
+                    f"The servers in {path.relative_to(host.root)} were skipped, since this "
+                    "project is not trusted. Read it, then run `elelem trust`."
+                )
+        self.configs = [
+            config.describe(name, entry, host.root, host.state_dir)
+            for name, entry in entries.items()
+        ]
+
+    def add(self, session: Session, servers: Mapping[str, Any]) -> None:
+        """More servers until this Session closes. Entries are as in mcp.json, without ${VAR}."""
+        attachment, host = self.attach(session), self.host
+        for name, entry in servers.items():
+            described = config.describe(name, entry, host.root, host.state_dir, expand=False)
+            attachment.given[name] = described
+        attachment.connect()
+
+    def attach(self, session: Session) -> Attachment:
+        attachment: Attachment | None = session.shared.get("mcp")
+        if attachment is None or attachment.toolbox is not session.toolbox:
+            attachment = session.shared["mcp"] = Attachment(self, session, attachment)
+        return attachment
+
+    def set_up(self, session: Session) -> None:
+        # Servers act on the project itself, so a sub-agent in a private copy must not have them.
+        if session.parent and (
+            session.workspace is not session.parent.workspace or "mcp" not in session.parent.shared
+        ):
+            return
+        reloading = "mcp" in session.shared
+        attachment = self.attach(session)
+        if not self._reported:
+            self._reported = True
+            for problem in self.problems:
+                session.emit(Notice(problem, "warning"))
+        # Unattended, they start with the first turn: some Sessions never take one.
+        if reloading or session.input.interactive:
+            for server in attachment.connect():
+                if reloading and server.state == "failed":
+                    server.start()

@@ -1,0 +1,86 @@
+"""Servers' tools as elelem's own."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+from zlib import crc32
+
+from msgspec.structs import replace
+
+from elelem import Tool, ToolError, ToolResult, tool
+from elelem.mcp.catalog import RemoteTool
+from elelem.mcp.config import McpError
+from elelem.mcp.server import Ask, Server
+
+_MAX_NAME = 64
+_READ_RESOURCE = RemoteTool(
+    "read_resource",
+    "Read one of this server's resources. With no uri, list them.",
+    {"type": "object", "properties": {"uri": {"type": "string"}}},
+)
+
+
+def plain(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)
+
+
+class Names:
+    """Valid, distinct names. One that was given is never given to another tool."""
+
+    def __init__(self) -> None:
+        self._given: dict[tuple[str, str], str] = {}
+        self._used: set[str] = set()
+
+    def of(self, server: str, remote: str, is_taken: Callable[[str], bool]) -> str:
+        if (server, remote) not in self._given:
+            name = wanted = f"{plain(server)}_{remote}"
+            mark = 0
+            while name != plain(name)[:_MAX_NAME] or name.lower() in self._used or is_taken(name):
+                mark = crc32(ascii((server, remote)).encode(), mark)
+                name = f"{plain(wanted)[: _MAX_NAME - 9]}_{mark:08x}"
+            self._given[server, remote] = name
+            self._used.add(name.lower())
+        return self._given[server, remote]
+
+
+def tools_of(
+    servers: Iterable[Server], names: Names, is_taken: Callable[[str], bool], ask: Ask | None
+) -> Iterator[tuple[Server, Tool]]:
+    for server in servers:
+        catalog = server.catalog
+        own = {remote.name: remote for remote in catalog.tools}
+        if catalog.has_resources:
+            own.setdefault(_READ_RESOURCE.name, _READ_RESOURCE)
+        for remote in own.values():
+            yield server, _tool(server, remote, names.of(server.name, remote.name, is_taken), ask)
+
+
+def _tool(server: Server, remote: RemoteTool, name: str, ask: Ask | None) -> Tool:
+    async def call(arguments: dict[str, Any]) -> ToolResult:
+        try:
+            if remote is not _READ_RESOURCE:
+                return await server.use(lambda to: to.call(remote.name, arguments), ask)
+            if uri := arguments.get("uri"):
+                return await server.use(lambda to: to.read(str(uri)), ask)
+            found = await server.use(lambda to: to.resources())
+            return ToolResult("\n".join(f"{uri}  {what}" for uri, what in found))
+        except McpError as error:
+            raise ToolError(str(error)) from None
+
+    # The server checks the arguments: its schema may be in a dialect that we would misjudge.
+    made = tool(call, name=name, description=remote.description, schema={"type": "object"})
+    return replace(made, schema=_accepted(remote.schema))
+
+
+def _accepted(schema: dict[str, Any]) -> dict[str, Any]:
+    """Providers refuse a whole request unless each schema is a plain object at the top."""
+    schema = dict(schema)
+    properties: dict[str, Any] = {}
+    branches = [schema.pop(key, None) for key in ("allOf", "anyOf", "oneOf")]
+    for each in (*(b for group in branches if isinstance(group, list) for b in group), schema):
+        if isinstance(each, dict) and isinstance(each.get("properties"), dict):
+            properties |= each["properties"]
+    schema.pop("$schema", None)
+    return schema | {"type": "object", "properties": properties}

@@ -1,0 +1,56 @@
+"""The `local` provider: a model that runs on this machine, with no key and no account."""
+
+from __future__ import annotations
+
+import sys
+from functools import partial
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from elelem import Driver, PluginRegistry, Session
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
+CONTEXT_WINDOW = 8192
+
+
+def register(registry: PluginRegistry) -> None:
+    registry.provider("local", partial(_driver, registry)).setup("local", _setup)
+
+
+def _driver(registry: PluginRegistry, model: str | None = None) -> Driver:
+    from elelem.errors import ElelemError
+
+    if not all(map(find_spec, ("xllamacpp", "gguf", "huggingface_hub"))):
+        raise ElelemError(
+            "the local model needs an extra: run `pip install '.[local]'` in elelem's checkout, "
+            "or set a key such as ANTHROPIC_API_KEY or OPENAI_API_KEY to use a hosted model"
+        )
+    from elelem.local.driver import LocalDriver
+    from elelem.local.server import Server
+
+    host = registry.host
+    window = host.settings.context_window or CONTEXT_WINDOW
+    say = partial(print, file=sys.stderr, flush=True)
+    return LocalDriver(Server(model or DEFAULT_MODEL, host.cache_dir, window, say))
+
+
+def _setup(session: Session) -> None:
+    general = {name: session.instructions.get(name, "") for name in ("role", "place")}
+
+    async def prepare() -> None:
+        """Start the model where the user sees it. A guided one brings a role of its own."""
+        guided = False
+        if session.provider_name == "local":
+            from elelem.host.events import Notice
+            from elelem.local.driver import LocalDriver
+
+            if isinstance(driver := session.provider, LocalDriver):
+                driver.server.say = lambda text: session.emit(Notice(text))
+                await driver.start()
+                guided = driver.guided
+        for name, text in general.items():
+            if session.instructions.get(name) in (text, ""):  # unless a plugin has its own
+                session.instructions[name] = "" if guided else text
+
+    session.before_turn(prepare)

@@ -1,0 +1,101 @@
+"""The hosted services, the user's own from the settings, and `stub`."""
+
+from __future__ import annotations
+
+import os
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from elelem import Driver, PluginRegistry
+
+_OPENAI = {"key_env": "OPENAI_API_KEY", "url_env": "OPENAI_BASE_URL", "model": "gpt-6.2-sol"}
+
+# With no -p, the first row whose key is set is used. `service.Row` describes the fields.
+ROWS: dict[str, dict[str, Any]] = {
+    "anthropic": {
+        "protocol": "anthropic",
+        "key_env": "ANTHROPIC_API_KEY",
+        "token_env": "ANTHROPIC_AUTH_TOKEN",
+        "model": "claude-sonnet-5-5",
+    },
+    "openai": {**_OPENAI, "protocol": "openai"},
+    "openai-chat": _OPENAI,
+    "openai-responses": {**_OPENAI, "protocol": "openai-responses"},
+    "openrouter": {
+        "base_url": "https://openrouter.ai/api/v1",
+        "key_env": "OPENROUTER_API_KEY",
+        "model": "openai/gpt-5.5",
+    },
+    "gemini": {
+        "base_url": "https://generativelanguage.googleapis.com/v1beta/openai",
+        "key_env": "GEMINI_API_KEY",
+        "model": "gemini-3.8-flash",
+    },
+    "groq": {
+        "base_url": "https://api.groq.com/openai/v1",
+        "key_env": "GROQ_API_KEY",
+        "model": "openai/gpt-oss-120b",
+    },
+    "mistral": {
+        "base_url": "https://api.mistral.ai/v1",
+        "key_env": "MISTRAL_API_KEY",
+        "model": "mistral-medium-3-5",
+    },
+    "deepseek": {
+        "base_url": "https://api.deepseek.com/v1",
+        "key_env": "DEEPSEEK_API_KEY",
+        "model": "deepseek-v4-pro",
+    },
+    "cerebras": {
+        "base_url": "https://api.cerebras.ai/v1",
+        "key_env": "CEREBRAS_API_KEY",
+        "model": "gpt-oss-120b",
+    },
+    "azure": {
+        "base_url": "",
+        "url_env": "AZURE_OPENAI_ENDPOINT",
+        "default_path": "/openai/v1",
+        "key_env": "AZURE_OPENAI_API_KEY",
+        "model": "gpt-5.5",
+    },
+    "ollama": {
+        "base_url": "localhost",
+        "url_env": "OLLAMA_HOST",
+        "default_port": 11434,
+        "default_path": "/v1",
+        "model": "gpt-oss:20b",
+        "context_window": 4096,  # Ollama's default, past which it trims the prompt in silence
+        "window_env": "OLLAMA_CONTEXT_LENGTH",
+        "start_timeout": 300,  # it loads the model before it answers
+    },
+}
+
+
+def register(registry: PluginRegistry) -> None:
+    own = {
+        name.lower(): row
+        for name, row in registry.host.settings.tables.get("providers", {}).items()
+    }
+    for name in ROWS | own:
+        row = own.get(name, {})
+        known = ROWS.get(name, {}) | (row if isinstance(row, dict) else {})
+        registry.provider(name, partial(_service, name, row), ready=partial(_has_key, known))
+    registry.provider("stub", _stub)
+
+
+def _has_key(row: dict[str, Any]) -> bool:
+    variables = (str(row[field]) for field in ("key_env", "token_env") if field in row)
+    return any(os.environ.get(variable, "").strip() for variable in variables)
+
+
+def _service(name: str, own: object, model: str | None = None) -> Driver:
+    from elelem.providers.hosted import connect
+
+    return connect(name, ROWS.get(name, {"base_url": ""}), own, model)
+
+
+def _stub(model: str | None = None) -> Driver:
+    from elelem.providers.stub import Stub
+
+    return Stub(model or "stub")

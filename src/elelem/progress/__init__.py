@@ -1,0 +1,1 @@
+"""The Outputs of every verb but chat."""

@@ -1,0 +1,1 @@
+"""Drivers made from the settings and the environment."""

@@ -1,0 +1,1 @@
+"""Agent Skills: names in the prompt, and each body on demand."""

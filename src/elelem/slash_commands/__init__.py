@@ -1,0 +1,1 @@
+"""The built-in slash commands. They speak only through `session.input` and `session.output`."""

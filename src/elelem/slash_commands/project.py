@@ -1,0 +1,76 @@
+"""/diff, /undo, /plan and /init."""
+
+from elelem import Message, Session
+from elelem.host.attachments import with_attachments
+from elelem.host.errors import HostError
+from elelem.host.text import one_line
+from elelem.slash_commands.listing import columns
+from elelem.workspace.snapshots import Conflict
+
+INIT = (
+    "Look through this project, then write AGENTS.md at its root for a coding agent that is new "
+    "to it: what the project is, the exact commands to build, test and lint it, its layout, and "
+    "conventions that the code does not make plain. State only what you checked, in under 60 "
+    "lines. If the file exists, improve it and keep what is still true."
+)
+_FILES_LISTED = 50
+
+
+async def diff(session: Session, rest: str) -> None:
+    latest = session.host.changes.latest()
+    if latest is None:
+        session.output.say("There are no changes to show.")
+    else:
+        session.output.say(f'Changes of "{latest.label}":')
+        session.output.say(session.host.changes.diff(latest.turn), "diff")
+
+
+async def undo(session: Session, rest: str) -> None:
+    try:
+        prompt, changes = session.undo()
+    except Conflict as conflict:
+        raise HostError(f"{conflict} Nothing was undone.") from None
+    if prompt is None:
+        raise HostError("this conversation has no turn to undo; `elelem undo` reaches the others")
+    files = changes.files if changes else ()
+    rows = [("  removed" if f.kind == "added" else "  restored", f.path) for f in files]
+    if len(rows) > _FILES_LISTED:
+        rows[_FILES_LISTED:] = [("", f"and {len(rows) - _FILES_LISTED:,} more")]
+    session.output.say(f'Undid "{one_line(prompt.text, 60)}".\n{columns(rows)}')
+    session.input.suggest(prompt.text)
+
+
+async def plan(session: Session, rest: str) -> None:
+    session.consent.plan = on = rest.lower() != "off" if rest else not session.consent.plan
+    session.output.say(
+        "Plan mode is on: changes are refused, and commands run read-only."
+        if on
+        else "Plan mode is off."
+    )
+    if rest.lower() not in ("", "on", "off"):
+        await session.aturn(with_attachments(session, rest))
+
+
+def complete_plan(session: Session) -> list[str]:
+    return ["on", "off"]
+
+
+async def init(session: Session, wishes: str) -> None:
+    if session.consent.plan:
+        raise HostError("/init writes a file, which plan mode forbids; use /plan off first")
+    conversation, report = session.conversation, ""
+    with conversation.held():  # a turn of this conversation, so that /undo takes it back
+        conversation.close_open_calls()
+        conversation.add(Message.user(f"/init {wishes}".strip()), starts_turn=True)
+        try:
+            with session.recording("/init", conversation.turn_id):
+                async with session.child() as child:
+                    result = await child.aturn(f"{INIT} {wishes}".strip())
+            report = result.text
+        finally:
+            conversation.add(Message.assistant(report or "I did not finish AGENTS.md."))
+    if result.status != "done":
+        raise HostError(f"/init did not finish: {result.reason or result.status}")
+    session.output.say(result.text, "markdown")
+    if not (session.workspace.root / "AGENTS.md").exists():
+        raise HostError("AGENTS.md was not written")

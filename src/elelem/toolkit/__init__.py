@@ -1,0 +1,1 @@
+"""The coding tools: read, write, edit, list, search, cd, shell and git."""

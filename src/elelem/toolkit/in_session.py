@@ -1,0 +1,110 @@
+"""The tools in a Session, which does consent, snapshots and saving. Each call says what it touches.
+
+This is loaded at start-up, so what does the work is imported when it is first needed.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from elelem import ToolCall, ToolContext, ToolError, ToolResult
+from elelem.host.access import Access, Question
+from elelem.host.events import ToolOutput
+from elelem.toolkit.activity import Activity
+from elelem.toolkit.definitions import (
+    COMMAND_TOOLS,
+    DEFINITIONS,
+    FIXED_BY_ALIAS,
+    Arguments,
+    Definition,
+)
+
+if TYPE_CHECKING:
+    from elelem import Session
+    from elelem.toolkit.file_tools import FileTools
+    from elelem.workspace.shell import Grant
+
+
+class SessionToolkit:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def install(self) -> None:
+        session, enabled = self._session, self._session.settings.toolkit
+        for each in DEFINITIONS:
+            session.toolbox.add(
+                each.tool(self._perform),
+                argument_aliases=each.spellings,
+                access=partial(self._access, each),
+                hidden=not enabled,  # a call by name is still told why it cannot run
+            )
+        for alias, (name, arguments) in FIXED_BY_ALIAS.items():
+            session.toolbox.alias(alias, name, **arguments)
+        if enabled:
+            session.context.add("CODER_STATUS", lambda: self._activity.status(session.workspace))
+            session.context.add("CODE_HELP", partial(_block, "help", session))
+            session.context.add("CODE_SETTINGS", partial(_block, "settings", session))
+
+    @property
+    def _activity(self) -> Activity:
+        """The present conversation's. It outlives a reload of the plugins."""
+        shared, key = self._session.shared, f"toolkit.activity.{self._session.conversation.id}"
+        activity: Activity = shared.get(key) or shared.setdefault(key, Activity())
+        return activity
+
+    def _file_tools(self) -> FileTools:
+        from elelem.toolkit.file_tools import FileTools
+
+        return FileTools(self._session.workspace, self._session.seen, self._activity)
+
+    def _access(self, definition: Definition, given: Arguments) -> Access:
+        if not self._session.settings.toolkit:
+            raise ToolError("The coding tools are off. The user can unset CODER_ENABLED.")
+        name, arguments = definition.name, definition.normalize(given)
+        workspace = self._session.workspace
+        if name in COMMAND_TOOLS:
+            from elelem.toolkit.command_tools import command_line, job_control
+
+            command = command_line(name, arguments)
+            return Access("read") if job_control(command) else Access("command", command=command)
+        if name in ("write", "edit"):
+            paths = (workspace.for_writing(arguments["path"]),)
+            plan = partial(self._file_tools().plan, name, arguments)
+            return Access("write", paths, preview=lambda: plan().diff(), planned=plan)
+        return Access("read", (workspace.resolve(arguments.get("path", ".")),))
+
+    async def _perform(self, name: str, arguments: Arguments, context: ToolContext) -> ToolResult:
+        if name not in COMMAND_TOOLS:
+            return await self._file_tools().perform(name, arguments)
+        from elelem.toolkit.command_tools import CommandTools
+
+        session = self._session
+        tools = CommandTools(
+            shell=session.shell,
+            activity=self._activity,
+            timeout=session.settings.shell.timeout,
+            max_timeout=session.settings.shell.max_timeout,
+            read_only=session.consent.plan,
+            on_output=lambda text: session.emit(ToolOutput(context.call, text)),
+            ask_for=partial(self._ask_for, context.call),
+        )
+        return await tools.perform(name, arguments, context)
+
+    async def _ask_for(self, call: ToolCall, command: str, grant: Grant) -> bool:
+        # Whoever passed --yes may have walked away, so the refusal stands and the work goes on.
+        if self._session.approver is None or self._session.consent.yes:
+            return False
+        wanted = ["the network"] * grant.network + [f"writing to {path}" for path in grant.paths]
+        warning = (
+            f"The sandbox refused {' and '.join(wanted)}. "
+            "Approving runs the whole command again with that granted."
+        )
+        answer = await self._session.approver(Question(call, "command", command, warning))
+        return answer in ("once", "always")
+
+
+def _block(name: str, session: Session) -> str:
+    from elelem.toolkit import blocks
+
+    return blocks.HELP if name == "help" else blocks.settings(session)

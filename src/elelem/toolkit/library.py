@@ -1,0 +1,75 @@
+"""The coding tools for a `Request`, with no Session."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from elelem import Tool, ToolContext, ToolError, ToolResult
+from elelem.base.folders import state_folder
+from elelem.errors import InvalidRequest
+from elelem.toolkit.activity import Activity
+from elelem.toolkit.command_tools import CommandTools, command_line
+from elelem.toolkit.definitions import COMMAND_TOOLS, DEFINITIONS, Arguments
+from elelem.toolkit.file_tools import FileTools
+from elelem.workspace import commands
+from elelem.workspace.errors import WorkspaceError
+from elelem.workspace.paths import DEFAULT_READ_DENIED, Workspace
+from elelem.workspace.shell import Shell
+
+_MAX_TIMEOUT = 3600
+
+
+def coding_tools(
+    root: str | os.PathLike[str] = ".",
+    *,
+    read_only: bool = False,
+    network: bool = False,
+    sandbox: bool = True,
+    add_dirs: Iterable[str | os.PathLike[str]] = (),
+    read_denied: Sequence[str] = (),
+    forbidden: Sequence[str] = (),
+    timeout: float = 120,
+) -> list[Tool]:
+    """read, write, edit, list, search, cd, shell and git, confined to the folder `root`.
+
+    The tools share a current directory and background commands, so make a set for each
+    conversation. What they started ends when they are dropped, or when the process does.
+    `read_only` leaves out write and edit, and has the kernel keep commands from writing.
+    """
+    lists = {"add_dirs": add_dirs, "read_denied": read_denied, "forbidden": forbidden}
+    for option, value in lists.items():
+        if isinstance(value, str | os.PathLike):
+            raise InvalidRequest(f"{option} takes a list, as in {option}=[{value!r}]")
+    if not timeout > 0:
+        raise InvalidRequest("timeout is in seconds, and must be above 0")
+    workspace = Workspace(
+        Path(root),
+        extra_dirs=map(Path, add_dirs),
+        state_dir=state_folder(),
+        read_denied=(*DEFAULT_READ_DENIED, *read_denied),
+    )
+    for folder in (workspace.root, *workspace.extra_dirs):
+        if not folder.is_dir():
+            raise InvalidRequest(f"{folder} is not a folder; make it first")
+    activity = Activity()
+    file_tools = FileTools(workspace, {}, activity)
+    command_tools = CommandTools(
+        shell=Shell(workspace, sandbox=sandbox, network=network),
+        activity=activity,
+        timeout=timeout,
+        max_timeout=max(timeout, _MAX_TIMEOUT),
+        read_only=read_only,
+    )
+
+    async def perform(name: str, arguments: Arguments, context: ToolContext) -> ToolResult:
+        try:
+            if name not in COMMAND_TOOLS:
+                return await file_tools.perform(name, arguments)
+            if reason := commands.forbidden(command_line(name, arguments), forbidden):
+                raise ToolError(f"Refused: {reason}.")
+            return await command_tools.perform(name, arguments, context)
+        except WorkspaceError as error:
+            raise ToolError(str(error)) from error
+
+    left_out = ("write", "edit") if read_only else ()
+    return [each.tool(perform) for each in DEFINITIONS if each.name not in left_out]

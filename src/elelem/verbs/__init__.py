@@ -1,0 +1,1 @@
+"""The verbs that are too small for a package each."""

@@ -1,0 +1,108 @@
+import os
+import select
+import stat
+import sys
+from collections.abc import Callable, Coroutine
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+from elelem import Allow, Deny, Session
+from elelem.base.threads import run_blocking
+from elelem.host.errors import HostError, UsageError
+from elelem.host.events import TurnResult
+from elelem.host.flags import Parser
+from elelem.host.host import Host
+from elelem.host.store.conversations import Conversation
+from elelem.host.store.trust import file_digest
+from elelem.host.text import fenced, visible
+
+MAX_STDIN_BYTES = 16 << 20
+_QUIET_PIPE_SECONDS = 2
+
+
+def ask(host: Host, arguments: list[str]) -> int:
+    parser = Parser("ask", "Take one turn. The reply goes to stdout, and progress to stderr.")
+    parser.add_argument("prompt", nargs="*", help="what to do; piped input joins it")
+    prompt = " ".join(parser.parse_args(arguments).prompt).strip()
+    piped = _piped_input(may_skip=bool(prompt))
+    if prompt and piped:
+        piped = f"\n\n{fenced(piped)}"
+    if not prompt and not piped:
+        raise UsageError('the prompt is empty; say what to do, as in: elelem ask "fix the tests"')
+    return _finish(host, None, lambda session: session.aturn(prompt + piped))
+
+
+def decide(host: Host, verb: str, arguments: list[str]) -> int:
+    parser = Parser(verb, f"{verb.title()} the calls that are waiting, and go on with the turn.")
+    parser.add_argument("conversation", nargs="?", help="default: this project's latest")
+    parser.add_argument("--run", metavar="ID", help="answer a durable workflow instead")
+    parser.add_argument("--reason", default="", help="tell the model, or the workflow, why")
+    options = parser.parse_args(arguments)
+    if options.run is not None:
+        durable = host.registry.get_service("durable")
+        if durable is None:
+            raise HostError("--run needs the plugin `durable`, which is switched off")
+        return int(durable.decide(options.run, approved=verb == "approve", reason=options.reason))
+    named = options.conversation or host.flags.get("resume")
+    conversation = host.conversations.open(named) if named else host.conversations.latest()
+    if not conversation.pause:
+        raise HostError(
+            f"nothing is waiting in conversation {conversation.id}; see `elelem history`"
+        )
+    decision = Allow() if verb == "approve" else Deny(options.reason)
+    with Host(host.root, **_as_it_began(conversation.flags, host.flags)) as original:
+        seen = original.conversations.open(conversation.id)
+        seen.pause = conversation.pause
+        return _finish(original, seen, lambda session: session.adecide(decision))
+
+
+def _as_it_began(saved: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    flags = saved | given
+    if "plugins" not in given:  # the turn itself may have rewritten one, and it runs unconfined
+        for path, digest in saved.get("plugins", {}).items():
+            if digest and os.path.isfile(path) and file_digest(Path(path)) != digest:
+                raise HostError(
+                    f"{path} has changed since the turn began; read it, then name it with --plugin"
+                )
+    if given.get("provider", saved.get("provider")) != saved.get("provider"):
+        flags["model"] = given.get("model")
+    return flags
+
+
+def _finish(
+    host: Host,
+    conversation: Conversation | None,
+    take: Callable[[Session], Coroutine[Any, Any, TurnResult]],
+) -> int:
+    async def turn() -> TurnResult:
+        async with session:
+            return await take(session)
+
+    # What a plugin prints is progress, not the reply.
+    with redirect_stdout(sys.stdout if host.settings.json else sys.stderr):
+        session = host.session(conversation)
+        result = run_blocking(turn())
+    if result.text.strip() and not session.settings.json:
+        print(visible(result.text.replace("\r\n", "\n").rstrip("\n")))
+    elif result.status == "done" and not (
+        result.text.strip() or result.changes or result.check_passed
+    ):
+        raise HostError("the model gave an empty reply; try again, or try another model")
+    return result.exit_status
+
+
+def _piped_input(*, may_skip: bool) -> str:
+    if sys.stdin is None or sys.stdin.isatty():
+        return ""
+    mode = os.fstat(sys.stdin.fileno()).st_mode
+    if may_skip and not select.select([sys.stdin], [], [], _QUIET_PIPE_SECONDS)[0]:
+        if stat.S_ISSOCK(mode):  # a launcher's leftover: shells do not pipe through sockets
+            return ""
+        print("Waiting for piped input. If there is none, add </dev/null.", file=sys.stderr)
+    data = sys.stdin.buffer.read(MAX_STDIN_BYTES + 1)
+    if len(data) > MAX_STDIN_BYTES:
+        raise UsageError("the piped input is over 16 MiB; save it to a file and name the file")
+    if b"\0" in data:
+        raise UsageError("the piped input is not UTF-8 text; convert it, or name the file instead")
+    return data.decode("utf-8-sig", "replace").replace("\r\n", "\n").strip("\n").rstrip()

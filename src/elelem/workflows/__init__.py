@@ -1,0 +1,1 @@
+"""AgentLang programs, run with a Host's models, tools and terminal."""

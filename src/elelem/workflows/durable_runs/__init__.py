@@ -1,0 +1,1 @@
+"""Workflow runs that store each step, and so survive their process."""

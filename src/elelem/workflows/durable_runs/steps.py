@@ -1,0 +1,70 @@
+"""Turn a task call into a step that can be stored, in a runner or in a worker."""
+
+import contextlib
+import threading
+import time
+from typing import Any
+
+import msgspec
+
+from elelem.agentlang import Program
+from elelem.agentlang.calls import Event, TaskCall
+from elelem.agentlang.mock import needs_model
+from elelem.agentlang.values import redacted
+from elelem.host.host import Host
+from elelem.workflows.durable_runs.records import Step
+from elelem.workflows.durable_runs.spec import workflows
+from elelem.workflows.durable_runs.store import Store
+
+_KEPT_EVENTS = ("retry", "note", "usage")
+
+
+class Performer:
+    """Owns the run's `job`, and is its journal. `how` goes to the Job."""
+
+    def __init__(
+        self, host: Host, store: Store, run_id: str, program: Program, options: Any, **how: Any
+    ) -> None:
+        self._host, self._store, self._run_id = host, store, run_id
+        self._events: dict[str, list[Event]] = {}
+        self._handlers = host.registry.get_task_handlers()
+        self._lock = threading.Lock()
+        how["observers"] = [self._keep, *how.get("observers", ())]
+        self.job = workflows(host).Job(host, program, options, run_id=run_id, journal=self, **how)
+
+    def perform(self, call: TaskCall, *, approved: bool) -> Any:
+        """A Step as JSON data. Raises if this process is not equipped to try."""
+        job = self.job
+        task = job.program.declared.tasks[call.task]
+        if needs_model(task) and job.options.adapter != "mock" and call.task not in self._handlers:
+            with self._lock:  # a key that is missing here must not become the task's failure
+                job.models.driver(job.program.declared.agents.get(call.agent or ""))
+        started = time.time()
+        events: list[Event] = []
+        self._events[call.path] = events
+        try:
+            with job.approved() if approved else contextlib.nullcontext():
+                outcome = job.runner.perform(call)
+        finally:
+            self._events.pop(call.path, None)
+        return self.stored(Step(call, outcome, started, time.time(), events))
+
+    def stored(self, value: Any) -> Any:
+        return redacted(msgspec.to_builtins(value), self._host.redact)
+
+    def load(self, key: str) -> str | None:
+        path = key.partition(":")[2]
+        if (saved := self._store.load_rounds(self._run_id, path)) is None:
+            return None
+        if (events := self._events.get(path)) == []:  # what earlier rounds cost still counts
+            events += msgspec.convert(saved["events"], list[Event])
+        return str(saved["messages"])
+
+    def save(self, key: str, rounds: str) -> None:
+        path = key.partition(":")[2]
+        events = self.stored(self._events.get(path, []))
+        self._store.save_rounds(self._run_id, path, {"messages": rounds, "events": events})
+
+    def _keep(self, event: Event) -> None:
+        if event.type in _KEPT_EVENTS and (events := self._events.get(event.path)) is not None:
+            events.append(event)

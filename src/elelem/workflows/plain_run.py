@@ -1,0 +1,47 @@
+"""Run a pipeline or a file's tests in this process, and print how that went."""
+
+import contextlib
+from collections.abc import Iterator
+
+from elelem.agentlang import Program, Trace
+from elelem.host.host import Host
+from elelem.host.text import visible
+from elelem.workflows.options import Options
+from elelem.workflows.output import print_result, write_trace
+from elelem.workflows.workflow_run import Job
+
+
+def run_pipeline(host: Host, program: Program, options: Options) -> None:
+    with _tracing(host, options, f"{options.name} · {program.name}") as observers:
+        with Job(host, program, options, observers=observers) as job:
+            result = job.runner.run(options.name, options.input)
+        print_result(result)
+
+
+def run_tests(host: Host, program: Program, options: Options) -> int:
+    failed = 0
+    with (
+        _tracing(host, options, f"tests · {program.name}") as observers,
+        Job(host, program, options, observers=observers) as job,
+    ):
+        for name, failure in job.runner.tests():
+            failed += failure is not None
+            line = f"  PASS: {name}" if failure is None else f"  FAIL: {name} — {failure}"
+            with job.terminal():
+                print(visible(host.redact(line)), file=job.stdout, flush=True)
+    total = len(program.declared.tests)
+    print(f"\n{total - failed} passed, {failed} failed, {total} total")
+    return 1 if failed else 0
+
+
+@contextlib.contextmanager
+def _tracing(host: Host, options: Options, title: str) -> Iterator[list[Trace]]:
+    if options.output_trace is None:
+        yield []
+        return
+    trace = Trace()
+    write_trace(host, options.output_trace, trace, title)  # a bad path fails before any work
+    try:
+        yield [trace]
+    finally:
+        write_trace(host, options.output_trace, trace, title)

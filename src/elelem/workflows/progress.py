@@ -1,0 +1,139 @@
+"""Showing a run while it goes."""
+
+import contextlib
+import json
+import sys
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Self
+
+from elelem.agentlang.calls import Event
+from elelem.host.display.streams import say
+from elelem.host.text import Redactor, counted, one_line
+
+if TYPE_CHECKING:
+    from rich.text import Text
+
+_SHOWN_RUNNING, _SHOWN_FINISHED = 10, 5
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+
+
+def trace_line(event: Event) -> None:
+    """The observer behind --trace-live."""
+    data = event.data
+    match event.type:
+        case "task_start" | "task_end":
+            word, key = ("start", "args") if event.type == "task_start" else ("end", "result")
+            text = f"{word} {json.dumps(data[key], ensure_ascii=False)}"
+        case "retry":
+            text = f"attempt {data['attempt']} failed: {data['error']}"
+        case "note":
+            text = data["text"]
+        case _:
+            return
+    say(f"[trace] {event.path} {data['task']}: {one_line(Redactor()(text), 300)}")
+
+
+class Progress:
+    """An observer that keeps the running tasks, the last few finished and totals on screen."""
+
+    def __init__(self) -> None:
+        from rich.console import Console
+
+        self._running: dict[str, tuple[Event, str]] = {}  # with the latest news of each
+        self._finished: deque[tuple[Event, Event]] = deque(maxlen=_SHOWN_FINISHED)
+        self._totals: Counter[str] = Counter()
+        self._cost, self._began, self._pauses = 0.0, time.time(), 0
+        self._lock, self._switch = threading.Lock(), threading.Lock()
+        self._redact = Redactor()
+        self._console = Console(file=sys.stderr)
+
+    def __enter__(self) -> Self:
+        from rich.live import Live
+
+        # A new one each time: a restarted Live erases the lines that it last covered.
+        self._live = Live(
+            console=self._console,
+            get_renderable=self._picture,
+            transient=True,
+            refresh_per_second=8,
+        )
+        self._live.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with self._switch:
+            self._pauses += 1
+            self._live.stop()
+        if self._totals:
+            self._console.print(self._summary(), style="dim", highlight=False)
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        with self._switch:
+            self._pauses += 1
+            self._live.stop()
+        try:
+            yield
+        finally:
+            with self._switch:
+                self._pauses -= 1
+                if not self._pauses:
+                    self.__enter__()
+
+    def __call__(self, event: Event) -> None:
+        data = event.data
+        with self._lock:
+            if event.type == "task_start" and not data["task"].startswith("pipeline:"):
+                self._running[event.path] = event, ""
+            elif event.type == "usage":
+                self._totals["tokens"] += data["input_tokens"] + data["output_tokens"]
+                self._cost += data["cost"] or 0
+            elif event.path in self._running:
+                start = self._running[event.path][0]
+                if event.type == "note":
+                    self._running[event.path] = start, data["text"]
+                elif event.type == "retry":
+                    self._running[event.path] = start, f"attempt {data['attempt']}: {data['error']}"
+                else:
+                    del self._running[event.path]
+                    self._finished.append((start, event))
+                    self._totals[event.type] += 1
+
+    def _summary(self) -> str:
+        totals = self._totals
+        parts = [
+            f"{counted(totals['task_end'], 'task')} done",
+            f"{totals['task_error']} failed" if totals["task_error"] else "",
+            f"{len(self._running)} running" if self._running else "",
+            f"{totals['tokens']:,} tokens" if totals["tokens"] else "",
+            f"${self._cost:.4f}" if self._cost else "",
+            f"{time.time() - self._began:.1f} s",
+        ]
+        return " · ".join(filter(None, parts))
+
+    def _picture(self) -> "Text":
+        from rich.text import Text
+
+        with self._lock:
+            finished, running = list(self._finished), list(self._running.values())[:_SHOWN_RUNNING]
+        picture, now = Text(no_wrap=True, overflow="ellipsis"), time.time()
+
+        def line(mark: str, style: str, start: Event, until: float, news: str) -> None:
+            data = start.data
+            subject = next((v for v in data["args"].values() if isinstance(v, str)), "")
+            picture.append(f"{mark} ", style).append(data["task"], "bold")
+            picture.append(f" by {data['agent']}" if data["agent"] else "")
+            picture.append(f" {one_line(self._redact(subject), 40)}".rstrip())
+            news = one_line(self._redact(news))
+            picture.append(f"  {until - start.timestamp:.1f} s  {news}".rstrip() + "\n", "dim")
+
+        for start, end in finished:
+            mark, style = ("✗", "red") if "error" in end.data else ("✓", "green")
+            news = "failed; used its fallback" if end.data.get("fell_back") else ""
+            line(mark, style, start, end.timestamp, end.data.get("error", news))
+        for start, news in running:
+            line(_SPINNER[int(now * 8) % len(_SPINNER)], "cyan", start, now, news)
+        return picture.append(self._summary(), "dim")

@@ -1,0 +1,204 @@
+"""A program, joined to the plugins, model, workspace and terminal of one host."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
+from functools import cache
+from typing import TYPE_CHECKING, Any, Protocol, Self
+
+from elelem.agentlang import ExecutionError, Program, Runner
+from elelem.agentlang.built_in import built_in_handler
+from elelem.agentlang.calls import Event, Handler, TaskCall
+from elelem.agentlang.executor import Executor
+from elelem.agentlang.mock import mock_handler, needs_model
+from elelem.agentlang.syntax import Task
+from elelem.host.display.streams import say, stdout_to_stderr
+from elelem.host.host import Host
+from elelem.workflows.approve_task import ask_person
+from elelem.workflows.models import Models
+from elelem.workflows.options import Options
+
+if TYPE_CHECKING:
+    from elelem import Session
+    from elelem.workflows.code_task import Work
+    from elelem.workflows.progress import Progress
+
+_MAIN_PARAMETER = {"approve": "question", "code": "goal", "shell": "command"}
+
+
+class Journal(Protocol):
+    """Keeps an agent task's finished rounds, so that it can go on after a crash.
+
+    Both are called on the job's event loop. `key` is the call's idempotency key.
+    """
+
+    def load(self, key: str) -> str | None: ...
+    def save(self, key: str, rounds: str) -> None: ...
+
+
+class Job:
+    """Use `runner` inside `with Job(...)`. In there, only `stdout` reaches the real stdout.
+
+    A `quiet` job leaves stdout and the terminal alone, so several can be open at once.
+    """
+
+    def __init__(
+        self,
+        host: Host,
+        program: Program,
+        options: Options,
+        *,
+        observers: Iterable[Callable[[Event], None]] = (),
+        executor: Executor | None = None,
+        run_id: str | None = None,
+        journal: Journal | None = None,
+        quiet: bool = False,
+    ) -> None:
+        self.host, self.program, self.options, self.journal = host, program, options, journal
+        self.models = Models(host, options.adapter)
+        self.is_approved = ContextVar("is_approved", default=False)
+        self._handlers = host.registry.get_task_handlers()
+        self._quiet, self.stdout = quiet, sys.stdout
+        self._cleanup, self._lock = contextlib.ExitStack(), threading.RLock()
+        self._cleanup.callback(self.models.close)
+        self._session: Session | None = None
+        self._made_work: Work | None = None
+        self._progress: Progress | None = None
+        self.say_once = cache(say)
+        observers = list(observers)
+        if options.trace_live:
+            from elelem.workflows.progress import trace_line
+
+            observers.append(trace_line)
+        elif not quiet and sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+            from elelem.workflows.progress import Progress
+
+            self._progress = Progress()
+            observers.append(self._progress)
+        make_runner = host.registry.get_service("workflow_runner") or Runner
+        self.runner: Runner = make_runner(
+            program,
+            self._handlers,
+            default_handler=self._default_handler,
+            workers=options.workers,
+            observers=observers,
+            executor=executor,
+            run_id=run_id,
+        )
+
+    def __enter__(self) -> Self:
+        if not self._quiet:
+            self.stdout = self._cleanup.enter_context(stdout_to_stderr())
+            self._cleanup.enter_context(contextlib.redirect_stdout(sys.stderr))
+        if self._progress:
+            self._cleanup.enter_context(self._progress)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Stop the tasks that are running, and release what they used."""
+        with self._cleanup:
+            self.runner.stop()
+
+    def terminal(self) -> contextlib.AbstractContextManager[object]:
+        """Live progress stands aside in here."""
+        return self._progress.paused() if self._progress else contextlib.nullcontext()
+
+    def question(self, call: TaskCall) -> str | None:
+        """What a person has to be asked before this call can be answered or run, if anything."""
+        task = self.program.declared.tasks[call.task]
+        if task.name in self._handlers or task.by_agent or not _is_well_declared(task):
+            return None
+        if task.name == "approve":
+            return str(call.args["question"])
+        return self._work.question(call)
+
+    @contextlib.contextmanager
+    def approved(self) -> Iterator[None]:
+        """A person has said yes to the `code` or `shell` call that is performed in here."""
+        token = self.is_approved.set(True)
+        try:
+            yield
+        finally:
+            self.is_approved.reset(token)
+
+    @property
+    def session(self) -> Session:
+        """The parent of every task's Session. All that they change is one step for `undo`."""
+        from elelem import events
+        from elelem.host.events import ChildEvent, Notice
+        from elelem.host.io import NullOutput
+
+        def warn(event: events.Event) -> None:
+            if isinstance(event, ChildEvent):
+                warn(event.event)
+            elif isinstance(event, Notice) and event.level == "warning":
+                self.say_once(event.text)
+
+        with self._lock:
+            if self._session is None:
+                session = self.host.session(self.host.conversations.new(), output=NullOutput())
+                self._cleanup.enter_context(session)
+                self._cleanup.enter_context(session.recording(f"run {self.options.name}"))
+                session.on(events.Event, warn)
+                session.provider_name = self.models.provider
+                self._session = session
+            return self._session
+
+    @property
+    def _work(self) -> Work:
+        """Branches ask for it at once, and must all get the same one: its lock orders merges."""
+        from elelem.workflows.code_task import Work
+
+        with self._lock:
+            self._made_work = self._made_work or Work(self)
+            return self._made_work
+
+    def _default_handler(self, task: Task) -> Handler | None:
+        if needs_model(task) and self.options.adapter == "mock":
+            return self._mocked(task)
+        if needs_model(task):
+            from elelem.workflows.agent_task import Agents
+
+            return Agents(self).answer
+        if task.name not in _MAIN_PARAMETER:
+            return built_in_handler(task)
+        if not _is_well_declared(task):
+            return _misdeclared(task)
+        if task.name == "approve":
+            return self._approve
+        return self._work.code if task.name == "code" else self._work.shell
+
+    def _mocked(self, task: Task) -> Handler:
+        answer = mock_handler(task)
+        assert answer
+
+        def handle(args: dict[str, Any], agent: str | None) -> Any:
+            with self._lock:
+                self.say_once("Note: the mock adapter is answering; pass -p NAME for a real model.")
+            return answer(args, agent)
+
+        return handle
+
+    def _approve(self, args: dict[str, Any], agent: str | None) -> Any:
+        with self.terminal():
+            return ask_person(args["question"])
+
+
+def _is_well_declared(task: Task) -> bool:
+    return str(task.params.get(_MAIN_PARAMETER.get(task.name, ""))) == "String"
+
+
+def _misdeclared(task: Task) -> Handler:
+    def fail(args: dict[str, Any], agent: str | None) -> None:
+        needed = f"{_MAIN_PARAMETER[task.name]}: String"
+        raise ExecutionError(f"the built-in '{task.name}' needs the parameter '{needed}'")
+
+    return fail

@@ -1,0 +1,241 @@
+"""The jails of one conversation: one for each mode in use, replaced when the project changes."""
+
+import asyncio
+import contextlib
+import functools
+import os
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from elelem.workspace.errors import WorkspaceError
+from elelem.workspace.paths import Workspace
+from elelem.workspace.removal import remove_folder
+from elelem.workspace.sandbox import environment, output_filter, policy
+from elelem.workspace.sandbox.gitview import GitView
+from elelem.workspace.sandbox.guard import Guard, Kind
+from elelem.workspace.sandbox.jail import Jail
+from elelem.workspace.sandbox.policy import Access, Policy, inside
+from elelem.workspace.sandbox.scratch import make_scratch
+
+# bubblewrap's time to start grows with the square of its mounts: about a second for 1,000.
+PIN_LIMIT = 200
+SECRET_LIMIT = 500
+KEY_FILE_LIMIT = 200  # beyond these they are test data, and no reason to refuse every command
+_KEY_FILES = (".pem", ".key", ".p12", ".pfx")
+_SLICE = 0.01  # seconds of walking between turns of the event loop
+
+
+class Jails:
+    def __init__(self, workspace: Workspace, env: Mapping[str, str], cache: Path | None) -> None:
+        self._workspace, self._env = workspace, dict(env)
+        self._scratch = make_scratch()
+        self._tmp = f"{self._scratch}/tmp"
+        self._cache = os.path.realpath(cache) if cache else f"{self._scratch}/cache"
+        self._repository = policy.repository(str(workspace.root))
+        self._bases: dict[object, Policy] = {}
+        self._current: dict[object, Jail] = {}
+        self._open: dict[Jail, bool] = {}  # whether each can write to the project
+        self._guards: dict[str, Guard] = {}
+        self._loopback: int | None = None
+        self._exposed = False  # whether a command could have written since the last check
+
+    def is_secret(self, path: str) -> bool:
+        root = str(self._workspace.root)
+        closed = [secret for secret in policy.secrets(self._workspace) if inside(path, secret)]
+        if inside(path, root):  # a private copy of a project may live in the state folder
+            closed = [secret for secret in closed if inside(secret, root)]
+        return bool(closed) or self._workspace.is_read_denied(path)
+
+    async def survey(self, granted: list[str]) -> None:
+        """Learn what the folders hold, letting other tasks run: the first time, this is a walk."""
+        top = [self._repository[0]] if self._repository else []
+        for folder in sorted({*self._project(granted), *top}):
+            if os.path.isdir(folder) and not any(inside(folder, root) for root in self._guards):
+                closed = [*policy.secrets(self._workspace), *self._guards, self._cache]
+                self._guards[folder] = Guard(self._workspace, folder, [*closed, self._scratch])
+        pause = time.monotonic() + _SLICE
+        for guard in list(self._guards.values()):
+            for _ in guard.tree.update():
+                if time.monotonic() > pause:
+                    await asyncio.sleep(0)
+                    pause = time.monotonic() + _SLICE
+
+    def enter(self, backend: str, granted: list[str], *, network: bool, read_only: bool) -> Jail:
+        """The jail for a command that is about to start. Call `survey` and `check` first."""
+        workspace = self._workspace
+        folders = (*granted, None, *workspace.extra_dirs, None, *workspace.readable_dirs)
+        mode: object = (backend, network, read_only, folders)
+        if backend == "none":
+            mode, wanted = backend, Policy({"/": Access.WRITE}, {}, self._tmp, network=True)
+        else:
+            if mode not in self._bases:
+                self._bases[mode] = self._base(granted, network, read_only)
+            wanted = self._with_holes(self._bases[mode], backend)
+        jail = self._current.get(mode)
+        # Landlock grants a read-only project file by file, so it would not show what is new.
+        outdated = backend == "landlock" and bool(wanted.unreadable)
+        if jail is None or jail.policy != wanted or not jail.intact or outdated:
+            jail = self._current[mode] = self._start(backend, wanted)
+            self._open[jail] = backend != "none" and not read_only
+        for old in [j for j in self._open if j not in self._current.values() and j.idle]:
+            old.close()
+            del self._open[old]
+        self._exposed |= self._open[jail]
+        return jail
+
+    def exposed_lines(self, jail: Jail) -> list[str]:
+        """The lines of denied files that commands in `jail` can read all the same."""
+        if jail.backend == "none":
+            return []
+        return output_filter.lines_of(self._denied() - jail.policy.unreadable)
+
+    def repair(self, excused: str | None = None) -> list[str]:
+        """Undo what commands did to protected paths since the last call, and say what that was."""
+        return self.check(excused) if self._exposed else []
+
+    def check(self, excused: str | None = None) -> list[str]:
+        """As `repair`; or, if no command could have written, accept the changes as the user's."""
+        suspect = self._exposed
+        self._exposed = any(writes and not jail.idle for jail, writes in self._open.items())
+        store = f"{self._workspace.state_dir or self._scratch}/set-aside/{time.time_ns()}"
+        undone = [
+            p for g in self._guards.values() for p in g.check(store if suspect else None, excused)
+        ]
+        if not undone:
+            return []
+        names = ", ".join(self._workspace.display(path) for path in undone[:10])
+        names = os.fsencode(names).decode(errors="replace")
+        names += f" and {len(undone) - 10} more" if undone[10:] else ""
+        kept = f" What had been written is in {store}." if os.path.isdir(store) else ""
+        return [f"Only the user may change protected paths, so this was undone: {names}.{kept}"]
+
+    def close(self) -> list[str]:
+        for jail in self._open:
+            jail.close()
+        self._open.clear()
+        notes = self.repair()
+        for guard in self._guards.values():
+            guard.tree.close()
+        if self._loopback is not None:
+            os.close(self._loopback)
+        remove_folder(self._scratch)
+        return notes
+
+    @functools.cached_property
+    def _git(self) -> GitView:
+        return GitView(f"{self._scratch}/git", str(self._workspace.root))
+
+    def _project(self, granted: list[str]) -> list[str]:
+        given = (self._workspace.root, *self._workspace.extra_dirs, *granted)
+        return [
+            *(os.path.realpath(str(path)) for path in given),
+            *(self._repository[1] if self._repository else ()),
+        ]
+
+    def _base(self, granted: list[str], network: bool, read_only: bool) -> Policy:
+        workspace, project = self._workspace, self._project(granted)
+        os.makedirs(self._cache, 0o700, exist_ok=True)
+        readable = [*project, *map(os.path.realpath, workspace.readable_dirs), self._git.folder]
+        areas, links = policy.lay_out(
+            workspace,
+            self._env.get("PATH", ""),
+            readable=readable + ([self._repository[0]] if self._repository else []),
+            writable=[self._tmp, self._cache, *([] if read_only else project)],
+            project=[*project, self._tmp, self._cache],
+        )
+        sockets = () if read_only else (*workspace.extra_dirs, *granted)
+        return Policy(
+            areas,
+            links,
+            self._tmp,
+            network=network,
+            read_only=read_only,
+            stand_ins=self._git.stand_ins,
+            sockets=tuple(map(str, sockets)),
+            overrides_ownership=os.getuid() == 0 and workspace.root.stat().st_uid != 0,
+        )
+
+    def _with_holes(self, base: Policy, backend: str) -> Policy:
+        """`base`, with what is denied or protected in the project as it is now."""
+        denied = {
+            path
+            for path in self._denied()
+            if base.access(path) and path not in base.areas and not path.startswith("/dev/")
+        }
+        if backend == "landlock":
+            enforceable = (path for path in denied if base.access(path) is Access.READ)
+            return replace(base, unreadable=frozenset(enforceable))
+        hidden = _within_limits(denied)
+        pins: list[str] = []
+        for guard in self._guards.values():
+            pins += guard.pin(PIN_LIMIT - len(pins))
+        pinned = frozenset(path for path in pins if base.access(path) is Access.WRITE)
+        fixed = self._immovable(base, hidden, pinned)
+        return replace(base, unreadable=hidden, pinned=pinned, fixed=fixed)
+
+    def _denied(self) -> set[str]:
+        guards = self._guards.values()
+        return {os.path.realpath(path) for guard in guards for path in guard.of_kind(Kind.SECRET)}
+
+    def _immovable(
+        self, base: Policy, hidden: frozenset[str], pinned: frozenset[str]
+    ) -> frozenset[str]:
+        """The writable folders that would take a path out of its protection if they moved."""
+        fixed = {folder for pin in pinned if (folder := os.path.dirname(pin)).endswith("/.git")}
+        # What is denied by its name alone stays denied wherever it goes.
+        by_path = [path for path in hidden if not self._workspace.is_read_denied(_moved(path))]
+        for path in by_path + [p for p, access in base.areas.items() if access is Access.NONE]:
+            folder = os.path.dirname(path)
+            while folder not in base.areas and base.access(folder) is Access.WRITE:
+                fixed.add(folder)
+                folder = os.path.dirname(folder)
+        return frozenset(folder for folder in fixed if pinned.isdisjoint(_lineage(folder)))
+
+    def _start(self, backend: str, wanted: Policy) -> Jail:
+        env = self._env
+        if backend != "none":
+            env = env | environment.confined(self._tmp, self._cache, self._git.config)
+        if backend == "bubblewrap":
+            self._git.hide(wanted.unreadable)
+        try:
+            jail = Jail(backend, wanted, env, self._loopback)
+        except WorkspaceError as error:
+            raise WorkspaceError(
+                f"The sandbox did not start: {error}. Run `elelem doctor`."
+            ) from None
+        if backend == "bubblewrap" and not wanted.network and self._loopback is None:
+            self._loopback = os.dup(jail.network_namespace)
+        return jail
+
+
+def _within_limits(denied: set[str]) -> frozenset[str]:
+    """The denied paths to hide with mounts. The rest are only filtered from the output."""
+    if len(keys := [path for path in denied if path.endswith(_KEY_FILES)]) > KEY_FILE_LIMIT:
+        denied = denied - set(sorted(keys, key=_age)[KEY_FILE_LIMIT:])
+    if len(denied) > SECRET_LIMIT:
+        raise WorkspaceError(
+            f"{len(denied):,} files are denied to reading, such as {min(denied)}, and the "
+            f"sandbox can hide {SECRET_LIMIT:,}. Deny their folders instead, or allow them, "
+            "under [permissions] in the settings."
+        )
+    return frozenset(denied)
+
+
+def _lineage(path: str) -> Iterator[str]:
+    while path:
+        yield path
+        path = path.rpartition("/")[0]
+
+
+def _age(path: str) -> tuple[int, str]:
+    """Oldest first, so that a command cannot uncover a file by making many more."""
+    with contextlib.suppress(OSError):
+        return os.lstat(path).st_ctime_ns, path
+    return 0, path
+
+
+def _moved(path: str) -> str:
+    return "/moved/" + os.path.basename(path)
