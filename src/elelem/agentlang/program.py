@@ -90,11 +90,12 @@ class Program:
         """Like `run`, with async handlers on the caller's loop. Cancelling it stops the run."""
         import asyncio
 
+        from elelem.base.threads import start_thread
+
         from .runner import Runner
-        from .waiting import in_thread
 
         with Runner(self, handlers, loop=asyncio.get_running_loop(), **options) as runner:
-            return await asyncio.wrap_future(in_thread(partial(runner.run, name, input)))
+            return await asyncio.wrap_future(start_thread(partial(runner.run, name, input)))
 
     def lowered(self, name: str) -> str:
         """A pipeline or workflow as the source of an equivalent pipeline."""

@@ -40,8 +40,9 @@ if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
     from concurrent.futures import Future
 
+    from elelem.base.threads import SharedLoop
+
     from .program import Program
-    from .waiting import EventLoop
 
 _TOO_NESTED = f"a value is nested more than {limits.VALUE_DEPTH} deep"
 
@@ -79,7 +80,7 @@ class Runner:
         self._entry = cache(lambda name: compiler.body(program.pipeline(name).body))
         self._branch_entry = cache(self._compile_branch)
         self._borrowed_loop = loop
-        self._loop: EventLoop | None = None
+        self._loop: SharedLoop | None = None
         self._lock = threading.Lock()
         self._stop_reason: str | None = None
         self._stopping = threading.Event()
@@ -224,10 +225,10 @@ class Runner:
         args = copy_json(call.args)
         if call.timeout is None:
             return self.settle(task, handler(args, call.agent))
-        from .waiting import finishes, in_thread
+        from elelem.base.threads import finishes, start_thread
 
         deadline = time.monotonic() + call.timeout
-        future = in_thread(partial(handler, args, call.agent))
+        future = start_thread(partial(handler, args, call.agent))
         in_time = finishes(future, call.timeout)
         if in_time and isinstance(future.result(), Awaitable):
             future = self._submit(future.result())
@@ -247,16 +248,16 @@ class Runner:
 
     def wait(self, awaitable: Awaitable[Any]) -> Any:
         """Block until `awaitable` has run on the loop that async handlers share."""
-        from .waiting import finishes
+        from elelem.base.threads import finishes
 
         future = self._submit(awaitable)
         finishes(future, None)
         return future.result()
 
     def _submit(self, awaitable: Awaitable[Any]) -> "Future[Any]":
-        from .waiting import EventLoop
+        from elelem.base.threads import SharedLoop
 
         with self._lock:
             self.check_running()
-            self._loop = self._loop or EventLoop(self._borrowed_loop)
+            self._loop = self._loop or SharedLoop(self._borrowed_loop)
             return self._loop.submit(awaitable)

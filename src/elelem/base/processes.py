@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from elelem.delegates.waiting import to_the_end
+from elelem.base.threads import to_the_end
 
 LINE_LIMIT = 64 << 20  # an event can hold a whole file; a longer line is skipped
 _SUPERVISOR = (sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py")))

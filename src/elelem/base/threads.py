@@ -1,4 +1,8 @@
-"""Crossing between blocking and async code, in both directions."""
+"""Crossing between blocking and async code, in both directions.
+
+A thread cannot be stopped, so there are two ways to await one. When cancelled, `call_off_loop`
+abandons its thread, and `finish_off_loop` waits for it.
+"""
 
 from __future__ import annotations
 
@@ -10,12 +14,13 @@ import inspect
 import os
 import selectors
 import threading
-from collections.abc import Callable, Coroutine
-from concurrent.futures import Future
+from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 _MAX_IDLE_LOOPS = 8
+_CLEANUP_SECONDS = 2
 # Connections belong to an event loop, so loops are kept for the next blocking call, on any thread.
 _idle: list[asyncio.Runner] = []
 _inherited: list[asyncio.Runner] = []
@@ -38,16 +43,16 @@ def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
         if len(_idle) < _MAX_IDLE_LOOPS:
             _idle.append(runner)
         else:
-            _start_thread(lambda: _close(runner)).result()
+            start_thread(lambda: _close(runner)).exception()
 
 
 def _drive_here(runner: asyncio.Runner, task: asyncio.Task[Any]) -> None:
-    async def wait() -> None:  # Runner turns Ctrl-C into a cancellation of this, and so of `task`
+    async def follow() -> None:  # Runner turns Ctrl-C into a cancellation of this, and of `task`
         with contextlib.suppress(SystemExit, KeyboardInterrupt):  # these have left the loop already
             await task
 
     try:
-        runner.run(wait())
+        runner.run(follow())
     except BaseException:
         # A signal handler raised. Left alone, the run would go on in the next blocking call.
         if not task.cancelling() and task.cancel():
@@ -57,12 +62,12 @@ def _drive_here(runner: asyncio.Runner, task: asyncio.Task[Any]) -> None:
 
 def _drive_on_a_thread(task: asyncio.Task[Any]) -> None:
     loop = task.get_loop()
-    done = _start_thread(lambda: loop.run_until_complete(asyncio.wait([task])))
+    done = start_thread(lambda: loop.run_until_complete(asyncio.wait([task])))
     try:
-        done.result()
+        done.exception()  # only waits: the task holds its own outcome
     except BaseException:
         loop.call_soon_threadsafe(task.cancel)
-        done.result()
+        done.exception()
         raise
 
 
@@ -70,30 +75,118 @@ async def call_off_loop(function: Callable[..., Any], *args: Any) -> Any:
     """Await an async function, or run a blocking one on a thread that cannot delay exit."""
     if inspect.iscoroutinefunction(function):
         return await function(*args)
-    value, error = await asyncio.wrap_future(_start_thread(lambda: function(*args)))
+
+    def outcome() -> tuple[Any, BaseException | None]:
+        """A pair, because an asyncio future cannot carry every exception (StopIteration)."""
+        try:
+            return function(*args), None
+        except BaseException as error:
+            return None, error
+
+    value, error = await asyncio.wrap_future(start_thread(outcome))
     if error is not None:
         raise error
     return await value if inspect.isawaitable(value) else value
 
 
-def _start_thread(function: Callable[[], Any]) -> Future[tuple[Any, BaseException | None]]:
-    # The outcome is a pair because a future cannot carry every exception (StopIteration).
-    future: Future[tuple[Any, BaseException | None]] = Future()
+async def finish_off_loop(function: Callable[..., T], *args: object) -> T:
+    """Run work that must not be left half done, or have its folder removed from under it."""
+    result: T = await to_the_end(call_off_loop(function, *args))
+    return result
+
+
+async def to_the_end(work: Awaitable[T]) -> T:
+    """Await `work`. A cancellation takes effect only once it has finished."""
+    task = asyncio.ensure_future(work)
+    cancelled = None
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError as error:
+            cancelled = error
+    if cancelled:
+        task.exception()  # retrieved, so that asyncio does not log it
+        raise cancelled
+    return task.result()
+
+
+def start_thread(function: Callable[[], T]) -> Future[T]:
+    """Call `function` on a thread that nobody has to wait for, even at exit."""
+    future: Future[T] = Future()
     future.set_running_or_notify_cancel()
 
     def work() -> None:
         try:
-            future.set_result((function(), None))
+            future.set_result(function())
         except BaseException as error:
-            future.set_result((None, error))
+            future.set_exception(error)
 
     threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
     return future
 
 
+def finishes(future: Future[Any], seconds: float | None) -> bool:
+    """Wait for `future`, and cancel it if time runs out or the wait is interrupted."""
+    done = threading.Event()
+    future.add_done_callback(lambda _: done.set())
+    try:
+        return done.wait(seconds)
+    finally:
+        future.cancel()
+
+
+def start_loop_thread() -> asyncio.AbstractEventLoop:
+    """An event loop that runs on a thread of its own until it is stopped."""
+    loop = asyncio.new_event_loop()
+
+    def serve() -> None:
+        with contextlib.closing(loop):
+            loop.run_forever()
+
+    threading.Thread(target=serve, daemon=True).start()
+    return loop
+
+
+class SharedLoop:
+    """One loop for the async handlers of many threads: the caller's, or one on its own thread."""
+
+    def __init__(self, borrowed: asyncio.AbstractEventLoop | None) -> None:
+        self._loop = borrowed or start_loop_thread()
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._owned = borrowed is None
+
+    def submit(self, awaitable: Awaitable[Any]) -> Future[Any]:
+        return asyncio.run_coroutine_threadsafe(self._tracked(awaitable), self._loop)
+
+    async def _tracked(self, awaitable: Awaitable[Any]) -> Any:
+        task = asyncio.current_task()
+        assert task is not None
+        self._tasks.add(task)
+        try:
+            return await awaitable
+        except SystemExit as exit:  # it would end the loop, and with it every other handler
+            raise RuntimeError(f"the handler called exit({exit.code!r})") from exit
+        finally:
+            self._tasks.discard(task)
+
+    async def _wind_down(self) -> None:
+        """Cancel the handlers, with a moment for them to end the processes they started."""
+        for task in self._tasks:
+            if not task.cancelling():
+                task.cancel()
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=_CLEANUP_SECONDS)
+        if self._owned:
+            await self._loop.shutdown_asyncgens()
+
+    def close(self) -> None:
+        cancelled = asyncio.run_coroutine_threadsafe(self._wind_down(), self._loop)
+        if self._owned:
+            wait([cancelled], _CLEANUP_SECONDS)
+            self._loop.call_soon_threadsafe(self._loop.stop)
+
+
 def _new_loop() -> asyncio.AbstractEventLoop:
-    if not hasattr(selectors, "PollSelector"):
-        return asyncio.new_event_loop()
     # Unlike epoll, poll has no kernel state that a forked child would share with its parent.
     return asyncio.SelectorEventLoop(selectors.PollSelector())
 
@@ -116,5 +209,4 @@ def _leave_loops_to_parent() -> None:
     _idle.clear()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_leave_loops_to_parent)
+os.register_at_fork(after_in_child=_leave_loops_to_parent)

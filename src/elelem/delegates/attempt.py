@@ -8,12 +8,12 @@ import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from pathlib import Path
 
+from elelem.base.threads import finish_off_loop
 from elelem.delegates.agent import Activity, Agent, Job, Report, Usage
 from elelem.delegates.places import repository_top
 from elelem.delegates.result import Outcome, Result
 from elelem.delegates.scrub import Scrubber
 from elelem.delegates.status import KEPT, Tracker
-from elelem.delegates.waiting import in_thread
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.paths import PROTECTED
 from elelem.workspace.snapshots import Snapshots
@@ -49,11 +49,11 @@ class Attempt:
         self.after: str | None = None  # the snapshot of what the agent left, before any check
 
     async def run(self, prompt: str, timeout: float, check: str | None, checker: Checker) -> Result:
-        before = await in_thread(self._snapshots.take)
+        before = await finish_off_loop(self._snapshots.take)
         began = time.time()
         with _without_litter(self._folder, self._agent.litter):
             report = await self._work(prompt, timeout, before)
-        self._files = await in_thread(self._changed_files, before, began)
+        self._files = await finish_off_loop(self._changed_files, before, began)
         self._note_writes(self._files)
 
         outcome, error = self._judge(report, timeout)
@@ -133,7 +133,7 @@ class Attempt:
             while True:
                 await asyncio.sleep(pause)
                 start = time.monotonic()
-                changes = await in_thread(self._snapshots.changes, before)
+                changes = await finish_off_loop(self._snapshots.changes, before)
                 self._note_writes(tuple(change.path for change in changes))
                 pause = max(1.0, 20 * (time.monotonic() - start))
 

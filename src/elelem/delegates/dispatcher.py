@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mappin
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from elelem.base.threads import finish_off_loop
 from elelem.delegates import lessons, places, stats
 from elelem.delegates.adapters.aider import Aider
 from elelem.delegates.adapters.claude_code import ClaudeCode
@@ -23,7 +24,6 @@ from elelem.delegates.records import FOLDER
 from elelem.delegates.result import Result
 from elelem.delegates.scrub import Scrubber
 from elelem.delegates.status import Board, Status, Tracker
-from elelem.delegates.waiting import in_thread
 from elelem.workspace.snapshots import Snapshots
 from elelem.workspace.worktrees import sweep
 
@@ -194,7 +194,7 @@ class Delegates:
         exclude = [self.root / FOLDER, self._private]
         snapshots = Snapshots(self.root, self._private / "snapshots", exclude=exclude)
         yield snapshots
-        await in_thread(lambda: snapshots.prune((), grace=86_400))
+        await finish_off_loop(lambda: snapshots.prune((), grace=86_400))
 
     async def run_check(self, command: str, folder: Path) -> str | None:
         from elelem.workspace.paths import Workspace

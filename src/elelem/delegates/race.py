@@ -11,10 +11,10 @@ from pathlib import Path
 
 import msgspec
 
+from elelem.base.threads import finish_off_loop, to_the_end
 from elelem.delegates.agent import Agent
 from elelem.delegates.attempt import Attempt
 from elelem.delegates.result import Result
-from elelem.delegates.waiting import in_thread, to_the_end
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.snapshots import Conflict, Snapshots
 from elelem.workspace.worktrees import Worktree
@@ -47,7 +47,7 @@ async def run_race(
         def copy() -> Worktree:
             return stack.enter_context(Worktree.create(root, private / "worktrees"))
 
-        trees = [await in_thread(copy) for _ in agents]
+        trees = [await finish_off_loop(copy) for _ in agents]
         attempts = [
             stack.enter_context(prepare(agent, tree.path, tree.snapshots))
             for agent, tree in zip(agents, trees, strict=True)
@@ -68,12 +68,12 @@ async def run_race(
             attempt.result("stopped") if task.cancelled() else task.result()
             for attempt, task in zip(attempts, tasks, strict=True)
         )
-        diffs = await in_thread(_save_diffs, private / "races", agents, trees, attempts)
+        diffs = await finish_off_loop(_save_diffs, private / "races", agents, trees, attempts)
         if not passed:
             return Race(results, diffs)
         try:
             async with changing():
-                await in_thread(trees[passed[0]].apply, attempts[passed[0]].after)
+                await finish_off_loop(trees[passed[0]].apply, attempts[passed[0]].after)
         except Conflict as conflict:
             paths = ", ".join(conflict.paths)
             return Race(results, diffs, passed[0], f"it conflicts with later changes to {paths}")

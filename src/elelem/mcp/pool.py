@@ -9,6 +9,7 @@ import threading
 from collections.abc import Hashable, Iterable
 from concurrent.futures import Future, wait
 
+from elelem.base.threads import start_loop_thread
 from elelem.mcp.config import Config
 from elelem.mcp.server import OpenUrl, Server
 
@@ -58,8 +59,7 @@ class Pool:
 
     def _started_loop(self) -> asyncio.AbstractEventLoop:
         if self._loop is None:
-            self._loop = asyncio.new_event_loop()
-            threading.Thread(target=self._loop.run_forever, name="mcp", daemon=True).start()
+            self._loop = start_loop_thread()
             atexit.register(self._close)
             sdk_log = logging.getLogger("mcp")
             sdk_log.propagate = False
