@@ -1,33 +1,49 @@
-"""Locks between processes, which the kernel releases if their holder dies."""
+"""Locks between processes, which the kernel releases if their holder dies.
+
+Each use opens the path anew, so threads of one process exclude each other too.
+"""
 
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-
-from elelem.host.errors import HostError
-
-
-class Busy(HostError):
-    """Another process holds the lock."""
 
 
 @contextmanager
-def exclusively(path: Path, refusal: str) -> Iterator[None]:
+def locked(path: Path, *, wait: bool = True, create: bool = False) -> Iterator[int]:
+    """Hold a file or a folder, and give its descriptor. With `create`, a missing file is made.
+
+    If another holds it and `wait` is false, this raises BlockingIOError.
+    """
+    descriptor = os.open(path, os.O_CREAT | os.O_RDWR if create else os.O_RDONLY, 0o600)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def claimed(path: Path, refusal: Exception | None = None) -> Iterator[None]:
+    """Hold a lock file that exists only meanwhile. If another holds it, raise `refusal`."""
     path.parent.mkdir(mode=0o700, exist_ok=True)
     while True:
-        descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
-        try:
+        with ExitStack() as held:
             try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise Busy(refusal) from None
+                descriptor = held.enter_context(locked(path, wait=False, create=True))
+            except BlockingIOError as busy:
+                raise refusal or busy from None
             if os.fstat(descriptor).st_nlink:  # else the last holder removed it under us
-                try:
-                    yield
-                finally:
-                    path.unlink(missing_ok=True)
+                held.callback(path.unlink, missing_ok=True)
+                yield
                 return
-        finally:
-            os.close(descriptor)
+
+
+def is_held(path: Path) -> bool:
+    try:
+        with open(path, "rb") as file:  # shared, so that two who only look do not see each other
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False

@@ -1,7 +1,6 @@
 """A versioned JSON file in .plugin-code/, which many processes may update at once."""
 
 import contextlib
-import fcntl
 import os
 import stat
 import time
@@ -10,6 +9,8 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 import msgspec
+
+from elelem.base.locks import locked
 
 FOLDER = ".plugin-code"
 VERSION = 1
@@ -83,12 +84,8 @@ class RecordFile(Generic[T]):
     def _lock(self) -> Iterator[None]:
         if self._shared.parent.is_symlink():  # a clone could aim it anywhere
             raise _Unusable(f"{FOLDER} is a link; remove it")
-        folder = os.open(self._shared.parent, os.O_RDONLY | os.O_DIRECTORY)
-        try:
-            fcntl.flock(folder, fcntl.LOCK_EX)
+        with locked(self._shared.parent):
             yield
-        finally:
-            os.close(folder)
 
     @contextlib.contextmanager
     def _reporting(self, verb: str) -> Iterator[None]:

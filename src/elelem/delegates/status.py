@@ -1,7 +1,6 @@
 """The live state of an attempt, for this process and for others."""
 
 import contextlib
-import fcntl
 import os
 import time
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
+from elelem.base.locks import is_held, locked
 from elelem.delegates.records import VERSION, now, replace_file
 from elelem.delegates.scrub import Scrubber
 
@@ -58,12 +58,12 @@ class Board:
 
     def clear_ended(self) -> None:
         for path in self.folder.glob("*.json"):
-            if not _is_held(path.with_suffix(".lock")):
+            if not is_held(path.with_suffix(".lock")):
                 path.unlink(missing_ok=True)
                 path.with_suffix(".lock").unlink(missing_ok=True)
 
     def _load(self, path: Path) -> Status | None:
-        alive = _is_held(path.with_suffix(".lock"))  # first: it lets go after its last word
+        alive = is_held(path.with_suffix(".lock"))  # first: it lets go after its last word
         try:
             status = msgspec.json.decode(path.read_bytes(), type=Status)
         except (OSError, msgspec.DecodeError):
@@ -91,20 +91,18 @@ class Tracker:
             id=os.urandom(6).hex(), agent=agent, task=scrubber.line(task, 300), started=time.time()
         )
         self._path = board.folder / f"{self.status.id}.json"
+        self._held = contextlib.ExitStack()
 
     def __enter__(self) -> "Tracker":
         self._path.parent.mkdir(exist_ok=True)
-        self._lock = os.open(self._path.with_suffix(".lock"), os.O_CREAT | os.O_WRONLY, 0o600)
-        fcntl.flock(self._lock, fcntl.LOCK_EX)
+        self._held.enter_context(locked(self._path.with_suffix(".lock"), create=True))
         self._post(state="starting", detail="Starting")
         return self
 
     def __exit__(self, *exc_info: object) -> None:
-        try:
+        with self._held:
             if not self.status.ended:
                 self.finish(False, "Stopped")
-        finally:
-            os.close(self._lock)
 
     def note(self, action: str, target: str) -> None:
         old, target = self.status, self._scrubber.line(target, 200)
@@ -135,12 +133,3 @@ class Tracker:
 
 def _adding(paths: tuple[str, ...], path: str) -> tuple[str, ...]:
     return paths if path in paths else (*paths, path)[-KEPT:]
-
-
-def _is_held(lock: Path) -> bool:
-    try:
-        with open(lock, "rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False

@@ -11,7 +11,7 @@ from pathlib import Path
 import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError
 
-from elelem.base.locks import Busy, exclusively
+from elelem.base.locks import claimed
 
 BEAT = 0.5  # seconds between heartbeats
 SILENCE = 15  # the server drops a holder that has not been heard for this many seconds
@@ -51,8 +51,8 @@ class FileLocks(Locks):
     def _try(self, name: str) -> Lock | None:
         lock = Lock()
         try:
-            lock.enter_context(exclusively(self._folder / f"{_key(name):x}", name))
-        except Busy:
+            lock.enter_context(claimed(self._folder / f"{_key(name):x}"))
+        except BlockingIOError:
             return None
         return lock
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import fcntl
 import json
 import os
 import re
@@ -12,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from elelem.base.locks import is_held, locked
 from elelem.errors import ElelemError
 
 Say = Callable[[str], None]
@@ -39,12 +39,9 @@ def locate(model: str, cache: Path, say: Say) -> Path:
     target = cache / f"{re.sub('[/:]', '--', model.lower())}.{_CONVERSION}.gguf"
     if not target.exists():
         cache.mkdir(parents=True, exist_ok=True)
-        with target.with_suffix(".lock").open("w") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                say(f"Waiting for another elelem to fetch {model}")
-                fcntl.flock(lock, fcntl.LOCK_EX)
+        if is_held(lock := target.with_suffix(".lock")):
+            say(f"Waiting for another elelem to fetch {model}")
+        with locked(lock, create=True):
             if not target.exists():
                 _fetch(named[1], named[2], target, say)
     return target

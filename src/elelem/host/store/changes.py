@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from elelem.base.locks import exclusively
+from elelem.base.locks import claimed
 from elelem.host.errors import HostError
 from elelem.host.store.database import Database
 
@@ -124,7 +124,7 @@ class Changes:
 
     def lock(self, span: int) -> contextlib.AbstractContextManager[None]:
         refusal = "the last turn is still running in another elelem; stop it or wait for it"
-        return exclusively(self._state_dir / "locks" / f"changes-{span}", refusal)
+        return claimed(self._state_dir / "locks" / f"changes-{span}", HostError(refusal))
 
     def _spans(self, turn: str | None) -> list[Span]:
         rows = self.database.run(

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from elelem.base.locks import exclusively
+from elelem.base.locks import claimed
 from elelem.engine.history import units
 from elelem.engine.lifecycle import NOT_RUN, failed
 from elelem.engine.messages import Message, ToolCall
@@ -231,7 +231,7 @@ class Conversation:
         if path := self._database.path:
             self._database.run("SELECT 1")  # makes the state folder
             refusal = f"another elelem is working on conversation {self.id}; wait for it to stop"
-            lock = exclusively(path.with_name("locks") / self.id, refusal)
+            lock = claimed(path.with_name("locks") / self.id, HostError(refusal))
         with lock:
             self.refresh()
             yield
