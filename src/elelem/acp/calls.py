@@ -13,9 +13,10 @@ from msgspec import Struct
 from elelem import Session, ToolCall, ToolResult
 from elelem.acp.content import blocks_of
 from elelem.acp.outbox import Outbox
+from elelem.base.text import clip, fenced
 from elelem.host.access import Access, Question
 from elelem.host.io import gist
-from elelem.host.text import clip, fenced, one_line
+from elelem.host.text import one_line
 
 MAX_DIFF_BYTES = 1 << 20
 MAX_SHOWN_CHARACTERS = 16_000

@@ -9,9 +9,9 @@ from urllib.parse import unquote, urlsplit
 from acp import schema
 
 from elelem import Document, Image, Message, Session, Text
+from elelem.base.text import fenced
 from elelem.host.attachments import with_attachments
 from elelem.host.errors import HostError
-from elelem.host.text import fenced
 
 
 def line_of(blocks: Sequence[Any], session: Session) -> str:

@@ -11,12 +11,12 @@ from elelem import Allow, Deny, Message, Session
 from elelem.acp.content import line_of, message_of
 from elelem.acp.outbox import Outbox
 from elelem.acp.view import View
+from elelem.base.text import counted
 from elelem.host.access import Approval, Question
 from elelem.host.chat_loop import Exit, command_in, respond
 from elelem.host.errors import HostError
 from elelem.host.host import Host
 from elelem.host.store.conversations import Conversation
-from elelem.host.text import counted
 
 _MODES = {
     "ask": "Ask before each change and command",

@@ -9,10 +9,11 @@ from elelem import Message, Session, ToolCall, ToolResult, events
 from elelem.acp.calls import Calls
 from elelem.acp.content import blocks_of
 from elelem.acp.outbox import Outbox
+from elelem.base.text import fenced
 from elelem.host import events as host
 from elelem.host.access import Access
 from elelem.host.io import Output, Style
-from elelem.host.text import fenced, visible
+from elelem.host.text import visible
 from elelem.workspace import processes
 
 _MAX_PRINTED_CHARACTERS = 1 << 20

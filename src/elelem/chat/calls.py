@@ -6,9 +6,10 @@ import re
 from collections import deque
 from typing import TYPE_CHECKING, Any
 
+from elelem.base.text import counted
 from elelem.chat.screen import Screen, without_colours
 from elelem.host.io import gist
-from elelem.host.text import counted, one_line, visible
+from elelem.host.text import one_line, visible
 
 if TYPE_CHECKING:
     from elelem import ToolResult

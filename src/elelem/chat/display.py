@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from elelem import Message, ToolCall, ToolResult, events
+from elelem.base.text import counted, fenced
 from elelem.chat.calls import Running, heading
 from elelem.chat.screen import Screen, without_colours
 from elelem.chat.stream import TextStream
 from elelem.host import events as session_events
 from elelem.host.io import Output, Style, gist
-from elelem.host.text import counted, fenced, one_line, visible
+from elelem.host.text import one_line, visible
 
 _RECAP_LINES = 30
 _FILES_NAMED = 5

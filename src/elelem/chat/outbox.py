@@ -6,10 +6,11 @@ import contextlib
 from collections import deque
 from typing import TYPE_CHECKING
 
+from elelem.base.text import counted
 from elelem.chat.screen import Screen
 from elelem.host.attachments import with_attachments
 from elelem.host.chat_loop import command_in
-from elelem.host.text import counted, one_line, visible
+from elelem.host.text import one_line, visible
 
 if TYPE_CHECKING:
     from elelem import Message, Session

@@ -17,9 +17,10 @@ from msgspec import Struct
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
 
+from elelem.base.text import counted
 from elelem.chat import calls
 from elelem.chat.screen import Screen
-from elelem.host.text import counted, one_line, visible
+from elelem.host.text import one_line, visible
 
 if TYPE_CHECKING:
     from elelem.host.access import Question

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from elelem.base.text import both_ends
 from elelem.delegates.lessons import ERROR_LIMIT, FILE_LIMIT, TASK_LIMIT, Lesson, Lessons
 from elelem.delegates.records import RecordFile, now
 from elelem.delegates.result import Result
-from elelem.delegates.scrub import Scrubber, both_ends
+from elelem.delegates.scrub import Scrubber
 from elelem.delegates.stats import Record, Stats
 
 

@@ -21,11 +21,6 @@ _UNPRINTABLE = re.compile(
 _LONGEST_KEY = 4096
 
 
-def both_ends(error: str, limit: int) -> str:
-    """Mostly the end of a long error, since that is where a check gives its verdict."""
-    return error if len(error) <= limit else f"{error[: limit // 4]} … {error[-limit * 2 // 3 :]}"
-
-
 class Scrubber:
     def __init__(self, env: Mapping[str, str]) -> None:
         keys = {value.strip() for name, value in env.items() if _SECRET_NAME.search(name)}

@@ -5,10 +5,10 @@ import contextlib
 import sys
 
 from elelem import Session
+from elelem.base.text import both_ends, counted
 from elelem.base.threads import run_blocking
 from elelem.delegates import Agent, Race, Result
 from elelem.delegates.dispatcher import TIMEOUT
-from elelem.delegates.scrub import both_ends
 from elelem.delegation.events import RaceFinished
 from elelem.delegation.live import LiveStatus
 from elelem.delegation.service import HostDelegates, warning
@@ -16,7 +16,7 @@ from elelem.host.errors import HostError, UsageError
 from elelem.host.events import Notice
 from elelem.host.flags import Parser
 from elelem.host.host import Host
-from elelem.host.text import counted, one_line, visible
+from elelem.host.text import one_line, visible
 
 _FILES_LISTED = 200
 

@@ -7,12 +7,13 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
+from elelem.base.text import counted
 from elelem.base.threads import run_blocking
 from elelem.delegates import Agent, DelegateError, Delegates, Status
 from elelem.delegates.stats import Record, best
 from elelem.host.flags import Parser
 from elelem.host.host import Host
-from elelem.host.text import counted, visible
+from elelem.host.text import visible
 
 _RECENT_LESSONS = 10
 

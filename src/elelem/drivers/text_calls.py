@@ -15,6 +15,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from elelem.base.text import fenced
 from elelem.engine.driver import ToolSpec
 from elelem.engine.messages import ToolCall
 
@@ -48,12 +49,6 @@ def is_text(schema: Schema) -> bool:
 
 def _is_null(schema: Schema) -> bool:
     return schema.get("type") == "null"
-
-
-def fenced(text: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
-    lines = text if text[-1:] in ("", "\n") else f"{text}\n"
-    return f"{fence}\n{lines}{fence}"
 
 
 def inline(value: object, schema: Schema) -> str:

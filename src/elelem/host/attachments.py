@@ -7,10 +7,10 @@ import os
 import re
 from typing import TYPE_CHECKING
 
+from elelem.base.text import fenced
 from elelem.engine.messages import Image, Message, Part, Text
 from elelem.host.errors import HostError
 from elelem.host.events import Notice
-from elelem.host.text import fenced
 from elelem.workspace.errors import WorkspaceError
 
 if TYPE_CHECKING:

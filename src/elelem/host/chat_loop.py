@@ -8,12 +8,12 @@ from collections.abc import Awaitable
 from typing import TYPE_CHECKING
 
 from elelem import __version__
+from elelem.base.text import counted
 from elelem.base.threads import call_off_loop, run_blocking
 from elelem.engine.decisions import Allow, Decision, Deny
 from elelem.host.attachments import with_attachments
 from elelem.host.failures import explain
 from elelem.host.io import Output
-from elelem.host.text import counted
 
 if TYPE_CHECKING:
     from elelem.host.commands import Command

@@ -24,24 +24,6 @@ def one_line(text: str, width: int = 200) -> str:
     return line if len(line) <= width else f"{line[: width - 1]}…"
 
 
-def clip(text: str, limit: int) -> str:
-    """At most `limit` characters: the start and the end, and how much was left out."""
-    if len(text) <= limit:
-        return text
-    half = max(limit // 2, 1)
-    return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters left out …]\n{text[-half:]}"
-
-
-def fenced(text: str) -> str:
-    """The text in a code fence that nothing in it can close."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
-    return f"{fence}\n{text}\n{fence}"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
-
-
 def _passwords(url: str) -> list[str]:
     """The forms in which a URL's password may turn up. A short one counts only in its place."""
     if not url or not (found := re.search(r"://[^:/]*(:(.+)@)|(password=([^&]+))", url)):

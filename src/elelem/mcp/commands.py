@@ -7,10 +7,11 @@ import asyncio
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from elelem.base.text import counted
 from elelem.base.threads import run_blocking
 from elelem.host.errors import UsageError
 from elelem.host.flags import Parser
-from elelem.host.text import counted, one_line, visible
+from elelem.host.text import one_line, visible
 from elelem.mcp.pool import POOL
 from elelem.mcp.prompts import usage
 from elelem.mcp.server import Server

@@ -20,7 +20,8 @@ from mcp.shared.exceptions import (
 from pydantic import ValidationError
 
 from elelem import Image, Text, ToolResult, __version__
-from elelem.host.text import clip, one_line
+from elelem.base.text import clip
+from elelem.host.text import one_line
 from elelem.mcp import content, forms
 from elelem.mcp.catalog import Catalog, RemotePrompt, RemoteTool
 from elelem.mcp.config import SHORTEST_SECRET, McpError

@@ -6,8 +6,9 @@ import re
 from typing import TYPE_CHECKING
 
 from elelem import ElelemError, Message, Session
+from elelem.base.text import clip, fenced
 from elelem.host.events import Notice, TurnStarted
-from elelem.host.text import clip, fenced, one_line
+from elelem.host.text import one_line
 from elelem.mcp import prompts
 from elelem.mcp.config import Config, McpError
 from elelem.mcp.offer import Offer

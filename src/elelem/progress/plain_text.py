@@ -4,6 +4,7 @@ import contextlib
 import sys
 
 from elelem import events
+from elelem.base.text import counted
 from elelem.host.events import (
     CheckFinished,
     CheckStarted,
@@ -16,7 +17,7 @@ from elelem.host.events import (
     TurnResult,
 )
 from elelem.host.io import Output, gist
-from elelem.host.text import counted, one_line, visible
+from elelem.host.text import one_line, visible
 
 _CHECK_LINES = 20
 _FILES_LISTED = 200

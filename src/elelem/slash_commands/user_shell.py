@@ -9,8 +9,8 @@ import subprocess
 from collections.abc import Callable
 
 from elelem import Message, Session
+from elelem.base.text import fenced
 from elelem.host.errors import HostError
-from elelem.host.text import fenced
 from elelem.workspace.processes import Output
 
 SHOWN_CHARACTERS = 2**20

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from elelem import Allow, Deny, Session
+from elelem.base.text import fenced
 from elelem.base.threads import run_blocking
 from elelem.host.errors import HostError, UsageError
 from elelem.host.events import TurnResult
@@ -15,7 +16,7 @@ from elelem.host.flags import Parser
 from elelem.host.host import Host
 from elelem.host.store.conversations import Conversation
 from elelem.host.store.trust import file_digest
-from elelem.host.text import fenced, visible
+from elelem.host.text import visible
 
 MAX_STDIN_BYTES = 16 << 20
 _QUIET_PIPE_SECONDS = 2

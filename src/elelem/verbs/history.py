@@ -6,9 +6,10 @@ import time
 import msgspec
 
 from elelem import Message
+from elelem.base.text import fenced
 from elelem.host.flags import Parser
 from elelem.host.host import Host
-from elelem.host.text import fenced, visible
+from elelem.host.text import visible
 
 EXPORT_VERSION = 1
 _LISTED = 50

@@ -5,8 +5,9 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING
 
+from elelem.base.text import counted
 from elelem.host.flags import Parser
-from elelem.host.text import counted, visible
+from elelem.host.text import visible
 
 if TYPE_CHECKING:
     from elelem.host.host import Host

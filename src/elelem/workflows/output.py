@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from elelem.agentlang import AgentLangError, ProgramError, Trace
 from elelem.agentlang.values import redacted
+from elelem.base.text import counted
 from elelem.errors import ElelemError
 from elelem.host.display.streams import say
 from elelem.host.errors import HostError, UsageError
 from elelem.host.host import Host
-from elelem.host.text import counted
 from elelem.workspace.errors import WorkspaceError
 
 

@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Self
 
 from elelem.agentlang.calls import Event
+from elelem.base.text import counted
 from elelem.host.display.streams import say
-from elelem.host.text import Redactor, counted, one_line
+from elelem.host.text import Redactor, one_line
 
 if TYPE_CHECKING:
     from rich.text import Text

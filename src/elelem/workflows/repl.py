@@ -8,10 +8,11 @@ from functools import partial
 from msgspec.structs import replace
 
 from elelem.agentlang import Program, load
+from elelem.base.text import counted
 from elelem.host.display.streams import say
 from elelem.host.errors import UsageError
 from elelem.host.host import Host
-from elelem.host.text import counted, visible
+from elelem.host.text import visible
 from elelem.workflows.options import Options, parse_input
 from elelem.workflows.output import guarded
 from elelem.workflows.plain_run import run_pipeline

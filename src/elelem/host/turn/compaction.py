@@ -7,13 +7,13 @@ from collections.abc import Sequence
 import msgspec
 from msgspec.structs import replace
 
+from elelem.base.text import clip
 from elelem.engine.errors import ContextExceeded
 from elelem.engine.history import units
 from elelem.engine.messages import Message
 from elelem.engine.request import Request
 from elelem.engine.tokens import message_tokens
 from elelem.host.errors import HostError
-from elelem.host.text import clip
 
 _INSTRUCTIONS = (
     "You summarise a coding session so that an agent can go on with it from the summary alone. "

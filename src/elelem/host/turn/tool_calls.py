@@ -12,6 +12,7 @@ from zlib import crc32
 import msgspec
 from msgspec.structs import replace
 
+from elelem.base.text import clip
 from elelem.base.threads import call_off_loop
 from elelem.engine.decisions import Allow, Answer, Ask, Deny
 from elelem.engine.errors import ToolError
@@ -23,7 +24,6 @@ from elelem.engine.tool_context import ToolContext
 from elelem.engine.tools import Tool, ToolSet
 from elelem.host.access import Access, Question
 from elelem.host.errors import HostError
-from elelem.host.text import clip
 from elelem.host.toolbox import Entry, Outcome
 from elelem.workspace.errors import WorkspaceError
 

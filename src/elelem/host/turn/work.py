@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
+from elelem.base.text import clip
 from elelem.engine import events
 from elelem.engine.decisions import Decision
 from elelem.engine.errors import ContextExceeded, ElelemError, ProviderError
@@ -27,7 +28,6 @@ from elelem.host.events import (
     ToolOutput,
     TurnResult,
 )
-from elelem.host.text import clip
 from elelem.host.turn.limits import LimitReached, Limits
 
 if TYPE_CHECKING:

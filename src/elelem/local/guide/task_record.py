@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from elelem.drivers.text_calls import fenced
+from elelem.base.text import fenced
 from elelem.engine.messages import Message, ToolCall
 from elelem.local.guide import source
 from elelem.local.guide.parts import SHORT_LINES

@@ -16,13 +16,13 @@ from elelem.agentlang import Program, loads
 from elelem.agentlang.calls import TaskCall
 from elelem.agentlang.errors import Stopped
 from elelem.agentlang.mock import needs_model
+from elelem.base.text import counted
 from elelem.durable.locks import GRACE
 from elelem.durable.runtime import TASKS, Runtime
 from elelem.host.display.streams import say
 from elelem.host.errors import HostError
 from elelem.host.failures import explain
 from elelem.host.host import Host
-from elelem.host.text import counted
 from elelem.workflows.durable_runs.records import Halt, Order, Spec
 from elelem.workflows.durable_runs.spec import (
     lasting_flags,
