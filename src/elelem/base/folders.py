@@ -1,4 +1,4 @@
-"""Where elelem keeps its own files."""
+"""Where elelem keeps its own files, and where a project's repository begins."""
 
 import os
 from collections.abc import Mapping
@@ -11,6 +11,12 @@ def state_folder(env: Mapping[str, str] = os.environ) -> Path:
 
 def cache_folder(env: Mapping[str, str] = os.environ) -> Path:
     return _folder(env, "XDG_CACHE_HOME", ".cache")
+
+
+def repository_top(folder: Path) -> Path | None:
+    """The nearest folder at or above this one that has a `.git`."""
+    chain = (folder, *folder.parents)
+    return next((each for each in chain if os.path.lexists(each / ".git")), None)
 
 
 def _folder(env: Mapping[str, str], variable: str, default: str) -> Path:

@@ -8,9 +8,9 @@ import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from pathlib import Path
 
+from elelem.base.folders import repository_top
 from elelem.base.threads import finish_off_loop
 from elelem.delegates.agent import Activity, Agent, Job, Report, Usage
-from elelem.delegates.places import repository_top
 from elelem.delegates.result import Outcome, Result
 from elelem.delegates.scrub import Scrubber
 from elelem.delegates.status import KEPT, Tracker

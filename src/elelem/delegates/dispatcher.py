@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mappin
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from elelem.base.programs import path_outside
 from elelem.base.threads import finish_off_loop
 from elelem.delegates import lessons, places, stats
 from elelem.delegates.adapters.aider import Aider
@@ -77,7 +78,7 @@ class Delegates:
     @property
     def env(self) -> Mapping[str, str]:
         """The agents' environment."""
-        env = {**self._env, "PATH": places.path_outside(self.root, self._env)}
+        env = {**self._env, "PATH": path_outside(self.root, env=self._env)}
         env.pop("ELELEM_DATABASE_URL", None)  # whoever has it can make workers run commands
         return env
 

@@ -46,7 +46,7 @@ async def report(host: Host, arguments: list[str]) -> int:
         "extras": [_extra(name, *about) for name, about in _EXTRAS.items()],
         "programs": [
             Finding(name, "installed", path)
-            if (path := programs.find(name, host.root))
+            if (path := programs.find(name, host.root, system_first=name == "git"))
             else Finding(name, "missing", why)
             for name, why in _PROGRAMS.items()
         ],

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from zlib import adler32, crc32
 
-from elelem.base.folders import cache_folder, state_folder
+from elelem.base.folders import cache_folder, repository_top, state_folder
 from elelem.engine.driver import Driver
 from elelem.engine.errors import ElelemError
 from elelem.host import settings
@@ -123,7 +123,7 @@ class Host:
                 f"this project is not trusted, so these parts of .agents/ were skipped: "
                 f"{', '.join(self.skipped)}. Read them, then run `elelem trust`."
             )
-        top = next((f for f in (self.root, *self.root.parents) if os.path.exists(f / ".git")), None)
+        top = repository_top(self.root)
         above = top and top != self.root and top / ".agents/elelem.toml"
         if above and os.path.isfile(above) and not _same(above.parent, self.user_dir):
             notices.append(f"the rules in {above} do not apply here; start in {top} for them")

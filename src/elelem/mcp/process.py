@@ -93,7 +93,7 @@ async def running(config: Config, log: bytearray) -> AsyncIterator[Process]:
             lambda: Process(log),
             _program(config, folder),
             *entry.args,
-            env=environment | {"PATH": _path_outside(config.root)} | entry.env,
+            env=environment | {"PATH": programs.path_outside(config.root)} | entry.env,
             cwd=folder,
             start_new_session=True,  # out of reach of the terminal and its Ctrl-C
         )
@@ -134,9 +134,3 @@ def _program(config: Config, folder: Path) -> str:
         raise McpError('"command" is one program; put its arguments in "args"')
     where = "only inside the project" if not path and shutil.which(name) else "not"
     raise McpError(f'{name} is {where} on PATH; give its whole path as "command"')
-
-
-def _path_outside(root: Path) -> str:
-    folders = filter(os.path.isabs, os.get_exec_path())
-    outside = (each for each in folders if not Path(each).resolve().is_relative_to(root))
-    return os.pathsep.join(outside) or os.defpath  # an empty PATH means the current folder

@@ -6,6 +6,8 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from elelem.base.folders import repository_top
+
 if TYPE_CHECKING:
     from elelem import PluginRegistry, Session, ToolCall
     from elelem.host.toolbox import Outcome
@@ -56,7 +58,7 @@ def _project(session: Session) -> str:
     """From the repository's root down to the project's."""
     root = session.workspace.root
     folders = [root, *root.parents]
-    top = next((f for f in folders if (f / ".git").exists()), None)
+    top = repository_top(root)
     if top is None:  # no repository: the nearest file at or above the project is its own
         top = next((f for f in folders if _file_in(f)), root)
     texts = [_read(session, folder, top) for folder in reversed(folders[: folders.index(top) + 1])]

@@ -12,6 +12,8 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 from pathlib import Path
 
+from elelem.base.folders import repository_top
+
 VERSION_CONTROL = frozenset({b".git", b".hg", b".jj", b".svn"})
 # Weaker than any ignore file, so `!node_modules/` brings that folder back.
 _DEFAULTS = b"__pycache__/\nnode_modules/\n.venv/\n"
@@ -137,17 +139,15 @@ def entries(root: Path) -> Iterator[os.DirEntry[bytes]]:
 
 def _surroundings(folder: Path) -> tuple[Path | None, Rules]:
     rules = defaults = Rules(_DEFAULTS, folder_path(folder))
-    chain = [folder]
-    while not os.path.lexists(chain[0] / ".git"):
-        if chain[0].parent == chain[0]:
-            return None, defaults
-        chain.insert(0, chain[0].parent)
+    if (top := repository_top(folder)) is None:
+        return None, defaults
+    chain = [each for each in (*reversed(folder.parents), folder) if each.is_relative_to(top)]
     for parent, child in itertools.pairwise(chain):
-        markers = (b".gitignore", b".git") if parent == chain[0] else (b".gitignore",)
+        markers = (b".gitignore", b".git") if parent == top else (b".gitignore",)
         rules = rules.entering(folder_path(parent), markers)
         if rules.ignores(folder_path(parent), os.fsencode(child.name), is_folder=True):
             return None, defaults  # say, a project in a home folder whose repository ignores `*`
-    return chain[0], rules
+    return top, rules
 
 
 def _read(path: bytes) -> bytes:

@@ -6,7 +6,6 @@ wholesale, so callers keep to plumbing that never converts a working file: no `s
 """
 
 import os
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -21,8 +20,7 @@ _MIRRORED_SETTINGS = r"^(user\.(name|email)|core\.(autocrlf|eol|filemode))$"
 
 def git(folder: Path | bytes, *arguments: str | bytes | Path, stdin: bytes = b"") -> bytes | None:
     """What git printed, or None if it failed or is not installed."""
-    # The system's own comes first: an earlier turn may have been granted a folder on PATH.
-    if not (program := shutil.which("git", path=os.defpath) or programs.find("git", folder)):
+    if not (program := programs.find("git", folder, system_first=True)):
         return None
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     try:

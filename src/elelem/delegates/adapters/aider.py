@@ -5,9 +5,9 @@ import os
 import re
 from collections.abc import Mapping
 
+from elelem.base.folders import repository_top
 from elelem.delegates.agent import Job, Report
 from elelem.delegates.command_line import CommandLineAgent, Transcript
-from elelem.delegates.places import repository_top
 
 _NUMBER = r"(\d{1,12}(?:\.\d{1,12})?)"
 _TOKENS = re.compile(_NUMBER + r"(k?) (sent|received|cache hit)")
