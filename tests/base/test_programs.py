@@ -24,3 +24,17 @@ def test_a_deleted_current_folder_is_no_obstacle(user, installed, monkeypatch):
     monkeypatch.chdir(gone)
     gone.rmdir()
     assert programs.find("tool", user.project, user.home / "granted") == installed
+
+
+def test_the_path_for_other_programs_leaves_out_the_same_folders(user, installed):
+    user.write(".git/HEAD", "")
+    path = programs.path_outside(user.project / "src", user.home / "granted")
+    assert path == str(user.home / "bin")
+
+
+def test_a_repository_of_dotfiles_does_not_hide_the_users_own_programs(user, monkeypatch):
+    user.write("~/.git/HEAD", "")
+    (program := user.write("~/bin/tool", "#!/bin/sh\n")).chmod(0o755)
+    monkeypatch.setenv("PATH", str(program.parent))
+    monkeypatch.setenv("HOME", str(user.home))
+    assert programs.find("tool", user.home / "code/project") == str(program)

@@ -30,7 +30,7 @@ _MODULES = {
     **dict.fromkeys(("CommandLineAgent", "Transcript"), "command_line"),
     "Result": "result",
     "Race": "race",
-    "Delegates": "roster",
+    "Delegates": "dispatcher",
     "Status": "status",
 }
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from elelem.base.programs import path_outside
+from elelem.base.secrets import DATABASE_URL
 from elelem.base.threads import finish_off_loop
 from elelem.delegates import lessons, places, stats
 from elelem.delegates.adapters.aider import Aider
@@ -79,7 +80,7 @@ class Delegates:
     def env(self) -> Mapping[str, str]:
         """The agents' environment."""
         env = {**self._env, "PATH": path_outside(self.root, env=self._env)}
-        env.pop("ELELEM_DATABASE_URL", None)  # whoever has it can make workers run commands
+        env.pop(DATABASE_URL, None)
         return env
 
     @property

@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from zlib import adler32, crc32
 
+from elelem.base import secrets
 from elelem.base.folders import cache_folder, repository_top, state_folder
+from elelem.base.secrets import Redactor
 from elelem.engine.driver import Driver
 from elelem.engine.errors import ElelemError
 from elelem.host import settings
@@ -21,7 +23,7 @@ from elelem.host.loading import Loader, Plugin, blame, plugin_files
 from elelem.host.registry import PluginRegistry
 from elelem.host.store.database import Database
 from elelem.host.store.trust import Trust
-from elelem.host.text import Redactor, visible
+from elelem.host.text import visible
 
 if TYPE_CHECKING:
     from elelem.host.commands import Commands
@@ -72,7 +74,7 @@ class Host:
             project and project / "elelem.toml",
             self.trusted,
         )
-        Redactor.names |= self.secret_names
+        secrets.declare(self.secret_names)
         self.registry = PluginRegistry(self)
         self._loader = Loader(self.registry, self.settings.plugins.disable, fresh)
         self._loader.built_ins()

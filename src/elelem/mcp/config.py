@@ -13,13 +13,12 @@ import msgspec
 from msgspec import Meta, Struct
 
 from elelem import ElelemError
+from elelem.base.secrets import can_be_blanked, secrets_in, url_passwords
 
 MAX_FILE_BYTES = 1 << 20
 MAX_SERVERS = 100
 _Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 _STRING = r'"(?:[^"\\\n]|\\.)*+"?'
-_SECRET_NAME = "(?i)key|token|secret|password|authorization|cookie"
-SHORTEST_SECRET = 8
 _TYPES = {"streamable-http": "http", "streamable_http": "http", "streamablehttp": "http"}
 
 
@@ -100,13 +99,10 @@ def describe(name: str, given: Any, root: Path, state_dir: Path, *, expand: bool
         entry = _entry(given, secrets if expand else None)
     except (ValueError, RecursionError) as error:
         return Config(name, root, state_dir, problem=str(error).replace("`$.", "`"))
-    for key, value in (entry.env | entry.headers).items():
-        if re.search(_SECRET_NAME, key):
-            secrets.add(value.removeprefix("Bearer "))
-    for value in (entry.url, *entry.args, *entry.env.values()):
-        secrets.update(re.findall(r"://[^/:@]*:([^/@]+)@", value))
-    secrets.add(entry.oauth.client_secret)
-    kept = (s for s in map(str.strip, secrets) if len(s) >= SHORTEST_SECRET and not _is_path(s))
+    secrets.update(secrets_in(entry.env | entry.headers).values(), [entry.oauth.client_secret])
+    for value in (entry.url, *entry.args):
+        secrets.update(url_passwords(value))
+    kept = filter(can_be_blanked, map(str.strip, secrets))
     return Config(name, root, state_dir, entry, frozenset(kept))
 
 
@@ -206,7 +202,3 @@ def _as_text(value: Any) -> Any:
 
 def _loose(key: str) -> str:
     return re.sub(r"[\s_-]", "", key).lower()
-
-
-def _is_path(value: str) -> bool:
-    return value.startswith("/") and os.path.exists(value.partition(":")[0])

@@ -20,11 +20,12 @@ from mcp.shared.exceptions import (
 from pydantic import ValidationError
 
 from elelem import Image, Text, ToolResult, __version__
+from elelem.base.secrets import can_be_blanked
 from elelem.base.text import clip
 from elelem.host.text import one_line
 from elelem.mcp import content, forms
 from elelem.mcp.catalog import Catalog, RemotePrompt, RemoteTool
-from elelem.mcp.config import SHORTEST_SECRET, McpError
+from elelem.mcp.config import McpError
 from elelem.mcp.process import Process
 from elelem.mcp.server import Server, SessionExpired
 from elelem.mcp.transports import over_http, over_pipes
@@ -136,7 +137,7 @@ class Connection:
         if response.request.method == "POST":
             self._status = response.status_code
         token = response.request.headers.get("authorization", "").partition(" ")[2]
-        if len(token) >= SHORTEST_SECRET:
+        if can_be_blanked(token):
             self._server.secrets |= {token}
 
     async def _catalog(self) -> Catalog:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import json
 from collections.abc import Awaitable, Callable, Coroutine
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
+from elelem.base.secrets import Redactor
 from elelem.host.text import one_line
 from elelem.mcp.catalog import Catalog
 from elelem.mcp.config import Config, McpError
@@ -51,10 +51,7 @@ class Server:
         self._settled = asyncio.Event()
 
     def redact(self, text: str) -> str:
-        for secret in sorted(self.secrets, key=len, reverse=True):
-            for spelling in (secret, json.dumps(secret, ensure_ascii=False)[1:-1]):
-                text = text.replace(spelling, "[redacted]")
-        return text
+        return Redactor({}, also=self.secrets)(text)
 
     @property
     def log(self) -> str:

@@ -11,7 +11,8 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from elelem import __version__
-from elelem.host.text import Redactor, one_line
+from elelem.base.secrets import Redactor
+from elelem.host.text import one_line
 from elelem.plugins.tracing import ENDPOINTS, setting, uses_global_provider
 
 if TYPE_CHECKING:

@@ -13,8 +13,8 @@ from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from elelem import Usage
+from elelem.base.secrets import Redactor
 from elelem.base.text import clip
-from elelem.host.text import Redactor
 from elelem.plugins.tracing import setting
 
 MAX_TEXT_CHARACTERS = 16_000

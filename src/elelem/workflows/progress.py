@@ -10,9 +10,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Self
 
 from elelem.agentlang.calls import Event
+from elelem.base.secrets import Redactor
 from elelem.base.text import counted
 from elelem.host.display.streams import say
-from elelem.host.text import Redactor, one_line
+from elelem.host.text import one_line
 
 if TYPE_CHECKING:
     from rich.text import Text

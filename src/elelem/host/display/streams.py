@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-from elelem.host.text import Redactor, visible
+from elelem.base.secrets import Redactor
+from elelem.host.text import visible
 
 
 def say(text: str) -> None:

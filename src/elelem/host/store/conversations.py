@@ -14,13 +14,14 @@ import msgspec
 from msgspec import Struct
 
 from elelem.base.locks import claimed
+from elelem.base.secrets import Redactor, missing_key
 from elelem.engine.history import units
 from elelem.engine.lifecycle import NOT_RUN, failed
 from elelem.engine.messages import Message, ToolCall
 from elelem.host.errors import HostError
 from elelem.host.flags import Flags
 from elelem.host.store.database import Database
-from elelem.host.text import Redactor, missing_key, one_line
+from elelem.host.text import one_line
 
 _KILLED = "Interrupted before its result was saved; it may have been partly or wholly done."
 _STAMP_SECONDS = 1  # renewing `updated` doubles the pages that a message writes
