@@ -20,7 +20,7 @@ from benchmarks.comparison.subjects import AIDER_SWITCHES
 from benchmarks.solving.ours import CACHE
 from benchmarks.solving.task import Attempt
 from elelem.local.models import locate
-from elelem.local.server import Server
+from elelem.local.server import ModelServer
 from elelem.plugins.local import CONTEXT_WINDOW, DEFAULT_MODEL
 from tests.support.cli import link_programs
 
@@ -63,7 +63,7 @@ def run_cut_off(name, arguments):
 
 @contextlib.contextmanager
 def served(model):
-    server = Server(model, Path.home(), CONTEXT_WINDOW, lambda text: None)
+    server = ModelServer(model, Path.home(), CONTEXT_WINDOW, lambda text: None)
     try:
         yield server
     finally:

@@ -10,7 +10,7 @@ from elelem.drivers import OpenAIChat, TextTools, text_calls
 from elelem.drivers.text_tools import Moves
 from elelem.engine.reply import ReplyDraft
 from elelem.events import TextDelta
-from elelem.local.server import Server
+from elelem.local.server import ModelServer
 from elelem.testing import ScriptedDriver, Turn, check_driver
 from support.docs import blocks
 from support.tiny_model import converted, printable_tokens
@@ -125,7 +125,7 @@ def test_the_manual_example(capsys):
 
 
 def test_whatever_llama_cpp_samples_under_the_grammar_is_a_valid_call(tmp_path):
-    server = Server(str(converted(tmp_path)), tmp_path, 2048, print)
+    server = ModelServer(str(converted(tmp_path)), tmp_path, 2048, print)
     body = {"type": "string", "contentMediaType": "text/plain"}
     narrow = ToolSpec("note", "", {"properties": {"body": body}, "required": ["body"]})
     full = ToolSpec("note", "", SCHEMA | {"required": list(SCHEMA["properties"])})

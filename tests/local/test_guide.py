@@ -8,7 +8,7 @@ from elelem import Request, coding_tools
 from elelem.drivers import TextTools
 from elelem.local.guide import parts, source
 from elelem.local.guide.guided import UNFINISHED, Guided
-from elelem.local.guide.task import Task
+from elelem.local.guide.task import TaskWording
 from elelem.testing import ScriptedDriver
 
 BROKEN, RIGHT = "def half(n):\n    return n * 2\n", "def half(n):\n    return n / 2\n"
@@ -72,7 +72,7 @@ def run(user, monkeypatch):
 )
 def test_wording(prompt, traits):
     known = ("only_asks", "changes", "runs", "runs_tests", "mends_tests", "moves_files")
-    assert {name for name in known if getattr(Task(prompt), name)} == set(traits.split())
+    assert {name for name in known if getattr(TaskWording(prompt), name)} == set(traits.split())
 
 
 def test_a_failing_test_is_shown_kept_and_run_again(run):

@@ -17,7 +17,7 @@ from elelem import Request
 from elelem.local import convert, models
 from elelem.local.driver import LocalDriver
 from elelem.local.quantize import Format, quantize
-from elelem.local.server import Server
+from elelem.local.server import ModelServer
 from elelem.workspace.paths import Workspace
 from elelem.workspace.shell import Shell
 from support.tiny_model import TOOL_TEMPLATE, Hub, checkpoint, converted
@@ -42,7 +42,7 @@ def hub(user, tiny):
 
 @pytest.fixture
 def server(tiny, tmp_path):
-    server = Server(str(tiny), tmp_path / "cache", 4096, lambda text: None)
+    server = ModelServer(str(tiny), tmp_path / "cache", 4096, lambda text: None)
     yield server
     server.stop()
 
@@ -195,7 +195,7 @@ def test_only_a_template_with_tools_gets_them_natively(server, tmp_path, monkeyp
     asyncio.run(plain.start())
     assert plain.guided
     monkeypatch.setattr(convert, "_CHAT", TOOL_TEMPLATE)
-    native = LocalDriver(Server(str(converted(tmp_path)), tmp_path, 2048, print))
+    native = LocalDriver(ModelServer(str(converted(tmp_path)), tmp_path, 2048, print))
 
     def weather(city: str):
         """Tell the weather."""

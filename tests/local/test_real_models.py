@@ -12,7 +12,7 @@ from elelem import Message, Request, ToolCall
 from elelem.drivers import Anthropic, OpenAIChat, OpenAIResponses
 from elelem.errors import ContextExceeded, Unauthenticated
 from elelem.events import TextDelta
-from elelem.local.server import Server
+from elelem.local.server import ModelServer
 from support.docs import ROOT
 from support.tiny_model import TOOL_TEMPLATE
 
@@ -43,7 +43,7 @@ def test_the_default_model_fixes_the_demo_bug(user):
 
 @pytest.fixture(scope="module")
 def endpoint():
-    server = Server("HuggingFaceTB/SmolLM2-135M-Instruct", CACHE / "elelem", 1024, print)
+    server = ModelServer("HuggingFaceTB/SmolLM2-135M-Instruct", CACHE / "elelem", 1024, print)
     yield asyncio.run(server.start())
     server.stop()
 
@@ -102,6 +102,6 @@ def tool_endpoint(endpoint, tmp_path_factory):
     folder = tmp_path_factory.mktemp("tools")
     rewrite = ["-m", "gguf.scripts.gguf_new_metadata", "--chat-template", TOOL_TEMPLATE]
     subprocess.run([sys.executable, *rewrite, endpoint.file, folder / "tools.gguf"], check=True)
-    server = Server(str(folder / "tools.gguf"), folder, 1024, print)
+    server = ModelServer(str(folder / "tools.gguf"), folder, 1024, print)
     yield asyncio.run(server.start())
     server.stop()

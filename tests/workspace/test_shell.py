@@ -8,7 +8,7 @@ import tracemalloc
 import pytest
 
 from elelem.workspace.errors import WorkspaceError
-from elelem.workspace.processes import OUTPUT_LIMIT, Output
+from elelem.workspace.processes import OUTPUT_LIMIT, BoundedOutput
 from support.shells import LINUX_BACKENDS, count_running, eventually, site_fixture, sleeper
 
 site = site_fixture([*LINUX_BACKENDS, "none"])
@@ -111,7 +111,7 @@ def test_output_is_the_same_however_it_arrives():
     for seed in range(200):
         rng = random.Random(seed)
         pieces = ["".join(rng.choices("abé\n", k=rng.randrange(25))) for _ in range(seed % 7)]
-        output, text = Output(30), "".join(pieces)
+        output, text = BoundedOutput(30), "".join(pieces)
         for piece in pieces:
             output.add(piece)
         gap = f"\n[... {len(text) - 30} characters left out ...]\n"

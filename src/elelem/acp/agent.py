@@ -10,7 +10,7 @@ from acp import PROTOCOL_VERSION, Client, RequestError, schema
 from acp.connection import StreamEvent
 
 from elelem import __version__
-from elelem.acp.editor_session import Thread
+from elelem.acp.editor_session import EditorSession
 from elelem.host.errors import HostError
 from elelem.host.failures import explain
 from elelem.host.host import Host
@@ -20,10 +20,10 @@ _EDITORS_CHOICE = ("latest", "resume", "json")
 _PAGE = 100
 
 
-class Agent:
+class EditorAgent:
     def __init__(self, host: Host) -> None:
         self._host = host
-        self._threads: dict[str, Thread] = {}
+        self._threads: dict[str, EditorSession] = {}
 
     def on_connect(self, client: Client) -> None:
         self._client = client
@@ -114,7 +114,7 @@ class Agent:
         mcp_servers: Sequence[Any] | None = None,
         additional_directories: Sequence[str] | None = None,
         **_: Any,
-    ) -> Thread:
+    ) -> EditorSession:
         with self._explained(), contextlib.ExitStack() as on_failure:
             host = on_failure.enter_context(self._host_at(cwd, additional_directories or ()))
             with self._explained(_NOT_FOUND):
@@ -123,7 +123,7 @@ class Agent:
             if id in self._threads:
                 await self.close_session(id)
                 conversation.refresh()
-            thread = Thread(self._client, id or conversation.id, host, conversation)
+            thread = EditorSession(self._client, id or conversation.id, host, conversation)
             self._threads[thread.id] = thread
             on_failure.pop_all()
             thread.add_servers(mcp_servers or ())
@@ -138,7 +138,7 @@ class Agent:
             flags["add_dirs"] = [*flags.get("add_dirs", ()), *extra]
         return Host(cwd, **flags)
 
-    def _thread(self, id: str) -> Thread:
+    def _thread(self, id: str) -> EditorSession:
         if id not in self._threads:
             raise RequestError(_NOT_FOUND, f"the session {id!r} is not open; load it first")
         return self._threads[id]

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from elelem import Session, ToolCall, ToolResult
 from elelem.acp.content import blocks_of
-from elelem.acp.outbox import Outbox
+from elelem.acp.outbox import Updates
 from elelem.base.text import clip, fenced
 from elelem.host.access import Access, Question
 from elelem.host.io import gist
@@ -33,10 +33,10 @@ class _Shown(Struct):
     ended: bool = False
 
 
-class Calls:
+class EditorCalls:
     """Models reuse ids, as do sub-agents, so the editor gets ids of our own."""
 
-    def __init__(self, session: Session, outbox: Outbox) -> None:
+    def __init__(self, session: Session, outbox: Updates) -> None:
         self._session, self._outbox = session, outbox
         self._open: dict[tuple[str, str], _Shown] = {}
 

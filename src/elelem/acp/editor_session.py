@@ -9,7 +9,7 @@ from acp import Client, RequestError, schema
 
 from elelem import Allow, Deny, Message, Session
 from elelem.acp.content import line_of, message_of
-from elelem.acp.outbox import Outbox
+from elelem.acp.outbox import Updates
 from elelem.acp.view import View
 from elelem.base.text import counted
 from elelem.host.access import Approval, Question
@@ -27,9 +27,9 @@ _MODES = {
 _LEFT_TO_THE_EDITOR = ("clear", "resume", "exit")
 
 
-class Thread:
+class EditorSession:
     def __init__(self, client: Client, id: str, host: Host, conversation: Conversation) -> None:
-        self.id, self._client, self.outbox = id, client, Outbox(client, id)
+        self.id, self._client, self.outbox = id, client, Updates(client, id)
         self._view = View(self.outbox)
         self._session = Session(host, conversation, output=self._view)
         self._session.approver = self._approve

@@ -9,7 +9,7 @@ from typing import Any
 from acp import Client
 
 
-class Outbox:
+class Updates:
     def __init__(self, client: Client, session_id: str) -> None:
         self._client, self._session_id = client, session_id
         self.loop = asyncio.get_running_loop()

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from acp.core import AgentSideConnection
 
-from elelem.acp.agent import Agent
+from elelem.acp.agent import EditorAgent
 from elelem.host.errors import UsageError
 from elelem.host.host import Host
 
@@ -17,7 +17,7 @@ _LAST_ANSWERS_SECONDS = 0.05  # for requests that came just before the end of th
 
 async def serve(host: Host) -> None:
     reader, writer = await _take_stdio()
-    agent = Agent(host)
+    agent = EditorAgent(host)
     connection = AgentSideConnection(
         cast(Any, agent), writer, reader, listening=False, observers=[agent.observe]
     )

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from acp import schema
 
 from elelem import Message, Session, ToolCall, ToolResult, events
-from elelem.acp.calls import Calls
+from elelem.acp.calls import EditorCalls
 from elelem.acp.content import blocks_of
-from elelem.acp.outbox import Outbox
+from elelem.acp.outbox import Updates
 from elelem.base.text import fenced
 from elelem.host import events as host
 from elelem.host.access import Access
@@ -25,7 +25,7 @@ _CUT_SHORT: dict[str | None, schema.StopReason] = {
 
 
 class View(Output):
-    def __init__(self, outbox: Outbox) -> None:
+    def __init__(self, outbox: Updates) -> None:
         self._outbox = outbox
         self._printed: processes.Output | None = None
         self._gap = ""  # the editor joins chunks, so this parts what was said from what follows
@@ -33,7 +33,7 @@ class View(Output):
         self.stop_reason: schema.StopReason = "end_turn"
 
     def attach(self, session: Session) -> None:
-        self._session, self.calls = session, Calls(session, self._outbox)
+        self._session, self.calls = session, EditorCalls(session, self._outbox)
 
     def print(self, text: str) -> None:
         self._printed = self._printed or processes.Output(_MAX_PRINTED_CHARACTERS)

@@ -19,7 +19,7 @@ from elelem.chat import keys
 from elelem.chat.completion import Completions
 from elelem.chat.editor import Editor
 from elelem.chat.history import InputHistory
-from elelem.chat.outbox import Outbox
+from elelem.chat.outbox import UnsentMessages
 from elelem.chat.questions import Asked, Questions, Reply, for_approval, for_text, settle
 from elelem.chat.screen import Screen
 from elelem.chat.status import status
@@ -65,7 +65,7 @@ class TerminalInput(StoppableInput):
             tempfile_suffix=".md",
         )
         self._questions: Questions = Questions(screen, self.buffer)
-        self._outbox = Outbox(screen, session)
+        self._outbox = UnsentMessages(screen, session)
         self._editor = Editor(
             screen,
             self.buffer,

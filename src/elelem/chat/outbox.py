@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _ECHOED_LINES = 12
 
 
-class Outbox:
+class UnsentMessages:
     """A line is printed to the scrollback when it is taken, so that the order there is true."""
 
     def __init__(self, screen: Screen, session: Session) -> None:

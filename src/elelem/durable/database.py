@@ -42,7 +42,7 @@ rounds = sa.Table(
 )
 
 
-class Database:
+class DurableDatabase:
     """As a context manager, turns any failure of the database into one line."""
 
     def __init__(self, state_dir: Path) -> None:

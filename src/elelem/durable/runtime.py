@@ -12,7 +12,7 @@ from typing import Any
 
 from dbos import DBOS, Serializer
 
-from elelem.durable.database import SCHEMA, Database
+from elelem.durable.database import SCHEMA, DurableDatabase
 from elelem.workflows.durable_runs.records import FORMAT, Halt
 
 APPLICATION = "elelem"
@@ -74,7 +74,7 @@ class Runtime:
 
         self.run, self.branch = run, branch
 
-    def launch(self, database: Database, queue: str) -> None:
+    def launch(self, database: DurableDatabase, queue: str) -> None:
         """Start DBOS, if it is not running, and take work from this queue alone."""
         if self._launched:
             return

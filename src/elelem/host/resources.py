@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from elelem.workspace.shell import Shell
 
 
-class Site:
+class SharedResources:
     def __init__(self, host: Host, warn: Callable[[str], None], root: Path | None = None) -> None:
         """With a `root`, a private copy of the project: no extra folders, and nothing to undo."""
         self._host, self._warn = host, warn
@@ -34,8 +34,8 @@ class Site:
         self.consent = Consent(host.settings, self.workspace)
         self.recorder = Recorder(host.changes if self.workspace.root == host.root else None, warn)
 
-    def copy_at(self, root: Path) -> Site:
-        site = Site(self._host, self._warn, root)
+    def copy_at(self, root: Path) -> SharedResources:
+        site = SharedResources(self._host, self._warn, root)
         site.consent.yes, site.consent.plan = self.consent.yes, self.consent.plan
         borrowed_objects = self._host.root / ".git/objects"
         site.workspace.readable_dirs += [*self.workspace.readable_dirs, borrowed_objects]

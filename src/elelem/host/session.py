@@ -28,14 +28,14 @@ from elelem.host.events import ChildEvent, Notice, TurnResult
 from elelem.host.extensions import Extensible, close_all
 from elelem.host.host import Host
 from elelem.host.io import Input, NullInput, NullOutput, Output
-from elelem.host.resources import Site
+from elelem.host.resources import SharedResources
 from elelem.host.settings import Settings
 from elelem.host.spending import Spending
 from elelem.host.store.conversations import Conversation, Conversations
 from elelem.host.store.database import Database
 from elelem.host.text import one_line
 from elelem.host.turn.compaction import estimate
-from elelem.host.turn.tool_calls import Gate, refused_by_user
+from elelem.host.turn.tool_calls import ToolCalls, refused_by_user
 from elelem.host.turn.turn import Turn
 from elelem.host.turn.window import Window
 from elelem.host.turn.work import Work
@@ -62,7 +62,7 @@ class Session(Extensible):
         parent: Session | None = None,
         root: Path | None = None,
     ) -> None:
-        self.gate: Gate = Gate(self)
+        self.gate: ToolCalls = ToolCalls(self)
         super().__init__(self.gate.call)
         self.host: Host = host or Host()
         self.parent, self.id = parent, new_id()
@@ -80,7 +80,9 @@ class Session(Extensible):
             self.provider_name: str = self.host.default_provider()
             self.approver: Approver | None = self.input.approve if self.input.interactive else None
             self.spending: Spending = Spending(lambda: self.host.registry.get_service("prices"))
-            self.site: Site = Site(self.host, lambda text: self.emit(Notice(text, "warning")))
+            self.site: SharedResources = SharedResources(
+                self.host, lambda text: self.emit(Notice(text, "warning"))
+            )
         else:
             self.settings, self.provider_name = parent.settings, parent.provider_name
             self.approver, self.spending = parent.approver, parent.spending

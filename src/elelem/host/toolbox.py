@@ -16,14 +16,14 @@ Arguments = dict[str, Any]
 Caller = Callable[[str, Arguments], Awaitable[ToolResult]]
 
 
-class Entry(Struct, frozen=True):
+class ToolEntry(Struct, frozen=True):
     tool: Tool
     access: Callable[[Arguments], Access]
     argument_aliases: Mapping[str, str]
     parallel: bool
 
 
-class Outcome(Struct):
+class EditableResult(Struct):
     """A result as an `after` hook gets it: to read, or to change before the model sees it."""
 
     text: str
@@ -35,7 +35,7 @@ class Outcome(Struct):
 class Toolbox:
     def __init__(self, call: Caller) -> None:
         self._call = call
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, ToolEntry] = {}
         self._aliases: dict[str, tuple[str, Arguments]] = {}
         self._hooks: dict[str, list[tuple[str | None, Callable[..., object]]]] = {
             "before": [],
@@ -78,7 +78,9 @@ class Toolbox:
         plain = Access("read" if read_only else "other")
         renames = {old.lower(): new for old, new in (argument_aliases or {}).items()}
         if self.narrowed_to is None or made.name in self.narrowed_to:
-            self._entries[made.name] = Entry(made, access or (lambda _: plain), renames, parallel)
+            self._entries[made.name] = ToolEntry(
+                made, access or (lambda _: plain), renames, parallel
+            )
         self.revision += 1
         for alias in (*made.aliases, *aliases):
             self.alias(alias, made.name)
@@ -108,7 +110,7 @@ class Toolbox:
         return self
 
     def after(
-        self, hook: Callable[[ToolCall, Outcome], object], *, tool: str | None = None
+        self, hook: Callable[[ToolCall, EditableResult], object], *, tool: str | None = None
     ) -> Self:
         self._hooks["after"].append((tool, hook))
         return self
@@ -120,13 +122,13 @@ class Toolbox:
     async def arun(self, name: str, arguments: Arguments | None = None) -> ToolResult:
         return await self._call(name, arguments or {})
 
-    def __iter__(self) -> Iterator[Entry]:
+    def __iter__(self) -> Iterator[ToolEntry]:
         return iter(list(self._entries.values()))
 
     def __contains__(self, name: str) -> bool:
         return self.get(name) is not None
 
-    def get(self, name: str) -> Entry | None:
+    def get(self, name: str) -> ToolEntry | None:
         """By name or alias, in any letter case. A real name beats an alias."""
         return self._find(name)[0]
 
@@ -159,7 +161,7 @@ class Toolbox:
             arguments[name if real in call.arguments else real] = value
         return ToolCall(call.id, entry.tool.name, arguments | fixed, call.problem)
 
-    def _find(self, name: str) -> tuple[Entry | None, Arguments]:
+    def _find(self, name: str) -> tuple[ToolEntry | None, Arguments]:
         if name in self._entries:
             return self._entries[name], {}
         for real, entry in self._entries.items():

@@ -15,7 +15,7 @@ import msgspec
 from elelem.drivers import Delta, Driver, ModelProfile, ModelRequest, OpenAIChat, TextTools
 from elelem.errors import TransportError
 from elelem.local.guide.guided import Guided
-from elelem.local.server import Endpoint, Server
+from elelem.local.server import ModelServer, ServerAddress
 
 _PATIENCE = 1800.0  # seconds; a slow processor can take minutes over a long prompt
 _SAVED_PROMPTS = 4
@@ -24,9 +24,9 @@ _SAVED_PROMPTS = 4
 class LocalDriver(Driver):
     """Starts the server at the first request, and calls tools in the way that the model can."""
 
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: ModelServer) -> None:
         self.server, self.model = server, server.model
-        self._endpoint: Endpoint | None = None
+        self._endpoint: ServerAddress | None = None
         self._inner: Driver | None = None
 
     @property
@@ -79,7 +79,7 @@ class _Chat(OpenAIChat):
     and computing it again takes a laptop many seconds.
     """
 
-    def __init__(self, endpoint: Endpoint, server: Server) -> None:
+    def __init__(self, endpoint: ServerAddress, server: ModelServer) -> None:
         super().__init__(
             api_key=endpoint.key,
             base_url=f"{endpoint.url}/v1",

@@ -17,7 +17,7 @@ import msgspec
 from elelem.errors import ProviderError
 
 
-class Endpoint(msgspec.Struct, frozen=True):
+class ServerAddress(msgspec.Struct, frozen=True):
     url: str
     key: str
     file: str
@@ -27,7 +27,7 @@ class Endpoint(msgspec.Struct, frozen=True):
         return f"Endpoint({self.url!r})"
 
 
-class Server:
+class ModelServer:
     """llama.cpp's server on loopback, behind a random key. It cannot outlive this process."""
 
     def __init__(
@@ -35,7 +35,7 @@ class Server:
     ) -> None:
         self.model, self.cache, self.context_window, self.say = model, cache, context_window, say
         self._process: subprocess.Popen[bytes] | None = None
-        self._endpoint: Endpoint | None = None
+        self._endpoint: ServerAddress | None = None
         self._starting = threading.Lock()  # callers may be on different event loops
 
     @property
@@ -46,7 +46,7 @@ class Server:
     def pid(self) -> int | None:
         return self._process.pid if self._process else None
 
-    async def start(self) -> Endpoint:
+    async def start(self) -> ServerAddress:
         """Return where it listens, once it does. A server that died is started again."""
         while not self._starting.acquire(blocking=False):
             await asyncio.sleep(0.05)
@@ -66,7 +66,7 @@ class Server:
             self._end()
         self._process = self._endpoint = None
 
-    async def _launch(self) -> Endpoint:
+    async def _launch(self) -> ServerAddress:
         # -P keeps the project's files off the import path. In a process group of its own, the
         # server survives a Ctrl-C that only interrupts one turn.
         process = self._process = subprocess.Popen(
@@ -90,7 +90,7 @@ class Server:
                 case {"error": text}:
                     raise ProviderError(text)
                 case found:
-                    return Endpoint(key=key, **found)
+                    return ServerAddress(key=key, **found)
         raise self.died()
 
     def died(self) -> ProviderError:

@@ -14,8 +14,8 @@ from elelem.host.flags import Parser
 from elelem.host.text import one_line, visible
 from elelem.mcp.pool import POOL
 from elelem.mcp.prompts import usage
-from elelem.mcp.server import Server
-from elelem.mcp.session_servers import Attachment
+from elelem.mcp.server import McpServer
+from elelem.mcp.session_servers import SessionServers
 from elelem.mcp.tools import plain
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _ACTIONS = ("login", "logout", "restart")
 _MAX_ROWS = 100
 
 
-async def command(attachment: Attachment, rest: str) -> None:
+async def command(attachment: SessionServers, rest: str) -> None:
     def say(text: str) -> None:
         attachment.session.output.say(visible(text))
 
@@ -85,7 +85,7 @@ def _index(name: str, names: list[str]) -> int:
     raise UsageError(f"there is no MCP server {name!r}; {known}")
 
 
-async def _act(action: str, server: Server, say: Say) -> None:
+async def _act(action: str, server: McpServer, say: Say) -> None:
     loop = asyncio.get_running_loop()
 
     def open_url(url: str) -> None:
@@ -106,12 +106,12 @@ async def _act(action: str, server: Server, say: Say) -> None:
         say(_overview(None, [server]) if action else await _details(server))
 
 
-def _overview(service: Mcp | None, servers: list[Server]) -> str:
+def _overview(service: Mcp | None, servers: list[McpServer]) -> str:
     rows = [(one_line(server.name, 40), _state(server)) for server in servers]
     return "\n".join([*(service.problems if service else ()), *_columns(rows)]) or _NONE
 
 
-def _state(server: Server) -> str:
+def _state(server: McpServer) -> str:
     if server.state != "ready":
         return f"{server.state}: {server.problem}" if server.problem else server.state
     catalog = server.catalog
@@ -120,7 +120,7 @@ def _state(server: Server) -> str:
     return f"ready: {', '.join(offers + ['resources'] * catalog.has_resources)}"
 
 
-async def _details(server: Server) -> str:
+async def _details(server: McpServer) -> str:
     catalog, resources = server.catalog, []
     if catalog.has_resources and server.state == "ready":
         resources = await server.use(lambda connection: connection.resources())

@@ -37,7 +37,7 @@ class OAuth(Struct, frozen=True, rename="camel"):
     grant: Literal["authorization_code", "client_credentials"] = "authorization_code"
 
 
-class Entry(Struct, frozen=True, rename="camel"):
+class ServerEntry(Struct, frozen=True, rename="camel"):
     type: str = ""
     command: str = ""
     args: tuple[str, ...] = ()
@@ -57,7 +57,7 @@ class Config(Struct, frozen=True):
     name: str
     root: Path
     state_dir: Path
-    entry: Entry = Entry()
+    entry: ServerEntry = ServerEntry()
     secrets: frozenset[str] = frozenset()
     problem: str = ""
 
@@ -106,12 +106,12 @@ def describe(name: str, given: Any, root: Path, state_dir: Path, *, expand: bool
     return Config(name, root, state_dir, entry, frozenset(kept))
 
 
-def _entry(given: Any, secrets: set[str] | None) -> Entry:
+def _entry(given: Any, secrets: set[str] | None) -> ServerEntry:
     if not isinstance(given, Mapping):
         raise ValueError('it must be an object with a "command" or a "url"')
-    fields = _fields(given, Entry)
+    fields = _fields(given, ServerEntry)
     if fields.get("disabled") is True or fields.get("enabled") is False:
-        return Entry(disabled=True)
+        return ServerEntry(disabled=True)
     if isinstance(fields.get("oauth"), Mapping):
         fields["oauth"] = _fields(fields["oauth"], OAuth)
     for key in ("env", "headers"):
@@ -119,9 +119,9 @@ def _entry(given: Any, secrets: set[str] | None) -> Entry:
             fields[key] = {name: _as_text(value) for name, value in fields[key].items()}
     if isinstance(fields.get("args"), list):
         fields["args"] = list(map(_as_text, fields["args"]))
-    entry = msgspec.convert(fields, Entry, strict=False)
+    entry = msgspec.convert(fields, ServerEntry, strict=False)
     if secrets is not None:
-        entry = msgspec.convert(_expanded(msgspec.to_builtins(entry), secrets), Entry)
+        entry = msgspec.convert(_expanded(msgspec.to_builtins(entry), secrets), ServerEntry)
     command, url = entry.command.strip(), entry.url.strip()
     if bool(command) == bool(url):
         raise ValueError('it needs either a "command" or a "url"')

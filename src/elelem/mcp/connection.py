@@ -26,8 +26,8 @@ from elelem.host.text import one_line
 from elelem.mcp import content, forms
 from elelem.mcp.catalog import Catalog, RemotePrompt, RemoteTool
 from elelem.mcp.config import McpError
-from elelem.mcp.process import Process
-from elelem.mcp.server import Server, SessionExpired
+from elelem.mcp.process import ServerProcess
+from elelem.mcp.server import McpServer, SessionExpired
 from elelem.mcp.transports import over_http, over_pipes
 
 T = TypeVar("T")
@@ -40,10 +40,10 @@ _CHANGES = (
 )
 
 
-class Connection:
+class McpConnection:
     _client: Client
 
-    def __init__(self, server: Server, process: Process | None) -> None:
+    def __init__(self, server: McpServer, process: ServerProcess | None) -> None:
         self._server, self._process, self._entry = server, process, server.config.entry
         self._wake = asyncio.Event()
         self._status = 0  # of the last HTTP reply, which the SDK's errors leave out
@@ -75,7 +75,7 @@ class Connection:
             self._broken = self._explain(error)
         raise McpError(self.lost)
 
-    async def attempt(self, work: Callable[[Connection], Awaitable[T]]) -> T:
+    async def attempt(self, work: Callable[[McpConnection], Awaitable[T]]) -> T:
         try:
             return await work(self)
         except SessionNotFoundError:

@@ -20,13 +20,13 @@ from mcp.client.oauth import (
 
 from elelem.host.text import one_line
 from elelem.mcp.config import McpError
-from elelem.mcp.server import SIGN_IN_SECONDS, OpenUrl, Server
+from elelem.mcp.server import SIGN_IN_SECONDS, McpServer, OpenUrl
 
 # The version is in the name, so that no release reads or spoils another's format.
 _STORE = "mcp-tokens-v1"
 
 
-async def auth(server: Server) -> UserAuth:
+async def auth(server: McpServer) -> UserAuth:
     """It sends and refreshes the stored token, if there is one."""
     url, given = server.config.entry.url, server.config.entry.oauth
     store = FileOAuthStore(server.config.state_dir / _STORE, encryption_key=None)
@@ -66,7 +66,7 @@ async def auth(server: Server) -> UserAuth:
     return made_with(settings)
 
 
-async def sign_in(server: Server, open_url: OpenUrl) -> None:
+async def sign_in(server: McpServer, open_url: OpenUrl) -> None:
     try:
         await _in_browser(await auth(server), server.challenge, open_url)
     except PreRegistrationRequiredError as error:
@@ -80,7 +80,7 @@ async def sign_in(server: Server, open_url: OpenUrl) -> None:
     server.challenge = None
 
 
-async def sign_out(server: Server) -> None:
+async def sign_out(server: McpServer) -> None:
     try:
         await (await auth(server)).delete_tokens()
     except (OAuthError, ValueError) as error:

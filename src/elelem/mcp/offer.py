@@ -9,7 +9,7 @@ import msgspec
 from elelem import Session, Tool, ToolError, tool as make_tool
 from elelem.host.text import one_line
 from elelem.mcp import search
-from elelem.mcp.server import Server
+from elelem.mcp.server import McpServer
 from elelem.mcp.tools import Names, plain, tools_of
 
 MAX_PROMPT_BYTES = 40_000
@@ -24,11 +24,11 @@ class Offer:
     def __init__(self, session: Session, names: Names) -> None:
         self._session, self._names = session, names
         self._made_from: object = None
-        self._tools: dict[str, tuple[Server, Tool]] = {}
+        self._tools: dict[str, tuple[McpServer, Tool]] = {}
         self._added: list[Tool] = []
-        self._introduced: set[Server] = set()
+        self._introduced: set[McpServer] = set()
 
-    def update(self, servers: list[Server]) -> None:
+    def update(self, servers: list[McpServer]) -> None:
         """Change nothing unless a catalog has changed, since the provider caches the prompt."""
         session, toolbox = self._session, self._session.toolbox
         servers = sorted(servers, key=lambda server: server.name)
@@ -58,7 +58,7 @@ class Offer:
             if server.catalog.instructions and not behind_search and self._still_offers(server)
         )
 
-    def _still_offers(self, server: Server) -> bool:
+    def _still_offers(self, server: McpServer) -> bool:
         toolbox = self._session.toolbox
         return any(name in toolbox for name, (own, _) in self._tools.items() if own is server)
 
@@ -123,5 +123,5 @@ class Offer:
                 self._add(self._tools[name][1].replace(hidden=hidden))
 
 
-def _instructions(server: Server) -> str:
+def _instructions(server: McpServer) -> str:
     return f"The MCP server {server.name} says of its tools:\n{server.catalog.instructions}"

@@ -11,7 +11,7 @@ from concurrent.futures import Future, wait
 
 from elelem.base.threads import start_loop_thread
 from elelem.mcp.config import Config
-from elelem.mcp.server import OpenUrl, Server
+from elelem.mcp.server import McpServer, OpenUrl
 
 _EXIT_SECONDS = 3
 
@@ -20,12 +20,12 @@ class Pool:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._held: dict[Hashable, list[Server]] = {}
+        self._held: dict[Hashable, list[McpServer]] = {}
         self._stopping: set[Future[None]] = set()
 
     def hold(
         self, owner: Hashable, configs: Iterable[Config], open_url: OpenUrl | None = None
-    ) -> list[Server]:
+    ) -> list[McpServer]:
         """Make these the owner's servers. New ones start, and those that nobody holds stop."""
         with self._lock:
             before = self.servers()
@@ -38,22 +38,22 @@ class Pool:
                 stopping.add_done_callback(self._stopping.discard)
             return held
 
-    def release(self, owner: Hashable) -> set[Server]:
+    def release(self, owner: Hashable) -> set[McpServer]:
         """Gives the servers that are stopping because of it."""
         with self._lock:
             before = self.servers()
             self.hold(owner, ())
             return before - self.servers()
 
-    def servers(self) -> set[Server]:
+    def servers(self) -> set[McpServer]:
         with self._lock:
             return {server for held in self._held.values() for server in held}
 
-    def _server(self, config: Config, known: set[Server], open_url: OpenUrl | None) -> Server:
+    def _server(self, config: Config, known: set[McpServer], open_url: OpenUrl | None) -> McpServer:
         for server in known:
             if server.config == config and server.open_url == open_url:
                 return server
-        server = Server(config, self._started_loop(), open_url)
+        server = McpServer(config, self._started_loop(), open_url)
         server.start()
         return server
 

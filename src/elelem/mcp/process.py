@@ -23,7 +23,7 @@ _GRACE_SECONDS = 1
 _WATCHER = 'read _; kill -s TERM -- "-$1" && sleep 1 && kill -s KILL -- "-$1"'
 
 
-class Process(asyncio.SubprocessProtocol):
+class ServerProcess(asyncio.SubprocessProtocol):
     """`ended` gives the reason, once there will be no more lines."""
 
     def __init__(self, log: bytearray) -> None:
@@ -81,7 +81,7 @@ class Process(asyncio.SubprocessProtocol):
 
 
 @contextlib.asynccontextmanager
-async def running(config: Config, log: bytearray) -> AsyncIterator[Process]:
+async def running(config: Config, log: bytearray) -> AsyncIterator[ServerProcess]:
     """Its stderr, and whatever on its stdout is not a message, go to the end of `log`."""
     entry = config.entry
     folder = config.root / os.path.expanduser(entry.cwd)
@@ -90,7 +90,7 @@ async def running(config: Config, log: bytearray) -> AsyncIterator[Process]:
     environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     try:
         transport, process = await asyncio.get_running_loop().subprocess_exec(
-            lambda: Process(log),
+            lambda: ServerProcess(log),
             _program(config, folder),
             *entry.args,
             env=environment | {"PATH": programs.path_outside(config.root)} | entry.env,

@@ -9,11 +9,11 @@ from elelem import Message, Session
 from elelem.host.text import one_line
 from elelem.mcp.catalog import RemotePrompt
 from elelem.mcp.config import McpError
-from elelem.mcp.server import Server
+from elelem.mcp.server import McpServer
 from elelem.mcp.tools import plain
 
 
-def add_commands(session: Session, server: Server) -> None:
+def add_commands(session: Session, server: McpServer) -> None:
     for prompt in server.catalog.prompts:
         session.commands.register(
             _command_name(server, prompt),
@@ -23,7 +23,7 @@ def add_commands(session: Session, server: Server) -> None:
         )
 
 
-async def _run(session: Session, server: Server, prompt: RemotePrompt, rest: str) -> None:
+async def _run(session: Session, server: McpServer, prompt: RemotePrompt, rest: str) -> None:
     arguments = _arguments(prompt, rest, usage(server, prompt))
     parts = await server.use(lambda connection: connection.prompt(prompt.name, arguments))
     if not parts:
@@ -32,11 +32,11 @@ async def _run(session: Session, server: Server, prompt: RemotePrompt, rest: str
     await session.aturn(Message.user(typed, *parts))
 
 
-def _command_name(server: Server, prompt: RemotePrompt) -> str:
+def _command_name(server: McpServer, prompt: RemotePrompt) -> str:
     return f"{plain(server.name)}:{plain(prompt.name)}".lower()
 
 
-def usage(server: Server, prompt: RemotePrompt) -> str:
+def usage(server: McpServer, prompt: RemotePrompt) -> str:
     names = [plain(n) if needed else f"[{plain(n)}]" for n, needed in prompt.arguments.items()]
     return " ".join([f"/{_command_name(server, prompt)}", *names])
 

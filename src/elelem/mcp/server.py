@@ -18,7 +18,7 @@ from elelem.mcp.process import running
 if TYPE_CHECKING:
     from mcp.client.oauth import Challenge
 
-    from elelem.mcp.connection import Connection
+    from elelem.mcp.connection import McpConnection
 
 T = TypeVar("T")
 Ask = Callable[[str], Coroutine[Any, Any, str | None]]
@@ -31,7 +31,7 @@ class SessionExpired(McpError):
     """The server has forgotten us, so the request did nothing and may be sent again."""
 
 
-class Server:
+class McpServer:
     """Any thread may read the attributes and call the public methods. The rest runs on `loop`."""
 
     def __init__(
@@ -47,7 +47,7 @@ class Server:
         self.listeners: set[Callable[[], object]] = set()
         self._loop, self._log = loop, bytearray()
         self._life: asyncio.Task[None] | None = None
-        self._connection: Connection | None = None
+        self._connection: McpConnection | None = None
         self._settled = asyncio.Event()
 
     def redact(self, text: str) -> str:
@@ -66,7 +66,7 @@ class Server:
         """Wait until it is ready or has failed, which its start timeout bounds."""
         await self._on_loop(self._settled.wait())
 
-    async def use(self, work: Callable[[Connection], Awaitable[T]], ask: Ask | None = None) -> T:
+    async def use(self, work: Callable[[McpConnection], Awaitable[T]], ask: Ask | None = None) -> T:
         """`ask` puts the server's questions to the user meanwhile, on the caller's event loop."""
         home = asyncio.get_running_loop()
 
@@ -111,7 +111,7 @@ class Server:
         self._settled.set()
         await _finish(self._life)
 
-    async def _use(self, work: Callable[[Connection], Awaitable[T]], ask: Ask | None) -> T:
+    async def _use(self, work: Callable[[McpConnection], Awaitable[T]], ask: Ask | None) -> T:
         self.askers.append(ask)
         try:
             with contextlib.suppress(SessionExpired):
@@ -125,7 +125,7 @@ class Server:
         finally:
             self.askers.remove(ask)
 
-    async def _connected(self) -> Connection:
+    async def _connected(self) -> McpConnection:
         if self.state == "failed" or (self._connection and self._connection.lost):
             self._start()
         await self._settled.wait()
@@ -158,7 +158,7 @@ class Server:
             process = await stack.enter_async_context(running(self.config, self._log))
         # The SDK takes as long to load as many servers take to start, so the two overlap.
         module = await asyncio.to_thread(import_module, "elelem.mcp.connection")
-        connection: Connection = module.Connection(self, process)
+        connection: McpConnection = module.Connection(self, process)
 
         def publish(catalog: Catalog) -> None:
             deadline.reschedule(None)

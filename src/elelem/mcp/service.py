@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from elelem.host.events import Notice
 from elelem.mcp import config
-from elelem.mcp.session_servers import Attachment
+from elelem.mcp.session_servers import SessionServers
 from elelem.plugins.mcp import config_files
 
 if TYPE_CHECKING:
@@ -47,10 +47,10 @@ class Mcp:
             attachment.given[name] = described
         attachment.connect()
 
-    def attach(self, session: Session) -> Attachment:
-        attachment: Attachment | None = session.shared.get("mcp")
+    def attach(self, session: Session) -> SessionServers:
+        attachment: SessionServers | None = session.shared.get("mcp")
         if attachment is None or attachment.toolbox is not session.toolbox:
-            attachment = session.shared["mcp"] = Attachment(self, session, attachment)
+            attachment = session.shared["mcp"] = SessionServers(self, session, attachment)
         return attachment
 
     def set_up(self, session: Session) -> None:

@@ -13,7 +13,7 @@ from elelem.mcp import prompts
 from elelem.mcp.config import Config, McpError
 from elelem.mcp.offer import Offer
 from elelem.mcp.pool import POOL
-from elelem.mcp.server import Server
+from elelem.mcp.server import McpServer
 from elelem.mcp.tools import Names, plain
 
 if TYPE_CHECKING:
@@ -24,23 +24,25 @@ MAX_ATTACHED_CHARACTERS = 60_000
 _MENTION = r"(?<![^\s(\[])@([\w-]+):(\S*[^\s.,;:!?)\]'\"])"
 
 
-class Attachment:
-    def __init__(self, service: Mcp, session: Session, earlier: Attachment | None) -> None:
+class SessionServers:
+    def __init__(self, service: Mcp, session: Session, earlier: SessionServers | None) -> None:
         self.service, self.session, self.toolbox = service, session, session.toolbox
         self.given: dict[str, Config] = earlier.given if earlier else {}
-        self.servers: list[Server] = []
+        self.servers: list[McpServer] = []
         self._earlier, self._closed = earlier, False
-        self._parent: Attachment | None = session.parent.shared["mcp"] if session.parent else None
+        self._parent: SessionServers | None = (
+            session.parent.shared["mcp"] if session.parent else None
+        )
         related = earlier or self._parent
         self._names: Names = related._names if related else Names()
         self._offer = Offer(session, self._names)
-        self._told: dict[Server, str] = {}
+        self._told: dict[McpServer, str] = {}
         self._mentions: list[tuple[str, str]] = []
         session.before_turn(self._before_turn).on_close(self._close)
         if not self._parent:
             session.on(TurnStarted, self._turn_started)
 
-    def connect(self) -> list[Server]:
+    def connect(self) -> list[McpServer]:
         """Start what has not been started. This does not wait."""
         if self._parent:
             self.servers = self._parent.connect()
@@ -97,7 +99,7 @@ class Attachment:
         for server, uri in wanted:
             await self._attach(server, uri)
 
-    async def _attach(self, server: Server, uri: str) -> None:
+    async def _attach(self, server: McpServer, uri: str) -> None:
         session, label = self.session, f"{plain(server.name)}:{uri}"
         try:
             found = await server.use(lambda connection: connection.read(uri))

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from elelem import Tool, ToolError, ToolResult, tool
 from elelem.mcp.catalog import RemoteTool
 from elelem.mcp.config import McpError
-from elelem.mcp.server import Ask, Server
+from elelem.mcp.server import Ask, McpServer
 
 _MAX_NAME = 64
 _READ_RESOURCE = RemoteTool(
@@ -46,8 +46,8 @@ class Names:
 
 
 def tools_of(
-    servers: Iterable[Server], names: Names, is_taken: Callable[[str], bool], ask: Ask | None
-) -> Iterator[tuple[Server, Tool]]:
+    servers: Iterable[McpServer], names: Names, is_taken: Callable[[str], bool], ask: Ask | None
+) -> Iterator[tuple[McpServer, Tool]]:
     for server in servers:
         catalog = server.catalog
         own = {remote.name: remote for remote in catalog.tools}
@@ -57,7 +57,7 @@ def tools_of(
             yield server, _tool(server, remote, names.of(server.name, remote.name, is_taken), ask)
 
 
-def _tool(server: Server, remote: RemoteTool, name: str, ask: Ask | None) -> Tool:
+def _tool(server: McpServer, remote: RemoteTool, name: str, ask: Ask | None) -> Tool:
     async def call(arguments: dict[str, Any]) -> ToolResult:
         try:
             if remote is not _READ_RESOURCE:

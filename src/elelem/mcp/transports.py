@@ -15,13 +15,13 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 
 from elelem.mcp import oauth
-from elelem.mcp.process import MAX_MESSAGE_BYTES, Process
-from elelem.mcp.server import Server
+from elelem.mcp.process import MAX_MESSAGE_BYTES, ServerProcess
+from elelem.mcp.server import McpServer
 
 
 @contextlib.asynccontextmanager
 async def over_http(
-    server: Server, replied: Callable[[httpx2.Response], Awaitable[None]]
+    server: McpServer, replied: Callable[[httpx2.Response], Awaitable[None]]
 ) -> AsyncIterator[Any]:
     entry = server.config.entry
     own_key = any(name.lower() == "authorization" for name in entry.headers)
@@ -53,7 +53,7 @@ async def over_http(
 
 
 @contextlib.asynccontextmanager
-async def over_pipes(process: Process) -> AsyncIterator[Any]:
+async def over_pipes(process: ServerProcess) -> AsyncIterator[Any]:
     """Not the SDK's own, which cannot say why a server ended, nor end it after a kill -9."""
     deliver, incoming = anyio.create_memory_object_stream[SessionMessage | Exception](float("inf"))
     outgoing, to_send = anyio.create_memory_object_stream[SessionMessage](float("inf"))

@@ -10,7 +10,7 @@ from elelem.base.folders import repository_top
 
 if TYPE_CHECKING:
     from elelem import PluginRegistry, Session, ToolCall
-    from elelem.host.toolbox import Outcome
+    from elelem.host.toolbox import EditableResult
 
 ROLE = (
     "You are elelem, a coding agent in the user's terminal. Use the tools to do what is asked: "
@@ -35,7 +35,7 @@ def _setup(session: Session) -> None:
     session.instructions["project"] = lambda: _project(session)
     visited: set[tuple[str, str]] = set()
 
-    def on_the_way(call: ToolCall, result: Outcome) -> None:
+    def on_the_way(call: ToolCall, result: EditableResult) -> None:
         """A subfolder's file comes with the first result from there, so the prefix stays put."""
         place = str(session.workspace.cwd)
         if call.name != "cd":

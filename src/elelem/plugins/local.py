@@ -27,12 +27,12 @@ def _driver(registry: PluginRegistry, model: str | None = None) -> Driver:
             "or set a key such as ANTHROPIC_API_KEY or OPENAI_API_KEY to use a hosted model"
         )
     from elelem.local.driver import LocalDriver
-    from elelem.local.server import Server
+    from elelem.local.server import ModelServer
 
     host = registry.host
     window = host.settings.context_window or CONTEXT_WINDOW
     say = partial(print, file=sys.stderr, flush=True)
-    return LocalDriver(Server(model or DEFAULT_MODEL, host.cache_dir, window, say))
+    return LocalDriver(ModelServer(model or DEFAULT_MODEL, host.cache_dir, window, say))
 
 
 def _setup(session: Session) -> None:

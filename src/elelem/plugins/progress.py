@@ -15,8 +15,8 @@ def register(registry: PluginRegistry) -> None:
             from elelem.progress.json_lines import JsonLines
 
             return JsonLines()
-        from elelem.progress.plain_text import Progress
+        from elelem.progress.plain_text import PlainProgress
 
-        return Progress()
+        return PlainProgress()
 
     registry.service("progress", lambda: make_output)

@@ -25,7 +25,7 @@ _FILES_LISTED = 200
 _UNSHOWN = {events.TextDelta, events.RoundStarted, events.RoundFinished, MessageSaved}
 
 
-class Progress(Output):
+class PlainProgress(Output):
     def print(self, text: str) -> None:
         with contextlib.suppress(OSError):  # nobody watching is no reason to stop halfway
             sys.stderr.write(visible(text))

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from elelem import Message, Session
 from elelem.base.text import fenced
 from elelem.host.errors import HostError
-from elelem.workspace.processes import Output
+from elelem.workspace.processes import BoundedOutput
 
 SHOWN_CHARACTERS = 2**20
 _LAST_OUTPUT_SECONDS = 0.2  # what the command left running may hold the pipe open for ever
@@ -21,7 +21,7 @@ async def shell(session: Session, line: str) -> None:
     private, command = line.startswith("!"), line.removeprefix("!").strip()
     if not command:
         raise HostError("give a command, as in: !git status")
-    output, room, last = Output(), SHOWN_CHARACTERS, "\n"
+    output, room, last = BoundedOutput(), SHOWN_CHARACTERS, "\n"
 
     def show(text: str) -> None:
         nonlocal room, last

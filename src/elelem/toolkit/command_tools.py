@@ -69,9 +69,9 @@ class CommandTools(msgspec.Struct, frozen=True, kw_only=True):
     async def _run(
         self, command: str, timeout: float, context: ToolContext, grant: Grant | None = None
     ) -> CommandResult:
-        from elelem.workspace.processes import Output
+        from elelem.workspace.processes import BoundedOutput
 
-        so_far, room = Output(), LIVE_OUTPUT
+        so_far, room = BoundedOutput(), LIVE_OUTPUT
 
         def on_output(text: str) -> None:
             nonlocal room

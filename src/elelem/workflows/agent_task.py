@@ -22,7 +22,7 @@ from elelem.workflows.agent_tools import equip
 from elelem.workflows.options import number_from_environment
 
 if TYPE_CHECKING:
-    from elelem.workflows.workflow_run import Job
+    from elelem.workflows.workflow_run import WorkflowRun
 
 _TOOL_ROUNDS = 8
 _WRITING_PROMPTS = {
@@ -42,7 +42,7 @@ class _Rounds(msgspec.Struct, frozen=True):
 
 
 class Agents:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: WorkflowRun) -> None:
         self._job = job
 
     async def answer(self, args: dict[str, Any], agent_name: str | None) -> Any:
@@ -100,7 +100,7 @@ def _prompt(task: Task, args: dict[str, Any]) -> str:
     )
 
 
-def _remember(job: Job, call: CallContext, messages: list[Message]) -> None:
+def _remember(job: WorkflowRun, call: CallContext, messages: list[Message]) -> None:
     if job.journal:
         text = job.host.redact(msgspec.json.encode(_Rounds(1, messages)).decode())
         job.journal.save(call.idempotency_key, text)
@@ -109,7 +109,9 @@ def _remember(job: Job, call: CallContext, messages: list[Message]) -> None:
 class _Attempt:
     """One turn, reported to the run as it goes and held to the language's rules for tools."""
 
-    def __init__(self, job: Job, session: Session, call: CallContext, borrowed: set[str]) -> None:
+    def __init__(
+        self, job: WorkflowRun, session: Session, call: CallContext, borrowed: set[str]
+    ) -> None:
         self._job, self._session, self._call, self._borrowed = job, session, call, borrowed
         self._patience = number_from_environment("AGENTLANG_HTTP_TIMEOUT_S")
         self._deadline = asyncio.timeout(None)

@@ -20,13 +20,13 @@ from elelem.workspace.snapshots import Conflict
 from elelem.workspace.worktrees import Worktree
 
 if TYPE_CHECKING:
-    from elelem.workflows.workflow_run import Job
+    from elelem.workflows.workflow_run import WorkflowRun
 
 Args = dict[str, Any]
 
 
 class Work:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: WorkflowRun) -> None:
         self._job = job
         self._project = asyncio.Lock()  # no copy is made of a half-merged project
 

@@ -15,7 +15,7 @@ from elelem.host.host import Host
 _ADAPTERS = ("mock", "live", "anthropic")
 
 
-class Options(Struct, frozen=True):
+class RunOptions(Struct, frozen=True):
     """Plain data. An `adapter` of None means the provider that -p names."""
 
     name: str = ""
@@ -41,7 +41,7 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def shared_options(host: Host, flags: argparse.Namespace) -> Options:
+def shared_options(host: Host, flags: argparse.Namespace) -> RunOptions:
     adapter = flags.adapter
     if "provider" not in host.flags:
         adapter = adapter or os.environ.get("AGENTLANG_ADAPTER", "").strip().lower() or "mock"
@@ -52,7 +52,7 @@ def shared_options(host: Host, flags: argparse.Namespace) -> Options:
     switch = os.environ.get("AGENTLANG_TRACE_LIVE", "").strip().lower()
     trace_live = flags.trace_live or switch in ("1", "true", "yes", "on")
     workers = flags.workers or (256 if getattr(flags, "queue", False) else 8)
-    return Options(adapter=adapter, workers=workers, trace_live=trace_live)
+    return RunOptions(adapter=adapter, workers=workers, trace_live=trace_live)
 
 
 def number_from_environment(name: str) -> float | None:

@@ -6,23 +6,23 @@ from collections.abc import Iterator
 from elelem.agentlang import Program, Trace
 from elelem.host.host import Host
 from elelem.host.text import visible
-from elelem.workflows.options import Options
+from elelem.workflows.options import RunOptions
 from elelem.workflows.output import print_result, write_trace
-from elelem.workflows.workflow_run import Job
+from elelem.workflows.workflow_run import WorkflowRun
 
 
-def run_pipeline(host: Host, program: Program, options: Options) -> None:
+def run_pipeline(host: Host, program: Program, options: RunOptions) -> None:
     with _tracing(host, options, f"{options.name} · {program.name}") as observers:
-        with Job(host, program, options, observers=observers) as job:
+        with WorkflowRun(host, program, options, observers=observers) as job:
             result = job.runner.run(options.name, options.input)
         print_result(result)
 
 
-def run_tests(host: Host, program: Program, options: Options) -> int:
+def run_tests(host: Host, program: Program, options: RunOptions) -> int:
     failed = 0
     with (
         _tracing(host, options, f"tests · {program.name}") as observers,
-        Job(host, program, options, observers=observers) as job,
+        WorkflowRun(host, program, options, observers=observers) as job,
     ):
         for name, failure in job.runner.tests():
             failed += failure is not None
@@ -35,7 +35,7 @@ def run_tests(host: Host, program: Program, options: Options) -> int:
 
 
 @contextlib.contextmanager
-def _tracing(host: Host, options: Options, title: str) -> Iterator[list[Trace]]:
+def _tracing(host: Host, options: RunOptions, title: str) -> Iterator[list[Trace]]:
     if options.output_trace is None:
         yield []
         return

@@ -38,7 +38,7 @@ def trace_line(event: Event) -> None:
     say(f"[trace] {event.path} {data['task']}: {one_line(Redactor()(text), 300)}")
 
 
-class Progress:
+class TaskProgress:
     """An observer that keeps the running tasks, the last few finished and totals on screen."""
 
     def __init__(self) -> None:

@@ -13,7 +13,7 @@ from elelem.host.display.streams import say
 from elelem.host.errors import UsageError
 from elelem.host.host import Host
 from elelem.host.text import visible
-from elelem.workflows.options import Options, parse_input
+from elelem.workflows.options import RunOptions, parse_input
 from elelem.workflows.output import guarded
 from elelem.workflows.plain_run import run_pipeline
 
@@ -27,7 +27,7 @@ exit, quit       leave"""
 
 
 class Repl:
-    def __init__(self, host: Host, options: Options) -> None:
+    def __init__(self, host: Host, options: RunOptions) -> None:
         self._host, self._options = host, options
         self._program: Program | None = None
 

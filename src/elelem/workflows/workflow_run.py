@@ -21,12 +21,12 @@ from elelem.host.display.streams import say, stdout_to_stderr
 from elelem.host.host import Host
 from elelem.workflows.approve_task import ask_person
 from elelem.workflows.models import Models
-from elelem.workflows.options import Options
+from elelem.workflows.options import RunOptions
 
 if TYPE_CHECKING:
     from elelem import Session
     from elelem.workflows.code_task import Work
-    from elelem.workflows.progress import Progress
+    from elelem.workflows.progress import TaskProgress
 
 _MAIN_PARAMETER = {"approve": "question", "code": "goal", "shell": "command"}
 
@@ -41,7 +41,7 @@ class Journal(Protocol):
     def save(self, key: str, rounds: str) -> None: ...
 
 
-class Job:
+class WorkflowRun:
     """Use `runner` inside `with Job(...)`. In there, only `stdout` reaches the real stdout.
 
     A `quiet` job leaves stdout and the terminal alone, so several can be open at once.
@@ -51,7 +51,7 @@ class Job:
         self,
         host: Host,
         program: Program,
-        options: Options,
+        options: RunOptions,
         *,
         observers: Iterable[Callable[[Event], None]] = (),
         executor: Executor | None = None,
@@ -68,7 +68,7 @@ class Job:
         self._cleanup.callback(self.models.close)
         self._session: Session | None = None
         self._made_work: Work | None = None
-        self._progress: Progress | None = None
+        self._progress: TaskProgress | None = None
         self.say_once = cache(say)
         observers = list(observers)
         if options.trace_live:
@@ -76,9 +76,9 @@ class Job:
 
             observers.append(trace_line)
         elif not quiet and sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
-            from elelem.workflows.progress import Progress
+            from elelem.workflows.progress import TaskProgress
 
-            self._progress = Progress()
+            self._progress = TaskProgress()
             observers.append(self._progress)
         make_runner = host.registry.get_service("workflow_runner") or Runner
         self.runner: Runner = make_runner(

@@ -63,9 +63,9 @@ def read(text: str) -> Script:
     source = text.encode(errors="replace")
     if len(source) > MAX_BYTES or source.count(b"|") > MAX_PIPES:
         return Script(has_operators=True, certain=False)
-    reader = _Reader(source)
+    reader = _SyntaxReader(source)
     if joined := reader.without_continued_words():
-        reader = _Reader(joined)
+        reader = _SyntaxReader(joined)
     return reader.script
 
 
@@ -77,7 +77,7 @@ def _bash() -> "Language":
     return Language(tree_sitter_bash.language())
 
 
-class _Reader:
+class _SyntaxReader:
     def __init__(self, source: bytes) -> None:
         from tree_sitter import Parser
 

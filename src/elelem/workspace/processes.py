@@ -20,7 +20,7 @@ _CENSORED = 1 << 20  # characters of live output that are searched for denied li
 _GRACE = 0.3  # seconds between SIGTERM and SIGKILL
 
 
-class Output:
+class BoundedOutput:
     """The start and the end of a text of any length."""
 
     def __init__(self, limit: int = OUTPUT_LIMIT) -> None:
@@ -50,7 +50,7 @@ class Process:
         self._channel, self._pipe = channel, pipe
         self._pipe_open = True
         self._censored, self._heard = censored, 0
-        self._output = Output()
+        self._output = BoundedOutput()
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._listener: Callable[[str], None] | None = None
         self._lock = threading.RLock()
@@ -112,7 +112,7 @@ class Process:
         """What was printed since the last call."""
         with self._lock:
             self._drain()
-            text, self._output = str(self._output), Output()
+            text, self._output = str(self._output), BoundedOutput()
         return without(text, self._censored)
 
     def stop(self) -> None:

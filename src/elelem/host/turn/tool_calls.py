@@ -24,7 +24,7 @@ from elelem.engine.tool_context import ToolContext
 from elelem.engine.tools import Tool, ToolSet
 from elelem.host.access import Access, Question
 from elelem.host.errors import HostError
-from elelem.host.toolbox import Entry, Outcome
+from elelem.host.toolbox import EditableResult, ToolEntry
 from elelem.workspace.errors import WorkspaceError
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 MAX_RESULT_CHARACTERS = 60_000
 
 
-class Gate:
+class ToolCalls:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._made_for: object = None
@@ -150,7 +150,7 @@ class Gate:
             result = _result_of(call.name, error)
         except Exception as error:
             return result_of_exception(call.name, error)
-        outcome = Outcome(result.text, result.is_error, result.images, dict(result.metadata))
+        outcome = EditableResult(result.text, result.is_error, result.images, dict(result.metadata))
         try:
             for hook in session.toolbox.hooks("after", call.name):
                 if isawaitable(returned := hook(call.copy(), outcome)):
@@ -168,7 +168,7 @@ class Gate:
         consent = self._session.consent
         return consent.judge(call.name, access, attended=True) != "allow"
 
-    def _entry(self, call: ToolCall) -> Entry:
+    def _entry(self, call: ToolCall) -> ToolEntry:
         entry = self._session.toolbox.get(call.name)
         if entry is None:
             raise ToolError(ToolSet(self.tools()).unknown(call.name))

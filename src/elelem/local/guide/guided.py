@@ -17,8 +17,8 @@ from elelem.engine.messages import Message, ToolCall
 from elelem.engine.usage import Usage
 from elelem.events import TextDelta, ToolCallDelta
 from elelem.local.guide import prompt, review, steps
-from elelem.local.guide.task import Task
-from elelem.local.guide.task_record import Work
+from elelem.local.guide.task import TaskWording
+from elelem.local.guide.task_record import TaskRecord
 
 UNFINISHED = "I could not finish"
 _ROUTINE = "routine_"  # begins the id of a call that the guide made, not the model
@@ -111,7 +111,7 @@ def _giving_up(why: str) -> TextDelta:
     return TextDelta(f"{UNFINISHED}: {why.rstrip('.')}.")
 
 
-def _params(given: Generation, step: steps.Step, moves: Moves, work: Work) -> Generation:
+def _params(given: Generation, step: steps.Step, moves: Moves, work: TaskRecord) -> Generation:
     params = given.copy()
     params["max_output_tokens"] = min(given.get("max_output_tokens") or _MAX_TOKENS, _MAX_TOKENS)
     params["tool_choice"] = "auto" if step.open else "required"
@@ -133,7 +133,7 @@ class _Story:
 
     def __init__(self, instructions: str, history: Sequence[Message]) -> None:
         self.messages: list[Message] = []
-        self.work = Work(Task(""))
+        self.work = TaskRecord(TaskWording(""))
         self._instructions, self._preface = instructions, [instructions]
         self._notes: list[str] = []
         self._answering: Message | None = None
@@ -152,7 +152,7 @@ class _Story:
             self._notes.append(text)
         else:
             unanswered = f"{work.task.text}\n" if not work.steps else ""
-            self.work = Work(Task(unanswered + text))
+            self.work = TaskRecord(TaskWording(unanswered + text))
             if sum(len(message.text) for message in self.messages) > _REMEMBERED_CHARACTERS:
                 self.messages, self._answering = [], None
                 self._preface = [self._instructions]

@@ -6,13 +6,13 @@ from msgspec.structs import replace
 
 from elelem.engine.messages import ToolCall
 from elelem.local.guide import parts, source
-from elelem.local.guide.task_record import Work
+from elelem.local.guide.task_record import TaskRecord
 
 UNCHANGED = "That changes nothing."
 TRIED = "That was tried before. Try something different."
 
 
-def exact(work: Work, call: ToolCall) -> ToolCall:
+def exact(work: TaskRecord, call: ToolCall) -> ToolCall:
     """What the model meant. Its edit only names a part, and its write may be only a part."""
     if call.name == "write" and (path := str(call.arguments.get("path"))) in work.files:
         before, after = work.files[path], work.after(call)
@@ -38,7 +38,7 @@ def as_written(call: ToolCall) -> ToolCall:
     return replace(call, arguments=call.arguments | written)
 
 
-def objection(work: Work, call: ToolCall) -> str | None:
+def objection(work: TaskRecord, call: ToolCall) -> str | None:
     if call.problem:
         return "That was too long. Write only what is needed."
     if call.name == "shell" and call.arguments.get("command") in work.ran:
@@ -70,7 +70,7 @@ def objection(work: Work, call: ToolCall) -> str | None:
     return None
 
 
-def _only_adds_the_unused(work: Work, before: str, after: str) -> bool:
+def _only_adds_the_unused(work: TaskRecord, before: str, after: str) -> bool:
     """A new function that nothing calls cannot mend a failure."""
     added = source.definitions(after) - source.definitions(before)
     seen = "\n".join([work.task.text, work.failure, *work.files.values()])
@@ -79,7 +79,7 @@ def _only_adds_the_unused(work: Work, before: str, after: str) -> bool:
     return parts.completed(after, "", added).split() == before.split()
 
 
-def _lost(work: Work, before: str, after: str) -> set[str]:
+def _lost(work: TaskRecord, before: str, after: str) -> set[str]:
     """The definitions that are gone, though the task gives no reason."""
     lost = set() if work.task.removes else source.definitions(before) - source.definitions(after)
     return lost - work.task.words if work.task.displaces else lost

@@ -9,13 +9,13 @@ from elelem.drivers import ToolSpec
 from elelem.local.guide import parts, source
 from elelem.local.guide.prompt import BLOCK, MEND, NEXT, TEXT, spec
 from elelem.local.guide.task import is_test
-from elelem.local.guide.task_record import MAX_FAILURES, MAX_STEPS, Work, stem
+from elelem.local.guide.task_record import MAX_FAILURES, MAX_STEPS, TaskRecord, stem
 
 Routine = list[tuple[str, dict[str, Any]]]
 _MAX_READS, _MAX_CHOICES = 16, 200
 
 
-class Step(Struct, frozen=True):
+class NextStep(Struct, frozen=True):
     """`open` steps may also answer or use a plugin's tool. With no `moves`, only those remain."""
 
     moves: tuple[ToolSpec, ...] = ()
@@ -25,7 +25,7 @@ class Step(Struct, frozen=True):
     optional: bool = False  # it is no failure if the model finds nothing to change
 
 
-def routine(work: Work) -> Routine:
+def routine(work: TaskRecord) -> Routine:
     """The calls that need no judgement: looking around, and running the tests after a change."""
     task = work.task
     small = len(work.paths) <= _MAX_READS
@@ -59,14 +59,14 @@ def routine(work: Work) -> Routine:
     return []
 
 
-def _tests(work: Work) -> str | None:
+def _tests(work: TaskRecord) -> str | None:
     if work.task.command:
         return None
     tests = {path: text for path, text in work.files.items() if is_test(path)}
     return source.test_command({p: t for p, t in tests.items() if work.task.names(p)} or tests)
 
 
-def verdict(work: Work) -> str | None:
+def verdict(work: TaskRecord) -> str | None:
     """Why the work ends unfinished, if it does. The model would claim success."""
     if work.obstacle:
         return work.obstacle
@@ -75,55 +75,57 @@ def verdict(work: Work) -> str | None:
     return None
 
 
-def next_step(work: Work) -> Step:
+def next_step(work: TaskRecord) -> NextStep:
     task = work.task
     if work.steps >= MAX_STEPS:
-        return Step(hint="Say what was done and what was not.")
+        return NextStep(hint="Say what was done and what was not.")
     given = task.command and not (work.ran or task.moves_files)
     shell = spec("shell", command={"enum": [task.command]} if given else TEXT)
     if task.moves_files and not work.acted:
-        return Step((shell,), "Use a command.", open=False)
+        return NextStep((shell,), "Use a command.", open=False)
     if (task.mends_crash or task.mends_tests) and not (work.ran or work.changed):
-        return Step((shell,), "First run it to see the error.", open=False)
+        return NextStep((shell,), "First run it to see the error.", open=False)
     if task.runs and not work.ran and (work.acted or not task.changes):
-        return Step((shell,), open=False)
+        return NextStep((shell,), open=False)
     if work.acted and (step := _loose_end(work)):
         return step
     if work.failing:
         hint = f"The tests are right. {MEND}" if task.mends_tests else MEND
         moves = (*_changes(work, _editable(work)), *_reads(work))
-        return Step(moves, hint, open=False, thought=True)
+        return NextStep(moves, hint, open=False, thought=True)
     if not task.changes:
         moves = () if work.ran and task.runs else _reads(work)
         moves += (shell,) if task.runs and work.stumbled and len(work.ran) < 3 else ()
         if not (task.only_asks or task.runs):
             moves += (shell, *_changes(work, _editable(work)))
-        return Step(moves)
+        return NextStep(moves)
     if work.check:
-        return Step(hint="It works now.")
+        return NextStep(hint="It works now.")
     named = [path for path in _editable(work) if task.names(path)]
     if not work.acted and not ((task.runs or task.mends_tests) and work.ran and not work.stumbled):
         moves = _changes(work, named or _editable(work))
         moves += (shell,) if task.runs else ()
         moves += () if named or _missing(work) else _reads(work)
-        return Step(moves, MEND * task.describes_fault, open=False, thought=task.describes_fault)
+        return NextStep(
+            moves, MEND * task.describes_fault, open=False, thought=task.describes_fault
+        )
     others = [p for p in named or _editable(work) if p not in work.changed or work.is_long(p)]
     moves = _changes(work, others)
-    return Step(moves, NEXT if moves else "", optional=True)
+    return NextStep(moves, NEXT if moves else "", optional=True)
 
 
-def _editable(work: Work) -> list[str]:
+def _editable(work: TaskRecord) -> list[str]:
     """Tests that the user wants to pass are not for changing."""
     paths = [path for path in work.shown if path in work.files]
     return [path for path in paths if not (work.task.mends_tests and is_test(path))]
 
 
-def _missing(work: Work) -> list[str]:
+def _missing(work: TaskRecord) -> list[str]:
     known = [f"/{path}" for path in (*work.paths, *work.original)]
     return [file for file in work.task.files if not any(p.endswith(f"/{file}") for p in known)]
 
 
-def _reads(work: Work) -> tuple[ToolSpec, ...]:
+def _reads(work: TaskRecord) -> tuple[ToolSpec, ...]:
     unseen = [path for path in work.paths if path not in work.shown and work.files.get(path) != ""]
     unseen = [path for path in unseen if path in work.files or ("read", path) not in work.asked]
     moves = [spec("read", path={"enum": unseen[:_MAX_CHOICES]})] if unseen else []
@@ -131,7 +133,7 @@ def _reads(work: Work) -> tuple[ToolSpec, ...]:
     return (*moves, *([] if everything_read else [spec("search", pattern=TEXT)]))
 
 
-def _changes(work: Work, paths: list[str]) -> tuple[ToolSpec, ...]:
+def _changes(work: TaskRecord, paths: list[str]) -> tuple[ToolSpec, ...]:
     moves = [_change(work, path) for path in (*paths, *_missing(work))]
     needs_new_file = work.failing or work.task.creates or not moves
     if needs_new_file and not work.task.files and not work.changed:
@@ -139,7 +141,7 @@ def _changes(work: Work, paths: list[str]) -> tuple[ToolSpec, ...]:
     return tuple(moves)
 
 
-def _change(work: Work, path: str, line: str | None = None) -> ToolSpec:
+def _change(work: TaskRecord, path: str, line: str | None = None) -> ToolSpec:
     if not work.is_long(path):
         return spec("write", path={"enum": [path]}, content=BLOCK)
     excerpt = work.excerpt(path)
@@ -147,15 +149,15 @@ def _change(work: Work, path: str, line: str | None = None) -> ToolSpec:
     return spec("edit", path={"enum": [path]}, old=old, new=BLOCK)
 
 
-def _loose_end(work: Work) -> Step | None:
+def _loose_end(work: TaskRecord) -> NextStep | None:
     """The first thing that the changes so far have left half done. Each is raised only once."""
     for path, hint, lines in _loose_ends(work):
         if hint not in work.nudges and (path in _editable(work) or path in _missing(work)):
-            return Step((_change(work, path, lines),), hint, open=False, optional=True)
+            return NextStep((_change(work, path, lines),), hint, open=False, optional=True)
     return None
 
 
-def _loose_ends(work: Work) -> Iterator[tuple[str, str, str | None]]:
+def _loose_ends(work: TaskRecord) -> Iterator[tuple[str, str, str | None]]:
     task, files = work.task, work.files
     gone = {stem(path) for path in work.original if path not in files and task.names(path)}
     gone -= {stem(path) for path in files}

@@ -48,7 +48,7 @@ _FILLER = """a all an and are as at be by do does file for from function how i i
 me my not of on or should so that the then this to use what which with"""
 
 
-class Task:
+class TaskWording:
     def __init__(self, text: str) -> None:
         self.text = text.strip()
         ask = self.text.partition("\n\n")[0]  # what follows is often pasted or piped in

@@ -8,7 +8,7 @@ from elelem.base.text import fenced
 from elelem.engine.messages import Message, ToolCall
 from elelem.local.guide import source
 from elelem.local.guide.parts import SHORT_LINES
-from elelem.local.guide.task import Task, is_test
+from elelem.local.guide.task import TaskWording, is_test
 
 MAX_STEPS, MAX_FAILURES = 12, 4
 _SHOWN_CHARACTERS, _EXTRA_CHARACTERS, _LARGEST_FILE = 3000, 2000, 10_000
@@ -21,8 +21,8 @@ _CANNOT_START = (
 _MUTATING = re.compile(r"(?:^|[;&|]\s*)(?:git\s+)?(?:mv|rm|rmdir|cp|mkdir|touch|sed -i)\b|[^2]>")
 
 
-class Work:
-    def __init__(self, task: Task) -> None:
+class TaskRecord:
+    def __init__(self, task: TaskWording) -> None:
         self.task = task
         self.paths: list[str] = []
         self.more_paths = False

@@ -19,10 +19,10 @@ from elelem.durable.runtime import Runtime, settle
 from elelem.host.display.streams import say
 from elelem.host.errors import HostError
 from elelem.workflows.durable_runs.questions import Asker, as_step
-from elelem.workflows.durable_runs.records import Halt, Order, Spec, Step
+from elelem.workflows.durable_runs.records import Halt, Order, Spec, StoredStep
 from elelem.workflows.durable_runs.spec import lasting_flags
 from elelem.workflows.durable_runs.steps import Performer
-from elelem.workflows.durable_runs.store import UNFINISHED, Store
+from elelem.workflows.durable_runs.store import UNFINISHED, RunStore
 
 Start = Callable[[Branch, Callable[[], Any]], Future[Any]]
 # Past this many open branches a block runs one at a time, which leaves room for those nested in it.
@@ -36,7 +36,7 @@ class Durable(Executor, ABC):
     asker: Asker
 
     def __init__(
-        self, store: Store, runtime: Runtime, run_id: str, spec: Spec, *, resumed: bool
+        self, store: RunStore, runtime: Runtime, run_id: str, spec: Spec, *, resumed: bool
     ) -> None:
         self._store, self._runtime, self._run_id, self._resumed = store, runtime, run_id, resumed
         self._spec = spec
@@ -144,7 +144,7 @@ class Queued(Durable):
     """
 
     def __init__(
-        self, store: Store, runtime: Runtime, run_id: str, spec: Spec, *, resumed: bool
+        self, store: RunStore, runtime: Runtime, run_id: str, spec: Spec, *, resumed: bool
     ) -> None:
         super().__init__(store, runtime, run_id, spec, resumed=resumed)
         finished = store.parts(run_id, status="SUCCESS", output=True) if resumed else []
@@ -169,7 +169,7 @@ class Queued(Durable):
             runner.check_running()
         if not isinstance(result := future.result(), dict):
             raise HostError(f"a worker could not take the task '{call.task}': {result}")
-        step = msgspec.convert(result, Step)
+        step = msgspec.convert(result, StoredStep)
         for event in step.events:
             runner.emit(event.type, event.path, **event.data)
         return step.outcome

@@ -6,19 +6,19 @@ from typing import Any
 from elelem.agentlang import ExecutionError
 from elelem.agentlang.calls import Outcome, TaskCall
 from elelem.host.display.streams import say
-from elelem.workflows.durable_runs.records import Halt, Question, Step
+from elelem.workflows.durable_runs.records import Halt, StoredQuestion, StoredStep
 from elelem.workflows.durable_runs.spec import workflows
-from elelem.workflows.durable_runs.store import Store
+from elelem.workflows.durable_runs.store import RunStore
 
 
 class Asker:
-    def __init__(self, store: Store, run_id: str, job: Any) -> None:
+    def __init__(self, store: RunStore, run_id: str, job: Any) -> None:
         self._store, self._run_id, self._job = store, run_id, job
         self._asked = {question.call.path for question in store.questions(run_id)}
         self._terminal = workflows(job.host)
         self.left_waiting: set[str] = set()
 
-    def consult(self, call: TaskCall) -> Question | None:
+    def consult(self, call: TaskCall) -> StoredQuestion | None:
         """The answered question, if the call needs one. Raises Halt if it has to wait."""
         store, run_id, job = self._store, self._run_id, self._job
         question = store.question(run_id, call.path) if call.path in self._asked else None
@@ -49,7 +49,7 @@ class Asker:
         return True
 
 
-def as_step(question: Question) -> Step | None:
+def as_step(question: StoredQuestion) -> StoredStep | None:
     """The step that an answer amounts to. None if the task is now to be performed."""
     call = question.call
     if call.task == "approve":
@@ -59,4 +59,4 @@ def as_step(question: Question) -> Step | None:
     else:
         reason = f"denied by the user: {question.feedback}".removesuffix(": ")
         outcome = Outcome(error=f"Task '{call.task}' was {reason}", cause=f"Denied: {reason}")
-    return Step(call, outcome, question.asked, question.answered or time.time())
+    return StoredStep(call, outcome, question.asked, question.answered or time.time())

@@ -27,7 +27,7 @@ class Spec(Struct, frozen=True):
     handled: list[str]  # the tasks that plugins answer, which no stand-in may answer later
 
 
-class Run(Struct, frozen=True):
+class StoredRun(Struct, frozen=True):
     id: str
     spec: Spec
     started: float
@@ -35,7 +35,7 @@ class Run(Struct, frozen=True):
     cancelled: bool
 
 
-class Step(Struct, frozen=True):
+class StoredStep(Struct, frozen=True):
     """A finished task call. `events` are its notes, failed attempts and usage."""
 
     call: TaskCall
@@ -56,7 +56,7 @@ class Order(Struct, frozen=True):
     approved: bool
 
 
-class Question(Struct, frozen=True):
+class StoredQuestion(Struct, frozen=True):
     call: TaskCall
     text: str
     asked: float

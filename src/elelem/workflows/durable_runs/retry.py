@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 
 from elelem.host.errors import HostError
-from elelem.workflows.durable_runs.records import Run
-from elelem.workflows.durable_runs.store import Store
+from elelem.workflows.durable_runs.records import StoredRun
+from elelem.workflows.durable_runs.store import RunStore
 
 
-def reopen(store: Store, run: Run) -> None:
+def reopen(store: RunStore, run: StoredRun) -> None:
     """Parents go first: a crash halfway leaves a run that fails as it did before."""
     steps, questions = store.steps(run), store.questions(run.id)
     denied = {question.call.path for question in questions if question.approved is False}

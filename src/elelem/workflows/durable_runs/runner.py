@@ -22,7 +22,7 @@ from elelem.host.errors import HostError
 from elelem.host.host import Host
 from elelem.workflows.durable_runs.executors import Durable, Queued, Recorded
 from elelem.workflows.durable_runs.questions import Asker
-from elelem.workflows.durable_runs.records import Halt, Run, Spec
+from elelem.workflows.durable_runs.records import Halt, Spec, StoredRun
 from elelem.workflows.durable_runs.retry import reopen
 from elelem.workflows.durable_runs.spec import (
     lasting_flags,
@@ -31,17 +31,17 @@ from elelem.workflows.durable_runs.spec import (
     workflows,
 )
 from elelem.workflows.durable_runs.steps import Performer
-from elelem.workflows.durable_runs.store import Store
+from elelem.workflows.durable_runs.store import RunStore
 from elelem.workflows.durable_runs.stored_trace import stored_trace
 
 _WAITING, _INTERRUPTED = 3, 130
 _LOST = dbos_errors.DBOSWorkflowCancelledError, dbos_errors.DBOSWorkflowConflictIDError
 
 
-class Driver:
+class DurableRunner:
     """`shown` is the command's Options, of which only those for traces count here."""
 
-    def __init__(self, host: Host, store: Store, run_id: str, shown: Any) -> None:
+    def __init__(self, host: Host, store: RunStore, run_id: str, shown: Any) -> None:
         self._host, self._store, self._id = host, store, run_id
         self._workflows = workflows(host)
         self._shown = shown or self._workflows.Options()
@@ -108,7 +108,7 @@ class Driver:
         self._workflows.print_result(run.outcome.unwrap())
         return 0
 
-    def _look_up(self, spec: Spec | None) -> Run | None:
+    def _look_up(self, spec: Spec | None) -> StoredRun | None:
         run = self._store.find(self._id) if spec else self._store.get(self._id)
         if run and spec:
             differences = {
@@ -123,7 +123,7 @@ class Driver:
             raise HostError(f"run {run.id} was cancelled")
         return run
 
-    def _drive(self, run: Run | None, new: Spec | None, lock: Lock) -> set[str]:
+    def _drive(self, run: StoredRun | None, new: Spec | None, lock: Lock) -> set[str]:
         """Gives the paths of the questions that it stopped at, if any."""
         store, runtime, id = self._store, self._runtime, self._id
         spec = run.spec if run else new
@@ -221,7 +221,7 @@ class Driver:
             host.report_notices()
         return host
 
-    def _write_trace(self, run: Run | None) -> None:
+    def _write_trace(self, run: StoredRun | None) -> None:
         if self._trace_path:
             trace = self._live or (stored_trace(self._store, run) if run else Trace())
             self._workflows.write_trace(self._host, self._trace_path, trace, f"run {self._id}")

@@ -8,13 +8,13 @@ from elelem.host.display.streams import say
 from elelem.host.errors import HostError
 from elelem.host.host import Host
 from elelem.host.text import one_line, visible
-from elelem.workflows.durable_runs.records import Run, Step
+from elelem.workflows.durable_runs.records import StoredRun, StoredStep
 from elelem.workflows.durable_runs.spec import workflows
-from elelem.workflows.durable_runs.store import Store
+from elelem.workflows.durable_runs.store import RunStore
 from elelem.workflows.durable_runs.stored_trace import steps_of, stored_trace
 
 
-def list_runs(host: Host, store: Store, limit: int | None) -> None:
+def list_runs(host: Host, store: RunStore, limit: int | None) -> None:
     found = [_summary(store, run) for run in store.runs(limit=limit)]
     if host.settings.json:
         for summary in found:
@@ -26,7 +26,7 @@ def list_runs(host: Host, store: Store, limit: int | None) -> None:
         say("There are no durable runs yet; start one with `elelem run FILE NAME --durable`.")
 
 
-def show(host: Host, store: Store, run_id: str, trace_path: str | None) -> None:
+def show(host: Host, store: RunStore, run_id: str, trace_path: str | None) -> None:
     run = store.get(run_id)
     if trace_path:
         workflows(host).write_trace(host, trace_path, stored_trace(store, run), f"run {run.id}")
@@ -43,7 +43,7 @@ def show(host: Host, store: Store, run_id: str, trace_path: str | None) -> None:
         _describe(facts)
 
 
-def cancel(store: Store, run_id: str) -> None:
+def cancel(store: RunStore, run_id: str) -> None:
     if (run := store.get(run_id)).outcome:
         raise HostError(f"run {run_id} is already {store.state(run)}")
     # Until its runner has noticed, it may still start branches or queue tasks.
@@ -58,7 +58,7 @@ def cancel(store: Store, run_id: str) -> None:
     print(f"Run {run_id} is {store.state(store.get(run_id))}.")
 
 
-def delete(store: Store, run_id: str) -> None:
+def delete(store: RunStore, run_id: str) -> None:
     store.get(run_id)
     if not (lock := store.claim(run_id)):
         raise HostError(f"run {run_id} is running; first `elelem runs cancel {run_id}`")
@@ -67,7 +67,7 @@ def delete(store: Store, run_id: str) -> None:
     print(f"Run {run_id} is deleted.")
 
 
-def _summary(store: Store, run: Run) -> dict[str, Any]:
+def _summary(store: RunStore, run: StoredRun) -> dict[str, Any]:
     state, spec = store.state(run), run.spec
     return {
         "id": run.id,
@@ -78,7 +78,7 @@ def _summary(store: Store, run: Run) -> dict[str, Any]:
     }
 
 
-def _usage(steps: list[Step]) -> dict[str, Any]:
+def _usage(steps: list[StoredStep]) -> dict[str, Any]:
     """The cost is that of the rounds that have a price."""
     used = [event.data for step in steps for event in step.events if event.type == "usage"]
     costs = [each["cost"] for each in used if each["cost"] is not None]
@@ -86,7 +86,7 @@ def _usage(steps: list[Step]) -> dict[str, Any]:
     return tokens | {"cost": sum(costs) if costs else None}
 
 
-def _step(step: Step) -> dict[str, Any]:
+def _step(step: StoredStep) -> dict[str, Any]:
     call, outcome = step.call, step.outcome
     facts = {"path": call.path, "task": call.task, "seconds": round(step.ended - step.started, 3)}
     ending = {"result": outcome.value} if outcome.error is None else {"error": outcome.error}
@@ -96,7 +96,7 @@ def _step(step: Step) -> dict[str, Any]:
 def _describe(facts: dict[str, Any]) -> None:
     tokens = f"{facts['input_tokens']:,} tokens in, {facts['output_tokens']:,} out"
     rows = [
-        ["Run", f"{facts['id']} ({facts['state']})"],
+        ["StoredRun", f"{facts['id']} ({facts['state']})"],
         ["Pipeline", f"{facts['name']} of {facts['file']}, in {facts['project']}"],
         ["Input", _json(facts["input"])],
         ["Started", _when(facts["started"])],

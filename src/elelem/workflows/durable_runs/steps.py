@@ -12,9 +12,9 @@ from elelem.agentlang.calls import Event, TaskCall
 from elelem.agentlang.mock import needs_model
 from elelem.agentlang.values import redacted
 from elelem.host.host import Host
-from elelem.workflows.durable_runs.records import Step
+from elelem.workflows.durable_runs.records import StoredStep
 from elelem.workflows.durable_runs.spec import workflows
-from elelem.workflows.durable_runs.store import Store
+from elelem.workflows.durable_runs.store import RunStore
 
 _KEPT_EVENTS = ("retry", "note", "usage")
 
@@ -23,7 +23,7 @@ class Performer:
     """Owns the run's `job`, and is its journal. `how` goes to the Job."""
 
     def __init__(
-        self, host: Host, store: Store, run_id: str, program: Program, options: Any, **how: Any
+        self, host: Host, store: RunStore, run_id: str, program: Program, options: Any, **how: Any
     ) -> None:
         self._host, self._store, self._run_id = host, store, run_id
         self._events: dict[str, list[Event]] = {}
@@ -47,7 +47,7 @@ class Performer:
                 outcome = job.runner.perform(call)
         finally:
             self._events.pop(call.path, None)
-        return self.stored(Step(call, outcome, started, time.time(), events))
+        return self.stored(StoredStep(call, outcome, started, time.time(), events))
 
     def stored(self, value: Any) -> Any:
         return redacted(msgspec.to_builtins(value), self._host.redact)

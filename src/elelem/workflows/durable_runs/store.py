@@ -14,19 +14,19 @@ import sqlalchemy as sa
 from dbos import DBOSClient, WorkflowStatus
 
 from elelem.agentlang.calls import Outcome, TaskCall
-from elelem.durable.database import SCHEMA, Database, questions, rounds
+from elelem.durable.database import SCHEMA, DurableDatabase, questions, rounds
 from elelem.durable.locks import Lock
 from elelem.durable.runtime import APPLICATION, TASKS, VERSION, Json
 from elelem.host.errors import HostError
-from elelem.workflows.durable_runs.records import Question, Run, Spec, State, Step
+from elelem.workflows.durable_runs.records import Spec, State, StoredQuestion, StoredRun, StoredStep
 
 UNFINISHED = ["PENDING", "ENQUEUED"]
 _CONCURRENCY = 8
 _QUEUE_POLL = 0.1
 
 
-class Store:
-    def __init__(self, database: Database) -> None:
+class RunStore:
+    def __init__(self, database: DurableDatabase) -> None:
         self.database, self.locks = database, database.locks
         self._attempt, self._execute = database.attempt, database.execute
         self._client = DBOSClient(
@@ -50,10 +50,10 @@ class Store:
         found = self.workflows(workflow_id_prefix=f"{run_id}:", **filters)
         return [each for each in found if each.workflow_id.startswith(run_id)]  # SQLite folds case
 
-    def runs(self, **filters: Any) -> list[Run]:
+    def runs(self, **filters: Any) -> list[StoredRun]:
         found = self.workflows(name="run", output=True, load_input=True, sort_desc=True, **filters)
         return [
-            Run(
+            StoredRun(
                 each.workflow_id,
                 msgspec.convert(each.input and each.input["args"][0], Spec),
                 (each.created_at or 0) / 1000,
@@ -63,10 +63,10 @@ class Store:
             for each in found
         ]
 
-    def find(self, run_id: str) -> Run | None:
+    def find(self, run_id: str) -> StoredRun | None:
         return next(iter(self.runs(workflow_ids=[run_id])), None)
 
-    def get(self, run_id: str) -> Run:
+    def get(self, run_id: str) -> StoredRun:
         if (run := self.find(run_id)) is None:
             raise HostError(f"there is no run {run_id}; `elelem runs` lists them")
         return run
@@ -78,7 +78,7 @@ class Store:
     def is_running(self, run_id: str) -> bool:
         return bool(self._attempt(partial(self.locks.held, [f"run {run_id}"])))
 
-    def state(self, run: Run) -> State:
+    def state(self, run: StoredRun) -> State:
         if run.outcome:
             return "done" if run.outcome.error is None else "failed"
         if run.cancelled:
@@ -87,14 +87,14 @@ class Store:
             return "running"
         return "waiting" if self.waiting(run.id) else "stopped"
 
-    def steps(self, run: Run) -> list[Step]:
+    def steps(self, run: StoredRun) -> list[StoredStep]:
         if run.spec.queue:
             found = [each.output for each in self.parts(run.id, status="SUCCESS", output=True)]
         else:
             ids = [run.id, *(each.workflow_id for each in self.parts(run.id))]
             listed = (self._attempt(partial(self._client.list_workflow_steps, id)) for id in ids)
             found = [step["output"] for steps in listed for step in steps]
-        return msgspec.convert([each for each in found if isinstance(each, dict)], list[Step])
+        return msgspec.convert([each for each in found if isinstance(each, dict)], list[StoredStep])
 
     def resume(self, workflow_id: str, queue: str) -> None:
         """Queue a workflow again. Whoever ran it before can record nothing more."""
@@ -163,7 +163,7 @@ class Store:
                 polling_interval_sec=_QUEUE_POLL,
             )
 
-    def questions(self, run_id: str, *where: sa.ColumnElement[bool]) -> list[Question]:
+    def questions(self, run_id: str, *where: sa.ColumnElement[bool]) -> list[StoredQuestion]:
         query = sa.select(questions).where(questions.c.run == run_id, *where)
         unanswered = {"answered": None, "approved": None, "feedback": ""}
         return [
@@ -171,15 +171,15 @@ class Store:
                 json.loads(row.question)
                 | {"asked": row.asked}
                 | (json.loads(row.answer) if row.answer else unanswered),
-                Question,
+                StoredQuestion,
             )
             for row in self._execute(query.order_by(questions.c.asked))
         ]
 
-    def waiting(self, run_id: str) -> list[Question]:
+    def waiting(self, run_id: str) -> list[StoredQuestion]:
         return self.questions(run_id, questions.c.answer.is_(None))
 
-    def question(self, run_id: str, path: str) -> Question | None:
+    def question(self, run_id: str, path: str) -> StoredQuestion | None:
         return next(iter(self.questions(run_id, questions.c.path == path)), None)
 
     def ask(self, run_id: str, call: TaskCall, text: str) -> None:

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from elelem.agentlang import Trace
 from elelem.agentlang.calls import Event, TaskCall, program_order
 from elelem.workflows.durable_runs.questions import as_step
-from elelem.workflows.durable_runs.records import Run, Step
-from elelem.workflows.durable_runs.store import Store
+from elelem.workflows.durable_runs.records import StoredRun, StoredStep
+from elelem.workflows.durable_runs.store import RunStore
 
 
-def steps_of(store: Store, run: Run) -> list[Step]:
+def steps_of(store: RunStore, run: StoredRun) -> list[StoredStep]:
     """In the order of the program."""
     steps = {step.call.path: step for step in store.steps(run)}
     for question in store.questions(run.id):
@@ -20,11 +20,11 @@ def steps_of(store: Store, run: Run) -> list[Step]:
     return [steps[path] for path in sorted(steps, key=program_order)]
 
 
-def stored_trace(store: Store, run: Run) -> Trace:
+def stored_trace(store: RunStore, run: StoredRun) -> Trace:
     """Tasks, and the parallel blocks around them. Calls of pipelines are not stored."""
     steps, spec = steps_of(store, run), run.spec
     events = [Event("pipeline_call", "", run.started, {"pipeline": spec.name, "args": spec.input})]
-    blocks: dict[str, list[tuple[str, Step]]] = defaultdict(list)
+    blocks: dict[str, list[tuple[str, StoredStep]]] = defaultdict(list)
     for step in steps:
         for branch in re.finditer(r"\.(\d+)/", step.call.path):
             blocks[step.call.path[: branch.start()]].append((branch[1], step))
@@ -44,7 +44,7 @@ def _start(call: TaskCall, when: float) -> Event:
     return Event("task_start", call.path, when, data)
 
 
-def _events(step: Step) -> Iterator[Event]:
+def _events(step: StoredStep) -> Iterator[Event]:
     call, outcome = step.call, step.outcome
     yield _start(call, step.started)
     # Rounds from before a crash are older than the attempt that finished.

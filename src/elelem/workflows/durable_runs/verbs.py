@@ -18,8 +18,8 @@ from elelem.host.host import Host
 from elelem.workflows.durable_runs.spec import describe_run, workflows
 
 if TYPE_CHECKING:
-    from elelem.workflows.durable_runs.runner import Driver
-    from elelem.workflows.durable_runs.store import Store
+    from elelem.workflows.durable_runs.runner import DurableRunner
+    from elelem.workflows.durable_runs.store import RunStore
 
 _RUN_ID = r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
 
@@ -101,15 +101,15 @@ def worker(host: Host, arguments: list[str]) -> int:
 
 
 @contextlib.contextmanager
-def _driver(host: Host, run_id: str, shown: Any = None) -> Iterator["Driver"]:
+def _driver(host: Host, run_id: str, shown: Any = None) -> Iterator["DurableRunner"]:
     with _store(host) as store:
-        from elelem.workflows.durable_runs.runner import Driver
+        from elelem.workflows.durable_runs.runner import DurableRunner
 
-        yield Driver(host, store, run_id, shown)
+        yield DurableRunner(host, store, run_id, shown)
 
 
 @contextlib.contextmanager
-def _store(host: Host) -> Iterator["Store"]:
+def _store(host: Host) -> Iterator["RunStore"]:
     if not find_spec("dbos"):
         raise HostError(
             "durable runs need an extra: run `pip install '.[durable]'` in elelem's checkout"
@@ -120,11 +120,11 @@ def _store(host: Host) -> Iterator["Store"]:
         del os.environ[name]
     # DBOS prints its log unless it has a handler already. This way it goes to elelem's.
     logging.getLogger("dbos").addHandler(logging.NullHandler())
-    from elelem.durable.database import Database
-    from elelem.workflows.durable_runs.store import Store
+    from elelem.durable.database import DurableDatabase
+    from elelem.workflows.durable_runs.store import RunStore
 
-    with Database(host.state_dir) as database:
-        yield Store(database)
+    with DurableDatabase(host.state_dir) as database:
+        yield RunStore(database)
 
 
 def _checked(run_id: str) -> str:

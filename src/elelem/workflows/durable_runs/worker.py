@@ -31,7 +31,7 @@ from elelem.workflows.durable_runs.spec import (
     workflows,
 )
 from elelem.workflows.durable_runs.steps import Performer
-from elelem.workflows.durable_runs.store import Store
+from elelem.workflows.durable_runs.store import RunStore
 
 _ROUND = 1.0  # seconds between looks for dead workers and ended runs
 _IDLE = 5.0  # a run that has sent nothing for this long is put away
@@ -46,7 +46,7 @@ class _Bench:
 
 
 class Worker:
-    def __init__(self, host: Host, store: Store) -> None:
+    def __init__(self, host: Host, store: RunStore) -> None:
         self._host, self._store, self._runtime = host, store, Runtime()
         self._runtime.perform = self._perform
         self._hosts = {_key(str(host.root), lasting_flags(host)): host}
