@@ -123,15 +123,17 @@ def test_branches_that_start_together_share_the_lock_on_merges(run, user):
 
         from elelem.agentlang import load
         from elelem.host.host import Host
-        from elelem.workflows import code_task as work, service
+        from elelem.workflows import tool_tasks
+        from elelem.workflows.options import RunOptions
+        from elelem.workflows.workflow_run import WorkflowRun
 
-        class SlowToMake(work.Work):
+        class SlowToMake(tool_tasks.ToolTasks):
             def __init__(self, job):
                 time.sleep(0.1)
                 super().__init__(job)
 
-        work.Work, program = SlowToMake, load("job.agent")
-        with service.Job(Host(), program, service.Options()) as job, ThreadPoolExecutor(4) as pool:
+        tool_tasks.ToolTasks, program = SlowToMake, load("job.agent")
+        with WorkflowRun(Host(), program, RunOptions()) as job, ThreadPoolExecutor(4) as pool:
             handlers = pool.map(job.runner.handler, [program.declared.tasks["code"]] * 4)
             assert len({handler.__self__ for handler in handlers}) == 1"""
     ended = subprocess.run([sys.executable, "-c", script], cwd=user.project, env=user.env)

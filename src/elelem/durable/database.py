@@ -12,15 +12,15 @@ from dbos import DBOS, error as dbos_errors
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
+from elelem.base.secrets import DATABASE_URL
 from elelem.durable.locks import FileLocks, Lock, Locks, ServerLocks
 from elelem.host.display.streams import say
 from elelem.host.errors import HostError
 from elelem.host.text import one_line
-from elelem.workflows.durable_runs.records import FORMAT
 
 T = TypeVar("T")
+FORMAT = 1
 SCHEMA = "elelem"
-_VARIABLE = "ELELEM_DATABASE_URL"
 
 _tables = sa.MetaData(schema=SCHEMA)
 _format = sa.Table("run_format", _tables, sa.Column("version", sa.Integer, primary_key=True))
@@ -84,7 +84,7 @@ class DurableDatabase:
             return HostError(f"cannot use the database {self.url.database}: {cause}")
         url = self.url
         place = sa.URL.create("postgresql", url.username, None, url.host, url.port, url.database)
-        return HostError(f"cannot use the database {place}: {cause}; check {_VARIABLE}")
+        return HostError(f"cannot use the database {place}: {cause}; check {DATABASE_URL}")
 
     def attempt(self, work: Callable[[], T]) -> T:
         """`work` must be safe to repeat. DBOS's context is hidden, or it might count as a step."""
@@ -152,7 +152,7 @@ class DurableDatabase:
 
 
 def _locate(state_dir: Path) -> sa.URL:
-    if not (text := os.environ.get(_VARIABLE, "").strip()):
+    if not (text := os.environ.get(DATABASE_URL, "").strip()):
         return sa.URL.create("sqlite", database=str(state_dir / "runs.db"))
     try:
         url = sa.make_url(text)
@@ -166,6 +166,6 @@ def _locate(state_dir: Path) -> sa.URL:
         options = {"connect_timeout": "10", **url.query}
         return url.set(drivername="postgresql+psycopg", query=options)
     raise HostError(
-        f"{_VARIABLE} must look like postgresql://USER:PASSWORD@HOST/DATABASE "
+        f"{DATABASE_URL} must look like postgresql://USER:PASSWORD@HOST/DATABASE "
         "(with %40 for any other @), or sqlite:///FILE"
     )

@@ -12,12 +12,18 @@ from typing import Any
 
 from dbos import DBOS, Serializer
 
-from elelem.durable.database import SCHEMA, DurableDatabase
-from elelem.workflows.durable_runs.records import FORMAT, Halt
+from elelem.durable.database import FORMAT, SCHEMA, DurableDatabase
 
 APPLICATION = "elelem"
 VERSION = f"format-{FORMAT}"  # DBOS's default is a hash of the code, so upgrades strand runs
 TASKS = "tasks"
+
+
+class Halt(BaseException):
+    """Leave the run unfinished. DBOS would record an Exception as a step's result for good."""
+
+    def __init__(self, error: BaseException | None = None) -> None:
+        self.error = error  # without one, the run waits for a person
 
 
 class Json(Serializer):

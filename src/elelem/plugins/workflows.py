@@ -1,4 +1,4 @@
-"""AgentLang on the command line: `run`, `check` and `repl`, and the service `workflows`."""
+"""AgentLang on the command line: `run`, `check` and `repl`."""
 
 from __future__ import annotations
 
@@ -22,4 +22,3 @@ def register(registry: PluginRegistry) -> None:
 
     for verb, description in _VERBS.items():
         registry.verb(verb, partial(handle, verb), description=description, loads_plugins=True)
-    registry.service("workflows", lambda: import_module("elelem.workflows.service"))

@@ -25,8 +25,8 @@ from elelem.workflows.options import RunOptions
 
 if TYPE_CHECKING:
     from elelem import Session
-    from elelem.workflows.code_task import Work
     from elelem.workflows.progress import TaskProgress
+    from elelem.workflows.tool_tasks import ToolTasks
 
 _MAIN_PARAMETER = {"approve": "question", "code": "goal", "shell": "command"}
 
@@ -42,7 +42,7 @@ class Journal(Protocol):
 
 
 class WorkflowRun:
-    """Use `runner` inside `with Job(...)`. In there, only `stdout` reaches the real stdout.
+    """Use `runner` inside `with WorkflowRun(...)`. In there, only `stdout` reaches the real stdout.
 
     A `quiet` job leaves stdout and the terminal alone, so several can be open at once.
     """
@@ -67,7 +67,7 @@ class WorkflowRun:
         self._cleanup, self._lock = contextlib.ExitStack(), threading.RLock()
         self._cleanup.callback(self.models.close)
         self._session: Session | None = None
-        self._made_work: Work | None = None
+        self._made_tool_tasks: ToolTasks | None = None
         self._progress: TaskProgress | None = None
         self.say_once = cache(say)
         observers = list(observers)
@@ -118,7 +118,7 @@ class WorkflowRun:
             return None
         if task.name == "approve":
             return str(call.args["question"])
-        return self._work.question(call)
+        return self._tool_tasks.question(call)
 
     @contextlib.contextmanager
     def approved(self) -> Iterator[None]:
@@ -153,13 +153,13 @@ class WorkflowRun:
             return self._session
 
     @property
-    def _work(self) -> Work:
+    def _tool_tasks(self) -> ToolTasks:
         """Branches ask for it at once, and must all get the same one: its lock orders merges."""
-        from elelem.workflows.code_task import Work
+        from elelem.workflows.tool_tasks import ToolTasks
 
         with self._lock:
-            self._made_work = self._made_work or Work(self)
-            return self._made_work
+            self._made_tool_tasks = self._made_tool_tasks or ToolTasks(self)
+            return self._made_tool_tasks
 
     def _default_handler(self, task: Task) -> Handler | None:
         if needs_model(task) and self.options.adapter == "mock":
@@ -174,7 +174,7 @@ class WorkflowRun:
             return _misdeclared(task)
         if task.name == "approve":
             return self._approve
-        return self._work.code if task.name == "code" else self._work.shell
+        return self._tool_tasks.code if task.name == "code" else self._tool_tasks.shell
 
     def _mocked(self, task: Task) -> Handler:
         answer = mock_handler(task)

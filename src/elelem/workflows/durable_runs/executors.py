@@ -15,11 +15,11 @@ from dbos import DBOS, SetWorkflowID
 from elelem.agentlang import Runner, limits
 from elelem.agentlang.calls import Branch, Outcome, TaskCall
 from elelem.agentlang.executor import TOO_MANY_BRANCHES, Executor
-from elelem.durable.runtime import Runtime, settle
+from elelem.durable.runtime import Halt, Runtime, settle
 from elelem.host.display.streams import say
 from elelem.host.errors import HostError
 from elelem.workflows.durable_runs.questions import Asker, as_step
-from elelem.workflows.durable_runs.records import Halt, Order, Spec, StoredStep
+from elelem.workflows.durable_runs.records import Order, Spec, StoredStep
 from elelem.workflows.durable_runs.spec import lasting_flags
 from elelem.workflows.durable_runs.steps import Performer
 from elelem.workflows.durable_runs.store import UNFINISHED, RunStore

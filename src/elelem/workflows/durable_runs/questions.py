@@ -1,21 +1,21 @@
 """Task calls that need a person. A question is stored, so any process can answer it later."""
 
 import time
-from typing import Any
 
 from elelem.agentlang import ExecutionError
 from elelem.agentlang.calls import Outcome, TaskCall
+from elelem.durable.runtime import Halt
 from elelem.host.display.streams import say
-from elelem.workflows.durable_runs.records import Halt, StoredQuestion, StoredStep
-from elelem.workflows.durable_runs.spec import workflows
+from elelem.workflows.approve_task import ask_person, has_person
+from elelem.workflows.durable_runs.records import StoredQuestion, StoredStep
 from elelem.workflows.durable_runs.store import RunStore
+from elelem.workflows.workflow_run import WorkflowRun
 
 
 class Asker:
-    def __init__(self, store: RunStore, run_id: str, job: Any) -> None:
+    def __init__(self, store: RunStore, run_id: str, job: WorkflowRun) -> None:
         self._store, self._run_id, self._job = store, run_id, job
         self._asked = {question.call.path for question in store.questions(run_id)}
-        self._terminal = workflows(job.host)
         self.left_waiting: set[str] = set()
 
     def consult(self, call: TaskCall) -> StoredQuestion | None:
@@ -37,10 +37,10 @@ class Asker:
         return store.question(run_id, call.path)
 
     def _asks_now(self, call: TaskCall, text: str) -> bool:
-        if not self._terminal.has_person():
+        if not has_person():
             return False
         try:
-            answer = self._terminal.ask_person(text)
+            answer = ask_person(text)
         except ExecutionError:  # the input ended
             return False
         feedback = self._job.host.redact(answer["feedback"])

@@ -1,4 +1,7 @@
-"""What is stored of a run. A change to any of it, or to the order of steps, is a new FORMAT."""
+"""What is stored of a run. A change to any of it, or to the order of steps, is a new FORMAT.
+
+That number is in `durable/database.py`.
+"""
 
 from typing import Any, Literal
 
@@ -6,7 +9,6 @@ from msgspec import Struct
 
 from elelem.agentlang.calls import Event, Outcome, TaskCall
 
-FORMAT = 1
 State = Literal["running", "waiting", "stopped", "done", "failed", "cancelled"]
 
 
@@ -63,10 +65,3 @@ class StoredQuestion(Struct, frozen=True):
     answered: float | None
     approved: bool | None
     feedback: str
-
-
-class Halt(BaseException):
-    """Leave the run unfinished. DBOS would record an Exception as a step's result for good."""
-
-    def __init__(self, error: BaseException | None = None) -> None:
-        self.error = error  # without one, the run waits for a person

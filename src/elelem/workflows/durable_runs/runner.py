@@ -16,23 +16,25 @@ from dbos import DBOS, SetWorkflowID, error as dbos_errors
 from elelem.agentlang import ExecutionError, Trace, loads
 from elelem.agentlang.calls import Outcome
 from elelem.durable.locks import Lock
-from elelem.durable.runtime import Runtime
+from elelem.durable.runtime import Halt, Runtime
 from elelem.host.display.streams import say, stdout_to_stderr
 from elelem.host.errors import HostError
 from elelem.host.host import Host
 from elelem.workflows.durable_runs.executors import Durable, Queued, Recorded
 from elelem.workflows.durable_runs.questions import Asker
-from elelem.workflows.durable_runs.records import Halt, Spec, StoredRun
+from elelem.workflows.durable_runs.records import Spec, StoredRun
 from elelem.workflows.durable_runs.retry import reopen
 from elelem.workflows.durable_runs.spec import (
     lasting_flags,
     overridden,
     require_handlers,
-    workflows,
 )
 from elelem.workflows.durable_runs.steps import Performer
 from elelem.workflows.durable_runs.store import RunStore
 from elelem.workflows.durable_runs.stored_trace import stored_trace
+from elelem.workflows.options import RunOptions
+from elelem.workflows.output import guarded, print_result, write_trace
+from elelem.workflows.workflow_run import WorkflowRun
 
 _WAITING, _INTERRUPTED = 3, 130
 _LOST = dbos_errors.DBOSWorkflowCancelledError, dbos_errors.DBOSWorkflowConflictIDError
@@ -41,10 +43,9 @@ _LOST = dbos_errors.DBOSWorkflowCancelledError, dbos_errors.DBOSWorkflowConflict
 class DurableRunner:
     """`shown` is the command's Options, of which only those for traces count here."""
 
-    def __init__(self, host: Host, store: RunStore, run_id: str, shown: Any) -> None:
+    def __init__(self, host: Host, store: RunStore, run_id: str, shown: RunOptions | None) -> None:
         self._host, self._store, self._id = host, store, run_id
-        self._workflows = workflows(host)
-        self._shown = shown or self._workflows.Options()
+        self._shown = shown or RunOptions()
         self._trace_path = self._shown.output_trace and os.path.abspath(self._shown.output_trace)
         self._live: Trace | None = None  # only a run that is made here, whole, has all its events
         self._runtime = Runtime()
@@ -75,10 +76,10 @@ class DurableRunner:
         """Start the run that `spec` describes, or go on with the stored one."""
         status = 1
         try:
-            status = self._workflows.guarded(partial(self._finish, spec, has_answered))
+            status = guarded(partial(self._finish, spec, has_answered))
         finally:
             self._runtime.close(status)
-        return int(status)
+        return status
 
     def _finish(self, spec: Spec | None, has_answered: bool) -> int:
         store, id = self._store, self._id
@@ -105,7 +106,7 @@ class DurableRunner:
                 return _WAITING
             run, has_answered = self._look_up(spec), True
         self._write_trace(run)
-        self._workflows.print_result(run.outcome.unwrap())
+        print_result(run.outcome.unwrap())
         return 0
 
     def _look_up(self, spec: Spec | None) -> StoredRun | None:
@@ -181,11 +182,11 @@ class DurableRunner:
         return found.status
 
     @contextlib.contextmanager
-    def _job(self, spec: Spec, executor: Durable, *, resumed: bool) -> Iterator[Any]:
+    def _job(self, spec: Spec, executor: Durable, *, resumed: bool) -> Iterator[WorkflowRun]:
         with stdout_to_stderr():  # whatever a plugin prints as it loads
             hosting = self._host_for(spec) if resumed else contextlib.nullcontext(self._host)
         with hosting as host:
-            options = self._workflows.Options(
+            options = RunOptions(
                 name=spec.name,
                 adapter=None if "provider" in host.flags else spec.adapter,
                 workers=spec.workers,
@@ -224,7 +225,7 @@ class DurableRunner:
     def _write_trace(self, run: StoredRun | None) -> None:
         if self._trace_path:
             trace = self._live or (stored_trace(self._store, run) if run else Trace())
-            self._workflows.write_trace(self._host, self._trace_path, trace, f"run {self._id}")
+            write_trace(self._host, self._trace_path, trace, f"run {self._id}")
 
 
 def _run(executor: Durable, spec: Spec, starting: threading.Lock) -> Any:

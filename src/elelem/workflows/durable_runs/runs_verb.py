@@ -9,9 +9,9 @@ from elelem.host.errors import HostError
 from elelem.host.host import Host
 from elelem.host.text import one_line, visible
 from elelem.workflows.durable_runs.records import StoredRun, StoredStep
-from elelem.workflows.durable_runs.spec import workflows
 from elelem.workflows.durable_runs.store import RunStore
 from elelem.workflows.durable_runs.stored_trace import steps_of, stored_trace
+from elelem.workflows.output import write_trace
 
 
 def list_runs(host: Host, store: RunStore, limit: int | None) -> None:
@@ -29,7 +29,7 @@ def list_runs(host: Host, store: RunStore, limit: int | None) -> None:
 def show(host: Host, store: RunStore, run_id: str, trace_path: str | None) -> None:
     run = store.get(run_id)
     if trace_path:
-        workflows(host).write_trace(host, trace_path, stored_trace(store, run), f"run {run.id}")
+        write_trace(host, trace_path, stored_trace(store, run), f"run {run.id}")
     steps = steps_of(store, run)
     ended = run.outcome or run.cancelled
     facts = _summary(store, run) | {"input": run.spec.input, "project": run.spec.root}

@@ -10,17 +10,12 @@ from elelem.agentlang.values import redacted
 from elelem.host.errors import HostError
 from elelem.host.host import Host
 from elelem.workflows.durable_runs.records import Spec
+from elelem.workflows.options import RunOptions
 
 _NOT_KEPT = ("json", "latest", "resume")
 
 
-def workflows(host: Host) -> Any:
-    if (service := host.registry.get_service("workflows")) is None:
-        raise HostError("durable runs need the plugin `workflows`, which is switched off")
-    return service
-
-
-def describe_run(host: Host, program: Program, options: Any, *, queue: bool) -> Spec:
+def describe_run(host: Host, program: Program, options: RunOptions, *, queue: bool) -> Spec:
     spec = Spec(
         file=program.name,
         text=program.text,

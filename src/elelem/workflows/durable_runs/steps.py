@@ -13,8 +13,9 @@ from elelem.agentlang.mock import needs_model
 from elelem.agentlang.values import redacted
 from elelem.host.host import Host
 from elelem.workflows.durable_runs.records import StoredStep
-from elelem.workflows.durable_runs.spec import workflows
 from elelem.workflows.durable_runs.store import RunStore
+from elelem.workflows.options import RunOptions
+from elelem.workflows.workflow_run import WorkflowRun
 
 _KEPT_EVENTS = ("retry", "note", "usage")
 
@@ -23,14 +24,20 @@ class Performer:
     """Owns the run's `job`, and is its journal. `how` goes to the Job."""
 
     def __init__(
-        self, host: Host, store: RunStore, run_id: str, program: Program, options: Any, **how: Any
+        self,
+        host: Host,
+        store: RunStore,
+        run_id: str,
+        program: Program,
+        options: RunOptions,
+        **how: Any,
     ) -> None:
         self._host, self._store, self._run_id = host, store, run_id
         self._events: dict[str, list[Event]] = {}
         self._handlers = host.registry.get_task_handlers()
         self._lock = threading.Lock()
         how["observers"] = [self._keep, *how.get("observers", ())]
-        self.job = workflows(host).Job(host, program, options, run_id=run_id, journal=self, **how)
+        self.job = WorkflowRun(host, program, options, run_id=run_id, journal=self, **how)
 
     def perform(self, call: TaskCall, *, approved: bool) -> Any:
         """A Step as JSON data. Raises if this process is not equipped to try."""

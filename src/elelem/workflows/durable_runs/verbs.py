@@ -2,20 +2,20 @@
 
 import argparse
 import contextlib
-import logging
 import os
 import re
 import sys
 import time
 from collections.abc import Iterator
-from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from elelem.agentlang import Program
-from elelem.host.errors import HostError, UsageError
+from elelem.durable import open_database
+from elelem.host.errors import UsageError
 from elelem.host.flags import Parser
 from elelem.host.host import Host
-from elelem.workflows.durable_runs.spec import describe_run, workflows
+from elelem.workflows.durable_runs.spec import describe_run
+from elelem.workflows.options import RunOptions
 
 if TYPE_CHECKING:
     from elelem.workflows.durable_runs.runner import DurableRunner
@@ -30,7 +30,7 @@ class Service:
     def __init__(self, host: Host) -> None:
         self._host = host
 
-    def run(self, program: Program, options: Any, *, run_id: str | None, queue: bool) -> int:
+    def run(self, program: Program, options: RunOptions, *, run_id: str | None, queue: bool) -> int:
         run_id = os.urandom(4).hex() if run_id is None else _checked(run_id)
         spec = describe_run(self._host, program, options, queue=queue)
         with _driver(self._host, run_id, options) as driver:
@@ -49,7 +49,7 @@ def resume(host: Host, arguments: list[str]) -> int:
     parser.add_argument("--trace-live", action="store_true", help="print tasks as they run")
     parser.add_argument("--output-trace", metavar="PATH", help="as JSON, or a .html timeline")
     flags = parser.parse_args(arguments)
-    shown = workflows(host).Options(trace_live=flags.trace_live, output_trace=flags.output_trace)
+    shown = RunOptions(trace_live=flags.trace_live, output_trace=flags.output_trace)
     with _driver(host, _checked(flags.run), shown) as driver:
         return driver.retry() if flags.retry else driver.finish(None)
 
@@ -101,7 +101,7 @@ def worker(host: Host, arguments: list[str]) -> int:
 
 
 @contextlib.contextmanager
-def _driver(host: Host, run_id: str, shown: Any = None) -> Iterator["DurableRunner"]:
+def _driver(host: Host, run_id: str, shown: RunOptions | None = None) -> Iterator["DurableRunner"]:
     with _store(host) as store:
         from elelem.workflows.durable_runs.runner import DurableRunner
 
@@ -110,20 +110,10 @@ def _driver(host: Host, run_id: str, shown: Any = None) -> Iterator["DurableRunn
 
 @contextlib.contextmanager
 def _store(host: Host) -> Iterator["RunStore"]:
-    if not find_spec("dbos"):
-        raise HostError(
-            "durable runs need an extra: run `pip install '.[durable]'` in elelem's checkout"
-        )
     sys.set_int_max_str_digits(0)  # a Number is an integer of any size
-    # These would have DBOS report to its makers' cloud, or use another database.
-    for name in [name for name in os.environ if name.startswith("DBOS__")]:
-        del os.environ[name]
-    # DBOS prints its log unless it has a handler already. This way it goes to elelem's.
-    logging.getLogger("dbos").addHandler(logging.NullHandler())
-    from elelem.durable.database import DurableDatabase
-    from elelem.workflows.durable_runs.store import RunStore
+    with open_database(host.state_dir) as database:
+        from elelem.workflows.durable_runs.store import RunStore
 
-    with DurableDatabase(host.state_dir) as database:
         yield RunStore(database)
 
 

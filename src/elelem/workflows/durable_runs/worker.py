@@ -18,20 +18,20 @@ from elelem.agentlang.errors import Stopped
 from elelem.agentlang.mock import needs_model
 from elelem.base.text import counted
 from elelem.durable.locks import GRACE
-from elelem.durable.runtime import TASKS, Runtime
+from elelem.durable.runtime import TASKS, Halt, Runtime
 from elelem.host.display.streams import say
 from elelem.host.errors import HostError
 from elelem.host.failures import explain
 from elelem.host.host import Host
-from elelem.workflows.durable_runs.records import Halt, Order, Spec
+from elelem.workflows.durable_runs.records import Order, Spec
 from elelem.workflows.durable_runs.spec import (
     lasting_flags,
     overridden,
     require_handlers,
-    workflows,
 )
 from elelem.workflows.durable_runs.steps import Performer
 from elelem.workflows.durable_runs.store import RunStore
+from elelem.workflows.options import RunOptions
 
 _ROUND = 1.0  # seconds between looks for dead workers and ended runs
 _IDLE = 5.0  # a run that has sent nothing for this long is put away
@@ -138,7 +138,7 @@ class Worker:
             self._hosts[key] = Host(root, **flags)
         require_handlers(host := self._hosts[key], spec)
         adapter = None if "provider" in flags else order.adapter
-        options = workflows(host).Options(name=spec.name, adapter=adapter)
+        options = RunOptions(name=spec.name, adapter=adapter)
         program = loads(spec.text, spec.file)
         performer = Performer(host, self._store, order.run_id, program, options, quiet=True)
         return _Bench(order.run_id, spec, performer)

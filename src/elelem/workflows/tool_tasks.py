@@ -1,0 +1,91 @@
+"""The built-in tasks `code` and `shell`.
+
+Each runs as a call of the tool of its name, so hooks, rules, consent and `undo` treat it as one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any
+
+from elelem import ToolResult
+from elelem.agentlang import ExecutionError, current_call
+from elelem.agentlang.calls import TaskCall
+from elelem.host.access import Access, Approval, Question
+from elelem.workflows.code_task import CodeTask
+
+if TYPE_CHECKING:
+    from elelem.workflows.workflow_run import WorkflowRun
+
+Args = dict[str, Any]
+
+
+class ToolTasks:
+    def __init__(self, job: WorkflowRun) -> None:
+        self._job = job
+        self._code = CodeTask(job)
+
+    def question(self, call: TaskCall) -> str | None:
+        if call.task == "shell":
+            access = Access("command", command=call.args["command"])
+            question = f"Run this command?\n{access.command}"
+        else:
+            access = Access(subject=self._code.delegate_for(call.agent))
+            outside = "" if access.subject == "native" else ", outside the sandbox"
+            question = f"Let {access.subject} work on this{outside}?\n{call.args['goal']}"
+            question += f"\nThen run: {call.args['check']}" if call.args.get("check") else ""
+        verdict = self._job.session.consent.judge(call.task, access, attended=False)
+        return question if verdict == "ask" else None
+
+    async def shell(self, args: Args, agent: str | None) -> Args:
+        session, limits = self._job.session, self._job.host.settings.shell
+        clause = current_call().timeout
+        timeout = min(clause + 1, limits.max_timeout) if clause else limits.timeout
+
+        async def shell(command: str) -> ToolResult:
+            place, plan = session.workspace.root, session.consent.plan
+            ended = await session.shell.run(command, timeout=timeout, cwd=place, read_only=plan)
+            text = ended.describe() if ended.notes else ended.output
+            return ToolResult(text, is_error=not ended.ok, metadata={"ran": True})
+
+        def access(arguments: Args) -> Access:
+            return Access("command", command=arguments["command"])
+
+        result = await self._as_tool(shell, {"command": args["command"]}, access)
+        return {"ok": not result.is_error, "output": result.text}
+
+    async def code(self, args: Args, agent: str | None) -> Args:
+        check = args.get("check") or self._job.host.settings.check
+        if check:
+            access = Access("command", command=check)
+            if refusal := self._job.session.consent.refusal("shell", access):
+                raise ExecutionError(refusal)
+        caller, outcome = agent, Args()
+
+        async def code(task: str, agent: str) -> ToolResult:
+            outcome.update(await self._code.attempt(task, agent, check, caller))
+            return ToolResult(outcome["summary"], not outcome["ok"], metadata={"ran": True})
+
+        arguments = {"task": args["goal"], "agent": self._code.delegate_for(agent)}
+        result = await self._as_tool(code, arguments, lambda given: Access(subject=given["agent"]))
+        return outcome | {"summary": result.text}
+
+    async def _as_tool(
+        self,
+        tool: Callable[..., Awaitable[ToolResult]],
+        arguments: Args,
+        access: Callable[[Args], Access],
+    ) -> ToolResult:
+        if not self._job.host.settings.toolkit:
+            raise ExecutionError("CODER_ENABLED has switched off commands and changes")
+        async with self._job.session.child() as session:
+            session.approver = _already_approved if self._job.is_approved.get() else None
+            session.toolbox.add(tool, access=access)
+            result = await session.toolbox.arun(tool.__name__, arguments)
+        if not result.metadata.get("ran"):
+            raise ExecutionError(result.text)
+        return result
+
+
+async def _already_approved(question: Question) -> Approval:
+    return "once"
