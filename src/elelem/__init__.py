@@ -3,9 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
-
 if TYPE_CHECKING:
+    from elelem.base.version import __version__ as __version__
     from elelem.engine.budget import Overflow as Overflow
     from elelem.engine.decisions import Allow as Allow, Answer as Answer, Ask as Ask, Deny as Deny
     from elelem.engine.driver import (
@@ -49,6 +48,7 @@ if TYPE_CHECKING:
     from elelem.toolkit.library import coding_tools as coding_tools
 
 _EXPORTS = {
+    "base.version": "__version__",
     "engine.budget": "Overflow",
     "engine.decisions": "Allow Answer Ask Deny",
     "engine.driver": "Driver Finish Generation JsonSchema ModelRequest ToolSpec",
@@ -69,7 +69,7 @@ _EXPORTS = {
     "toolkit.library": "coding_tools",
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names.split()}
-__all__ = [*_MODULE_OF]
+__all__ = [name for name in _MODULE_OF if name != "__version__"]
 
 
 def __getattr__(name: str) -> Any:
@@ -80,4 +80,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return list(_MODULE_OF)

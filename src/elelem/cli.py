@@ -19,7 +19,7 @@ _OBJECTS_AT_START_UP = 40_000
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     if list(arguments) == ["--version"]:
-        from elelem import __version__
+        from elelem.base.version import __version__
 
         print(f"elelem {__version__}")
         return 0

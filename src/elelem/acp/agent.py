@@ -9,8 +9,8 @@ from typing import Any
 from acp import PROTOCOL_VERSION, Client, RequestError, schema
 from acp.connection import StreamEvent
 
-from elelem import __version__
 from elelem.acp.editor_session import EditorSession
+from elelem.base.version import __version__
 from elelem.host.errors import HostError
 from elelem.host.failures import explain
 from elelem.host.host import Host

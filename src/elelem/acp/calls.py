@@ -10,12 +10,13 @@ from typing import Any
 from acp import schema
 from msgspec import Struct
 
-from elelem import Session, ToolCall, ToolResult
 from elelem.acp.content import blocks_of
 from elelem.acp.outbox import Updates
 from elelem.base.text import clip, fenced
+from elelem.engine.messages import ToolCall, ToolResult
 from elelem.host.access import Access, Question
 from elelem.host.io import gist
+from elelem.host.session import Session
 from elelem.host.text import one_line
 
 MAX_DIFF_BYTES = 1 << 20

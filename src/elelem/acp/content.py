@@ -8,10 +8,11 @@ from urllib.parse import unquote, urlsplit
 
 from acp import schema
 
-from elelem import Document, Image, Message, Session, Text
 from elelem.base.text import fenced
+from elelem.engine.messages import Document, Image, Message, Text
 from elelem.host.attachments import with_attachments
 from elelem.host.errors import HostError
+from elelem.host.session import Session
 
 
 def line_of(blocks: Sequence[Any], session: Session) -> str:

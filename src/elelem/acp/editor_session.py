@@ -7,15 +7,17 @@ from typing import Any
 
 from acp import Client, RequestError, schema
 
-from elelem import Allow, Deny, Message, Session
 from elelem.acp.content import line_of, message_of
 from elelem.acp.outbox import Updates
 from elelem.acp.view import View
 from elelem.base.text import counted
+from elelem.engine.decisions import Allow, Deny
+from elelem.engine.messages import Message
 from elelem.host.access import Approval, Question
 from elelem.host.chat_loop import Exit, command_in, respond
 from elelem.host.errors import HostError
 from elelem.host.host import Host
+from elelem.host.session import Session
 from elelem.host.store.conversations import Conversation
 
 _MODES = {

@@ -5,14 +5,16 @@ from collections.abc import Sequence
 
 from acp import schema
 
-from elelem import Message, Session, ToolCall, ToolResult, events
+from elelem import events
 from elelem.acp.calls import EditorCalls
 from elelem.acp.content import blocks_of
 from elelem.acp.outbox import Updates
 from elelem.base.text import fenced
+from elelem.engine.messages import Message, ToolCall, ToolResult
 from elelem.host import events as host
 from elelem.host.access import Access
 from elelem.host.io import Output, Style
+from elelem.host.session import Session
 from elelem.host.text import visible
 from elelem.workspace import processes
 
@@ -27,7 +29,7 @@ _CUT_SHORT: dict[str | None, schema.StopReason] = {
 class View(Output):
     def __init__(self, outbox: Updates) -> None:
         self._outbox = outbox
-        self._printed: processes.Output | None = None
+        self._printed: processes.BoundedOutput | None = None
         self._gap = ""  # the editor joins chunks, so this parts what was said from what follows
         self._has_text = False
         self.stop_reason: schema.StopReason = "end_turn"
@@ -36,7 +38,7 @@ class View(Output):
         self._session, self.calls = session, EditorCalls(session, self._outbox)
 
     def print(self, text: str) -> None:
-        self._printed = self._printed or processes.Output(_MAX_PRINTED_CHARACTERS)
+        self._printed = self._printed or processes.BoundedOutput(_MAX_PRINTED_CHARACTERS)
         self._printed.add(text)
 
     def say(self, text: str, style: Style = "text") -> None:

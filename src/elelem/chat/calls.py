@@ -12,7 +12,7 @@ from elelem.host.io import gist
 from elelem.host.text import one_line, visible
 
 if TYPE_CHECKING:
-    from elelem import ToolResult
+    from elelem.engine.messages import ToolResult
     from elelem.host.access import Question
 
 OUTPUT_ROWS = 6

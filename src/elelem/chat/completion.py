@@ -16,7 +16,7 @@ from elelem.engine.log import note
 from elelem.host.text import one_line
 
 if TYPE_CHECKING:
-    from elelem import Session
+    from elelem.host.session import Session
 
 OFFERED = 20
 _FILES_SEARCHED = 50_000

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from elelem import Message, ToolCall, ToolResult, events
+from elelem import events
 from elelem.base.text import counted, fenced
 from elelem.chat.calls import Running, heading
 from elelem.chat.screen import Screen, without_colours
 from elelem.chat.stream import TextStream
+from elelem.engine.messages import Message, ToolCall, ToolResult
 from elelem.host import events as session_events
 from elelem.host.io import Output, Style, gist
 from elelem.host.text import one_line, visible

@@ -31,8 +31,8 @@ from elelem.host.failures import explain
 from elelem.host.io import approval
 
 if TYPE_CHECKING:
-    from elelem import Session
     from elelem.host.access import Approval, Question
+    from elelem.host.session import Session
 
 _TICK_SECONDS = 0.1
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"

@@ -13,7 +13,8 @@ from elelem.host.chat_loop import command_in
 from elelem.host.text import one_line, visible
 
 if TYPE_CHECKING:
-    from elelem import Message, Session
+    from elelem.engine.messages import Message
+    from elelem.host.session import Session
 
 _ECHOED_LINES = 12
 

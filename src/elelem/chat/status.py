@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from elelem import ElelemError
+from elelem.engine.errors import ElelemError
 from elelem.host.text import one_line
 
 if TYPE_CHECKING:
-    from elelem import Session
+    from elelem.host.session import Session
 
 
 def status(session: Session, *, priced: bool) -> list[str]:

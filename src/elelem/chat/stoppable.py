@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from elelem.host.io import Input
 
 if TYPE_CHECKING:
-    from elelem import Session
+    from elelem.host.session import Session
 
 
 class StoppableInput(Input):

@@ -14,12 +14,12 @@ from elelem.delegates.agent import Activity, Agent, Job, Report, Usage
 from elelem.delegates.result import Outcome, Result
 from elelem.delegates.scrub import Scrubber
 from elelem.delegates.status import KEPT, Tracker
+from elelem.proof.check import CheckResult
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.paths import PROTECTED
 from elelem.workspace.snapshots import Snapshots
 
-# Runs a command in a folder, and returns None or what went wrong.
-Checker = Callable[[str, Path], Awaitable[str | None]]
+Checker = Callable[[str, Path], Awaitable[CheckResult]]  # runs a check in a folder
 
 _SUMMARY_LIMIT = 8000
 _CHECK_TAIL = 4000
@@ -59,8 +59,9 @@ class Attempt:
         outcome, error = self._judge(report, timeout)
         if check and outcome in ("succeeded", "unchanged"):
             self._tracker.note("check", check)
-            if (complaint := await checker(check, self._folder)) is not None:
-                failure = f"`{check}` failed: {self._tail(complaint)}"
+            checked = await checker(check, self._folder)
+            if not checked.passed:
+                failure = f"`{check}` failed: {self._tail(checked.output)}"
                 outcome, error = "check_failed", f"{error}, and {failure}" if error else failure
         result = self.result(outcome, error, report, checked=bool(check))
         self._tracker.finish(result.ok, "Done" if result.ok else result.error)

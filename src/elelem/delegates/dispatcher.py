@@ -26,6 +26,8 @@ from elelem.delegates.records import FOLDER
 from elelem.delegates.result import Result
 from elelem.delegates.scrub import Scrubber
 from elelem.delegates.status import Board, Status, Tracker
+from elelem.proof import CHECK_TIMEOUT
+from elelem.proof.check import CheckResult, run_check
 from elelem.workspace.snapshots import Snapshots
 from elelem.workspace.worktrees import sweep
 
@@ -198,15 +200,14 @@ class Delegates:
         yield snapshots
         await finish_off_loop(lambda: snapshots.prune((), grace=86_400))
 
-    async def run_check(self, command: str, folder: Path) -> str | None:
+    async def run_check(self, command: str, folder: Path) -> CheckResult:
         from elelem.workspace.paths import Workspace
         from elelem.workspace.shell import Shell
 
         workspace = Workspace(folder)
         workspace.readable_dirs.append(self.root / ".git" / "objects")  # a copy borrows them
         with Shell(workspace) as shell:
-            result = await shell.run(command, timeout=TIMEOUT)
-        return None if result.ok else result.describe()
+            return await run_check(shell, command, timeout=CHECK_TIMEOUT)
 
     def preferred(self, agents: list[Agent]) -> list[Agent]:
         """Which of the usable agents `auto` should choose among."""

@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import sys
 
-from elelem import Session
 from elelem.base.text import both_ends, counted
 from elelem.base.threads import run_blocking
 from elelem.delegates import Agent, Race, Result
@@ -16,6 +15,7 @@ from elelem.host.errors import HostError, UsageError
 from elelem.host.events import Notice
 from elelem.host.flags import Parser
 from elelem.host.host import Host
+from elelem.host.session import Session
 from elelem.host.text import one_line, visible
 
 _FILES_LISTED = 200

@@ -5,12 +5,15 @@ import copy
 from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 
-from elelem import Deny, Session, ToolCall, __version__
+from elelem.base.version import __version__
 from elelem.delegates import Agent, Job, Report, Usage
+from elelem.engine.decisions import Deny
+from elelem.engine.messages import ToolCall
 from elelem.errors import Unauthenticated
 from elelem.events import RoundFinished, ToolFinished, ToolStarted
 from elelem.host.access import Access, Approval, Question
 from elelem.host.host import Host
+from elelem.host.session import Session
 from elelem.workspace.errors import WorkspaceError
 
 

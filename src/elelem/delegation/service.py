@@ -8,14 +8,17 @@ from typing import Any
 
 import msgspec
 
-from elelem import Deny, Session, Usage
 from elelem.delegates import Agent, DelegateError, Delegates, Result, Status
 from elelem.delegation.events import CodeFinished, CodeStatus
 from elelem.delegation.native import Native, session_in
+from elelem.engine.decisions import Deny
+from elelem.engine.usage import Usage
 from elelem.host.access import Access
 from elelem.host.events import Notice
 from elelem.host.host import Host
+from elelem.host.session import Session
 from elelem.host.text import visible
+from elelem.proof.check import CheckResult, run_check
 from elelem.workspace.paths import AGENT_CONFIG
 from elelem.workspace.snapshots import Snapshots
 
@@ -77,11 +80,9 @@ class HostDelegates(Delegates):
                 async with session.changing():
                     yield self._host.changes.snapshots
 
-    async def run_check(self, command: str, folder: Path) -> str | None:
+    async def run_check(self, command: str, folder: Path) -> CheckResult:
         async with session_in(self._host, self._session, folder) as session:
-            timeout = session.settings.check_timeout
-            result = await session.shell.run(command, timeout=timeout, cwd=folder)
-        return None if result.ok else result.describe()
+            return await run_check(session.shell, command, timeout=session.settings.check_timeout)
 
     def preferred(self, agents: list[Agent]) -> list[Agent]:
         """Those that may run without a question; failing that, those that are not denied."""

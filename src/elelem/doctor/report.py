@@ -6,8 +6,8 @@ from importlib.util import find_spec
 
 import msgspec
 
-from elelem import __version__
 from elelem.base import programs
+from elelem.base.version import __version__
 from elelem.doctor.trials import Finding, try_guards
 from elelem.errors import ElelemError
 from elelem.host.flags import Parser

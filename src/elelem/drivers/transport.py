@@ -13,7 +13,7 @@ from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlsplit
 
-from elelem import __version__
+from elelem.base.version import __version__
 from elelem.drivers.connection import Connection, Silence, Stale
 from elelem.engine.errors import StreamCut, Transience, TransportError
 

@@ -7,9 +7,9 @@ import gc
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING
 
-from elelem import __version__
 from elelem.base.text import counted
 from elelem.base.threads import call_off_loop, run_blocking
+from elelem.base.version import __version__
 from elelem.engine.decisions import Allow, Decision, Deny
 from elelem.host.attachments import with_attachments
 from elelem.host.failures import explain

@@ -13,6 +13,7 @@ from elelem.engine.profile import Effort
 from elelem.host.errors import HostError, UsageError
 from elelem.host.flags import Flags
 from elelem.host.loading import built_in
+from elelem.proof import CHECK_TIMEOUT
 
 Table = dict[str, Any]
 Count = Annotated[int, Meta(gt=0)]
@@ -50,7 +51,7 @@ class FileSettings(Struct, frozen=True, kw_only=True):
     system_prompt: str | None = None
     check: str | None = None
     check_retries: Annotated[int, Meta(ge=0)] = 3
-    check_timeout: Amount = 900
+    check_timeout: Amount = CHECK_TIMEOUT
     max_rounds: Count = 200
     max_cost: Amount | None = None
     network: bool = False

@@ -12,8 +12,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from elelem import ElelemError
 from elelem.base.secrets import can_be_blanked, secrets_in, url_passwords
+from elelem.engine.errors import ElelemError
 
 MAX_FILE_BYTES = 1 << 20
 MAX_SERVERS = 100

@@ -19,9 +19,10 @@ from mcp.shared.exceptions import (
 )
 from pydantic import ValidationError
 
-from elelem import Image, Text, ToolResult, __version__
 from elelem.base.secrets import can_be_blanked
 from elelem.base.text import clip
+from elelem.base.version import __version__
+from elelem.engine.messages import Image, Text, ToolResult
 from elelem.host.text import one_line
 from elelem.mcp import content, forms
 from elelem.mcp.catalog import Catalog, RemotePrompt, RemoteTool

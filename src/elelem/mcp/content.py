@@ -10,7 +10,7 @@ from typing import Any
 
 from mcp import types
 
-from elelem import Image, Text, ToolResult
+from elelem.engine.messages import Image, Text, ToolResult
 
 MAX_IMAGES = 20
 MAX_IMAGE_BYTES = 5 << 20

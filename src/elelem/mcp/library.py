@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from elelem import Tool
 from elelem.base.folders import state_folder
 from elelem.base.threads import call_off_loop, run_blocking
+from elelem.engine.tools import Tool
 from elelem.mcp import config
 from elelem.mcp.pool import POOL
 from elelem.mcp.tools import Names, tools_of

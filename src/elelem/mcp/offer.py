@@ -6,7 +6,9 @@ from collections import Counter
 
 import msgspec
 
-from elelem import Session, Tool, ToolError, tool as make_tool
+from elelem.engine.errors import ToolError
+from elelem.engine.tools import Tool, tool as make_tool
+from elelem.host.session import Session
 from elelem.host.text import one_line
 from elelem.mcp import search
 from elelem.mcp.server import McpServer

@@ -5,7 +5,8 @@ from __future__ import annotations
 import shlex
 from functools import partial
 
-from elelem import Message, Session
+from elelem.engine.messages import Message
+from elelem.host.session import Session
 from elelem.host.text import one_line
 from elelem.mcp.catalog import RemotePrompt
 from elelem.mcp.config import McpError

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Collection
 
-from elelem import Tool
+from elelem.engine.tools import Tool
 
 _NAME_WEIGHT = 3
 

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from elelem.host.events import Notice
 from elelem.mcp import config
+from elelem.mcp.config_files import config_files
 from elelem.mcp.session_servers import SessionServers
-from elelem.plugins.mcp import config_files
 
 if TYPE_CHECKING:
-    from elelem import Session
     from elelem.host.host import Host
+    from elelem.host.session import Session
 
 
 class Mcp:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from elelem import ElelemError, Message, Session
 from elelem.base.text import clip, fenced
+from elelem.engine.errors import ElelemError
+from elelem.engine.messages import Message
 from elelem.host.events import Notice, TurnStarted
+from elelem.host.session import Session
 from elelem.host.text import one_line
 from elelem.mcp import prompts
 from elelem.mcp.config import Config, McpError

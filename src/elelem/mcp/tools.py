@@ -9,7 +9,9 @@ from zlib import crc32
 
 from msgspec.structs import replace
 
-from elelem import Tool, ToolError, ToolResult, tool
+from elelem.engine.errors import ToolError
+from elelem.engine.messages import ToolResult
+from elelem.engine.tools import Tool, tool
 from elelem.mcp.catalog import RemoteTool
 from elelem.mcp.config import McpError
 from elelem.mcp.server import Ask, McpServer

@@ -4,18 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from elelem.mcp.config_files import config_files
+
 if TYPE_CHECKING:
-    from pathlib import Path
-
     from elelem import PluginRegistry, Session
-    from elelem.host.host import Host
     from elelem.mcp.service import Mcp
-
-
-def config_files(host: Host) -> list[Path]:
-    """Those that exist. A later one wins by name."""
-    paths = (host.user_dir / "mcp.json", host.root / ".mcp.json", host.root / ".agents/mcp.json")
-    return [path for path in paths if path.exists()]
 
 
 def register(registry: PluginRegistry) -> None:

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import os
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from elelem.tracing.environment import ENDPOINTS, setting, uses_global_provider
+
 if TYPE_CHECKING:
     from elelem import PluginRegistry, Request
     from elelem.tracing.spans import Spans
-
-ENDPOINTS = ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")
 
 
 def register(registry: PluginRegistry) -> None:
@@ -37,14 +36,6 @@ def traced(request: Request, provider: str | None = None) -> Request:
 
         return traced_request(spans, request, provider)
     return request
-
-
-def setting(name: str) -> str:
-    return os.environ.get(name, "").strip().lower()
-
-
-def uses_global_provider() -> bool:
-    return setting("ELELEM_TRACING") in ("1", "true")
 
 
 def _spans() -> Spans | None:

@@ -6,8 +6,8 @@ import shutil
 from collections.abc import AsyncGenerator
 from itertools import takewhile
 
-from elelem import Driver, Finish, ModelRequest
 from elelem.drivers import Delta
+from elelem.engine.driver import Driver, Finish, ModelRequest
 from elelem.events import TextDelta, ToolCallDelta
 
 

@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from elelem import Message, Session, Text, ToolError
+from elelem.engine.errors import ToolError
+from elelem.engine.messages import Message, Text
 from elelem.host.events import Notice
+from elelem.host.session import Session
 from elelem.host.text import one_line
 from elelem.skills.reading import BadSkill, Skill, read
 

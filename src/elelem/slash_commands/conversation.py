@@ -4,10 +4,11 @@ import time
 
 import msgspec
 
-from elelem import Message, Session
+from elelem.engine.messages import Message
 from elelem.host.chat_loop import pick_up
 from elelem.host.errors import HostError
 from elelem.host.io import gist
+from elelem.host.session import Session
 from elelem.host.text import one_line
 from elelem.slash_commands.listing import columns
 

@@ -5,9 +5,10 @@ import contextlib
 
 from msgspec.structs import replace
 
-from elelem import ElelemError, Session
+from elelem.engine.errors import ElelemError
 from elelem.engine.profile import EFFORTS
 from elelem.host.errors import HostError
+from elelem.host.session import Session
 from elelem.slash_commands.listing import columns
 
 _LISTING_SECONDS = 10

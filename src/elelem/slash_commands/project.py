@@ -1,8 +1,9 @@
 """/diff, /undo, /plan and /init."""
 
-from elelem import Message, Session
+from elelem.engine.messages import Message
 from elelem.host.attachments import with_attachments
 from elelem.host.errors import HostError
+from elelem.host.session import Session
 from elelem.host.text import one_line
 from elelem.slash_commands.listing import columns
 from elelem.workspace.snapshots import Conflict

@@ -8,9 +8,10 @@ import signal
 import subprocess
 from collections.abc import Callable
 
-from elelem import Message, Session
 from elelem.base.text import fenced
+from elelem.engine.messages import Message
 from elelem.host.errors import HostError
+from elelem.host.session import Session
 from elelem.workspace.processes import BoundedOutput
 
 SHOWN_CHARACTERS = 2**20

@@ -2,7 +2,7 @@
 
 import os
 
-from elelem import Session
+from elelem.host.session import Session
 
 HELP = """\
 Files: read(path, offset, limit), write(path, content), edit(path, old, new, all), list(path), \

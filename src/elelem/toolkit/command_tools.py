@@ -8,7 +8,9 @@ from collections.abc import Awaitable, Callable
 
 import msgspec
 
-from elelem import ToolContext, ToolError, ToolResult
+from elelem.engine.errors import ToolError
+from elelem.engine.messages import ToolResult
+from elelem.engine.tool_context import ToolContext
 from elelem.toolkit.activity import Activity
 from elelem.toolkit.definitions import Arguments
 from elelem.workspace.shell import CommandResult, Grant, Shell

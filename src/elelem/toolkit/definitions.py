@@ -8,7 +8,9 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, NoReturn
 
-from elelem import Tool, ToolContext, ToolError
+from elelem.engine.errors import ToolError
+from elelem.engine.tool_context import ToolContext
+from elelem.engine.tools import Tool
 
 Arguments = dict[str, Any]
 Perform = Callable[[str, Arguments, ToolContext], Awaitable[object]]

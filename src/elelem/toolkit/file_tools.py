@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections.abc import MutableMapping
 
-from elelem import Image, ToolResult
+from elelem.engine.messages import Image, ToolResult
 from elelem.toolkit.activity import Activity
 from elelem.toolkit.definitions import Arguments
 from elelem.workspace import pages

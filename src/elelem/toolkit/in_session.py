@@ -8,7 +8,9 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from elelem import ToolCall, ToolContext, ToolError, ToolResult
+from elelem.engine.errors import ToolError
+from elelem.engine.messages import ToolCall, ToolResult
+from elelem.engine.tool_context import ToolContext
 from elelem.host.access import Access, Question
 from elelem.host.events import ToolOutput
 from elelem.toolkit.activity import Activity
@@ -21,7 +23,7 @@ from elelem.toolkit.definitions import (
 )
 
 if TYPE_CHECKING:
-    from elelem import Session
+    from elelem.host.session import Session
     from elelem.toolkit.file_tools import FileTools
     from elelem.workspace.shell import Grant
 

@@ -4,8 +4,11 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from elelem import Tool, ToolContext, ToolError, ToolResult
 from elelem.base.folders import state_folder
+from elelem.engine.errors import ToolError
+from elelem.engine.messages import ToolResult
+from elelem.engine.tool_context import ToolContext
+from elelem.engine.tools import Tool
 from elelem.errors import InvalidRequest
 from elelem.toolkit.activity import Activity
 from elelem.toolkit.command_tools import CommandTools, command_line

@@ -8,9 +8,11 @@ from typing import Any
 
 from opentelemetry.trace import get_current_span
 
-from elelem import Message, Request, Session, Text
+from elelem.engine.messages import Message, Text
+from elelem.engine.request import Request
 from elelem.events import Retrying
 from elelem.host.events import TurnFinished, TurnStarted
+from elelem.host.session import Session
 from elelem.steps import RoundStep, RunStep, ToolStep
 from elelem.tracing.spans import Spans, record_usage
 

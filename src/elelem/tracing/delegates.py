@@ -2,8 +2,8 @@
 
 from collections.abc import Awaitable, Callable
 
-from elelem import Usage
 from elelem.delegates import Result
+from elelem.engine.usage import Usage
 from elelem.tracing.spans import Spans, record_usage
 
 

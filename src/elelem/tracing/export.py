@@ -10,10 +10,10 @@ from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING
 
-from elelem import __version__
 from elelem.base.secrets import Redactor
+from elelem.base.version import __version__
 from elelem.host.text import one_line
-from elelem.plugins.tracing import ENDPOINTS, setting, uses_global_provider
+from elelem.tracing.environment import ENDPOINTS, setting, uses_global_provider
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace.export import SpanExporter

@@ -12,10 +12,10 @@ from opentelemetry import context, trace
 from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from elelem import Usage
 from elelem.base.secrets import Redactor
 from elelem.base.text import clip
-from elelem.plugins.tracing import setting
+from elelem.engine.usage import Usage
+from elelem.tracing.environment import setting
 
 MAX_TEXT_CHARACTERS = 16_000
 _CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"

@@ -7,13 +7,14 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from elelem import Allow, Deny, Session
 from elelem.base.text import fenced
 from elelem.base.threads import run_blocking
+from elelem.engine.decisions import Allow, Deny
 from elelem.host.errors import HostError, UsageError
 from elelem.host.events import TurnResult
 from elelem.host.flags import Parser
 from elelem.host.host import Host
+from elelem.host.session import Session
 from elelem.host.store.conversations import Conversation
 from elelem.host.store.trust import file_digest
 from elelem.host.text import visible

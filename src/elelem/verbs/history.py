@@ -5,8 +5,8 @@ import time
 
 import msgspec
 
-from elelem import Message
 from elelem.base.text import fenced
+from elelem.engine.messages import Message
 from elelem.host.flags import Parser
 from elelem.host.host import Host
 from elelem.host.text import visible

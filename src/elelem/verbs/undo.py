@@ -58,7 +58,7 @@ def _tell_the_model(host: Host, undone: TurnChanges) -> None:
     """Otherwise its conversation would go on as if the changes were there."""
     import contextlib
 
-    from elelem import Message
+    from elelem.engine.messages import Message
     from elelem.host.errors import HostError
 
     paths = ", ".join(change.path for change in undone.files[:20])

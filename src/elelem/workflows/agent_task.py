@@ -8,15 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from elelem import Message, Session, events
+from elelem import events
 from elelem.agentlang import ExecutionError, current_call
 from elelem.agentlang.calls import CallContext
 from elelem.agentlang.mock import WRITING_TASKS
 from elelem.agentlang.syntax import Task
 from elelem.agentlang.types import json_schema
+from elelem.engine.messages import Message
 from elelem.errors import ElelemError
 from elelem.host.events import TurnResult
 from elelem.host.io import gist
+from elelem.host.session import Session
 from elelem.host.text import one_line
 from elelem.workflows.agent_tools import equip
 from elelem.workflows.options import number_from_environment

@@ -5,15 +5,17 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from elelem import Session, Tool, ToolError
 from elelem.agentlang import ExecutionError
 from elelem.agentlang.calls import describe
 from elelem.agentlang.syntax import Signature
 from elelem.agentlang.types import Obj, json_schema
 from elelem.agentlang.values import Misfit, admit_arguments, admitter
 from elelem.base.threads import call_off_loop
+from elelem.engine.errors import ToolError
+from elelem.engine.tools import Tool
 from elelem.host.access import Access
 from elelem.host.host import Host
+from elelem.host.session import Session
 from elelem.workflows.options import number_from_environment
 
 Args = dict[str, Any]

@@ -11,7 +11,7 @@ from elelem.host.errors import HostError
 from elelem.host.host import Host
 
 if TYPE_CHECKING:
-    from elelem import Driver
+    from elelem.engine.driver import Driver
 
 _ADAPTERS = {
     "live": ("openai-responses", "OPENAI_API_KEY"),

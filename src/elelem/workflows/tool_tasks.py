@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
-from elelem import ToolResult
 from elelem.agentlang import ExecutionError, current_call
 from elelem.agentlang.calls import TaskCall
+from elelem.engine.messages import ToolResult
 from elelem.host.access import Access, Approval, Question
 from elelem.workflows.code_task import CodeTask
 

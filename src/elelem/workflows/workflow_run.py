@@ -24,7 +24,7 @@ from elelem.workflows.models import Models
 from elelem.workflows.options import RunOptions
 
 if TYPE_CHECKING:
-    from elelem import Session
+    from elelem.host.session import Session
     from elelem.workflows.progress import TaskProgress
     from elelem.workflows.tool_tasks import ToolTasks
 

@@ -1,5 +1,6 @@
 """Which paths may be read and written. Every judgement is of the real path, links followed."""
 
+import copy
 import functools
 import os
 import re
@@ -74,6 +75,10 @@ class Workspace:
         self.read_allowed = tuple(read_allowed)
         self.write_denied = tuple(write_denied)
         self.unsearched: tuple[str, ...] = ()  # readable only when named, since that is asked about
+
+    def fork(self) -> "Workspace":
+        """The same folders and rules, with a current directory of its own."""
+        return copy.copy(self)
 
     def resolve(self, path: str) -> Path:
         """The real path that `path` names from the current directory. Judges nothing."""

@@ -1,6 +1,7 @@
 """Runs commands in the workspace, confined by the kernel. docs/security.md says what holds."""
 
 import contextlib
+import copy
 import os
 import weakref
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -56,6 +57,15 @@ class _Job(msgspec.Struct):
     stopped: bool = False
 
 
+class _SharedByForks:
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace  # the first shell's, whose rules the sandbox enforces
+        self.jails: Jails | None = None
+        self.close_jails: Callable[[], list[str] | None] = list
+        self.jobs: dict[int, _Job] = {}
+        self.notes: list[str] = []
+
+
 class Shell:
     """The commands of one conversation. Everything that they start ends with it, or with elelem.
 
@@ -77,15 +87,22 @@ class Shell:
         self.workspace, self.sandbox, self.network = workspace, sandbox, network
         self._cache_dir, self._asked_for = cache_dir, backend
         self._secret_names, self._passed_names = secret_names, passed_names
-        self._started: Jails | None = None
-        self._jobs: dict[int, _Job] = {}
-        self._notes: list[str] = []
+        self._shared = _SharedByForks(workspace)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def fork(self, workspace: Workspace) -> Self:
+        """The same sandbox and background commands, starting from `workspace.cwd`.
+
+        `workspace` is a fork of this shell's. Closing either shell closes both.
+        """
+        fork = copy.copy(self)
+        fork.workspace = workspace
+        return fork
 
     @property
     def backend(self) -> str:
@@ -120,10 +137,10 @@ class Shell:
         try:
             in_time = await job.process.wait(timeout, on_output)
         finally:
-            self._notes += self._jails.repair() if self._started else []
+            self._shared.notes += self._jails.repair() if self._shared.jails else []
         if not in_time:
             job.stopped = True
-            self._notes.append(f"Timed out after {timeout:g} s, and was stopped.")
+            self._shared.notes.append(f"Timed out after {timeout:g} s, and was stopped.")
         return self._result(job, timed_out=not in_time)
 
     async def start(
@@ -141,18 +158,18 @@ class Shell:
             )
         job = await self._spawn(command, read_only, grant, cwd)
         job.process.detach()
-        self._jobs[number := len(self._jobs) + 1] = job
+        self._shared.jobs[number := len(self._shared.jobs) + 1] = job
         return number
 
     @property
     def background(self) -> dict[int, str]:
         """The background commands that are still running, by number."""
-        return {n: job.command for n, job in self._jobs.items() if job.process.running}
+        return {n: job.command for n, job in self._shared.jobs.items() if job.process.running}
 
     def read(self, number: int) -> CommandResult:
         """What a background command has printed since it was last read, and its state."""
         job = self._job(number)
-        self._notes += self._jails.repair()
+        self._shared.notes += self._jails.repair()
         return self._result(job)
 
     def stop(self, number: int) -> CommandResult:
@@ -160,46 +177,46 @@ class Shell:
         job = self._job(number)
         if job.process.running:
             job.stopped = True
-            self._notes.append("Stopped.")
+            self._shared.notes.append("Stopped.")
         job.process.stop()
         job.process.close()
         return self.read(number)
 
     def repair(self) -> list[str]:
         """Undo what commands still running have done to protected paths; return unread notes."""
-        notes, self._notes = self._notes, []
-        return notes + (self._started.repair() if self._started else [])
+        notes, self._shared.notes = self._shared.notes, []
+        return notes + (self._shared.jails.repair() if self._shared.jails else [])
 
     @contextlib.contextmanager
     def own_changes(self) -> Iterator[None]:
         """For elelem's own writes to .plugin-code, which is protected, while commands may run."""
-        self._notes = self.repair()
+        self._shared.notes = self.repair()
         try:
             yield
         finally:
-            if self._started:
+            if self._shared.jails:
                 records = str(self.workspace.root / ".plugin-code")
-                self._notes += self._started.repair(excused=records)
+                self._shared.notes += self._shared.jails.repair(excused=records)
 
     def close(self) -> list[str]:
         """End everything that was started, and return the notes that nobody has read."""
-        notes, self._notes = self._notes, []
-        if self._started:
-            self._started = None
-            notes += self._finalize() or []
-        while self._jobs:
-            self._jobs.popitem()[1].process.close()
+        notes, self._shared.notes = self._shared.notes, []
+        if self._shared.jails:
+            self._shared.jails = None
+            notes += self._shared.close_jails() or []
+        while self._shared.jobs:
+            self._shared.jobs.popitem()[1].process.close()
         return notes
 
     @property
     def _jails(self) -> "Jails":
-        if self._started is None:
+        if self._shared.jails is None:
             from elelem.workspace.sandbox import environment, jail_pool
 
             env = environment.scrubbed(os.environ, self._secret_names, self._passed_names)
-            self._started = jail_pool.Jails(self.workspace, env, self._cache_dir)
-            self._finalize = weakref.finalize(self, self._started.close)
-        return self._started
+            self._shared.jails = jail_pool.Jails(self._shared.workspace, env, self._cache_dir)
+            self._shared.close_jails = weakref.finalize(self._shared, self._shared.jails.close)
+        return self._shared.jails
 
     def _choose(self) -> tuple[str, str]:
         from elelem.workspace.sandbox.backends import choose
@@ -207,10 +224,10 @@ class Shell:
         return choose(self._asked_for)
 
     def _job(self, number: int) -> _Job:
-        if number not in self._jobs:
+        if number not in self._shared.jobs:
             running = ", ".join(map(str, self.background)) or "none"
             raise WorkspaceError(f"There is no background command {number}. Running: {running}.")
-        return self._jobs[number]
+        return self._shared.jobs[number]
 
     async def _spawn(
         self, command: str | Sequence[str], read_only: bool, grant: Grant | None, cwd: Path | None
@@ -233,9 +250,9 @@ class Shell:
             for path in filter(jails.is_secret, granted):
                 raise WorkspaceError(f"{path} is secret, and cannot be granted to a command.")
             await jails.survey(granted)
-            if jails is not self._started:
+            if jails is not self._shared.jails:
                 raise WorkspaceError("The shell was closed before the command started.")
-            self._notes += jails.check()
+            self._shared.notes += jails.check()
         network = not read_only and (self.network or bool(grant and grant.network))
         try:
             jail = jails.enter(backend, granted, network=network, read_only=read_only)
@@ -251,13 +268,17 @@ class Shell:
         running = job.process.running
         output = job.process.take_output()
         status = None if job.stopped or running else job.process.status
-        notes, self._notes = self._notes, []
+        notes, self._shared.notes = self._shared.notes, []
         if status is None and not (job.stopped or running):
             notes.append("The command ended along with its sandbox.")
         blocked = None
-        if job.jail.backend != "none" and self._started:
+        if job.jail.backend != "none" and self._shared.jails:
             network, folders, more = explain(
-                output, job.cwd, job.jail, failed=status != 0, is_secret=self._started.is_secret
+                output,
+                job.cwd,
+                job.jail,
+                failed=status != 0,
+                is_secret=self._shared.jails.is_secret,
             )
             notes += more
             if (network or folders) and not job.jail.policy.read_only:

@@ -99,7 +99,7 @@ class Guided(Decorator):
                 return
             last_chance = attempt == len(_TEMPERATURES) - 2
             if (step.open and last_chance) or (step.optional and objection == review.UNCHANGED):
-                step = step if work.failing else steps.Step()
+                step = step if work.failing else steps.NextStep()
             if not (work.failing and objection in (review.UNCHANGED, review.TRIED)):
                 refusal = Message("tool", objection, tool_call_id=call.id, is_error=True)
                 messages += (Message.assistant(thought, [call]), refusal)
@@ -111,7 +111,7 @@ def _giving_up(why: str) -> TextDelta:
     return TextDelta(f"{UNFINISHED}: {why.rstrip('.')}.")
 
 
-def _params(given: Generation, step: steps.Step, moves: Moves, work: TaskRecord) -> Generation:
+def _params(given: Generation, step: steps.NextStep, moves: Moves, work: TaskRecord) -> Generation:
     params = given.copy()
     params["max_output_tokens"] = min(given.get("max_output_tokens") or _MAX_TOKENS, _MAX_TOKENS)
     params["tool_choice"] = "auto" if step.open else "required"
@@ -172,7 +172,7 @@ class _Story:
         self.work.steps += 1
         self.messages.append(reply)
 
-    def close(self) -> steps.Step:
+    def close(self) -> steps.NextStep:
         """End the user's side, with what the model needs for its next step."""
         work, news = self.work, self.work.news()
         if work.failing and work.changed and any(note.startswith("$ ") for note in self._notes):
@@ -185,7 +185,7 @@ class _Story:
         self._preface, self._notes, self._answering = [], [], None
         return step
 
-    def _parts(self, news: list[str], step: steps.Step) -> Iterator[str]:
+    def _parts(self, news: list[str], step: steps.NextStep) -> Iterator[str]:
         yield self._answering.text if self._answering else ""
         yield from (*self._preface, *news, *self._notes)
         work = self.work

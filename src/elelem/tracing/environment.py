@@ -1,0 +1,13 @@
+"""What the environment says about tracing."""
+
+import os
+
+ENDPOINTS = ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")
+
+
+def setting(name: str) -> str:
+    return os.environ.get(name, "").strip().lower()
+
+
+def uses_global_provider() -> bool:
+    return setting("ELELEM_TRACING") in ("1", "true")
