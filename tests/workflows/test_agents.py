@@ -148,9 +148,10 @@ def test_a_journal_lets_an_agent_task_go_on_after_a_crash(run, model, user):
                 os._exit(9) if not os.environ.get("AGAIN") else None
 
         host = Host(provider="openai-chat", plugins=["tools.py"])
-        workflows = host.registry.get_service("workflows")
-        options = workflows.Options(adapter=None)
-        with workflows.Job(host, load("job.agent"), options, run_id="r", journal=Journal()) as job:
+        from elelem.workflows.options import RunOptions
+        from elelem.workflows.workflow_run import WorkflowRun
+        options = RunOptions(adapter=None)
+        with WorkflowRun(host, load("job.agent"), options, run_id="r", journal=Journal()) as job:
             assert job.runner.run("main") == {"mood": "calm"}"""
     for extra, status in [({}, 9), ({"AGAIN": "1"}, 0)]:
         done = subprocess.run(

@@ -105,9 +105,10 @@ def test_an_approval_from_elsewhere_covers_one_call(run, user):
         from elelem.host.host import Host
 
         host = Host()
-        workflows = host.registry.get_service("workflows")
+        from elelem.workflows.options import RunOptions
+        from elelem.workflows.workflow_run import WorkflowRun
         call = TaskCall("1", "shell", {"command": "echo x >> log"})
-        with workflows.Job(host, load("job.agent"), workflows.Options()) as job:
+        with WorkflowRun(host, load("job.agent"), RunOptions()) as job:
             assert job.question(call) == "Run this command?\\necho x >> log"
             with job.approved():
                 assert job.runner.perform(call).value["ok"]

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from elelem.host.events import Notice
 from elelem.mcp import config
-from elelem.mcp.config_files import config_files
 from elelem.mcp.session_servers import SessionServers
 
 if TYPE_CHECKING:
@@ -18,12 +18,12 @@ if TYPE_CHECKING:
 class Mcp:
     """Made anew at each reload."""
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, files: list[Path]) -> None:
         self.host = host
         self.problems: list[str] = []
         self._reported = False
         entries: dict[str, Any] = {}
-        for path in config_files(host):
+        for path in files:
             if host.trusted or path.parent == host.user_dir:
                 try:
                     entries |= config.read(path)

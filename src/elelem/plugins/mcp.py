@@ -4,18 +4,25 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from elelem.mcp.config_files import config_files
-
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from elelem import PluginRegistry, Session
+    from elelem.host.host import Host
     from elelem.mcp.service import Mcp
+
+
+def _config_files(host: Host) -> list[Path]:
+    """Those that exist. A later one wins by name."""
+    paths = (host.user_dir / "mcp.json", host.root / ".mcp.json", host.root / ".agents/mcp.json")
+    return [path for path in paths if path.exists()]
 
 
 def register(registry: PluginRegistry) -> None:
     def service() -> Mcp:
         from elelem.mcp.service import Mcp
 
-        return Mcp(registry.host)
+        return Mcp(registry.host, _config_files(registry.host))
 
     def setup(session: Session) -> None:
         async def command(rest: str) -> None:
@@ -24,7 +31,7 @@ def register(registry: PluginRegistry) -> None:
             await command(registry.get_service("mcp").attach(session), rest)
 
         session.commands.register("mcp", command, description="Show the MCP servers")
-        if "mcp" in (session.parent or session).shared or config_files(registry.host):
+        if "mcp" in (session.parent or session).shared or _config_files(registry.host):
             registry.get_service("mcp").set_up(session)
 
     def verb(arguments: list[str]) -> int:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
-
-from elelem.tracing.environment import ENDPOINTS, setting, uses_global_provider
 
 if TYPE_CHECKING:
     from elelem import PluginRegistry, Request
@@ -14,10 +13,11 @@ if TYPE_CHECKING:
 
 
 def register(registry: PluginRegistry) -> None:
-    exports = setting("OTEL_TRACES_EXPORTER") != "none" and any(
-        map(setting, (*ENDPOINTS, "OTEL_TRACES_EXPORTER"))
-    )
-    if not (exports or uses_global_provider()):
+    if not any(name.startswith(("OTEL_", "ELELEM_TRACING")) for name in os.environ):
+        return  # and nothing more is imported
+    from elelem.tracing.environment import wants_spans
+
+    if not wants_spans():
         return
 
     def made(module: str, name: str, *arguments: object) -> object:
@@ -39,6 +39,8 @@ def traced(request: Request, provider: str | None = None) -> Request:
 
 
 def _spans() -> Spans | None:
+    from elelem.tracing.environment import setting
+
     if setting("OTEL_SDK_DISABLED") == "true":
         return None
     from elelem.tracing.export import tracer

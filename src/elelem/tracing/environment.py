@@ -11,3 +11,9 @@ def setting(name: str) -> str:
 
 def uses_global_provider() -> bool:
     return setting("ELELEM_TRACING") in ("1", "true")
+
+
+def wants_spans() -> bool:
+    exporter = setting("OTEL_TRACES_EXPORTER")
+    exports = exporter != "none" and bool(exporter or any(map(setting, ENDPOINTS)))
+    return exports or uses_global_provider()

@@ -18,7 +18,7 @@ def running(user):
 def test_with_nothing_configured_nothing_is_loaded_and_the_prompt_is_the_same(user, model):
     server = model(say(), say())
     imports = user.run("ask", "hi", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
-    assert "elelem.host.turn.work" in imports
+    assert "elelem.host.turn.turn" in imports
     assert "mcp." not in imports and " mcp\n" not in imports
     user.write("~/.agents/elelem.toml", '[plugins]\ndisable = ["mcp"]')
     user.run("ask", "hi")
