@@ -17,7 +17,6 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 
 from elelem import Allow, Request, tool
-from elelem.plugins import tracing
 from elelem.testing import ScriptedDriver, call as scripted_call
 from elelem.tracing.agents import traced_request
 from elelem.tracing.spans import Spans
@@ -256,7 +255,7 @@ def test_a_request_ends_its_spans_at_a_pause_and_at_a_cancellation():
 
 
 def test_names_are_those_of_the_conventions():
-    files = (ROOT / "src" / tracing.__name__.replace(".", "/")).glob("*.py")
+    files = (ROOT / "src/elelem/tracing").glob("*.py")
     source = "".join(file.read_text() for file in files)
     known = {value for value in vars(gen_ai_attributes).values() if isinstance(value, str)}
     assert set() < set(re.findall(r'"(gen_ai\.[\w.]+)"', source)) <= known

@@ -158,7 +158,7 @@ class McpServer:
             process = await stack.enter_async_context(running(self.config, self._log))
         # The SDK takes as long to load as many servers take to start, so the two overlap.
         module = await asyncio.to_thread(import_module, "elelem.mcp.connection")
-        connection: McpConnection = module.Connection(self, process)
+        connection: McpConnection = module.McpConnection(self, process)
 
         def publish(catalog: Catalog) -> None:
             deadline.reschedule(None)
