@@ -11,10 +11,10 @@ from elelem.engine.hooks import call_hook
 from elelem.engine.log import note
 from elelem.engine.messages import Message
 from elelem.engine.tokens import byte_length, count_tokens, message_tokens
-from elelem.engine.transcript import Transcript
+from elelem.engine.transcript import RunTranscript
 
 if TYPE_CHECKING:
-    from elelem.engine.options import Setup
+    from elelem.engine.options import RunSetup
 
 
 class Overflow:
@@ -22,7 +22,7 @@ class Overflow:
 
     def __init__(
         self,
-        transcript: Transcript,
+        transcript: RunTranscript,
         count: TokenCounter,
         budget: int,
         round: int,
@@ -72,14 +72,14 @@ def _pinned(units: list[list[Message]]) -> set[int]:
     return pinned
 
 
-def exceeds(transcript: Transcript, count: TokenCounter, limit: float) -> bool:
+def exceeds(transcript: RunTranscript, count: TokenCounter, limit: float) -> bool:
     if count is count_tokens and transcript.tokens(byte_length) <= limit:
         return False
     return transcript.tokens(count) > limit
 
 
 async def fit(
-    transcript: Transcript, setup: Setup, round: int, tools: tuple[ToolSpec, ...]
+    transcript: RunTranscript, setup: RunSetup, round: int, tools: tuple[ToolSpec, ...]
 ) -> None:
     budget, count, options = setup.budget, setup.counter, setup.options
     if budget is not None and exceeds(transcript, count, budget):

@@ -11,7 +11,7 @@ from elelem.engine.events import Event
 from elelem.engine.hooks import Handlers
 
 if TYPE_CHECKING:
-    from elelem.engine.loop import Run
+    from elelem.engine.loop import ActiveRun
     from elelem.engine.response import Response
 
 T = TypeVar("T")
@@ -21,7 +21,7 @@ _READ_AHEAD = 256
 class EventStream(Generic[T]):
     """The run starts with the iteration. Leaving the loop, or an `async with`, cancels it."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: ActiveRun) -> None:
         self._run = run
         self._task: asyncio.Task[Response[T]] | None = None
         self._queue: asyncio.Queue[Event | None] = asyncio.Queue()

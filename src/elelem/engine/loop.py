@@ -10,42 +10,42 @@ from typing import Any, Literal, cast
 from msgspec.structs import replace
 
 from elelem.engine import budget, events
-from elelem.engine.answers import Expected, correction
-from elelem.engine.calls import Calls
 from elelem.engine.capabilities import check_params
 from elelem.engine.driver import Generation, ModelRequest, ToolSpec
 from elelem.engine.errors import ElelemError, MaxRoundsExceeded, RunTimeout, SchemaMismatch
 from elelem.engine.hooks import Handlers, call_hook
-from elelem.engine.lifecycle import NOT_RUN
 from elelem.engine.log import note
 from elelem.engine.messages import Message, ToolCall
-from elelem.engine.options import Checkpoint, Round, Setup
+from elelem.engine.open_calls import OpenCalls
+from elelem.engine.options import Checkpoint, Round, RunSetup
 from elelem.engine.provider_call import call_provider
 from elelem.engine.response import Response
 from elelem.engine.state import RunState, new_id
 from elelem.engine.steps import RoundStep, RunStep, Step
+from elelem.engine.tool_execution import NOT_RUN
 from elelem.engine.tools import ToolSet
-from elelem.engine.transcript import Transcript
+from elelem.engine.transcript import RunTranscript
+from elelem.engine.typed_answers import ExpectedAnswer, correction
 
 _ONLY_WITH_TOOLS = ("tool_choice", "force_tool", "parallel_tool_calls")
 
 
-class Run:
+class ActiveRun:
     """One run. It outlives its pauses, so that resuming does not go over the history again."""
 
     def __init__(
         self,
-        setup: Setup,
+        setup: RunSetup,
         handlers: Handlers,
         state: RunState,
         context: Any,
-        expected: Expected | None,
+        expected: ExpectedAnswer | None,
     ) -> None:
         self.setup, self.handlers, self.state = setup, handlers, state
         self.context, self.expected = context, expected
-        self.transcript = Transcript(state)
+        self.transcript = RunTranscript(state)
         self.tools = setup.tools
-        self.calls = Calls(self)
+        self.calls = OpenCalls(self)
         self.value: Any = None
         self._tools_resolved = "tool_provider" not in setup.options
         if expected:

@@ -170,7 +170,7 @@ def _check(name: str, value: Any) -> None:
         raise InvalidRequest(f"{name} is one of {', '.join(_CHOICES[name])}, not {value!r}")
 
 
-class Setup:
+class RunSetup:
     """The options with their defaults filled in, for one driver."""
 
     def __init__(self, driver: Driver, options: Options) -> None:

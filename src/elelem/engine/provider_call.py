@@ -14,10 +14,12 @@ from elelem.engine.reply import ReplyDraft
 from elelem.engine.usage import FailedAttempt, Usage
 
 if TYPE_CHECKING:
-    from elelem.engine.loop import Run
+    from elelem.engine.loop import ActiveRun
 
 
-async def call_provider(run: Run, request: ModelRequest) -> tuple[Message, Finish, float | None]:
+async def call_provider(
+    run: ActiveRun, request: ModelRequest
+) -> tuple[Message, Finish, float | None]:
     state = run.state
     draft = ReplyDraft(run.setup.options.get("max_argument_bytes", 1 << 20))
     earlier_failures, state.finish_reason = len(state.failures), None
@@ -49,7 +51,7 @@ async def call_provider(run: Run, request: ModelRequest) -> tuple[Message, Finis
     return draft.message(run.transcript.call_ids), finish, _charge(run, finish.usage)
 
 
-async def _relay(run: Run, request: ModelRequest, draft: ReplyDraft) -> None:
+async def _relay(run: ActiveRun, request: ModelRequest, draft: ReplyDraft) -> None:
     handlers, driver = run.handlers, run.setup.driver
     wants_raw = bool(handlers[RawDelta])
     try:
@@ -74,12 +76,12 @@ async def _relay(run: Run, request: ModelRequest, draft: ReplyDraft) -> None:
         raise ProviderError(f"the driver {name} raised {type(error).__name__}: {error}") from error
 
 
-def _record_failure(run: Run, failure: FailedAttempt) -> None:
+def _record_failure(run: ActiveRun, failure: FailedAttempt) -> None:
     run.state.failures += (failure,)
     _charge(run, failure.usage)
 
 
-def _charge(run: Run, usage: Usage) -> float | None:
+def _charge(run: ActiveRun, usage: Usage) -> float | None:
     pricing, state = run.setup.profile.pricing, run.state
     cost = pricing.cost(usage) if pricing else None
     state.cost = None if cost is None or state.cost is None else state.cost + cost

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, cast, overloa
 
 from elelem.base.threads import run_blocking
 from elelem.engine import budget, state
-from elelem.engine.answers import Expected
 from elelem.engine.capabilities import check_content, check_params
 from elelem.engine.driver import Driver
 from elelem.engine.errors import InvalidRequest
 from elelem.engine.events import Event
 from elelem.engine.hooks import Handlers
-from elelem.engine.loop import Run
+from elelem.engine.loop import ActiveRun
 from elelem.engine.messages import Message, Part
-from elelem.engine.options import Options, Setup, merged
+from elelem.engine.options import Options, RunSetup, merged
 from elelem.engine.response import Response
 from elelem.engine.tools import Tool
+from elelem.engine.typed_answers import ExpectedAnswer
 
 if TYPE_CHECKING:
     from elelem.engine.event_stream import EventStream
@@ -134,8 +134,10 @@ class Request:
         """Make a response again from `dumps`. A typed run without `into` gives plain JSON."""
         saved = state.decode(text)
         into = into or saved.answer_schema
-        expected = None if into is None else Expected(into)
-        run = Run(Setup(self._driver, self._options), self._handlers, saved, context, expected)
+        expected = None if into is None else ExpectedAnswer(into)
+        run = ActiveRun(
+            RunSetup(self._driver, self._options), self._handlers, saved, context, expected
+        )
         run.restore()
         return Response(run)
 
@@ -146,8 +148,8 @@ class Request:
         run.transcript.preface(setup.system, setup.tools.specs)
         return bool(setup.budget and budget.exceeds(run.transcript, setup.counter, setup.budget))
 
-    def _start(self, prompt: Prompt, history: History, context: Any, into: Any) -> Run:
-        setup = Setup(self._driver, self._options)
+    def _start(self, prompt: Prompt, history: History, context: Any, into: Any) -> ActiveRun:
+        setup = RunSetup(self._driver, self._options)
         messages = [each for each in history or () if not getattr(each, "injection", None)]
         if isinstance(prompt, Message):
             messages.append(prompt)
@@ -155,11 +157,11 @@ class Request:
             raise InvalidRequest("the prompt is one message; pass a conversation as history=")
         elif prompt:
             messages.append(Message.user(*prompt if isinstance(prompt, list | tuple) else [prompt]))
-        expected = None if into is None else Expected(into)
+        expected = None if into is None else ExpectedAnswer(into)
         fresh = state.RunState(
             model=setup.model, answer_schema=expected.schema if expected else None
         )
-        run = Run(setup, self._handlers, fresh, context, expected)
+        run = ActiveRun(setup, self._handlers, fresh, context, expected)
         run.transcript.rewrite(messages, repair=setup.repairs)
         if not fresh.messages:
             raise InvalidRequest("the prompt is empty, and there is no history to go on with")

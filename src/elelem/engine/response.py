@@ -16,7 +16,7 @@ from elelem.engine.usage import Usage
 
 if TYPE_CHECKING:
     from elelem.engine.event_stream import EventStream
-    from elelem.engine.loop import Run
+    from elelem.engine.loop import ActiveRun
 
 T = TypeVar("T")
 UserInput = str | Message | Iterable[str | Message] | None
@@ -29,7 +29,7 @@ class Response(Generic[T]):
     both, and is None when there are no prices.
     """
 
-    def __init__(self, run: Run, failed_with: list[ToolCall] | None = None) -> None:
+    def __init__(self, run: ActiveRun, failed_with: list[ToolCall] | None = None) -> None:
         state = self._state = run.state.snapshot()
         self.text, self.reasoning = state.text, state.reasoning
         self.finish_reason, self.finished = state.finish_reason, state.finished
@@ -91,7 +91,7 @@ class Response(Generic[T]):
 
         return EventStream(self._claim(decisions, messages))
 
-    def _claim(self, decisions: Mapping[str, Decision], messages: UserInput) -> Run:
+    def _claim(self, decisions: Mapping[str, Decision], messages: UserInput) -> ActiveRun:
         given = [messages] if isinstance(messages, str | Message) else messages or ()
         added = [Message.user(each) if isinstance(each, str) else each for each in given]
         try:

@@ -11,7 +11,7 @@ from types import FrameType, SimpleNamespace
 from typing import Annotated, Any, get_type_hints
 
 from elelem.engine.errors import InvalidRequest
-from elelem.engine.shapes import Json, Mismatch, Shape, schema_checker
+from elelem.engine.json_types import Json, JsonType, Mismatch, schema_checker
 from elelem.engine.tool_context import ToolContext
 
 Binder = Callable[[dict[str, Any], ToolContext], Callable[[], Any]]
@@ -47,7 +47,7 @@ def from_annotations(function: Callable[..., Any]) -> tuple[Json, Binder]:
     # `limit: int = Field(5, gt=0)`: pydantic's field holds the rules and the true default.
     fields = {n: p.default for n, p in parameters.items() if hasattr(p.default, "is_required")}
     hints |= {name: Annotated[hints[name], field] for name, field in fields.items()}
-    shapes = {name: Shape(hint) for name, hint in hints.items()}
+    shapes = {name: JsonType(hint) for name, hint in hints.items()}
     required = [
         name
         for name, each in parameters.items()

@@ -125,7 +125,7 @@ class RunState(Struct, kw_only=True):
                     raise InvalidDecision(f"the arguments for {call_id!r}: {error}") from None
 
 
-class _Header(Struct):
+class _Version(Struct):
     version: int
 
 
@@ -148,7 +148,7 @@ def _check_history(state: RunState) -> None:
 
 def decode(text: str | bytes) -> RunState:
     try:
-        version = msgspec.json.decode(text, type=_Header).version
+        version = msgspec.json.decode(text, type=_Version).version
         if version != FORMAT_VERSION:
             raise InvalidPause(
                 f"this run was saved in format {version}, and this elelem reads "

@@ -16,7 +16,7 @@ from elelem.engine.state import RunState
 from elelem.engine.tokens import message_tokens, tools_tokens
 
 
-class Transcript:
+class RunTranscript:
     def __init__(self, state: RunState) -> None:
         self._state, self.messages = state, state.messages
         self._system, self._tools = "", tuple[ToolSpec, ...]()
@@ -28,8 +28,8 @@ class Transcript:
         self._totals: dict[TokenCounter, tuple[int, int]] = {}  # messages counted, their tokens
         self._fingerprint: tuple[int, int] | None = None  # messages covered, their checksum
 
-    def copy(self) -> Transcript:
-        twin = Transcript(self._state.snapshot())
+    def copy(self) -> RunTranscript:
+        twin = RunTranscript(self._state.snapshot())
         twin.preface(self._system, self._tools)
         return twin
 

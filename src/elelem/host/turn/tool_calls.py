@@ -17,10 +17,10 @@ from elelem.base.threads import call_off_loop
 from elelem.engine.decisions import Allow, Answer, Ask, Deny
 from elelem.engine.errors import ToolError
 from elelem.engine.events import ToolFinished, ToolStarted
-from elelem.engine.lifecycle import failed, result_of_exception
 from elelem.engine.messages import ToolCall, ToolResult
 from elelem.engine.state import CallState, RunState, new_id
 from elelem.engine.tool_context import ToolContext
+from elelem.engine.tool_execution import failed, result_of_exception
 from elelem.engine.tools import Tool, ToolSet
 from elelem.host.access import Access, Question
 from elelem.host.errors import HostError

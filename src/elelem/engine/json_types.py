@@ -20,7 +20,7 @@ class Mismatch(ValueError):
     """A value does not fit. The text names the field."""
 
 
-class Shape:
+class JsonType:
     """A dataclass, TypedDict, msgspec or pydantic type, or any plain type built from them."""
 
     def __init__(self, annotation: Any) -> None:

@@ -11,22 +11,22 @@ import msgspec
 
 from elelem.engine.driver import FinishReason, JsonSchema
 from elelem.engine.errors import ResponseRefused, ResponseTruncated, SchemaMismatch
+from elelem.engine.json_types import Json, JsonType, Mismatch, schema_checker
 from elelem.engine.messages import Message
-from elelem.engine.options import Setup
-from elelem.engine.shapes import Json, Mismatch, Shape, schema_checker
+from elelem.engine.options import RunSetup
 
 _OPENING = re.compile(r"[{[]")
 _INSIDE = re.compile(r'"(?:[^"\\]+|\\.)*+"?|[][{}]')
 
 
-class Expected:
+class ExpectedAnswer:
     """A Python type, or just a JSON Schema, in which case the value is plain JSON."""
 
     def __init__(self, into: Any) -> None:
-        self._shape = None if isinstance(into, dict) else Shape(into)
+        self._shape = None if isinstance(into, dict) else JsonType(into)
         self.schema: Json = self._shape.schema if self._shape else into
 
-    def ask_for(self, setup: Setup) -> None:
+    def ask_for(self, setup: RunSetup) -> None:
         """Providers enforce only objects, on some models. The rest is asked for in words."""
         if setup.profile.json_schema and "properties" in self.schema:
             setup.params.pop("json_mode", None)

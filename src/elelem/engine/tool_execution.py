@@ -9,9 +9,9 @@ from typing import Any
 from elelem.base.threads import call_off_loop
 from elelem.engine.errors import ElelemError, ToolError
 from elelem.engine.hooks import hook_failure
+from elelem.engine.json_types import Mismatch
 from elelem.engine.log import note
 from elelem.engine.messages import ToolResult
-from elelem.engine.shapes import Mismatch
 from elelem.engine.tool_context import ChildPaused, ToolContext
 from elelem.engine.tools import Tool
 
@@ -34,7 +34,7 @@ def result_of_exception(name: str, error: BaseException) -> ToolResult:
     return failed(f"The tool {name} failed with {type(error).__name__}.")
 
 
-class Execution:
+class ToolExecution:
     """Once `run` has ended in any way, there is a `result`, unless a child run has paused."""
 
     def __init__(self, tool: Tool, context: ToolContext) -> None:

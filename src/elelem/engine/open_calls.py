@@ -14,21 +14,21 @@ from elelem.engine.decisions import Allow, Ask, Decision, Deny
 from elelem.engine.errors import ElelemError, HookFailed, InvalidRequest
 from elelem.engine.events import MessageInjected, ToolFinished, ToolStarted
 from elelem.engine.hooks import call_hook
-from elelem.engine.lifecycle import INTERRUPTED, Execution, failed
 from elelem.engine.log import note
 from elelem.engine.messages import Message, ToolResult
 from elelem.engine.state import CallState
 from elelem.engine.steps import ToolStep
 from elelem.engine.tokens import cap_text
 from elelem.engine.tool_context import ToolContext
+from elelem.engine.tool_execution import INTERRUPTED, ToolExecution, failed
 from elelem.engine.tools import Tool
 
 if TYPE_CHECKING:
-    from elelem.engine.loop import Run
+    from elelem.engine.loop import ActiveRun
 
 
-class Calls:
-    def __init__(self, run: Run) -> None:
+class OpenCalls:
+    def __init__(self, run: ActiveRun) -> None:
         self._run, self._state, self._options = run, run.state, run.setup.options
         self._abort: ElelemError | None = None
         self._review_failed = False  # then running calls finish, and no other starts
@@ -186,7 +186,7 @@ class Calls:
             each.started = False
             raise
         context = ToolContext(each, self._state, self._run.context)
-        execution = Execution(tool, context)
+        execution = ToolExecution(tool, context)
         try:
             with self._run.around(step := ToolStep(tool.name, context.call)):
                 await execution.run(tool.timeout or self._options.get("tool_timeout"))
