@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     )
     from elelem.engine.errors import ElelemError as ElelemError, ToolError as ToolError
     from elelem.engine.event_stream import EventStream as EventStream
+    from elelem.engine.hooks import Checkpoint as Checkpoint
     from elelem.engine.messages import (
         Audio as Audio,
         Document as Document,
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
         ToolCall as ToolCall,
         ToolResult as ToolResult,
     )
-    from elelem.engine.options import Checkpoint as Checkpoint, Options as Options, Round as Round
+    from elelem.engine.options import Options as Options, Round as Round
     from elelem.engine.profile import ModelProfile as ModelProfile
     from elelem.engine.request import Request as Request
     from elelem.engine.response import Response as Response
@@ -54,8 +55,9 @@ _EXPORTS = {
     "engine.driver": "Driver Finish Generation JsonSchema ModelRequest ToolSpec",
     "engine.errors": "ElelemError ToolError",
     "engine.event_stream": "EventStream",
+    "engine.hooks": "Checkpoint",
     "engine.messages": "Audio Document Image Message ProviderData Text ToolCall ToolResult",
-    "engine.options": "Checkpoint Options Round",
+    "engine.options": "Options Round",
     "engine.profile": "ModelProfile",
     "engine.request": "Request",
     "engine.response": "Response",

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct
 
 from elelem.engine import history
 from elelem.engine.driver import TokenCounter, ToolSpec
@@ -12,9 +13,6 @@ from elelem.engine.log import note
 from elelem.engine.messages import Message
 from elelem.engine.tokens import byte_length, count_tokens, message_tokens
 from elelem.engine.transcript import RunTranscript
-
-if TYPE_CHECKING:
-    from elelem.engine.options import RunSetup
 
 
 class Overflow:
@@ -72,29 +70,36 @@ def _pinned(units: list[list[Message]]) -> set[int]:
     return pinned
 
 
-def exceeds(transcript: RunTranscript, count: TokenCounter, limit: float) -> bool:
-    if count is count_tokens and transcript.tokens(byte_length) <= limit:
-        return False
-    return transcript.tokens(count) > limit
+class Budget(Struct, frozen=True, kw_only=True):
+    """How many tokens a prompt may have, if that is known, and what shortens a longer one."""
 
+    limit: int | None
+    window: int | None
+    count: TokenCounter
+    compact: Callable[[Overflow], object]
+    after_compact: Callable[[Overflow], object] | None
+    repairs: bool
 
-async def fit(
-    transcript: RunTranscript, setup: RunSetup, round: int, tools: tuple[ToolSpec, ...]
-) -> None:
-    budget, count, options = setup.budget, setup.counter, setup.options
-    if budget is not None and exceeds(transcript, count, budget):
-        draft = transcript.copy()  # so that a failing hook changes nothing
-        compact = options.get("compact") or Overflow.drop_oldest
-        for name, hook in (("compact", compact), ("after_compact", options.get("after_compact"))):
-            if hook:
-                overflow = Overflow(draft, count, budget, round, tools)
-                returned = await call_hook(name, hook, overflow)
-                draft.rewrite(
-                    overflow.messages if returned is None else returned, repair=setup.repairs
-                )
-        transcript.rewrite(draft.messages)
-        if exceeds(transcript, count, budget):
-            note("over_budget", f"sending {transcript.tokens(count)} tokens, over {budget}")
-    window = setup.profile.context_window
-    if window and exceeds(transcript, count, 0.9 * window):
-        note("context_nearly_full", f"{transcript.tokens(count)} of {window} tokens")
+    def is_exceeded(self, transcript: RunTranscript) -> bool:
+        return self.limit is not None and self._is_over(transcript, self.limit)
+
+    async def fit(self, transcript: RunTranscript, round: int, tools: tuple[ToolSpec, ...]) -> None:
+        if self.limit is not None and self._is_over(transcript, self.limit):
+            draft = transcript.copy()  # so that a failing hook changes nothing
+            for name, hook in (("compact", self.compact), ("after_compact", self.after_compact)):
+                if hook:
+                    overflow = Overflow(draft, self.count, self.limit, round, tools)
+                    returned = await call_hook(name, hook, overflow)
+                    kept = overflow.messages if returned is None else returned
+                    draft.rewrite(kept, repair=self.repairs)
+            transcript.rewrite(draft.messages)
+            if self.is_exceeded(transcript):
+                tokens = transcript.tokens(self.count)
+                note("over_budget", f"sending {tokens} tokens, over {self.limit}")
+        if self.window and self._is_over(transcript, 0.9 * self.window):
+            note("context_nearly_full", f"{transcript.tokens(self.count)} of {self.window} tokens")
+
+    def _is_over(self, transcript: RunTranscript, limit: float) -> bool:
+        if self.count is count_tokens and transcript.tokens(byte_length) <= limit:
+            return False
+        return transcript.tokens(self.count) > limit

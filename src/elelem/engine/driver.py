@@ -8,7 +8,7 @@ from typing import Any, Literal, TypedDict
 
 from msgspec import Struct
 
-from elelem.engine.events import ReasoningDelta, Retrying, TextDelta, ToolCallDelta
+from elelem.engine.events import Event, ReasoningDelta, Retrying, TextDelta, ToolCallDelta
 from elelem.engine.messages import Message, ProviderData
 from elelem.engine.profile import Effort, ModelProfile
 from elelem.engine.usage import Usage
@@ -86,6 +86,12 @@ class Finish(Struct, frozen=True):
 
 
 Delta = TextDelta | ReasoningDelta | ToolCallDelta | ProviderData | Retrying | Finish
+
+
+class RawDelta(Event, frozen=True):
+    """The driver has delivered a delta, of whatever kind."""
+
+    delta: Delta
 
 
 class Driver(ABC):

@@ -3,26 +3,25 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncGenerator
-from typing import TYPE_CHECKING, Generic, Self, TypeVar
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from elelem.engine.errors import InvalidRequest
 from elelem.engine.events import Event
-from elelem.engine.hooks import Handlers
 
 if TYPE_CHECKING:
-    from elelem.engine.loop import ActiveRun
     from elelem.engine.response import Response
 
 T = TypeVar("T")
+Listener = Callable[[Event], Awaitable[None]]
 _READ_AHEAD = 256
 
 
 class EventStream(Generic[T]):
     """The run starts with the iteration. Leaving the loop, or an `async with`, cancels it."""
 
-    def __init__(self, run: ActiveRun) -> None:
-        self._run = run
+    def __init__(self, advance: Callable[[Listener], Coroutine[Any, Any, Response[T]]]) -> None:
+        self._advance = advance
         self._task: asyncio.Task[Response[T]] | None = None
         self._queue: asyncio.Queue[Event | None] = asyncio.Queue()
         self._has_room = asyncio.Event()
@@ -37,7 +36,7 @@ class EventStream(Generic[T]):
     async def __aiter__(self) -> AsyncGenerator[Event, None]:
         if self._task:
             raise InvalidRequest("a stream can be read only once")
-        task = self._task = asyncio.create_task(self._produce())
+        task = self._task = asyncio.create_task(self._advance(self._put))
         task.add_done_callback(lambda _: self._queue.put_nowait(None))
         try:
             while event := await self._queue.get():
@@ -47,14 +46,6 @@ class EventStream(Generic[T]):
             task.result()
         finally:
             await self.aclose()
-
-    async def _produce(self) -> Response[T]:
-        own = self._run.handlers
-        self._run.handlers = Handlers((*own.registered, (Event, self._put)))
-        try:
-            return await self._run.advance()
-        finally:
-            self._run.handlers = own
 
     async def _put(self, event: Event) -> None:
         self._queue.put_nowait(event)

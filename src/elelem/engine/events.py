@@ -1,28 +1,16 @@
-"""What a run announces, in the order in which it does so."""
+"""What a run announces as it goes. Each of these is plain data, which JSON can carry.
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+The events that begin and end a run are in `run_events`, as they hold a response or an error.
+"""
 
 from msgspec import Struct
 
-from elelem.engine.errors import ElelemError
 from elelem.engine.messages import Message, ToolCall, ToolResult
 from elelem.engine.usage import FailedAttempt, Usage
-
-if TYPE_CHECKING:
-    from elelem.engine.driver import Delta, ToolSpec
-    from elelem.engine.response import Response
 
 
 class Event(Struct, frozen=True):
     """The base class: a handler for it gets every event."""
-
-
-class RunStarted(Event, frozen=True):
-    model: str
-    messages: tuple[Message, ...]
-    tools: tuple[ToolSpec, ...]
 
 
 class RoundStarted(Event, frozen=True):
@@ -43,12 +31,6 @@ class ToolCallDelta(Event, frozen=True):
     id: str = ""
     name: str = ""
     arguments: str = ""
-
-
-class RawDelta(Event, frozen=True):
-    """Anything that the driver delivered."""
-
-    delta: Delta
 
 
 class ReasoningDelta(Event, frozen=True):
@@ -86,11 +68,3 @@ class ToolFinished(Event, frozen=True):
 
 class MessageInjected(Event, frozen=True):
     message: Message
-
-
-class RunFinished(Event, frozen=True):
-    response: Response[Any]
-
-
-class RunFailed(Event, frozen=True):
-    error: ElelemError

@@ -5,27 +5,35 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import time
-from typing import Any, Literal, cast
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
 
 from msgspec.structs import replace
 
-from elelem.engine import budget, events
-from elelem.engine.capabilities import check_params
+from elelem.engine import events, history
+from elelem.engine.capabilities import check_content, check_params
+from elelem.engine.decisions import Decision
 from elelem.engine.driver import Generation, ModelRequest, ToolSpec
 from elelem.engine.errors import ElelemError, MaxRoundsExceeded, RunTimeout, SchemaMismatch
-from elelem.engine.hooks import Handlers, call_hook
+from elelem.engine.hooks import Handlers, Observers, call_hook
 from elelem.engine.log import note
 from elelem.engine.messages import Message, ToolCall
-from elelem.engine.open_calls import OpenCalls
-from elelem.engine.options import Checkpoint, Round, RunSetup
-from elelem.engine.provider_call import call_provider
+from elelem.engine.open_calls import OpenCalls, check_decisions
+from elelem.engine.options import Round, RunSetup
+from elelem.engine.provider_call import ProviderCalls
 from elelem.engine.response import Response
+from elelem.engine.run_events import RunFailed, RunFinished, RunStarted
 from elelem.engine.state import RunState, new_id
-from elelem.engine.steps import RoundStep, RunStep, Step
+from elelem.engine.state_json import encode
+from elelem.engine.steps import RoundStep, RunStep
 from elelem.engine.tool_execution import NOT_RUN
 from elelem.engine.tools import ToolSet
 from elelem.engine.transcript import RunTranscript
-from elelem.engine.typed_answers import ExpectedAnswer, correction
+
+if TYPE_CHECKING:
+    from elelem.engine.event_stream import Listener
+    from elelem.engine.typed_answers import ExpectedAnswer
 
 _ONLY_WITH_TOOLS = ("tool_choice", "force_tool", "parallel_tool_calls")
 
@@ -41,11 +49,14 @@ class ActiveRun:
         context: Any,
         expected: ExpectedAnswer | None,
     ) -> None:
-        self.setup, self.handlers, self.state = setup, handlers, state
+        self.setup, self.state = setup, state
         self.context, self.expected = context, expected
         self.transcript = RunTranscript(state)
-        self.tools = setup.tools
-        self.calls = OpenCalls(self)
+        self.observers = Observers(
+            state, handlers, setup.options.get("checkpoint"), setup.options.get("around")
+        )
+        self.provider = ProviderCalls(setup, self.transcript, self.observers)
+        self.calls = OpenCalls(setup, self.transcript, self.observers, context)
         self.value: Any = None
         self._tools_resolved = "tool_provider" not in setup.options
         if expected:
@@ -70,23 +81,28 @@ class ActiveRun:
                     f"after {self.setup.max_rounds} rounds; raise max_rounds to let it go on"
                 )
 
-    async def advance(self) -> Response[Any]:
-        """Go on to the next pause or the end. However that goes, the transcript stays valid."""
-        with self.around(step := RunStep(self.setup.model)):
-            step.response = await self._advance()
-        return step.response
+    async def advance(self, listener: Listener | None = None) -> Response[Any]:
+        """Go on to the next pause or the end. However that goes, the transcript stays valid.
 
-    def around(self, step: Step) -> contextlib.AbstractContextManager[object]:
-        hook = self.setup.options.get("around")
-        return hook(step) if hook else contextlib.nullcontext()
+        `listener` gets every event until then, after the request's own handlers.
+        """
+        observers, own = self.observers, self.observers.handlers
+        if listener:
+            observers.handlers = Handlers((*own.registered, (events.Event, listener)))
+        try:
+            with observers.around(step := RunStep(self.setup.model)):
+                step.response = await self._advance()
+            return step.response
+        finally:
+            observers.handlers = own
 
     async def _advance(self) -> Response[Any]:
         self.state.pause_id = None
         try:
             await self._loop_in_time()
-            response: Response[Any] = Response(self)
+            response = self.response()
             if response.finished:
-                await self.handlers.emit(events.RunFinished(response))
+                await self.observers.handlers.emit(RunFinished(response))
             return response
         except asyncio.CancelledError:
             await self.calls.close(NOT_RUN)
@@ -98,7 +114,7 @@ class ActiveRun:
     async def _loop_in_time(self) -> None:
         """The timeout covers the whole run but for its pauses."""
         timeout, started = self.setup.options.get("timeout"), time.monotonic()
-        deadline = asyncio.timeout(timeout and timeout - self.state.seconds)
+        deadline = asyncio.timeout(None if timeout is None else timeout - self.state.seconds)
         try:
             async with deadline:
                 await self._loop()
@@ -110,22 +126,22 @@ class ActiveRun:
             self.state.seconds += time.monotonic() - started
 
     async def _ask_model(self) -> Message:
-        setup, state, emit = self.setup, self.state, self.handlers.emit
+        setup, state, emit = self.setup, self.state, self.observers.handlers.emit
         request, number = await self._prepare(), state.rounds
         if number == 0:
-            await emit(events.RunStarted(setup.model, request.messages, request.tools))
+            await emit(RunStarted(setup.model, request.messages, request.tools))
         await emit(events.RoundStarted(number, setup.model))
-        with self.around(step := RoundStep(request)):
-            reply, finish, cost = await call_provider(self, request)
+        with self.observers.around(step := RoundStep(request)):
+            reply, finish, cost = await self.provider.ask(request)
             step.reply, step.finish = reply, finish
         reply = self.transcript.append(reply)
         try:
             await self.calls.open(reply)
         finally:
-            await self.checkpoint("message", reply)
+            await self.observers.checkpoint("message", reply)
         if not reply.text and not reply.tool_calls:
             note("empty_reply", f"round {number} gave no text and no call")
-        if self.handlers[events.AssistantMessage]:
+        if self.observers.handlers[events.AssistantMessage]:
             copies = tuple(call.copy() for call in reply.tool_calls)
             await emit(events.AssistantMessage(replace(reply, tool_calls=copies)))
         calls = len(reply.tool_calls)
@@ -144,10 +160,10 @@ class ActiveRun:
                 transcript.rewrite(messages, repair=setup.repairs)
         await self._resolve_tools()
         is_last = self._rounds_left <= 1 and setup.options.get("force_final_answer", True)
-        tools = () if is_last else self.tools.specs
+        tools = () if is_last else self.calls.tools.specs
         params = self._checked_params(tools)
         transcript.preface(setup.system, tools)
-        await budget.fit(transcript, setup, self.state.rounds, tools)
+        await setup.budget.fit(transcript, self.state.rounds, tools)
         return ModelRequest(
             model=setup.model,
             system=setup.system,
@@ -167,8 +183,8 @@ class ActiveRun:
         self._tools_resolved = True
         if provider := self.setup.options.get("tool_provider"):
             tools = tuple(await call_hook("tool_provider", provider, self._round()) or ())
-            if tools != self.tools.tools:
-                self.tools = ToolSet(tools)
+            if tools != self.calls.tools.tools:
+                self.calls.tools = ToolSet(tools)
 
     async def _accept_answer(self) -> None:
         try:
@@ -178,7 +194,9 @@ class ActiveRun:
                 raise
             note("response_repaired", str(error))
             self.state.repairs += 1
-            await self.record(correction(error))
+            assert self.expected
+            correction = self.transcript.append(self.expected.correction(error))
+            await self.observers.checkpoint("message", correction)
         else:
             self.state.finished = True
 
@@ -207,24 +225,41 @@ class ActiveRun:
         await self.calls.close(
             "Not run: the limit of rounds was reached." if out_of_rounds else NOT_RUN
         )
-        error.partial = Response(self, failed_with=open_calls if out_of_rounds else [])
+        error.partial = self._response(open_calls if out_of_rounds else [], resumable=False)
         try:
-            await self.handlers.emit(events.RunFailed(error))
+            await self.observers.handlers.emit(RunFailed(error))
         except ElelemError as second:
             note("error_handler_failed", str(second), second)
 
-    async def record(self, message: Message) -> None:
-        await self.checkpoint("message", self.transcript.append(message))
+    def response(self) -> Response[Any]:
+        """The run as it stands: finished, or paused and able to go on."""
+        return self._response(self.state.waiting, resumable=not self.state.finished)
 
-    async def checkpoint(
+    def _response(self, tool_calls: list[ToolCall], *, resumable: bool) -> Response[Any]:
+        state = self.state.snapshot()
+        return Response(
+            state,
+            value=self.value,
+            cost=state.cost if self.setup.profile.pricing else None,
+            tool_calls=[call.copy() for call in tool_calls],
+            dumps=partial(encode, state),
+            run=self if resumable else None,
+        )
+
+    def check_resumption(
         self,
-        stage: Literal["message", "tool_start", "tool_end"],
-        message: Message | None = None,
-        call: ToolCall | None = None,
+        waiting: Sequence[ToolCall],
+        decisions: Mapping[str, Decision],
+        messages: Sequence[Message],
     ) -> None:
-        if hook := self.setup.options.get("checkpoint"):
-            moment = Checkpoint(stage, self.state, message, call and call.copy())
-            await call_hook("checkpoint", hook, moment)
+        """Raise if `decide` cannot take these. It reads no state, which a rival may be changing."""
+        check_decisions(waiting, decisions)
+        history.validate(messages)
+        check_content(self.setup.model, self.setup.profile, messages)
+
+    def decide(self, decisions: Mapping[str, Decision], messages: Sequence[Message]) -> None:
+        self.calls.decide(decisions)
+        self.state.queued += tuple(messages)
 
     @property
     def _rounds_left(self) -> int:
@@ -232,6 +267,8 @@ class ActiveRun:
 
     def _round(self) -> Round:
         """The coming round; or, while calls are open, the round that made them."""
-        state, back = self.state, 1 if self.state.calls else 0
-        messages = tuple(state.messages[:-1] if back else state.messages)
-        return Round(state.rounds - back, messages, state.usage, state.cost, self.context)
+        state = self.state
+        number, messages = state.rounds, state.messages
+        if state.calls:
+            number, messages = number - 1, messages[:-1]
+        return Round(number, tuple(messages), state.usage, state.cost, self.context)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, Literal
 
@@ -173,3 +173,7 @@ class Message(Struct, frozen=True, omit_defaults=True, dict=True):
         return cls(
             "tool", result.text, result.images, tool_call_id=call_id, is_error=result.is_error
         )
+
+
+Prompt = str | Part | Sequence[str | Part] | Message | None
+History = Iterable[Message] | None

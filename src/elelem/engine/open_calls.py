@@ -4,32 +4,59 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from elelem.engine.capabilities import check_content
 from elelem.engine.decisions import Allow, Ask, Decision, Deny
-from elelem.engine.errors import ElelemError, HookFailed, InvalidRequest
+from elelem.engine.errors import ElelemError, HookFailed, InvalidDecision, InvalidRequest
 from elelem.engine.events import MessageInjected, ToolFinished, ToolStarted
-from elelem.engine.hooks import call_hook
+from elelem.engine.hooks import Observers, call_hook
 from elelem.engine.log import note
-from elelem.engine.messages import Message, ToolResult
+from elelem.engine.messages import Message, ToolCall, ToolResult
+from elelem.engine.options import RunSetup
 from elelem.engine.state import CallState
 from elelem.engine.steps import ToolStep
 from elelem.engine.tokens import cap_text
 from elelem.engine.tool_context import ToolContext
 from elelem.engine.tool_execution import INTERRUPTED, ToolExecution, failed
 from elelem.engine.tools import Tool
+from elelem.engine.transcript import RunTranscript
 
-if TYPE_CHECKING:
-    from elelem.engine.loop import ActiveRun
+
+def check_decisions(waiting: Sequence[ToolCall], decisions: Mapping[str, Decision]) -> None:
+    """Raise unless there is exactly one usable decision for each waiting call."""
+    if not isinstance(decisions, Mapping):
+        raise InvalidDecision("pass a dict from each call's id to Allow, Deny or Answer")
+    ids = [call.id for call in waiting]
+    if unknown := [call_id for call_id in decisions if call_id not in ids]:
+        raise InvalidDecision(f"no pending call has the id {unknown[0]!r}; they are {ids}")
+    for call_id in ids:
+        decision = decisions.get(call_id)
+        if not isinstance(decision, Decision):
+            raise InvalidDecision(f"the call {call_id!r} needs Allow(), Deny() or Answer()")
+        if isinstance(decision, Deny) and not isinstance(decision.reason or "", str):
+            raise InvalidDecision(f"the reason for denying {call_id!r} must be text")
+        if isinstance(decision, Allow) and decision.arguments is not None:
+            try:
+                msgspec.json.decode(msgspec.json.encode(decision.arguments), type=dict)
+            except (TypeError, ValueError) as error:
+                raise InvalidDecision(f"the arguments for {call_id!r}: {error}") from None
 
 
 class OpenCalls:
-    def __init__(self, run: ActiveRun) -> None:
-        self._run, self._state, self._options = run, run.state, run.setup.options
+    """The calls of a run's latest reply, and the `tools` that answer them."""
+
+    def __init__(
+        self, setup: RunSetup, transcript: RunTranscript, observers: Observers, context: Any
+    ) -> None:
+        self.tools = setup.tools
+        self._setup, self._options = setup, setup.options
+        self._transcript, self._state = transcript, transcript.state
+        self._observers, self._context = observers, context
         self._abort: ElelemError | None = None
         self._review_failed = False  # then running calls finish, and no other starts
 
@@ -38,7 +65,7 @@ class OpenCalls:
         self._state.calls = [CallState(call.copy(), held=True) for call in reply.tool_calls]
         if self._options.get("auto_tools"):
             for each in self._state.calls:
-                tool = self._run.tools.find(each.call.name)
+                tool = self.tools.find(each.call.name)
                 needs = tool.needs_approval if tool and not each.call.problem else False
                 if callable(needs):
                     needs = await call_hook("needs_approval", needs, each.call.copy())
@@ -56,7 +83,7 @@ class OpenCalls:
                 if each.call is not asked:  # the model is to see what really ran
                     reply = self._state.messages[-1]
                     calls = (*reply.tool_calls[:index], each.call, *reply.tool_calls[index + 1 :])
-                    self._run.transcript.amend_reply(replace(reply, tool_calls=calls))
+                    self._transcript.amend_reply(replace(reply, tool_calls=calls))
 
     async def run(self) -> None:
         """Run every call that can run. A sequential call runs alone, and never out of its turn."""
@@ -64,7 +91,7 @@ class OpenCalls:
         batch: list[CallState] = []
         behind_a_wait = False
         for each in [each for each in self._state.calls if each.result is None]:
-            tool = self._run.tools.find(each.call.name)
+            tool = self.tools.find(each.call.name)
             if tool and tool.sequential:
                 await self._together(batch)
                 batch = []
@@ -85,15 +112,15 @@ class OpenCalls:
         state = self._state
         added = (*(m for each in state.calls for m in each.injections), *state.queued)
         for each in state.calls:
-            self._run.transcript.append(each.result_message())
+            self._transcript.append(each.result_message())
         state.calls, state.queued = [], ()
-        messages = [self._run.transcript.append(message) for message in added]
+        messages = [self._transcript.append(message) for message in added]
         state.injections += tuple(message for message in messages if message.injection)
         for message in messages:
-            await self._run.checkpoint("message", message)
+            await self._observers.checkpoint("message", message)
         for message in messages:
             if message.injection:
-                await self._run.handlers.emit(MessageInjected(message))
+                await self._observers.handlers.emit(MessageInjected(message))
 
     async def close(self, why_not_run: str) -> None:
         """The run is ending early: give each open call a truthful result."""
@@ -103,7 +130,7 @@ class OpenCalls:
             self._answer(each, each.verdict or failed(INTERRUPTED if begun else why_not_run))
         for each in unanswered:
             with contextlib.suppress(ElelemError):
-                await self._run.checkpoint("tool_end", each.result_message(), each.call)
+                await self._observers.checkpoint("tool_end", each.result_message(), each.call)
         with contextlib.suppress(ElelemError):
             await self.settle()
 
@@ -113,12 +140,12 @@ class OpenCalls:
             for each in calls:
                 if not each.announced and not each.held:
                     each.announced = True
-                    if self._run.handlers[ToolStarted]:
-                        await self._run.handlers.emit(ToolStarted(each.call.copy()))
+                    if self._observers.handlers[ToolStarted]:
+                        await self._observers.handlers.emit(ToolStarted(each.call.copy()))
         except ElelemError:
             if not any(each.result or each.children for each in calls):
                 reply = replace(self._state.messages[-1], tool_calls=(), provider_data=None)
-                self._run.transcript.amend_reply(reply if reply.text else None)
+                self._transcript.amend_reply(reply if reply.text else None)
                 calls.clear()
             raise
 
@@ -126,9 +153,9 @@ class OpenCalls:
         for each in self._state.calls:
             if each.result is not None and not each.reported:
                 each.reported = True
-                if self._run.handlers[ToolFinished]:
+                if self._observers.handlers[ToolFinished]:
                     result = replace(each.result, metadata=dict(each.result.metadata))
-                    await self._run.handlers.emit(ToolFinished(each.call.copy(), result))
+                    await self._observers.handlers.emit(ToolFinished(each.call.copy(), result))
 
     async def _together(self, batch: list[CallState]) -> None:
         async def work(queue: Iterator[CallState]) -> None:
@@ -149,13 +176,13 @@ class OpenCalls:
             raise first from first.__cause__
 
     async def _advance(self, each: CallState, *, may_start: bool = True) -> None:
-        call, tool = each.call, self._run.tools.find(each.call.name)
+        call, tool = each.call, self.tools.find(each.call.name)
         if each.waiting or self._review_failed:
             return
         if each.verdict:
             await self._finish(each, each.verdict)
         elif tool is None:
-            await self._finish(each, failed(self._run.tools.unknown(call.name)))
+            await self._finish(each, failed(self.tools.unknown(call.name)))
         elif call.problem:
             await self._finish(each, failed(f"The call was not run: {call.problem}"))
         elif not each.allowed:
@@ -181,14 +208,14 @@ class OpenCalls:
     async def _execute(self, each: CallState, tool: Tool) -> None:
         each.started = True
         try:
-            await self._run.checkpoint("tool_start", call=each.call)
+            await self._observers.checkpoint("tool_start", call=each.call)
         except BaseException:
             each.started = False
             raise
-        context = ToolContext(each, self._state, self._run.context)
+        context = ToolContext(each, self._state, self._context)
         execution = ToolExecution(tool, context)
         try:
-            with self._run.around(step := ToolStep(tool.name, context.call)):
+            with self._observers.around(step := ToolStep(tool.name, context.call)):
                 await execution.run(tool.timeout or self._options.get("tool_timeout"))
                 step.result = execution.result
         finally:
@@ -201,7 +228,7 @@ class OpenCalls:
 
     def _is_readable(self, injected: Message) -> bool:
         try:
-            check_content(self._run.setup.model, self._run.setup.profile, [injected])
+            check_content(self._setup.model, self._setup.profile, [injected])
         except InvalidRequest as error:
             note("injection_dropped", str(error))
             return False
@@ -209,10 +236,10 @@ class OpenCalls:
 
     async def _finish(self, each: CallState, result: ToolResult) -> None:
         self._answer(each, result)
-        await self._run.checkpoint("tool_end", each.result_message(), each.call)
+        await self._observers.checkpoint("tool_end", each.result_message(), each.call)
 
     def _answer(self, each: CallState, result: ToolResult) -> None:
-        setup = self._run.setup
+        setup = self._setup
         if result.images:
             try:
                 check_content(setup.model, setup.profile, [Message.result(each.call.id, result)])

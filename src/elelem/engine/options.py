@@ -4,25 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from elelem.engine.budget import Overflow
+from elelem.engine.budget import Budget, Overflow
 from elelem.engine.decisions import Ask, Decision
 from elelem.engine.driver import Driver, Generation, JsonSchema, TokenCounter
 from elelem.engine.errors import InvalidRequest, OutputExceedsContext
+from elelem.engine.hooks import Checkpoint
 from elelem.engine.log import note
-from elelem.engine.messages import Message, ToolCall, ToolResult, well_formed
+from elelem.engine.messages import Message, ToolCall, well_formed
 from elelem.engine.profile import EFFORTS, ModelProfile
 from elelem.engine.steps import Step
 from elelem.engine.tokens import default_counter
 from elelem.engine.tools import Tool, ToolSet
 from elelem.engine.usage import Pricing, Usage
-
-if TYPE_CHECKING:
-    from elelem.engine.state import RunState
 
 T = TypeVar("T")
 MaybeAsync: TypeAlias = T | Awaitable[T]
@@ -37,31 +35,6 @@ class Round(Struct, frozen=True):
     usage: Usage
     cost: float | None
     context: Any
-
-
-class Checkpoint:
-    """A moment at which to save. `message` is the one added, or the call's result."""
-
-    def __init__(
-        self,
-        stage: Literal["message", "tool_start", "tool_end"],
-        state: RunState,
-        message: Message | None,
-        call: ToolCall | None,
-    ) -> None:
-        self.stage, self.message, self.call, self._state = stage, message, call, state
-
-    @property
-    def result(self) -> ToolResult | None:
-        """At `tool_end`, the result with its metadata."""
-        calls = self._state.calls if self.call else ()
-        return next((each.result for each in calls if self.call == each.call), None)
-
-    def dumps(self) -> str:
-        """The run at this moment, for `request.loads`. Call it before the hook returns."""
-        from elelem.engine.state import encode
-
-        return encode(self._state)
 
 
 class Options(Generation, total=False):
@@ -192,7 +165,14 @@ class RunSetup:
         self.max_rounds = options.get("max_rounds", 12)
         self.counter = options.get("token_counter") or driver.token_counter or default_counter()
         self.repairs = options.get("repair_transcript", False)
-        self.budget = options.get("max_context_tokens") or self._derived_budget()
+        self.budget = Budget(
+            limit=options.get("max_context_tokens") or self._derived_budget(),
+            window=self.profile.context_window,
+            count=self.counter,
+            compact=options.get("compact") or Overflow.drop_oldest,
+            after_compact=options.get("after_compact"),
+            repairs=self.repairs,
+        )
 
     def _derived_budget(self) -> int | None:
         window, reserve = self.profile.context_window, self.options.get("output_reserve")

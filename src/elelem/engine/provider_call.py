@@ -1,88 +1,92 @@
 """Ask the model once: pass its deltas on, and account for what it used."""
 
-from __future__ import annotations
-
 import asyncio
 from contextlib import aclosing, suppress
-from typing import TYPE_CHECKING
 
-from elelem.engine.driver import Finish, ModelRequest
+from elelem.engine.driver import Finish, ModelRequest, RawDelta
 from elelem.engine.errors import ElelemError, ProviderError
-from elelem.engine.events import Event, RawDelta, Retrying, ToolCallDelta
+from elelem.engine.events import Event, Retrying, ToolCallDelta
+from elelem.engine.hooks import Observers
 from elelem.engine.messages import Message
+from elelem.engine.options import RunSetup
 from elelem.engine.reply import ReplyDraft
+from elelem.engine.transcript import RunTranscript
 from elelem.engine.usage import FailedAttempt, Usage
 
-if TYPE_CHECKING:
-    from elelem.engine.loop import ActiveRun
 
+class ProviderCalls:
+    """One run's calls to its driver."""
 
-async def call_provider(
-    run: ActiveRun, request: ModelRequest
-) -> tuple[Message, Finish, float | None]:
-    state = run.state
-    draft = ReplyDraft(run.setup.options.get("max_argument_bytes", 1 << 20))
-    earlier_failures, state.finish_reason = len(state.failures), None
-    try:
-        await _relay(run, request, draft)
-    except ProviderError as error:
-        failure = FailedAttempt(
-            number=len(state.failures) - earlier_failures + 1,
-            reason=error.transient,
-            error=str(error),
-            status=error.status,
-            streamed=draft.has_output,
-            usage=error.usage or Usage(),
-        )
-        _record_failure(run, failure)
-        raise
-    except asyncio.CancelledError:
-        if said := "".join(draft.text).strip():  # unsigned reasoning and half calls are not kept
-            state.text = said
-            with suppress(ElelemError):
-                await run.record(Message.assistant(said))
-        raise
-    finally:
-        state.text, state.reasoning = "".join(draft.text), "".join(draft.reasoning)
-    finish = draft.finish or Finish(None)
-    state.rounds += 1
-    state.usage += finish.usage
-    state.finish_reason, state.model = finish.reason, finish.model or request.model
-    return draft.message(run.transcript.call_ids), finish, _charge(run, finish.usage)
+    def __init__(self, setup: RunSetup, transcript: RunTranscript, observers: Observers) -> None:
+        self._driver, self._pricing = setup.driver, setup.profile.pricing
+        self._max_argument_bytes = setup.options.get("max_argument_bytes", 1 << 20)
+        self._transcript, self._state, self._observers = transcript, transcript.state, observers
 
+    async def ask(self, request: ModelRequest) -> tuple[Message, Finish, float | None]:
+        """The reply, how it ended, and what it cost."""
+        state = self._state
+        draft = ReplyDraft(self._max_argument_bytes)
+        earlier_failures, state.finish_reason = len(state.failures), None
+        try:
+            await self._relay(request, draft)
+        except ProviderError as error:
+            failure = FailedAttempt(
+                number=len(state.failures) - earlier_failures + 1,
+                reason=error.transient,
+                error=str(error),
+                status=error.status,
+                streamed=draft.has_output,
+                usage=error.usage or Usage(),
+            )
+            self._record_failure(failure)
+            raise
+        except asyncio.CancelledError:
+            # Unsigned reasoning and half calls are not kept.
+            if said := "".join(draft.text).strip():
+                state.text = said
+                message = self._transcript.append(Message.assistant(said))
+                with suppress(ElelemError):
+                    await self._observers.checkpoint("message", message)
+            raise
+        finally:
+            state.text, state.reasoning = "".join(draft.text), "".join(draft.reasoning)
+        finish = draft.finish or Finish(None)
+        state.rounds += 1
+        state.usage += finish.usage
+        state.finish_reason, state.model = finish.reason, finish.model or request.model
+        return draft.message(self._transcript.call_ids), finish, self._charge(finish.usage)
 
-async def _relay(run: ActiveRun, request: ModelRequest, draft: ReplyDraft) -> None:
-    handlers, driver = run.handlers, run.setup.driver
-    wants_raw = bool(handlers[RawDelta])
-    try:
-        async with aclosing(driver.stream(request)) as deltas:
-            async for delta in deltas:
-                draft.add(delta)
-                kind = type(delta)
-                if kind is Retrying:
-                    assert isinstance(delta, Retrying)
-                    _record_failure(run, delta.failure)
-                elif wants_raw and kind is not ToolCallDelta:
-                    await handlers.emit(RawDelta(delta))
-                if handlers[kind]:
-                    assert isinstance(delta, Event)
-                    await handlers.emit(delta)
-                if wants_raw and kind is ToolCallDelta:
-                    await handlers.emit(RawDelta(delta))
-    except ElelemError:
-        raise
-    except Exception as error:
-        name = type(driver).__name__
-        raise ProviderError(f"the driver {name} raised {type(error).__name__}: {error}") from error
+    async def _relay(self, request: ModelRequest, draft: ReplyDraft) -> None:
+        handlers, driver = self._observers.handlers, self._driver
+        wants_raw = bool(handlers[RawDelta])
+        try:
+            async with aclosing(driver.stream(request)) as deltas:
+                async for delta in deltas:
+                    draft.add(delta)
+                    kind = type(delta)
+                    if kind is Retrying:
+                        assert isinstance(delta, Retrying)
+                        self._record_failure(delta.failure)
+                    elif wants_raw and kind is not ToolCallDelta:
+                        await handlers.emit(RawDelta(delta))
+                    if handlers[kind]:
+                        assert isinstance(delta, Event)
+                        await handlers.emit(delta)
+                    if wants_raw and kind is ToolCallDelta:
+                        await handlers.emit(RawDelta(delta))
+        except ElelemError:
+            raise
+        except Exception as error:
+            name = type(driver).__name__
+            problem = f"the driver {name} raised {type(error).__name__}: {error}"
+            raise ProviderError(problem) from error
 
+    def _record_failure(self, failure: FailedAttempt) -> None:
+        self._state.failures += (failure,)
+        self._charge(failure.usage)
 
-def _record_failure(run: ActiveRun, failure: FailedAttempt) -> None:
-    run.state.failures += (failure,)
-    _charge(run, failure.usage)
-
-
-def _charge(run: ActiveRun, usage: Usage) -> float | None:
-    pricing, state = run.setup.profile.pricing, run.state
-    cost = pricing.cost(usage) if pricing else None
-    state.cost = None if cost is None or state.cost is None else state.cost + cost
-    return cost
+    def _charge(self, usage: Usage) -> float | None:
+        pricing, state = self._pricing, self._state
+        cost = pricing.cost(usage) if pricing else None
+        state.cost = None if cost is None or state.cost is None else state.cost + cost
+        return cost

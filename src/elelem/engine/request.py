@@ -2,31 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, cast, overload
 
 from elelem.base.threads import run_blocking
-from elelem.engine import budget, state
 from elelem.engine.capabilities import check_content, check_params
 from elelem.engine.driver import Driver
 from elelem.engine.errors import InvalidRequest
 from elelem.engine.events import Event
 from elelem.engine.hooks import Handlers
 from elelem.engine.loop import ActiveRun
-from elelem.engine.messages import Message, Part
+from elelem.engine.messages import History, Message, Prompt
 from elelem.engine.options import Options, RunSetup, merged
 from elelem.engine.response import Response
+from elelem.engine.state import RunState
+from elelem.engine.state_json import decode
 from elelem.engine.tools import Tool
-from elelem.engine.typed_answers import ExpectedAnswer
 
 if TYPE_CHECKING:
     from elelem.engine.event_stream import EventStream
+    from elelem.engine.typed_answers import ExpectedAnswer
 
 T = TypeVar("T")
 E = TypeVar("E", bound=Event)
-Prompt = str | Part | Sequence[str | Part] | Message | None
-History = Iterable[Message] | None
 
 
 class _Given(TypedDict, total=False):
@@ -122,7 +121,7 @@ class Request:
         """Run, and read the events with `async for`."""
         from elelem.engine.event_stream import EventStream
 
-        return EventStream(self._start(prompt, history, context, into))
+        return EventStream(self._start(prompt, history, context, into).advance)
 
     @overload
     def loads(self, text: str | bytes, into: type[T], *, context: Any = None) -> Response[T]: ...
@@ -132,40 +131,33 @@ class Request:
     ) -> Response[Any]: ...
     def loads(self, text: str | bytes, into: Any = None, *, context: Any = None) -> Response[Any]:
         """Make a response again from `dumps`. A typed run without `into` gives plain JSON."""
-        saved = state.decode(text)
-        into = into or saved.answer_schema
-        expected = None if into is None else ExpectedAnswer(into)
+        saved = decode(text)
+        expected = _expected(into or saved.answer_schema)
         run = ActiveRun(
             RunSetup(self._driver, self._options), self._handlers, saved, context, expected
         )
         run.restore()
-        return Response(run)
+        return run.response()
 
     def over_budget(self, prompt: Prompt = None, *, history: History = None) -> bool:
         """Whether this run would have to drop or compact history. False if there is no budget."""
         run = self._start(prompt, history, None, None)
         setup = run.setup
         run.transcript.preface(setup.system, setup.tools.specs)
-        return bool(setup.budget and budget.exceeds(run.transcript, setup.counter, setup.budget))
+        return setup.budget.is_exceeded(run.transcript)
 
     def _start(self, prompt: Prompt, history: History, context: Any, into: Any) -> ActiveRun:
         setup = RunSetup(self._driver, self._options)
         messages = [each for each in history or () if not getattr(each, "injection", None)]
-        if isinstance(prompt, Message):
-            messages.append(prompt)
-        elif isinstance(prompt, list | tuple) and any(isinstance(p, Message) for p in prompt):
-            raise InvalidRequest("the prompt is one message; pass a conversation as history=")
-        elif prompt:
-            messages.append(Message.user(*prompt if isinstance(prompt, list | tuple) else [prompt]))
-        expected = None if into is None else ExpectedAnswer(into)
-        fresh = state.RunState(
-            model=setup.model, answer_schema=expected.schema if expected else None
-        )
+        if prompt:
+            messages.append(_as_message(prompt))
+        expected = _expected(into)
+        fresh = RunState(model=setup.model, answer_schema=expected.schema if expected else None)
         run = ActiveRun(setup, self._handlers, fresh, context, expected)
         run.transcript.rewrite(messages, repair=setup.repairs)
         if not fresh.messages:
             raise InvalidRequest("the prompt is empty, and there is no history to go on with")
-        fresh.seeded = len(fresh.messages) - bool(prompt)
+        fresh.seeded = len(fresh.messages) - 1 if prompt else len(fresh.messages)
         check_content(setup.model, setup.profile, fresh.messages)
         if "tool_provider" not in self._options:
             check_params(setup.model, setup.profile, setup.params, setup.tools.specs)
@@ -175,3 +167,20 @@ class Request:
         request = Request(self._driver)
         request._options, request._handlers = options, handlers
         return request
+
+
+def _as_message(prompt: Prompt) -> Message:
+    if isinstance(prompt, Message):
+        return prompt
+    content: Sequence[Any] = prompt if isinstance(prompt, list | tuple) else [prompt]
+    if any(isinstance(each, Message) for each in content):
+        raise InvalidRequest("the prompt is one message; pass a conversation as history=")
+    return Message.user(*content)
+
+
+def _expected(into: Any) -> ExpectedAnswer | None:
+    if into is None:
+        return None
+    from elelem.engine.typed_answers import ExpectedAnswer
+
+    return ExpectedAnswer(into)

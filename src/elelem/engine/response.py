@@ -2,24 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Generic, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from elelem.base.threads import run_blocking
-from elelem.engine.capabilities import check_content
 from elelem.engine.decisions import Decision
 from elelem.engine.errors import AlreadyResumed, InvalidRequest
-from elelem.engine.history import validate
 from elelem.engine.messages import Message, ToolCall
-from elelem.engine.state import encode
+from elelem.engine.state import RunState
 from elelem.engine.usage import Usage
 
 if TYPE_CHECKING:
-    from elelem.engine.event_stream import EventStream
-    from elelem.engine.loop import ActiveRun
+    from elelem.engine.event_stream import EventStream, Listener
 
 T = TypeVar("T")
 UserInput = str | Message | Iterable[str | Message] | None
+
+
+class Resumable(Protocol):
+    """What a response needs of the run that it may resume."""
+
+    def check_resumption(
+        self,
+        waiting: Sequence[ToolCall],
+        decisions: Mapping[str, Decision],
+        messages: Sequence[Message],
+    ) -> None: ...
+
+    def decide(self, decisions: Mapping[str, Decision], messages: Sequence[Message]) -> None: ...
+
+    async def advance(self, listener: Listener | None = None) -> Response[Any]: ...
 
 
 class Response(Generic[T]):
@@ -29,17 +41,24 @@ class Response(Generic[T]):
     both, and is None when there are no prices.
     """
 
-    def __init__(self, run: ActiveRun, failed_with: list[ToolCall] | None = None) -> None:
-        state = self._state = run.state.snapshot()
+    def __init__(
+        self,
+        state: RunState,
+        *,
+        value: T,
+        cost: float | None,
+        tool_calls: list[ToolCall],
+        dumps: Callable[[], str],
+        run: Resumable | None,
+    ) -> None:
         self.text, self.reasoning = state.text, state.reasoning
         self.finish_reason, self.finished = state.finish_reason, state.finished
         self.model, self.rounds, self.pause_id = state.model, state.rounds, state.pause_id
         self.usage, self.failures, self.injections = state.usage, state.failures, state.injections
-        self.cost = state.cost if run.setup.profile.pricing else None
-        self.tool_calls = [call.copy() for call in failed_with or state.waiting]
-        self._value: T = run.value
+        self.cost, self.tool_calls = cost, tool_calls
+        self._state, self._value, self._dumps = state, value, dumps
         # Taking the run out of a list is atomic, so a race to resume has one winner.
-        self._continuation = [] if state.finished or failed_with is not None else [run]
+        self._unclaimed = [run] if run else []
 
     @property
     def messages(self) -> list[Message]:
@@ -72,7 +91,7 @@ class Response(Generic[T]):
 
     def dumps(self) -> str:
         """Versioned JSON with no key, code or `context` in it, for `request.loads`."""
-        return encode(self._state)
+        return self._dumps()
 
     def resume(self, decisions: Mapping[str, Decision], *, messages: UserInput = ()) -> Response[T]:
         """Decide every pending call and go on. `messages` follow the calls' results."""
@@ -89,23 +108,19 @@ class Response(Generic[T]):
         """Resume, and read the events with `async for`."""
         from elelem.engine.event_stream import EventStream
 
-        return EventStream(self._claim(decisions, messages))
+        return EventStream(self._claim(decisions, messages).advance)
 
-    def _claim(self, decisions: Mapping[str, Decision], messages: UserInput) -> ActiveRun:
+    def _claim(self, decisions: Mapping[str, Decision], messages: UserInput) -> Resumable:
         given = [messages] if isinstance(messages, str | Message) else messages or ()
         added = [Message.user(each) if isinstance(each, str) else each for each in given]
         try:
-            setup = self._continuation[0].setup
-            self._state.check(decisions)
-            validate(added)
-            check_content(setup.model, setup.profile, added)
-            run = self._continuation.pop()
+            self._unclaimed[0].check_resumption(self._state.waiting, decisions, added)
+            run = self._unclaimed.pop()
         except IndexError:
             if self.finished:
                 raise AlreadyResumed("this run has finished; go on with history=") from None
             raise AlreadyResumed("this response was already resumed, or its run failed") from None
-        run.calls.decide(decisions)
-        run.state.queued += tuple(added)
+        run.decide(decisions, added)
         return run
 
     def __repr__(self) -> str:

@@ -1,15 +1,12 @@
 """What the `around` hook wraps. A step's outcome is filled in before its block ends."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Struct
 
-if TYPE_CHECKING:
-    from elelem.engine.driver import Finish, ModelRequest
-    from elelem.engine.messages import Message, ToolCall, ToolResult
-    from elelem.engine.response import Response
+from elelem.engine.driver import Finish, ModelRequest
+from elelem.engine.messages import Message, ToolCall, ToolResult
+from elelem.engine.response import Response
 
 
 class RunStep(Struct):

@@ -4,19 +4,29 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from msgspec.structs import replace
 
+from elelem.base.threads import run_blocking
 from elelem.engine.decisions import Allow, Answer
 from elelem.engine.errors import InvalidRequest, ProviderError
 from elelem.engine.log import note
-from elelem.engine.messages import Injection, Message, ToolCall, ToolResult
+from elelem.engine.messages import History, Injection, Message, Prompt, ToolCall, ToolResult
+from elelem.engine.response import Response
 from elelem.engine.state import CallState, RunState
 
-if TYPE_CHECKING:
-    from elelem.engine.request import Prompt, Request
-    from elelem.engine.response import Response
+
+class SubAgent(Protocol):
+    """What `ToolContext.run` needs of a `Request`: to start a run, and to load a stopped one."""
+
+    async def arun(self, prompt: Prompt, *, history: History, context: Any) -> Response[Any]: ...
+
+    async def arun_into(
+        self, prompt: Prompt, into: object, *, history: History, context: Any
+    ) -> Response[Any]: ...
+
+    def loads(self, text: str, into: object, *, context: Any) -> Response[Any]: ...
 
 
 class ChildPaused(BaseException):
@@ -62,7 +72,12 @@ class ToolContext:
         self.injections.append(replace(message, injection=stamp))
 
     async def arun(
-        self, request: Request, prompt: Prompt, *, into: Any = None, history: Iterable[Message] = ()
+        self,
+        request: SubAgent,
+        prompt: Prompt,
+        *,
+        into: Any = None,
+        history: Iterable[Message] = (),
     ) -> Response[Any]:
         """Run a sub-agent to its end. If it stops for a decision, so does the parent's run.
 
@@ -90,7 +105,7 @@ class ToolContext:
             child.get_loop().call_soon_threadsafe(child.cancel)
 
     async def _advance_child(
-        self, request: Request, prompt: Prompt, into: Any, history: Iterable[Message]
+        self, request: SubAgent, prompt: Prompt, into: Any, history: Iterable[Message]
     ) -> Response[Any]:
         state, index = self._state, self._children_started
         self._children_started += 1
@@ -114,8 +129,12 @@ class ToolContext:
         return child
 
     def run(
-        self, request: Request, prompt: Prompt, *, into: Any = None, history: Iterable[Message] = ()
+        self,
+        request: SubAgent,
+        prompt: Prompt,
+        *,
+        into: Any = None,
+        history: Iterable[Message] = (),
     ) -> Response[Any]:
-        from elelem.base.threads import run_blocking
-
+        """The blocking form of `arun`."""
         return run_blocking(self.arun(request, prompt, into=into, history=history))

@@ -18,7 +18,7 @@ from elelem.engine.tokens import message_tokens, tools_tokens
 
 class RunTranscript:
     def __init__(self, state: RunState) -> None:
-        self._state, self.messages = state, state.messages
+        self.state, self.messages = state, state.messages
         self._system, self._tools = "", tuple[ToolSpec, ...]()
         self._start_over()
 
@@ -29,7 +29,7 @@ class RunTranscript:
         self._fingerprint: tuple[int, int] | None = None  # messages covered, their checksum
 
     def copy(self) -> RunTranscript:
-        twin = RunTranscript(self._state.snapshot())
+        twin = RunTranscript(self.state.snapshot())
         twin.preface(self._system, self._tools)
         return twin
 
@@ -46,9 +46,9 @@ class RunTranscript:
         """Replace every message, or raise and change nothing."""
         rewritten = history.repair(list(messages)) if repair else list(messages)
         history.validate(rewritten)
-        new = set(map(id, self.messages[self._state.seeded :]))
+        new = set(map(id, self.messages[self.state.seeded :]))
         places = (index for index, message in enumerate(rewritten) if id(message) in new)
-        self._state.seeded = next(places, len(rewritten))
+        self.state.seeded = next(places, len(rewritten))
         self.messages[:] = rewritten
         self._start_over()
 

@@ -51,9 +51,10 @@ class ExpectedAnswer:
         except (Mismatch, RecursionError) as error:
             raise SchemaMismatch(f"the reply does not fit the schema: {error}") from None
 
-
-def correction(error: SchemaMismatch) -> Message:
-    return Message.user(f"That is wrong, as {error}\nAnswer again with only the corrected JSON.")
+    def correction(self, error: SchemaMismatch) -> Message:
+        return Message.user(
+            f"That is wrong, as {error}\nAnswer again with only the corrected JSON."
+        )
 
 
 def _find_json(text: str) -> Any:
@@ -73,8 +74,13 @@ def _bracketed(text: str) -> Iterator[str]:
     """Each outermost span in brackets, valid or not: a part of a broken answer is no answer."""
     start = depth = at = 0
     while found := (_INSIDE if depth else _OPENING).search(text, at):
-        start, at = start if depth else found.start(), found.end()
-        depth += (found[0] in "{[") - (found[0] in "}]")
+        if not depth:
+            start = found.start()
+        at = found.end()
+        if found[0] in ("{", "["):
+            depth += 1
+        elif found[0] in ("}", "]"):
+            depth -= 1
         if not depth:
             yield text[start:at]
     if depth:

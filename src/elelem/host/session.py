@@ -16,9 +16,11 @@ from elelem.engine.capabilities import check_content
 from elelem.engine.decisions import Allow, Decision, Deny
 from elelem.engine.driver import Driver
 from elelem.engine.events import Event, RoundFinished
-from elelem.engine.messages import Message
-from elelem.engine.request import Prompt, Request
-from elelem.engine.state import decode, new_id
+from elelem.engine.messages import Message, Prompt
+from elelem.engine.open_calls import check_decisions
+from elelem.engine.request import Request
+from elelem.engine.state import new_id
+from elelem.engine.state_json import decode
 from elelem.engine.tool_context import ToolContext
 from elelem.host.access import Approver, Question
 from elelem.host.commands import Commands
@@ -231,7 +233,7 @@ class Session(Extensible):
                 raise HostError(f"nothing is waiting in conversation {self.conversation.id}")
             if not isinstance(decisions, Mapping):
                 decisions = {call.id: decisions for call in decode(pause).waiting}
-            decode(pause).check(decisions)
+            check_decisions(decode(pause).waiting, decisions)
             for call in decode(pause).waiting:
                 if isinstance(decisions[call.id], Allow):
                     self.conversation.check_keys_of(call)

@@ -12,8 +12,9 @@ from elelem.base.text import clip
 from elelem.engine import events
 from elelem.engine.decisions import Decision
 from elelem.engine.errors import ContextExceeded, ElelemError, ProviderError
+from elelem.engine.hooks import Checkpoint
 from elelem.engine.messages import Message
-from elelem.engine.options import Checkpoint, Round
+from elelem.engine.options import Round
 from elelem.engine.request import Request
 from elelem.engine.response import Response
 from elelem.engine.tool_context import ToolContext
