@@ -22,7 +22,7 @@ def test_importing_the_package_loads_nothing():
         os.environ = environ
         print(set(sys.modules) - before)
         elelem.Request, elelem.tool
-        print({"httpx2", "pydantic", "toktok", "fastjsonschema"} & set(sys.modules))
+        print({"httpx2", "pydantic", "toktok", "jsonschema_rs"} & set(sys.modules))
     """).splitlines() == ["{'elelem'}", "set()"]
 
 

@@ -95,7 +95,7 @@ def test_a_raw_schema_is_enforced():
     schema = {"type": "object", "properties": {"n": {"type": "integer", "minimum": 1}}}
     by_keyword = tool(lambda n: n, name="f", schema=schema)
     assert result_of(by_keyword, n=2).text == "2"
-    assert "arguments.n must be bigger" in result_of(by_keyword, n=0).text
+    assert "arguments.n: 0 is less than the minimum of 1" in result_of(by_keyword, n=0).text
     assert result_of(tool(lambda given: given, name="f", schema=schema), n=2).text == '{"n": 2}'
 
 

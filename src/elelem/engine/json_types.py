@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
 from pathlib import PurePath
 from typing import Any, get_args
 
@@ -18,6 +17,10 @@ _LITERAL_KEYWORDS = ("default", "const", "enum", "examples")
 
 class Mismatch(ValueError):
     """A value does not fit. The text names the field."""
+
+
+class BadSchema(InvalidRequest):
+    """A JSON Schema cannot be used, so no value can be checked against it."""
 
 
 class JsonType:
@@ -105,7 +108,8 @@ def _pydantic_problems(error: Any, where: str) -> str:
 
 def _inline(root: Json) -> Json:
     """Drop titles and references, which cost tokens. Only recursive types keep a `$defs`."""
-    definitions, recursive = root.get("$defs", {}), dict[str, Any]()
+    definitions = root.get("$defs", {})
+    recursive: Json = {}
 
     def expand(node: Any, open_names: tuple[str, ...]) -> Any:
         if isinstance(node, list):
@@ -132,35 +136,3 @@ def _inline(root: Json) -> Json:
 
     schema: Json = expand(root, ())
     return schema | {"$defs": recursive} if recursive else schema
-
-
-class _NoRemoteSchemas(dict[str, Callable[[str], Any]]):
-    """fastjsonschema fetches a `$ref` whose scheme has no handler. This has one for all."""
-
-    def __contains__(self, scheme: object) -> bool:
-        return True
-
-    def __missing__(self, scheme: str) -> Callable[[str], Any]:
-        return lambda uri: {}
-
-
-def schema_checker(schema: Mapping[str, Any], where: str = "$") -> Callable[[Any], None]:
-    """Checks values against a JSON Schema, which is compiled at the first use."""
-    compiled: Any = None
-
-    def check(value: Any) -> None:
-        nonlocal compiled
-        import fastjsonschema
-
-        compiled = compiled or fastjsonschema.compile(
-            msgspec.to_builtins(schema),
-            _NoRemoteSchemas(_=str),
-            use_default=False,
-            use_formats=False,
-        )
-        try:
-            compiled(value)
-        except fastjsonschema.JsonSchemaValueException as error:
-            raise Mismatch(where + error.message.removeprefix("data")) from None
-
-    return check

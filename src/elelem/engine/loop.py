@@ -214,10 +214,7 @@ class ActiveRun:
 
     def _read_value(self) -> None:
         if self.expected:
-            strict = self.setup.options.get("strict_validation", False)
-            self.value = self.expected.read(
-                self.state.text, self.state.finish_reason, strict=strict
-            )
+            self.value = self.expected.read(self.state.text, self.state.finish_reason)
 
     async def _fail(self, error: ElelemError) -> None:
         open_calls = [each.call for each in self.state.calls]

@@ -132,7 +132,7 @@ class Request:
     def loads(self, text: str | bytes, into: Any = None, *, context: Any = None) -> Response[Any]:
         """Make a response again from `dumps`. A typed run without `into` gives plain JSON."""
         saved = decode(text)
-        expected = _expected(into or saved.answer_schema)
+        expected = _expected(into or saved.answer_schema, self._options)
         run = ActiveRun(
             RunSetup(self._driver, self._options), self._handlers, saved, context, expected
         )
@@ -151,7 +151,7 @@ class Request:
         messages = [each for each in history or () if not getattr(each, "injection", None)]
         if prompt:
             messages.append(_as_message(prompt))
-        expected = _expected(into)
+        expected = _expected(into, self._options)
         fresh = RunState(model=setup.model, answer_schema=expected.schema if expected else None)
         run = ActiveRun(setup, self._handlers, fresh, context, expected)
         run.transcript.rewrite(messages, repair=setup.repairs)
@@ -178,9 +178,9 @@ def _as_message(prompt: Prompt) -> Message:
     return Message.user(*content)
 
 
-def _expected(into: Any) -> ExpectedAnswer | None:
+def _expected(into: Any, options: Options) -> ExpectedAnswer | None:
     if into is None:
         return None
     from elelem.engine.typed_answers import ExpectedAnswer
 
-    return ExpectedAnswer(into)
+    return ExpectedAnswer(into, strict=options.get("strict_validation", False))

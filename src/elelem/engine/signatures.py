@@ -6,35 +6,30 @@ import inspect
 import re
 import sys
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 from types import FrameType, SimpleNamespace
 from typing import Annotated, Any, get_type_hints
 
 from elelem.engine.errors import InvalidRequest
-from elelem.engine.json_types import Json, JsonType, Mismatch, schema_checker
+from elelem.engine.json_types import Json, JsonType, Mismatch
 from elelem.engine.tool_context import ToolContext
 
 Binder = Callable[[dict[str, Any], ToolContext], Callable[[], Any]]
-_SECTIONS = (
-    r"(?m)^(?:(?:Args|Arguments|Parameters|Returns|Raises)(?::[ \t]*$|\n-{3,})|:(?:param|return))"
-)
 
 
 def describe(function: Callable[..., Any]) -> tuple[str, dict[str, str]]:
-    """The summary, and each parameter's description, from a Google, NumPy or Sphinx docstring."""
+    """The function's description, and each parameter's, from its docstring."""
     text = inspect.getdoc(_unwrapped(function)) or ""
-    section = re.search(_SECTIONS, text) if "\n" in text else None
-    if not section:
+    if not any(map(_may_open_a_section, text.splitlines())):
         return text, {}
-    rest = text[section.start() :]
-    if rest.startswith(":"):
-        entry = r"(?m)^:param (?:[^:\n]* )?(\w+):(.*(?:\n[ \t]+.*)*)"
-    elif re.match(r"\w+\n---", rest):
-        entry = r"(?m)^(\w+)(?: ?:.*)?((?:\n[ \t]+.*)+)"
-    else:
-        entry = r"(?m)^([ \t]+)(\w+)(?: ?\(.*?\))?:(.*(?:\n\1[ \t]+.*)*)"
-    entries = reversed(re.findall(entry, rest))
-    return text[: section.start()].strip(), {e[-2]: " ".join(e[-1].split()) for e in entries}
+    from elelem.engine.docstrings import split_docstring
+
+    return split_docstring(text)
+
+
+def _may_open_a_section(line: str) -> bool:
+    """Most docstrings are plain prose, which is not worth the parser's import."""
+    return line.startswith((":", "---")) or (line.rstrip().endswith(":") and len(line.split()) <= 2)
 
 
 def from_annotations(function: Callable[..., Any]) -> tuple[Json, Binder]:
@@ -43,7 +38,8 @@ def from_annotations(function: Callable[..., Any]) -> tuple[Json, Binder]:
     descriptions = describe(function)[1]
     for name, hint in hints.items():
         notes = [each for each in getattr(hint, "__metadata__", ()) if isinstance(each, str)]
-        descriptions |= {name: notes[-1]} if notes else {}
+        if notes:
+            descriptions[name] = notes[-1]
     # `limit: int = Field(5, gt=0)`: pydantic's field holds the rules and the true default.
     fields = {n: p.default for n, p in parameters.items() if hasattr(p.default, "is_required")}
     hints |= {name: Annotated[hints[name], field] for name, field in fields.items()}
@@ -113,11 +109,18 @@ def from_schema(function: Callable[..., Any], schema: Mapping[str, Any]) -> Bind
     parameters, with_context = _parameters(function)
     only = next(iter(parameters)) if len(parameters) == 1 else None
     whole = only if only not in schema.get("properties", {}) else None
-    check = schema_checker(schema, "arguments")
+
+    @cache
+    def checker() -> Callable[[Any], None]:
+        """Made at the first call, as the validator's import would slow every start."""
+        from elelem.engine.json_schema import schema_checker
+
+        return schema_checker(schema, "arguments")
 
     def bind(arguments: dict[str, Any], context: ToolContext) -> Callable[[], Any]:
-        check(arguments)
-        ready, values = with_context(context), {whole: arguments} if whole else arguments
+        checker()(arguments)
+        ready = with_context(context)
+        values = {whole: arguments} if whole else arguments
         if taken := values.keys() & _bound(ready):
             raise Mismatch(f"there is no argument {min(taken)!r}")
         return partial(ready, **values)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
 
 from elelem.engine.driver import FinishReason, JsonSchema
 from elelem.engine.errors import ResponseRefused, ResponseTruncated, SchemaMismatch
-from elelem.engine.json_types import Json, JsonType, Mismatch, schema_checker
+from elelem.engine.json_types import Json, JsonType, Mismatch
 from elelem.engine.messages import Message
 from elelem.engine.options import RunSetup
 
@@ -22,9 +22,14 @@ _INSIDE = re.compile(r'"(?:[^"\\]+|\\.)*+"?|[][{}]')
 class ExpectedAnswer:
     """A Python type, or just a JSON Schema, in which case the value is plain JSON."""
 
-    def __init__(self, into: Any) -> None:
-        self._shape = None if isinstance(into, dict) else JsonType(into)
-        self.schema: Json = self._shape.schema if self._shape else into
+    def __init__(self, into: Any, *, strict: bool) -> None:
+        self._type = None if isinstance(into, dict) else JsonType(into)
+        self.schema: Json = self._type.schema if self._type else into
+        self._check: Callable[[Any], None] | None = None
+        if strict or not self._type:  # now, so that a bad schema is refused before any request
+            from elelem.engine.json_schema import schema_checker
+
+            self._check = schema_checker(_closed(self.schema) if strict else self.schema)
 
     def ask_for(self, setup: RunSetup) -> None:
         """Providers enforce only objects, on some models. The rest is asked for in words."""
@@ -36,7 +41,7 @@ class ExpectedAnswer:
             wish = f"Give your final answer as JSON alone, fitting this JSON Schema: {schema}"
             setup.system = f"{setup.system}\n\n{wish}".lstrip()
 
-    def read(self, text: str, reason: FinishReason | None, *, strict: bool) -> Any:
+    def read(self, text: str, reason: FinishReason | None) -> Any:
         if reason in ("length", "context_exceeded"):
             raise ResponseTruncated(
                 "the reply was cut off; raise max_output_tokens or ask for less"
@@ -45,9 +50,9 @@ class ExpectedAnswer:
             raise ResponseRefused(f"the model refused to answer: {text or 'no reason was given'}")
         try:
             value = _find_json(text)
-            if strict or not self._shape:
-                schema_checker(_closed(self.schema) if strict else self.schema)(value)
-            return self._shape.convert(value) if self._shape else value
+            if self._check:
+                self._check(value)
+            return self._type.convert(value) if self._type else value
         except (Mismatch, RecursionError) as error:
             raise SchemaMismatch(f"the reply does not fit the schema: {error}") from None
 
