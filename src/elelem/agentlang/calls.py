@@ -6,17 +6,15 @@ the third, and `3.0/1` the first step inside that branch.
 """
 
 import re
+import time
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Struct
 
 from .errors import ExecutionError, RecursionLimitError
 from .syntax import Task
-
-if TYPE_CHECKING:
-    from .runner import Runner
 
 Handler = Callable[[dict[str, Any], str | None], Any]
 
@@ -58,10 +56,24 @@ class Event(Struct, frozen=True):
     data: dict[str, Any]
 
 
+class RunLog(Struct, frozen=True):
+    """Where one run's events go."""
+
+    run_id: str
+    observers: tuple[Callable[[Event], None], ...]
+    unwatched: bool  # no observer and no executor of the caller's will see its calls
+
+    def emit(self, type: str, path: str, /, **data: Any) -> None:
+        if self.observers:
+            event = Event(type, path, time.time(), data)
+            for observer in self.observers:
+                observer(event)
+
+
 class CallContext(Struct, frozen=True):
     """What `current_call()` gives a handler."""
 
-    runner: "Runner"
+    log: RunLog
     task: Task
     path: str
     timeout: float | None = None  # from the call's clause
@@ -69,7 +81,7 @@ class CallContext(Struct, frozen=True):
     @property
     def idempotency_key(self) -> str:
         """The same for every attempt at this call, even after a durable run is resumed."""
-        return f"{self.runner.run_id}:{self.path}"
+        return f"{self.log.run_id}:{self.path}"
 
     @property
     def in_parallel(self) -> bool:
@@ -77,22 +89,22 @@ class CallContext(Struct, frozen=True):
 
     def note(self, text: str) -> None:
         """Say what the handler is doing, for live progress and the timeline."""
-        self.runner.emit("note", self.path, task=self.task.name, text=text)
+        self.log.emit("note", self.path, task=self.task.name, text=text)
 
     def add_usage(self, input_tokens: int, output_tokens: int, cost: float | None = None) -> None:
         """Count tokens, and their cost in dollars, towards this call."""
         tokens = {"input_tokens": input_tokens, "output_tokens": output_tokens}
-        self.runner.emit("usage", self.path, **tokens, cost=cost)
+        self.log.emit("usage", self.path, **tokens, cost=cost)
 
 
 class Strand:
     """One line of execution: a whole run, or a branch of it."""
 
-    __slots__ = ("count", "depth", "prefix", "runner", "task")
+    __slots__ = ("count", "depth", "log", "prefix", "task")
     task: Task  # the one being called directly
 
-    def __init__(self, runner: "Runner", prefix: str, depth: int) -> None:
-        self.runner, self.prefix, self.depth, self.count = runner, prefix, depth, 0
+    def __init__(self, log: RunLog, prefix: str, depth: int) -> None:
+        self.log, self.prefix, self.depth, self.count = log, prefix, depth, 0
 
     def next_path(self) -> str:
         self.count += 1
@@ -108,7 +120,7 @@ def current_call() -> CallContext:
     if caller is None:
         raise LookupError("current_call() works only inside a task's handler")
     if isinstance(caller, Strand):
-        return CallContext(caller.runner, caller.task, f"{caller.prefix}{caller.count}")
+        return CallContext(caller.log, caller.task, f"{caller.prefix}{caller.count}")
     return caller
 
 

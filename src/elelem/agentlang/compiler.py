@@ -5,18 +5,19 @@ a program can catch. A block is compiled from its end, so each step already know
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from .calls import Branch, Handler, Strand, TaskCall, failure
+from .calls import Strand
 from .errors import ExecutionError
 from .evaluation import Evaluate, Variables, evaluator, object_builder
 from .syntax import (
     Assert,
     Block,
     Call,
+    Declarations,
     If,
     Jump,
     Let,
@@ -24,58 +25,59 @@ from .syntax import (
     Parallel,
     Return,
     Statement,
-    Task,
     Try,
     While,
     variables_in,
 )
-from .types import Enum, Primitive
-from .values import Misfit, copy_json
-
-if TYPE_CHECKING:
-    from .runner import Runner
 
 RESULT = "#result"  # where a step leaves a returned value, or a pipeline's arguments
-Action = Callable[[Variables, Strand], "Step | None"]
+Action = Callable[[Variables, Strand], "CompiledStep | None"]
 
 
 class Invocation(Struct, frozen=True):
     pipeline: str
     variable: str
-    then: "Step"
+    then: "CompiledStep"
 
 
-class Step:
+class CompiledStep:
     """`run` gives the next step, or None: to enter `invokes` if there is one, else to return."""
 
     __slots__ = ("catch", "invokes", "run")
 
-    def __init__(self, run: Action, catch: "tuple[str, Step] | None") -> None:
+    def __init__(self, run: Action, catch: "tuple[str, CompiledStep] | None") -> None:
         self.run, self.catch = run, catch
         self.invokes: Invocation | None = None
 
 
 class _Targets(Struct, frozen=True):
-    catch: tuple[str, Step] | None = None
-    jumps: dict[str, Step] = {}
+    catch: tuple[str, CompiledStep] | None = None
+    jumps: dict[str, CompiledStep] = {}
+
+
+TaskAction = Callable[
+    [str, Call, CompiledStep], Action
+]  # given the variable, the call and the next step
+Fork = Callable[[Strand, list[tuple[int, Variables]], int | None], list[Any]]
 
 
 class Compiler:
-    def __init__(self, runner: "Runner") -> None:
-        self._runner = runner
-        self._declared = runner.program.declared
+    """Compiles control flow. Its runner says how a task is called, and how branches are run."""
 
-    def body(self, block: Block) -> Step:
-        end = Step(_leave(lambda variables: None), None)
+    def __init__(self, declared: Declarations, task: TaskAction, fork: Fork) -> None:
+        self._declared, self._task, self._fork = declared, task, fork
+
+    def body(self, block: Block) -> CompiledStep:
+        end = CompiledStep(_leave(lambda variables: None), None)
         return self._block(block, end, _Targets())
 
-    def _block(self, block: Block, then: Step, targets: _Targets) -> Step:
+    def _block(self, block: Block, then: CompiledStep, targets: _Targets) -> CompiledStep:
         for statement in reversed(block):
             then = self._statement(statement, then, targets)
         return then
 
-    def _statement(self, node: Statement, then: Step, targets: _Targets) -> Step:
-        step = Step(_leave(lambda variables: None), targets.catch)
+    def _statement(self, node: Statement, then: CompiledStep, targets: _Targets) -> CompiledStep:
+        step = CompiledStep(_leave(lambda variables: None), targets.catch)
         match node:
             case Let(value=Map() as mapping):
                 step.run = self._map(node.name, mapping, then)
@@ -106,70 +108,11 @@ class Compiler:
                 step.run = self._parallel(node, then)
         return step
 
-    def _task(self, name: str, call: Call, then: Step) -> Action:
-        runner, task = self._runner, self._declared.tasks[call.target]
-        plain = not (call.retries or call.timeout or call.fallback)
-        if plain and runner.unwatched and (handler := runner.handler(task)):
-            return self._direct_task(name, call, task, handler, then)
-        arguments = self._declared.arguments(call)
-        build = object_builder({key: evaluator(value) for key, value in arguments.items()})
-        fallback = evaluator(call.fallback) if call.fallback else None
-
-        def run(variables: Variables, strand: Strand) -> Step:
-            path, args = strand.next_path(), build(variables)
-            runner.emit("task_start", path, task=task.name, args=args, agent=call.agent)
-            request = TaskCall(path, task.name, args, call.agent, call.retries, call.timeout)
-            outcome = runner.executor.task(runner, request)
-            try:
-                value = fallback(variables) if fallback and outcome.cause else outcome.unwrap()
-            except ExecutionError as error:
-                cause = outcome.cause or f"ExecutionError: {error}"
-                runner.emit("task_error", path, task=task.name, error=cause)
-                raise
-            runner.emit(
-                "task_end", path, task=task.name, result=value, fell_back=bool(outcome.cause)
-            )
-            variables[name] = value
-            return then
-
-        return run
-
-    def _direct_task(
-        self, name: str, call: Call, task: Task, handler: Handler, then: Step
-    ) -> Action:
-        """One attempt with nobody watching, which is what tight loops are made of."""
-        runner, agent, admit = self._runner, call.agent, self._runner.admitter(task)
-        fields = {}
-        for key, value in self._declared.arguments(call).items():
-            scalar = isinstance(task.params[key], Primitive | Enum)
-            fields[key] = evaluator(value) if scalar else _copying(evaluator(value))
-        build = object_builder(fields)
-
-        def run(variables: Variables, strand: Strand) -> Step:
-            strand.count += 1
-            strand.task = task
-            try:
-                args = build(variables)
-            except Misfit as too_nested:
-                raise ExecutionError(failure(task.name, agent, 1, too_nested).error) from None
-            try:
-                value = handler(args, agent)
-                try:
-                    variables[name] = admit(value)
-                except Misfit:
-                    variables[name] = runner.settle(task, value)
-            except (Exception, SystemExit) as error:
-                runner.check_running()
-                raise ExecutionError(failure(task.name, agent, 1, error).error) from error
-            return then
-
-        return run
-
-    def _parallel(self, node: Parallel, then: Step) -> Action:
+    def _parallel(self, node: Parallel, then: CompiledStep) -> Action:
         lets = [branch for branch in node.branches if isinstance(branch, Let)]
         sites = [(let.value.at, sorted(set(variables_in(let.value)))) for let in lets]
 
-        def run(variables: Variables, strand: Strand) -> Step:
+        def run(variables: Variables, strand: Strand) -> CompiledStep:
             work = [(site, {name: variables[name] for name in reads}) for site, reads in sites]
             values = self._fork(strand, work, node.limit)
             variables.update(zip([let.name for let in lets], values, strict=True))
@@ -177,25 +120,16 @@ class Compiler:
 
         return run
 
-    def _map(self, name: str, node: Map, then: Step) -> Action:
+    def _map(self, name: str, node: Map, then: CompiledStep) -> Action:
         items, reads = evaluator(node.items), sorted({*variables_in(node.call)} - {node.variable})
 
-        def run(variables: Variables, strand: Strand) -> Step:
+        def run(variables: Variables, strand: Strand) -> CompiledStep:
             shared = {read: variables[read] for read in reads}
             work = [(node.call.at, shared | {node.variable: item}) for item in items(variables)]
             variables[name] = self._fork(strand, work, node.limit)
             return then
 
         return run
-
-    def _fork(self, strand: Strand, work: list[tuple[int, Variables]], limit: int | None) -> Any:
-        runner, path = self._runner, strand.next_path()
-        branches = [Branch(f"{path}.{i}", *job, strand.depth) for i, job in enumerate(work)]
-        runner.emit("parallel_start", path, branch_count=len(branches))
-        outcomes = runner.executor.branches(runner, branches, limit or runner.workers)
-        values = [outcome.unwrap() for outcome in outcomes]
-        runner.emit("parallel_end", path, branch_count=len(branches))
-        return values
 
 
 def _leave(evaluate: Evaluate) -> Action:
@@ -205,25 +139,23 @@ def _leave(evaluate: Evaluate) -> Action:
     return run
 
 
-def _choose(evaluate: Evaluate, unwrapped: str | None, yes: Step, no: Step) -> Action:
+def _choose(
+    evaluate: Evaluate, unwrapped: str | None, yes: CompiledStep, no: CompiledStep
+) -> Action:
     if unwrapped is None:
         return lambda variables, strand: yes if evaluate(variables) else no
 
-    def run(variables: Variables, strand: Strand) -> Step:
+    def run(variables: Variables, strand: Strand) -> CompiledStep:
         variables[unwrapped] = value = evaluate(variables)
         return no if value is None else yes
 
     return run
 
 
-def _assert(holds: Evaluate, message: str | None, then: Step) -> Action:
-    def run(variables: Variables, strand: Strand) -> Step:
+def _assert(holds: Evaluate, message: str | None, then: CompiledStep) -> Action:
+    def run(variables: Variables, strand: Strand) -> CompiledStep:
         if not holds(variables):
             raise ExecutionError(f"Assertion failed: {message}" if message else "Assertion failed")
         return then
 
     return run
-
-
-def _copying(evaluate: Evaluate) -> Evaluate:
-    return lambda variables: copy_json(evaluate(variables))

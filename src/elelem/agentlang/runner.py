@@ -16,13 +16,14 @@ from .calls import (
     Event,
     Handler,
     Outcome,
+    RunLog,
     Strand,
     TaskCall,
     calling,
     describe,
     failure,
 )
-from .compiler import RESULT, Compiler, Invocation, Step
+from .compiler import RESULT, Action, CompiledStep, Compiler, Invocation
 from .errors import (
     ExecutionError,
     HandlerTimeoutError,
@@ -30,10 +31,11 @@ from .errors import (
     RecursionLimitError,
     Stopped,
 )
-from .evaluation import Variables
+from .evaluation import Evaluate, Variables, evaluator, object_builder
 from .executor import Executor
 from .mock import mock_handler
-from .syntax import Let, Return, Task, Variable
+from .syntax import Call, Let, Return, Task, Variable
+from .types import Enum, Primitive
 from .values import Admit, Misfit, admitter, copy_json
 
 if TYPE_CHECKING:
@@ -71,12 +73,12 @@ class Runner:
         self.program, self.workers = program, workers
         self.executor = executor or Executor()
         self.run_id = run_id or os.urandom(8).hex()
-        self._observers = tuple(observers)
-        self.unwatched = executor is None and not self._observers
+        observers = tuple(observers)
+        self._log = RunLog(self.run_id, observers, unwatched=executor is None and not observers)
         named = dict(handlers or {})
         self.handler = cache(lambda task: named.get(task.name) or default_handler(task))
         self.admitter: Callable[[Task], Admit] = cache(lambda task: admitter(task.result))
-        self._compiler = compiler = Compiler(self)
+        self._compiler = compiler = Compiler(program.declared, self._task_action, self._fork)
         self._entry = cache(lambda name: compiler.body(program.pipeline(name).body))
         self._branch_entry = cache(self._compile_branch)
         self._borrowed_loop = loop
@@ -105,16 +107,13 @@ class Runner:
             raise Stopped(self._stop_reason)
 
     def emit(self, type: str, path: str, /, **data: Any) -> None:
-        if self._observers:
-            event = Event(type, path, time.time(), data)
-            for observer in self._observers:
-                observer(event)
+        self._log.emit(type, path, **data)
 
     def run(self, name: str, input: Mapping[str, Any] | None = None) -> Any:
         """The result of a pipeline or workflow. Raises InputError or ExecutionError."""
         args = self.program.admit_input(name, {} if input is None else input)
-        self.emit("pipeline_call", "", pipeline=name, args=dict(args))
-        result = self._execute(self._entry(name), args, Strand(self, "", 0))
+        self._log.emit("pipeline_call", "", pipeline=name, args=dict(args))
+        result = self._execute(self._entry(name), args, Strand(self._log, "", 0))
         try:
             return copy_json(result)
         except Misfit as misfit:
@@ -124,7 +123,9 @@ class Runner:
         """Run the test blocks, yielding each one's name and its failure, if any."""
         for number, test in enumerate(self.program.declared.tests, 1):
             try:
-                self._execute(self._compiler.body(test.body), {}, Strand(self, f"t{number}-", 0))
+                self._execute(
+                    self._compiler.body(test.body), {}, Strand(self._log, f"t{number}-", 0)
+                )
             except ExecutionError as error:
                 yield test.name, str(error)
             else:
@@ -132,7 +133,7 @@ class Runner:
 
     def branch(self, branch: Branch) -> Outcome:
         """Run one parallel branch, which may come from another process."""
-        strand = Strand(self, f"{branch.path}/", branch.depth)
+        strand = Strand(self._log, f"{branch.path}/", branch.depth)
         try:
             return Outcome(
                 self._execute(self._branch_entry(branch.site), {**branch.variables}, strand)
@@ -140,11 +141,11 @@ class Runner:
         except ExecutionError as error:
             return Outcome(error=str(error), too_deep=isinstance(error, RecursionLimitError))
 
-    def _compile_branch(self, site: int) -> Step:
+    def _compile_branch(self, site: int) -> CompiledStep:
         call = self.program.branch_sites[site]
         return self._compiler.body([Let(site, RESULT, call), Return(site, Variable(site, RESULT))])
 
-    def _execute(self, step: Step, variables: Variables, strand: Strand) -> Any:
+    def _execute(self, step: CompiledStep, variables: Variables, strand: Strand) -> Any:
         token = calling.set(strand)
         try:
             return self._follow(step, variables, strand)
@@ -153,8 +154,8 @@ class Runner:
         finally:
             calling.reset(token)
 
-    def _follow(self, step: Step, variables: Variables, strand: Strand) -> Any:
-        callers: list[tuple[Step, Variables, str]] = []
+    def _follow(self, step: CompiledStep, variables: Variables, strand: Strand) -> Any:
+        callers: list[tuple[CompiledStep, Variables, str]] = []
         while True:
             try:
                 while not self._stop_reason and (following := step.run(variables, strand)):
@@ -187,16 +188,88 @@ class Runner:
             )
         strand.depth += 1
         path = strand.next_path()
-        if self._observers:
-            self.emit("task_start", path, task=f"pipeline:{name}", args=dict(args), agent=None)
-            self.emit("pipeline_call", path, pipeline=name, args=dict(args))
+        if self._log.observers:
+            self._log.emit("task_start", path, task=f"pipeline:{name}", args=dict(args), agent=None)
+            self._log.emit("pipeline_call", path, pipeline=name, args=dict(args))
         return path
 
-    def _leave(self, event: str, step: Step, path: str, strand: Strand, **data: Any) -> Invocation:
+    def _leave(
+        self, event: str, step: CompiledStep, path: str, strand: Strand, **data: Any
+    ) -> Invocation:
         assert step.invokes is not None
         strand.depth -= 1
-        self.emit(event, path, task=f"pipeline:{step.invokes.pipeline}", **data)
+        self._log.emit(event, path, task=f"pipeline:{step.invokes.pipeline}", **data)
         return step.invokes
+
+    def _task_action(self, name: str, call: Call, then: CompiledStep) -> Action:
+        task = self.program.declared.tasks[call.target]
+        plain = not (call.retries or call.timeout or call.fallback)
+        if plain and self._log.unwatched and (handler := self.handler(task)):
+            return self._direct_action(name, call, task, handler, then)
+        arguments = self.program.declared.arguments(call)
+        build = object_builder({key: evaluator(value) for key, value in arguments.items()})
+        fallback = evaluator(call.fallback) if call.fallback else None
+
+        def run(variables: Variables, strand: Strand) -> CompiledStep:
+            path, args = strand.next_path(), build(variables)
+            self._log.emit("task_start", path, task=task.name, args=args, agent=call.agent)
+            request = TaskCall(path, task.name, args, call.agent, call.retries, call.timeout)
+            outcome = self.executor.task(self, request)
+            try:
+                value = fallback(variables) if fallback and outcome.cause else outcome.unwrap()
+            except ExecutionError as error:
+                cause = outcome.cause or f"ExecutionError: {error}"
+                self._log.emit("task_error", path, task=task.name, error=cause)
+                raise
+            self._log.emit(
+                "task_end", path, task=task.name, result=value, fell_back=bool(outcome.cause)
+            )
+            variables[name] = value
+            return then
+
+        return run
+
+    def _direct_action(
+        self, name: str, call: Call, task: Task, handler: Handler, then: CompiledStep
+    ) -> Action:
+        """One attempt with nobody watching, which is what tight loops are made of."""
+        agent, admit = call.agent, self.admitter(task)
+        fields = {}
+        for key, value in self.program.declared.arguments(call).items():
+            scalar = isinstance(task.params[key], Primitive | Enum)
+            fields[key] = evaluator(value) if scalar else _copying(evaluator(value))
+        build = object_builder(fields)
+
+        def run(variables: Variables, strand: Strand) -> CompiledStep:
+            strand.count += 1
+            strand.task = task
+            try:
+                args = build(variables)
+            except Misfit as too_nested:
+                raise ExecutionError(failure(task.name, agent, 1, too_nested).error) from None
+            try:
+                value = handler(args, agent)
+                try:
+                    variables[name] = admit(value)
+                except Misfit:
+                    variables[name] = self.settle(task, value)
+            except (Exception, SystemExit) as error:
+                self.check_running()
+                raise ExecutionError(failure(task.name, agent, 1, error).error) from error
+            return then
+
+        return run
+
+    def _fork(
+        self, strand: Strand, work: list[tuple[int, Variables]], limit: int | None
+    ) -> list[Any]:
+        path = strand.next_path()
+        branches = [Branch(f"{path}.{i}", *job, strand.depth) for i, job in enumerate(work)]
+        self._log.emit("parallel_start", path, branch_count=len(branches))
+        outcomes = self.executor.branches(self, branches, limit or self.workers)
+        values = [outcome.unwrap() for outcome in outcomes]
+        self._log.emit("parallel_end", path, branch_count=len(branches))
+        return values
 
     def perform(self, call: TaskCall) -> Outcome:
         """Make all the attempts of one task call, which may come from another process."""
@@ -205,7 +278,7 @@ class Runner:
         if handler is None:
             return Outcome(error=f"Task '{task.name}' has no handler; a plugin must register one")
         context = copy_context()
-        context.run(calling.set, CallContext(self, task, call.path, call.timeout))
+        context.run(calling.set, CallContext(self._log, task, call.path, call.timeout))
         attempts = 0
         while True:
             self.check_running()
@@ -214,7 +287,7 @@ class Runner:
                 return Outcome(context.run(self._attempt, task, handler, call))
             except (Exception, SystemExit) as error:
                 self.check_running()
-                self.emit(
+                self._log.emit(
                     "retry", call.path, task=task.name, attempt=attempts, error=describe(error)
                 )
                 if attempts > call.retries or isinstance(error, HandlerTimeoutError):
@@ -261,3 +334,7 @@ class Runner:
             self.check_running()
             self._loop = self._loop or SharedLoop(self._borrowed_loop)
             return self._loop.submit(awaitable)
+
+
+def _copying(evaluate: Evaluate) -> Evaluate:
+    return lambda variables: copy_json(evaluate(variables))

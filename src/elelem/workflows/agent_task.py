@@ -160,7 +160,7 @@ class _Attempt:
             case events.RoundFinished(usage=usage, cost=cost):
                 if not self._deadline.expired():
                     self._deadline.reschedule(None)
-                if cost is None and not call.runner.unwatched:  # the price list is slow to load
+                if cost is None and not call.log.unwatched:  # the price list is slow to load
                     cost = session.spending.price(session.provider_name, session.model, usage)
                 call.add_usage(usage.input_tokens, usage.output_tokens, cost)
                 self._tool_rounds += event.call_count > 0
