@@ -1,8 +1,19 @@
 import asyncio
 
+import msgspec
 import pytest
 
-from elelem import Deny, Request, ToolContext, events
+from elelem import (
+    Deny,
+    Image,
+    ModelProfile,
+    ProviderData,
+    Request,
+    ToolContext,
+    ToolResult,
+    Usage,
+    events,
+)
 from elelem.drivers import Retry
 from elelem.errors import HookFailed, InvalidRequest, ProviderError
 from elelem.events import (
@@ -141,3 +152,32 @@ def test_leaving_a_stream_cancels_its_run_even_when_the_reader_lags():
             _ = stream.response
 
     asyncio.run(main())
+
+
+def test_the_events_of_a_round_survive_json():
+    def look(ctx: ToolContext):
+        ctx.inject("more")
+        return ToolResult("seen", images=[Image(b"\xff", "image/png")], metadata={"n": [1]})
+
+    signed = ProviderData("p", "m", [{"signature": "s"}], bound=True)
+    first = Turn("ü", [call("look")], "hm", deltas=[signed], usage=Usage(3, 2))
+    busy = ProviderError("busy \ud83d", status=503, transient="server_error")
+    driver = Retry(ScriptedDriver(busy, first, "ok", profile=ModelProfile()), first_delay=0)
+    seen = []
+    Request(driver, tools=[look], auto_tools=True).on(Event, seen.append).run("hi")
+    kinds = {getattr(events, name) for name in events.__all__}
+    kinds -= {Event, events.RawDelta, RunFinished, RunFailed}
+    assert kinds <= set(map(type, seen))
+    for event in seen:
+        if type(event) in kinds:
+            assert msgspec.json.decode(msgspec.json.encode(event), type=type(event)) == event
+
+
+@pytest.mark.parametrize("kind", [TextDelta, events.ReasoningDelta])
+def test_a_character_that_the_server_split_is_announced_whole(kind):
+    seen = []
+    pieces = [kind("a\ud83d"), kind("\ude00b"), kind("\ud83d"), kind("c"), kind("\ud83d")]
+    response = scripted(Turn(deltas=pieces)).on(kind, seen.append).run("hi")
+    whole = response.text or response.reasoning
+    assert "".join(event.text for event in seen) == whole == "a😀b\ufffdc\ufffd"
+    assert msgspec.json.decode(msgspec.json.encode(seen), type=list[kind]) == seen

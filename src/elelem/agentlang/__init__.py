@@ -22,11 +22,21 @@ __all__ = [
     "load",
     "loads",
 ]
+_MODULE_OF = {
+    "AgentLangError": "errors",
+    "ExecutionError": "errors",
+    "InputError": "errors",
+    "Program": "program",
+    "ProgramError": "errors",
+    "Runner": "runner",
+    "Trace": "trace",
+    "current_call": "calls",
+    "load": "program",
+    "loads": "program",
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    homes = {"current_call": "calls", "Runner": "runner", "Trace": "trace"}
-    home = "errors" if name.endswith("Error") else homes.get(name, "program")
-    return getattr(import_module(f"{__name__}.{home}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)

@@ -39,10 +39,10 @@ def _extract_intent(args: Args, who: str) -> Args:
     message = str(args["message"]).lower()
     technical = "bug" in message or "error" in message
     urgent = any(word in message for word in ("urgent", "asap", "down"))
-    return {
-        "intent": "billing" if "refund" in message else "technical" if technical else "general",
-        "urgency": "high" if urgent else "normal",
-    }
+    intent = "technical" if technical else "general"
+    if "refund" in message:
+        intent = "billing"
+    return {"intent": intent, "urgency": "high" if urgent else "normal"}
 
 
 def _route(args: Args, who: str) -> Args:

@@ -41,11 +41,11 @@ def _width(text: str) -> int:
 
 
 class AgentLangError(Exception):
-    """The base of every error here."""
+    """The base class of every error about an AgentLang program."""
 
 
 class ProgramError(AgentLangError):
-    """The program has mistakes, listed in source order in `diagnostics`."""
+    """A program has mistakes, listed in source order in `diagnostics`."""
 
     def __init__(self, diagnostics: Sequence[Diagnostic]) -> None:
         super().__init__("\n".join(map(str, diagnostics)))

@@ -48,4 +48,8 @@ def _sample(type: Type, label: str, subject: str) -> Any:
             return []
         case OptionOf():
             return None
-    return 0 if type is NUMBER else False if type is BOOL else f"[{label}]{subject}"
+    if type is NUMBER:
+        return 0
+    if type is BOOL:
+        return False
+    return f"[{label}]{subject}"

@@ -17,7 +17,7 @@ from .values import Misfit, admit_arguments
 
 
 def load(path: str | os.PathLike[str]) -> "Program":
-    """Read and check a file. Raises ProgramError with every mistake in it."""
+    """Read and check a program from a file. Raises ProgramError with every mistake in it."""
     try:
         with open(path, "rb") as file:
             data = file.read(limits.FILE_BYTES + 1)
@@ -32,7 +32,7 @@ def load(path: str | os.PathLike[str]) -> "Program":
 
 
 def loads(text: str, name: str = "<program>") -> "Program":
-    """Check a program's text. `name` stands for the file in messages."""
+    """Read and check a program from its text. `name` stands for the file in messages."""
     _check_size(len(text), name)
     return Program(Source(text, name))
 
@@ -43,7 +43,7 @@ def _check_size(size: int, name: object) -> None:
 
 
 class Program:
-    """A program that has passed every check."""
+    """An AgentLang program that has passed every check."""
 
     def __init__(self, source: Source) -> None:
         self.text, self.name = source.text, source.name
@@ -53,6 +53,7 @@ class Program:
         source.raise_problems()
 
     def pipeline(self, name: str) -> Pipeline:
+        """The declaration of a pipeline or workflow. Raises InputError if there is none."""
         pipelines = self.declared.pipelines
         if name in pipelines:
             return pipelines[name]

@@ -50,7 +50,9 @@ _TOO_NESTED = f"a value is nested more than {limits.VALUE_DEPTH} deep"
 
 
 class Runner:
-    """Runs a program's pipelines and tests. Safe to share between threads; close it when done.
+    """The interpreter that runs a program's pipelines and tests.
+
+    It is safe to share between threads. Use it in a `with` block, or call `stop` when done.
 
     A task's handler is the one named in `handlers`, else what `default_handler` gives for it.
     `observers` are called with each `Event`, on whichever thread it happens.
@@ -103,10 +105,12 @@ class Runner:
             loop.close()
 
     def check_running(self) -> None:
+        """Raise `Stopped` if `stop` has been called."""
         if self._stop_reason:
             raise Stopped(self._stop_reason)
 
     def emit(self, type: str, path: str, /, **data: Any) -> None:
+        """Send an event to the observers."""
         self._log.emit(type, path, **data)
 
     def run(self, name: str, input: Mapping[str, Any] | None = None) -> Any:

@@ -27,6 +27,7 @@ class Trace:
         self.events.append(event)
 
     def as_json(self) -> dict[str, Any]:
+        """The events in the format of a trace file."""
         entries = []
         starts: dict[str, tuple[int, float]] = {}
         started = 0

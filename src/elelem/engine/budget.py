@@ -16,7 +16,10 @@ from elelem.engine.transcript import RunTranscript
 
 
 class Overflow:
-    """What a `compact` or `after_compact` hook gets. It edits `messages`, or returns new ones."""
+    """A history that is over its token budget, as a `compact` or `after_compact` hook gets it.
+
+    The hook edits `messages`, or returns new ones.
+    """
 
     def __init__(
         self,
@@ -37,7 +40,7 @@ class Overflow:
         return self._preface_tokens + sum(message_tokens(m, self._count) for m in messages)
 
     def drop_oldest(self) -> list[Message]:
-        """The default: drop whole units that are not pinned, oldest first, until the rest fits."""
+        """The messages less the oldest that can go, so that the rest fit. It is the default."""
         units = list(history.units(self.messages))
         pinned, excess = _pinned(units), self.recount() - self.budget
         kept: list[Message] = []

@@ -9,19 +9,22 @@ from elelem.engine.messages import ToolResult
 
 
 class Allow(Struct, frozen=True, tag="allow"):
-    """Run the call, with other `arguments` if they are given."""
+    """The decision to run a call, with other `arguments` if they are given."""
 
     arguments: dict[str, Any] | None = None
 
 
 class Deny(Struct, frozen=True, tag="deny"):
-    """Do not run the call. The model gets `reason` as an error result."""
+    """The decision not to run a call. The model gets `reason` as an error result."""
 
     reason: str = "tool call denied"
 
 
 class Answer(Struct, frozen=True, tag="answer"):
-    """Do not run the call: here is its result, as anything that a tool could return."""
+    """The decision to give a call this result, without running it.
+
+    `result` is anything that a tool could return.
+    """
 
     result: Any
 
@@ -30,7 +33,7 @@ class Answer(Struct, frozen=True, tag="answer"):
 
 
 class Ask(Struct, frozen=True):
-    """From a `review` hook: stop the run for this call, showing it with these `arguments`."""
+    """A `review` hook's decision to pause the run for a call, showing it with these `arguments`."""
 
     arguments: dict[str, Any] | None = None
 

@@ -27,7 +27,10 @@ TokenCounter = Callable[[str], int]
 
 
 class JsonSchema(Struct, frozen=True):
-    """The shape of a reply. A driver rewrites `schema` into its provider's strict dialect."""
+    """The shape that the provider is to give its reply.
+
+    A driver rewrites `schema` into its provider's strict dialect.
+    """
 
     name: str
     schema: dict[str, Any]
@@ -63,7 +66,9 @@ class ToolSpec(Struct, frozen=True):
 
 
 class ModelRequest(Struct, frozen=True, kw_only=True):
-    """One round's prompt. `params` has no None; `streaming` is None if it is the driver's choice.
+    """One round's prompt, as a driver gets it.
+
+    `params` has no None. `streaming` is None if it is the driver's choice.
 
     From round to round the messages, and the tuple of tools, are the same objects while they are
     unchanged, so a driver may keep their encodings.
@@ -95,7 +100,10 @@ class RawDelta(Event, frozen=True):
 
 
 class Driver(ABC):
-    """Talks to a model. Only `stream` must be written, and it may be called concurrently."""
+    """The base class of whatever talks to a model.
+
+    Only `stream` must be written, and it may be called concurrently.
+    """
 
     model: str | None = None
     token_counter: TokenCounter | None = None
@@ -108,9 +116,11 @@ class Driver(ABC):
         """
 
     def profile(self, model: str) -> ModelProfile:
+        """What this model is known to accept. By default, everything."""
         return ModelProfile()
 
     async def list_models(self) -> list[str]:
+        """The ids of the models that this driver can ask."""
         return [self.model] if self.model else []
 
     async def aclose(self) -> None:  # noqa: B027

@@ -12,17 +12,20 @@ Transience = Literal["rate_limited", "server_error", "timeout", "transport"]
 
 
 class ElelemError(Exception):
-    """The base class. A failure in mid-run carries the run so far as `partial`."""
+    """The base class of every error that the library raises.
+
+    A failure in mid-run carries the run so far as `partial`.
+    """
 
     partial: Response[Any] | None = None
 
 
 class InvalidRequest(ElelemError, ValueError):
-    """Refused before any I/O."""
+    """The caller's options, prompt, tools or other input cannot be used."""
 
 
 class InvalidTranscript(InvalidRequest):
-    """The history has a call without its result, or the like."""
+    """The history is not well formed, as when a call has no result."""
 
 
 class MalformedPart(InvalidRequest):
@@ -82,7 +85,7 @@ class SchemaMismatch(ElelemError):
 
 
 class ToolError(ElelemError):
-    """Raise this in a tool to show the model why it failed. Other exceptions show only a class."""
+    """A tool's failure whose text the model is to see. Other exceptions show only their class."""
 
 
 class ProviderError(ElelemError):
@@ -112,15 +115,18 @@ class Unauthenticated(ProviderError):
 
 
 class NotFound(ProviderError):
-    """No such model or address (404)."""
+    """The provider has no such model or address (404)."""
 
 
 class RateLimited(ProviderError):
-    """Too many requests, or no quota left (429)."""
+    """The provider got too many requests, or no quota is left (429)."""
 
 
 class ContextExceeded(ProviderError):
-    """The prompt does not fit. `context_window` is the limit, if the provider named it."""
+    """The prompt does not fit the model's context window.
+
+    `context_window` is the limit, if the provider named it.
+    """
 
     context_window: int | None = None
 

@@ -18,7 +18,10 @@ _READ_AHEAD = 256
 
 
 class EventStream(Generic[T]):
-    """The run starts with the iteration. Leaving the loop, or an `async with`, cancels it."""
+    """A run's events, to be read with `async for`.
+
+    The run starts with the iteration. Leaving the loop, or an `async with`, cancels it.
+    """
 
     def __init__(self, advance: Callable[[Listener], Coroutine[Any, Any, Response[T]]]) -> None:
         self._advance = advance
@@ -54,6 +57,7 @@ class EventStream(Generic[T]):
             await self._has_room.wait()
 
     async def aclose(self) -> None:
+        """Cancel the run, and wait until it has stopped."""
         if self._task:
             self._task.cancel()
             await asyncio.gather(self._task, return_exceptions=True)

@@ -10,10 +10,12 @@ from elelem.engine.usage import FailedAttempt, Usage
 
 
 class Event(Struct, frozen=True):
-    """The base class: a handler for it gets every event."""
+    """The base class of events. A handler for it gets them all."""
 
 
 class RoundStarted(Event, frozen=True):
+    """A request is about to go to the model. Rounds count from 0."""
+
     round: int
     model: str
 
@@ -25,7 +27,10 @@ class Retrying(Event, frozen=True):
 
 
 class ToolCallDelta(Event, frozen=True):
-    """A fragment of a call. `index` counts calls; without one it continues the latest call."""
+    """A fragment of a tool call has arrived.
+
+    `index` counts calls. A fragment without one continues the latest call.
+    """
 
     index: int | None = None
     id: str = ""
@@ -34,19 +39,28 @@ class ToolCallDelta(Event, frozen=True):
 
 
 class ReasoningDelta(Event, frozen=True):
+    """A piece of the model's reasoning has arrived."""
+
     text: str
 
 
 class TextDelta(Event, frozen=True):
+    """A piece of the reply's text has arrived."""
+
     text: str
 
 
 class AssistantMessage(Event, frozen=True):
+    """The model's reply is whole."""
+
     message: Message
 
 
 class RoundFinished(Event, frozen=True):
-    """`usage` and `cost` are this round's, `total_usage` the run's, `model` the one that served."""
+    """A round has ended, having used these tokens.
+
+    `usage` and `cost` are this round's, `total_usage` the run's, `model` the one that served.
+    """
 
     round: int
     model: str
@@ -58,13 +72,19 @@ class RoundFinished(Event, frozen=True):
 
 
 class ToolStarted(Event, frozen=True):
+    """A tool call is about to be handled, even if only to be denied."""
+
     call: ToolCall
 
 
 class ToolFinished(Event, frozen=True):
+    """A tool call has its result."""
+
     call: ToolCall
     result: ToolResult
 
 
 class MessageInjected(Event, frozen=True):
+    """A tool has added a message after the round's results."""
+
     message: Message

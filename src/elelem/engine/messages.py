@@ -21,6 +21,8 @@ def well_formed(text: str) -> str:
 
 
 class Text(Struct, frozen=True, tag="text"):
+    """A piece of text among the parts of a message."""
+
     text: str
 
     def __post_init__(self) -> None:
@@ -28,7 +30,7 @@ class Text(Struct, frozen=True, tag="text"):
 
 
 class Image(Struct, frozen=True, tag="image", omit_defaults=True):
-    """Bytes with their media type, or a URL for the provider to fetch."""
+    """An image: bytes with their media type, or a URL for the provider to fetch."""
 
     data: bytes | None = None
     media_type: str | None = None
@@ -37,12 +39,14 @@ class Image(Struct, frozen=True, tag="image", omit_defaults=True):
 
 
 class Audio(Struct, frozen=True, tag="audio"):
+    """An audio clip in a prompt."""
+
     data: bytes
     format: Literal["wav", "mp3"]
 
 
 class Document(Struct, frozen=True, tag="document", omit_defaults=True):
-    """Bytes with their media type and a name, or the id of a file that the provider holds."""
+    """A file in a prompt: bytes with a media type and a name, or the provider's id for it."""
 
     data: bytes | None = None
     media_type: str | None = None
@@ -71,7 +75,10 @@ class ToolCall(Struct, frozen=True, omit_defaults=True):
 
 
 class ToolResult(Struct, frozen=True, omit_defaults=True, tag="result"):
-    """What a call gave. `metadata` is JSON for the caller, and is never sent to the model."""
+    """The result of a tool call.
+
+    `metadata` is JSON for the caller, and is never sent to the model.
+    """
 
     text: str = ""
     is_error: bool = False
@@ -80,6 +87,7 @@ class ToolResult(Struct, frozen=True, omit_defaults=True, tag="result"):
 
     def __post_init__(self) -> None:
         force_setattr(self, "text", well_formed(self.text))
+        force_setattr(self, "images", tuple(self.images))
 
     @classmethod
     def of(cls, value: object) -> ToolResult:
@@ -131,7 +139,10 @@ class Injection(Struct, frozen=True):
 
 
 class Message(Struct, frozen=True, omit_defaults=True, dict=True):
-    """One message. `parts` follow `text`: any kind from a user, images from a tool."""
+    """One message of a conversation.
+
+    `parts` follow `text`: any kind from a user, images from a tool.
+    """
 
     role: Role
     text: str = ""
@@ -155,20 +166,24 @@ class Message(Struct, frozen=True, omit_defaults=True, dict=True):
 
     @classmethod
     def system(cls, text: str) -> Message:
+        """A message of instructions to the model."""
         return cls("system", text)
 
     @classmethod
     def user(cls, *content: str | Part) -> Message:
+        """A message from the user, of text and other parts in this order."""
         text = content[0] if content and isinstance(content[0], str) else None
         rest = content if text is None else content[1:]
         return cls("user", text or "", tuple(Text(p) if isinstance(p, str) else p for p in rest))
 
     @classmethod
     def assistant(cls, text: str = "", tool_calls: Iterable[ToolCall] = ()) -> Message:
+        """A reply from the model."""
         return cls("assistant", text, tool_calls=tuple(tool_calls))
 
     @classmethod
     def result(cls, call_id: str, result: ToolResult | str) -> Message:
+        """The message that answers a tool call."""
         result = ToolResult.of(result)
         return cls(
             "tool", result.text, result.images, tool_call_id=call_id, is_error=result.is_error

@@ -28,7 +28,7 @@ Tools = Iterable[Tool | Callable[..., Any]]
 
 
 class Round(Struct, frozen=True):
-    """The run as it stands before a round."""
+    """A run as it stands before a round, as `before_round` and `tool_provider` get it."""
 
     number: int
     messages: tuple[Message, ...]
@@ -38,6 +38,8 @@ class Round(Struct, frozen=True):
 
 
 class Options(Generation, total=False):
+    """Every option of a `Request`, as keyword arguments."""
+
     model: str | None
     system: str | Sequence[str] | None
     context_window: int | None

@@ -11,6 +11,8 @@ EFFORTS: tuple[Effort, ...] = get_args(Effort)
 
 
 class ModelProfile(Struct, frozen=True, kw_only=True):
+    """What a model is known to accept, with its limits and prices. What is not known is allowed."""
+
     context_window: int | None = None
     max_output_tokens: int | None = None
     pricing: Pricing | None = None

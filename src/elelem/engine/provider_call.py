@@ -5,13 +5,16 @@ from contextlib import aclosing, suppress
 
 from elelem.engine.driver import Finish, ModelRequest, RawDelta
 from elelem.engine.errors import ElelemError, ProviderError
-from elelem.engine.events import Event, Retrying, ToolCallDelta
+from elelem.engine.events import Event, ReasoningDelta, Retrying, TextDelta, ToolCallDelta
 from elelem.engine.hooks import Observers
-from elelem.engine.messages import Message
+from elelem.engine.messages import Message, well_formed
 from elelem.engine.options import RunSetup
 from elelem.engine.reply import ReplyDraft
 from elelem.engine.transcript import RunTranscript
 from elelem.engine.usage import FailedAttempt, Usage
+
+_PIECES = (TextDelta, ReasoningDelta)
+_Halves = dict[type[TextDelta | ReasoningDelta], str]
 
 
 class ProviderCalls:
@@ -49,7 +52,8 @@ class ProviderCalls:
                     await self._observers.checkpoint("message", message)
             raise
         finally:
-            state.text, state.reasoning = "".join(draft.text), "".join(draft.reasoning)
+            state.text = well_formed("".join(draft.text))
+            state.reasoning = well_formed("".join(draft.reasoning))
         finish = draft.finish or Finish(None)
         state.rounds += 1
         state.usage += finish.usage
@@ -59,6 +63,7 @@ class ProviderCalls:
     async def _relay(self, request: ModelRequest, draft: ReplyDraft) -> None:
         handlers, driver = self._observers.handlers, self._driver
         wants_raw = bool(handlers[RawDelta])
+        halves: _Halves = {}
         try:
             async with aclosing(driver.stream(request)) as deltas:
                 async for delta in deltas:
@@ -70,10 +75,14 @@ class ProviderCalls:
                     elif wants_raw and kind is not ToolCallDelta:
                         await handlers.emit(RawDelta(delta))
                     if handlers[kind]:
+                        if isinstance(delta, _PIECES) and (halves or not delta.text.isascii()):
+                            delta = _whole_characters(delta, halves)
                         assert isinstance(delta, Event)
                         await handlers.emit(delta)
                     if wants_raw and kind is ToolCallDelta:
                         await handlers.emit(RawDelta(delta))
+            for piece, half in halves.items():
+                await handlers.emit(piece(well_formed(half)))
         except ElelemError:
             raise
         except Exception as error:
@@ -90,3 +99,17 @@ class ProviderCalls:
         cost = pricing.cost(usage) if pricing else None
         state.cost = None if cost is None or state.cost is None else state.cost + cost
         return cost
+
+
+def _whole_characters(
+    delta: TextDelta | ReasoningDelta, halves: _Halves
+) -> TextDelta | ReasoningDelta:
+    """A server may split a surrogate pair, and half of one can be neither printed nor encoded.
+
+    So a first half waits in `halves` for the next piece of its kind.
+    """
+    kind = type(delta)
+    text = halves.pop(kind, "") + delta.text
+    if "\ud800" <= text[-1:] <= "\udbff":
+        text, halves[kind] = text[:-1], text[-1]
+    return kind(well_formed(text))

@@ -34,7 +34,10 @@ class _Given(TypedDict, total=False):
 
 
 class Request:
-    """Immutable, so one request can serve any number of runs at once."""
+    """A driver, options and event handlers: everything about a run but its prompt.
+
+    It is immutable, so one request can serve any number of runs at once.
+    """
 
     __slots__ = ("_driver", "_handlers", "_options")
 
@@ -45,6 +48,7 @@ class Request:
 
     @property
     def driver(self) -> Driver:
+        """The driver that talks to the model."""
         return self._driver
 
     @property
@@ -74,11 +78,13 @@ class Request:
     def run(
         self, prompt: Prompt = None, *, history: History = None, context: Any = None
     ) -> Response[None]:
+        """Run the model loop until it finishes, or stops for decisions on its calls."""
         return run_blocking(self.arun(prompt, history=history, context=context))
 
     async def arun(
         self, prompt: Prompt = None, *, history: History = None, context: Any = None
     ) -> Response[None]:
+        """The async form of `run`."""
         return await self._start(prompt, history, context, None).advance()
 
     @overload
@@ -102,6 +108,7 @@ class Request:
     async def arun_into(
         self, prompt: Prompt, into: Any, *, history: History = None, context: Any = None
     ) -> Response[Any]:
+        """The async form of `run_into`."""
         return await self._start(prompt, history, context, into).advance()
 
     @overload

@@ -35,10 +35,12 @@ class Resumable(Protocol):
 
 
 class Response(Generic[T]):
-    """`text`, `reasoning` and `finish_reason` are the last round's; the rest is the whole run's.
+    """A run that has stopped: finished, or waiting for decisions on its `tool_calls`.
 
-    `usage` covers the attempts that succeeded and `wasted` those in `failures`. `cost` covers
-    both, and is None when there are no prices.
+    `text`, `reasoning` and `finish_reason` are the last round's; the rest is the whole run's.
+
+    `usage` covers the attempts that succeeded and `wasted` those in `failures`. `cost` covers both,
+    and is None when there are no prices.
     """
 
     def __init__(
@@ -62,7 +64,7 @@ class Response(Generic[T]):
 
     @property
     def messages(self) -> list[Message]:
-        """A valid history, unless calls are pending."""
+        """The whole conversation, which is a valid history unless calls are pending."""
         state = self._state
         if any(each.result is None for each in state.calls):
             return list(state.messages)
@@ -83,14 +85,16 @@ class Response(Generic[T]):
 
     @property
     def wasted(self) -> Usage:
+        """The tokens of the attempts that failed."""
         return sum((failure.usage for failure in self.failures), Usage())
 
     @property
     def billed(self) -> Usage:
+        """The tokens of every attempt, failed or not."""
         return self.usage + self.wasted
 
     def dumps(self) -> str:
-        """Versioned JSON with no key, code or `context` in it, for `request.loads`."""
+        """The run as versioned JSON for `request.loads`, with no key, code or `context` in it."""
         return self._dumps()
 
     def resume(self, decisions: Mapping[str, Decision], *, messages: UserInput = ()) -> Response[T]:
@@ -100,6 +104,7 @@ class Response(Generic[T]):
     async def aresume(
         self, decisions: Mapping[str, Decision], *, messages: UserInput = ()
     ) -> Response[T]:
+        """The async form of `resume`."""
         return await self._claim(decisions, messages).advance()
 
     def stream(

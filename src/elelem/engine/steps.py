@@ -17,13 +17,18 @@ class RunStep(Struct):
 
 
 class RoundStep(Struct):
+    """One request to the model, and its reply."""
+
     request: ModelRequest
     reply: Message | None = None
     finish: Finish | None = None
 
 
 class ToolStep(Struct):
-    """`name` is the tool's own, whatever alias was called. A call that pauses has no result."""
+    """One tool call, and its result.
+
+    `name` is the tool's own, whatever alias was called. A call that pauses has no result.
+    """
 
     name: str
     call: ToolCall

@@ -15,7 +15,7 @@ _default_counter: TokenCounter | None = None
 
 
 def count_tokens(text: str) -> int:
-    """The length of a text in `o200k_base`, whose tables load at the first call."""
+    """The number of tokens in a text, by `o200k_base`, whose tables load at the first call."""
     import toktok
 
     # BPE is quadratic in an unbroken run. Cutting one changes its count by a token or so.
@@ -29,7 +29,7 @@ def byte_length(text: str) -> int:
 
 
 def set_default_token_counter(counter: TokenCounter | None) -> None:
-    """Count with this wherever neither the request nor its driver has a counter."""
+    """Set the token counter for wherever neither the request nor its driver has one."""
     global _default_counter
     _default_counter = counter
 

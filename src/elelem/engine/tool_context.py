@@ -37,7 +37,9 @@ class ChildPaused(BaseException):
 
 
 class ToolContext:
-    """Annotate a parameter with this to get it. One call's hooks share one.
+    """What a running tool and its hooks can see and do.
+
+    Annotate a parameter with this to get it. One call's hooks share one.
 
     Hooks may assign `result`. Whatever a tool puts in `partial_output` reaches the model if the
     call times out or is interrupted. A blocking tool cannot be stopped then, but sees `cancelled`.
@@ -60,6 +62,7 @@ class ToolContext:
 
     @property
     def messages(self) -> list[Message]:
+        """The conversation so far, up to the reply that made this call."""
         return list(self._run.messages)
 
     def inject(self, message: Message | str) -> None:

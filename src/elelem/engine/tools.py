@@ -34,7 +34,10 @@ class ToolOptions(TypedDict, total=False):
 
 
 class Tool(Struct, frozen=True, kw_only=True):
-    """Made by `tool`. Calling it calls the function."""
+    """A function that a model may call, with its description and options.
+
+    `tool` makes one. Calling it calls the function.
+    """
 
     name: str
     description: str
@@ -72,6 +75,7 @@ class Tool(Struct, frozen=True, kw_only=True):
         return structs.replace(self, function=method, schema=schema, bind=bind)
 
     def replace(self, **options: Unpack[ToolOptions]) -> Tool:
+        """The same tool with these options changed."""
         return structs.replace(self, **options)
 
 

@@ -5,11 +5,16 @@ from __future__ import annotations
 from operator import add
 
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import astuple, force_setattr
+
+from elelem.engine.messages import well_formed
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):
-    """Cache counts are part of the input, long writes of the writes, reasoning of the output."""
+    """The tokens that one or more rounds used.
+
+    Cache counts are part of the input, long writes of the writes, reasoning of the output.
+    """
 
     input_tokens: int = 0
     output_tokens: int = 0
@@ -20,6 +25,7 @@ class Usage(Struct, frozen=True, omit_defaults=True):
 
     @property
     def total_tokens(self) -> int:
+        """Input and output together."""
         return self.input_tokens + self.output_tokens
 
     def __add__(self, other: Usage) -> Usage:
@@ -60,7 +66,10 @@ def _rate(given: float | None, fallback: float) -> float:
 
 
 class FailedAttempt(Struct, frozen=True, kw_only=True):
-    """One line of the ledger of provider calls that failed. `delay` is 0 if none followed."""
+    """A call to the provider that failed.
+
+    `delay` is the wait before the next attempt, and 0 if none followed.
+    """
 
     number: int
     reason: str | None
@@ -69,3 +78,6 @@ class FailedAttempt(Struct, frozen=True, kw_only=True):
     delay: float = 0.0
     streamed: bool = False
     usage: Usage = Usage()
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "error", well_formed(self.error))

@@ -17,7 +17,7 @@ Json = dict[str, Any]
 
 
 class Scene(Struct, frozen=True):
-    """What the endpoint answers with. For a `status` of 400 or more, `text` is the error's."""
+    """What an `Endpoint` answers with. For a `status` of 400 or more, `text` is the error's."""
 
     text: str = ""
     call: ToolCall | None = None
@@ -33,7 +33,10 @@ Dialect = Callable[[str, bytes, Scene], tuple[str, bytes]]
 
 
 class Endpoint:
-    """Plays `scene` to every request at `url`. A driver without HTTP calls `take` instead."""
+    """The fake provider at which `check_driver` points a driver.
+
+    It plays `scene` to every request at `url`. A driver without HTTP calls `take` instead.
+    """
 
     def __init__(self, dialect: Dialect | None = None) -> None:
         self.url, self.scene = "", Scene()
@@ -42,11 +45,13 @@ class Endpoint:
         self._connections: dict[asyncio.StreamWriter, asyncio.Task[Any] | None] = {}
 
     def take(self, body: bytes) -> Scene:
+        """Record a request, and give the scene that answers it."""
         self.requests.append(body)
         return self.scene
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
+        """Listen on loopback, at `url`, until the block ends."""
         async with await asyncio.start_server(self._serve, "127.0.0.1", 0) as server:
             self.url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
             try:
@@ -68,7 +73,8 @@ class Endpoint:
             else:
                 kind, payload = self._dialect(head.split()[1].decode(), body, scene)
                 lines = [f"HTTP/1.1 {scene.status} Scripted", f"content-type: {kind}"]
-                lines += [f"retry-after: {scene.retry_after}"] if scene.retry_after else []
+                if scene.retry_after:
+                    lines.append(f"retry-after: {scene.retry_after}")
                 writer.write("\r\n".join([*lines, "connection: close", "", ""]).encode())
                 writer.write(payload[: len(payload) // 2] if scene.cut else payload)
         writer.close()
@@ -77,12 +83,11 @@ class Endpoint:
 def _standard_dialect(path: str, body: bytes, scene: Scene) -> tuple[str, bytes]:
     """Chat completions, Responses or Messages, by the end of the path."""
     ending = path.partition("?")[0].rpartition("/")[2]
+    speak = {"completions": _chat, "responses": _responses, "messages": _messages}.get(ending)
     whole: Json = {"data": [{"id": "mock-model"}]}
     if scene.status >= 400:
         whole = {"type": "error", "error": {"message": scene.text}}
-    elif speak := {"completions": _chat, "responses": _responses, "messages": _messages}.get(
-        ending
-    ):
+    elif speak:
         whole, events = speak(scene)
         if json.loads(body).get("stream"):
             frames = [
@@ -90,7 +95,8 @@ def _standard_dialect(path: str, body: bytes, scene: Scene) -> tuple[str, bytes]
                 + f"data: {json.dumps(event)}\n\n"
                 for event in events
             ]
-            frames += ["data: [DONE]\n\n"] if speak is _chat else []
+            if speak is _chat:
+                frames.append("data: [DONE]\n\n")
             return "text/event-stream", "".join(frames).encode()
     return "application/json", json.dumps(whole).encode()
 

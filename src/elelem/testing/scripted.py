@@ -23,12 +23,15 @@ from elelem.engine.usage import Usage
 
 
 def call(name: str, /, **arguments: Any) -> ToolCall:
-    """A call for a script. The driver numbers it: call_1, call_2 and so on."""
+    """A tool call for a script. The driver numbers it: call_1, call_2 and so on."""
     return ToolCall("", name, arguments)
 
 
 class Turn(Struct, frozen=True):
-    """One reply. `deltas` go out as they are, after the rest; `error` is raised after those."""
+    """One scripted reply.
+
+    `deltas` go out as they are, after the rest. `error` is raised after those.
+    """
 
     text: str = ""
     calls: Sequence[ToolCall] = ()
@@ -40,11 +43,12 @@ class Turn(Struct, frozen=True):
     delay: float = 0.0
 
 
-Step = Turn | str | ToolCall | Sequence[ToolCall] | BaseException
+TurnLike = Turn | str | ToolCall | Sequence[ToolCall] | BaseException
 
 
 class ScriptedDriver(Driver):
-    """Gives one turn a round, and keeps what it was asked in `requests`.
+    """A driver that gives scripted replies, one turn a round, and keeps what it was asked in
+    `requests`.
 
     A turn is a `Turn`, text, a call, a list of calls, an exception to raise, or a function that
     makes one of those from the request.
@@ -54,7 +58,7 @@ class ScriptedDriver(Driver):
 
     def __init__(
         self,
-        *turns: Step | Callable[[ModelRequest], Step],
+        *turns: TurnLike | Callable[[ModelRequest], TurnLike],
         model: str = "mock-model",
         models: Sequence[str] | None = None,
         profile: ModelProfile | None = None,
@@ -78,12 +82,15 @@ class ScriptedDriver(Driver):
             ScriptedDriver.current = previous
 
     def profile(self, model: str) -> ModelProfile:
+        """The profile that it was given, which by default allows everything but media."""
         return self._profile
 
     async def list_models(self) -> list[str]:
+        """The `models` that it was given, or else its one model."""
         return list(self._models)
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Delta, None]:
+        """Yield the script's next turn."""
         await asyncio.sleep(0)  # a cancellation lands here, as it would on a socket
         validate(request.messages)
         check_params(request.model, self._profile, request.params, request.tools)
@@ -113,7 +120,7 @@ class ScriptedDriver(Driver):
             yield Finish(natural if turn.finish == "auto" else turn.finish, turn.usage)
 
 
-def _turn(step: Step) -> Turn:
+def _turn(step: TurnLike) -> Turn:
     match step:
         case Turn():
             return step
