@@ -6,7 +6,8 @@ from typing import Any
 import msgspec
 from jsonschema_rs import ValidationError, ValidationErrorKind, validator_for
 
-from elelem.engine.json_types import BadSchema, Mismatch
+from elelem.engine.errors import InvalidRequest
+from elelem.engine.json_types import Mismatch
 
 _MAX_MESSAGE_CHARACTERS = 400
 
@@ -16,9 +17,9 @@ def schema_checker(schema: Mapping[str, Any], where: str = "$") -> Callable[[Any
     try:
         validator = validator_for(msgspec.to_builtins(schema), offline=True, validate_formats=False)
     except ValidationError as error:
-        raise BadSchema(_schema_problem(error)) from None
+        raise InvalidRequest(_schema_problem(error)) from None
     except (TypeError, ValueError) as error:
-        raise BadSchema(f"the JSON Schema is not JSON: {error}") from None
+        raise InvalidRequest(f"the JSON Schema is not JSON: {error}") from None
 
     def check(value: Any) -> None:
         try:

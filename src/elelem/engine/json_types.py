@@ -19,10 +19,6 @@ class Mismatch(ValueError):
     """A value does not fit. The text names the field."""
 
 
-class BadSchema(InvalidRequest):
-    """A JSON Schema cannot be used, so no value can be checked against it."""
-
-
 class JsonType:
     """A dataclass, TypedDict, msgspec or pydantic type, or any plain type built from them."""
 

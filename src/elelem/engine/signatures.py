@@ -17,6 +17,10 @@ from elelem.engine.tool_context import ToolContext
 Binder = Callable[[dict[str, Any], ToolContext], Callable[[], Any]]
 
 
+class BadToolSchema(InvalidRequest):
+    """The JSON Schema that a tool was given is not valid, so no call of it can be checked."""
+
+
 def describe(function: Callable[..., Any]) -> tuple[str, dict[str, str]]:
     """The function's description, and each parameter's, from its docstring."""
     text = inspect.getdoc(_unwrapped(function)) or ""
@@ -115,7 +119,10 @@ def from_schema(function: Callable[..., Any], schema: Mapping[str, Any]) -> Bind
         """Made at the first call, as the validator's import would slow every start."""
         from elelem.engine.json_schema import schema_checker
 
-        return schema_checker(schema, "arguments")
+        try:
+            return schema_checker(schema, "arguments")
+        except InvalidRequest as error:
+            raise BadToolSchema(str(error)) from None
 
     def bind(arguments: dict[str, Any], context: ToolContext) -> Callable[[], Any]:
         checker()(arguments)

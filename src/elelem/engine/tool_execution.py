@@ -9,9 +9,10 @@ from typing import Any
 from elelem.base.threads import call_off_loop
 from elelem.engine.errors import ElelemError, InvalidRequest, ToolError
 from elelem.engine.hooks import hook_failure
-from elelem.engine.json_types import BadSchema, Mismatch
+from elelem.engine.json_types import Mismatch
 from elelem.engine.log import note
 from elelem.engine.messages import ToolResult
+from elelem.engine.signatures import BadToolSchema
 from elelem.engine.tool_context import ChildPaused, ToolContext
 from elelem.engine.tools import Tool
 
@@ -31,7 +32,7 @@ def result_of_exception(name: str, error: BaseException) -> ToolResult:
     if isinstance(error, Mismatch):
         return failed(f"Invalid arguments for {name}: {error}")
     note("tool_crashed", name, error)
-    if isinstance(error, BadSchema):
+    if isinstance(error, BadToolSchema):
         return failed(f"The tool {name} cannot be used: {error}")
     return failed(f"The tool {name} failed with {type(error).__name__}.")
 
@@ -96,7 +97,7 @@ class ToolExecution:
             return ToolResult.of(await call_off_loop(tool.bind(context.call.arguments, context)))
         except (ChildPaused, KeyboardInterrupt, GeneratorExit):
             raise
-        except BadSchema as error:  # no other arguments would do better, so the run ends
+        except BadToolSchema as error:  # no other arguments would do better, so the run ends
             context.result = result_of_exception(tool.name, error)
             raise InvalidRequest(f"the tool {tool.name} cannot be used: {error}") from None
         except BaseException as error:
