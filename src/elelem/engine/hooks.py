@@ -16,6 +16,7 @@ from elelem.engine.steps import Step
 
 Handler = Callable[[Any], object]
 Stage = Literal["message", "tool_start", "tool_end"]
+_UNWRAPPED = nullcontext()
 
 
 def hook_failure(name: str, error: BaseException) -> ElelemError:
@@ -94,4 +95,4 @@ class Observers:
             await call_hook("checkpoint", self._checkpoint, moment)
 
     def around(self, step: Step) -> AbstractContextManager[object]:
-        return self._around(step) if self._around else nullcontext()
+        return self._around(step) if self._around else _UNWRAPPED

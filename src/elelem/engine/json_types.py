@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import PurePath
 from typing import Any, get_args
 
 import msgspec
@@ -40,7 +39,7 @@ class JsonType:
         definitions: Json = {}
 
         def nested_model(model: Any) -> Json:
-            if issubclass(model, PurePath):
+            if _is_path(model):
                 return {"type": "string"}
             if not _mentions_pydantic(model):
                 raise NotImplementedError
@@ -70,6 +69,12 @@ class JsonType:
             raise Mismatch(_pydantic_problems(error, where)) from None
 
 
+def _is_path(kind: type) -> bool:
+    from pathlib import PurePath  # 2 ms, which a program with only plain types need not pay
+
+    return issubclass(kind, PurePath)
+
+
 def _mentions_pydantic(annotation: Any) -> bool:
     return (
         hasattr(annotation, "__pydantic_core_schema__")
@@ -88,7 +93,7 @@ def _whole_floats_as_integers(value: Any) -> Any:
 
 
 def _nested_value(model: Any, value: Any) -> Any:
-    if issubclass(model, PurePath):
+    if _is_path(model):
         return model(msgspec.convert(value, str))
     try:
         return model.model_validate_json(msgspec.json.encode(value))

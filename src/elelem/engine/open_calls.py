@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -158,19 +158,21 @@ class OpenCalls:
                     await self._observers.handlers.emit(ToolFinished(each.call.copy(), result))
 
     async def _together(self, batch: list[CallState]) -> None:
-        async def work(queue: Iterator[CallState]) -> None:
+        workers = min(len(batch), self._options.get("max_concurrent_tools", 8))
+        if workers <= 1:
+            for each in batch:
+                await self._advance(each)
+            return
+        queue = iter(batch)
+
+        async def work() -> None:
             for each in queue:
                 await self._advance(each)
 
-        queue = iter(batch)
-        workers = min(len(batch), self._options.get("max_concurrent_tools", 8))
-        if workers <= 1:
-            await work(queue)
-            return
         try:
             async with asyncio.TaskGroup() as group:
                 for _ in range(workers):
-                    group.create_task(work(queue))
+                    group.create_task(work())
         except ExceptionGroup as failures:
             first = failures.exceptions[0]
             raise first from first.__cause__

@@ -47,8 +47,7 @@ TurnLike = Turn | str | ToolCall | Sequence[ToolCall] | BaseException
 
 
 class ScriptedDriver(Driver):
-    """A driver that gives scripted replies, one turn a round, and keeps what it was asked in
-    `requests`.
+    """A driver that gives scripted replies, one turn a round, and keeps its `requests`.
 
     A turn is a `Turn`, text, a call, a list of calls, an exception to raise, or a function that
     makes one of those from the request.
