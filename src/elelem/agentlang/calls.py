@@ -49,7 +49,7 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
         return self.value
 
 
-class Event(Struct, frozen=True):
+class WorkflowEvent(Struct, frozen=True):
     type: str
     path: str
     timestamp: float
@@ -60,12 +60,12 @@ class RunLog(Struct, frozen=True):
     """Where one run's events go."""
 
     run_id: str
-    observers: tuple[Callable[[Event], None], ...]
+    observers: tuple[Callable[[WorkflowEvent], None], ...]
     unwatched: bool  # no observer and no executor of the caller's will see its calls
 
     def emit(self, type: str, path: str, /, **data: Any) -> None:
         if self.observers:
-            event = Event(type, path, time.time(), data)
+            event = WorkflowEvent(type, path, time.time(), data)
             for observer in self.observers:
                 observer(event)
 

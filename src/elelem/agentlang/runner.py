@@ -13,12 +13,12 @@ from . import limits
 from .calls import (
     Branch,
     CallContext,
-    Event,
     Handler,
     Outcome,
     RunLog,
     Strand,
     TaskCall,
+    WorkflowEvent,
     calling,
     describe,
     failure,
@@ -55,7 +55,7 @@ class Runner:
     It is safe to share between threads. Use it in a `with` block, or call `stop` when done.
 
     A task's handler is the one named in `handlers`, else what `default_handler` gives for it.
-    `observers` are called with each `Event`, on whichever thread it happens.
+    `observers` are called with each `WorkflowEvent`, on whichever thread it happens.
     """
 
     def __init__(
@@ -65,7 +65,7 @@ class Runner:
         *,
         default_handler: Callable[[Task], Handler | None] = mock_handler,
         workers: int = 8,
-        observers: Iterable[Callable[[Event], None]] = (),
+        observers: Iterable[Callable[[WorkflowEvent], None]] = (),
         executor: Executor | None = None,
         run_id: str | None = None,
         loop: "AbstractEventLoop | None" = None,

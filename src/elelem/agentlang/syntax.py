@@ -152,7 +152,7 @@ class Workflow(Signature, frozen=True):
     steps: list[Step]
 
 
-class Agent(Node, frozen=True):
+class AgentDeclaration(Node, frozen=True):
     name: str
     model: str | None
     tools: dict[str, int]  # name and position
@@ -166,7 +166,7 @@ class Test(Node, frozen=True):
 class Declarations:
     def __init__(self) -> None:
         self.enums: dict[str, Enum] = {}
-        self.agents: dict[str, Agent] = {}
+        self.agents: dict[str, AgentDeclaration] = {}
         self.tools: dict[str, Signature] = {}
         self.tasks: dict[str, Task] = {}
         self.pipelines: dict[str, Pipeline] = {}  # workflows join these once lowered

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from html import escape
 from importlib.resources import files
 
-from .calls import Event, program_order
+from .calls import WorkflowEvent, program_order
 
 _ROWS = 5_000
 _TEXT = 20_000  # characters of one value
@@ -16,12 +16,12 @@ _DEEPEST_INDENT = 12
 class _Span:
     """A task call, pipeline call or parallel block: one row."""
 
-    def __init__(self, start: Event, parent: "_Span | None") -> None:
+    def __init__(self, start: WorkflowEvent, parent: "_Span | None") -> None:
         self.start, self.parent = start, parent
         self.depth: int = parent.depth + 1 if parent else 0
         self.last = start.timestamp
-        self.end: Event | None = None
-        self.retries: list[Event] = []
+        self.end: WorkflowEvent | None = None
+        self.retries: list[WorkflowEvent] = []
         self.notes: list[str] = []
         self.tokens_in = self.tokens_out = 0
         self.cost: float | None = None
@@ -46,7 +46,7 @@ class _Span:
             self.cost = (self.cost or 0) + cost
 
 
-def _spans(events: list[Event]) -> list[_Span]:
+def _spans(events: list[WorkflowEvent]) -> list[_Span]:
     spans: dict[str, _Span] = {}
     open_pipelines: dict[str, list[_Span]] = {}  # by branch
     for event in events:
@@ -149,7 +149,7 @@ def _row(span: _Span, first: float, length: float) -> str:
     )
 
 
-def page(title: str, events: list[Event]) -> str:
+def page(title: str, events: list[WorkflowEvent]) -> str:
     spans = _spans(events)
     times = [event.timestamp for event in events] or [0.0]
     first, length = min(times), max(max(times) - min(times), 1e-6)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from .calls import Event
+from .calls import WorkflowEvent
 
 # The keys that each type of event has in a trace file, besides those worked out here.
 _FILE_KEYS = {
@@ -20,10 +20,10 @@ _FILE_KEYS = {
 class Trace:
     """An observer that keeps every event: `program.run(..., observers=[trace])`."""
 
-    def __init__(self, events: Iterable[Event] = ()) -> None:
+    def __init__(self, events: Iterable[WorkflowEvent] = ()) -> None:
         self.events = list(events)
 
-    def __call__(self, event: Event) -> None:
+    def __call__(self, event: WorkflowEvent) -> None:
         self.events.append(event)
 
     def as_json(self) -> dict[str, Any]:

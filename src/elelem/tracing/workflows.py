@@ -7,14 +7,17 @@ from typing import Any
 from opentelemetry.trace import Span, get_current_span, use_span
 
 from elelem.agentlang import Runner
-from elelem.agentlang.calls import Branch, Event, Outcome, TaskCall
+from elelem.agentlang.calls import Branch, Outcome, TaskCall, WorkflowEvent
 from elelem.tracing.spans import Spans
 
 
 def runner_class(spans: Spans) -> type[Runner]:
     class TracedRunner(Runner):
         def __init__(
-            self, *given: Any, observers: Iterable[Callable[[Event], None]] = (), **options: Any
+            self,
+            *given: Any,
+            observers: Iterable[Callable[[WorkflowEvent], None]] = (),
+            **options: Any,
         ) -> None:
             super().__init__(*given, observers=[*observers, self._observe], **options)
             self._called: dict[str, contextlib.ExitStack] = {}
@@ -67,7 +70,7 @@ def runner_class(spans: Spans) -> type[Runner]:
                     self._called.pop(each).__exit__(type(error), error, error.__traceback__)
                 raise
 
-        def _observe(self, event: Event) -> None:
+        def _observe(self, event: WorkflowEvent) -> None:
             kind, _, name = event.data.get("task", "").partition(":")
             if event.type == "parallel_start":
                 self._forked_in[event.path] = get_current_span()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from elelem.agentlang.syntax import Agent
+from elelem.agentlang.syntax import AgentDeclaration
 from elelem.base.threads import run_blocking
 from elelem.host.errors import HostError
 from elelem.host.host import Host
@@ -36,7 +36,7 @@ class Models:
         self._default = os.environ.get("AGENTLANG_DEFAULT_MODEL") or (key and "gpt-4.1-mini")
         self._drivers: dict[str | None, Driver] = {}
 
-    def driver(self, agent: Agent | None) -> Driver:
+    def driver(self, agent: AgentDeclaration | None) -> Driver:
         model = self._host.flags.get("model") or self._adapted(agent.model if agent else None)
         if model not in self._drivers:
             self._drivers[model] = self._host.driver(self.provider, model)

@@ -9,7 +9,7 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Self
 
-from elelem.agentlang.calls import Event
+from elelem.agentlang.calls import WorkflowEvent
 from elelem.base.secrets import Redactor
 from elelem.base.text import counted
 from elelem.host.display.streams import say
@@ -22,7 +22,7 @@ _SHOWN_RUNNING, _SHOWN_FINISHED = 10, 5
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
 
-def trace_line(event: Event) -> None:
+def trace_line(event: WorkflowEvent) -> None:
     """The observer behind --trace-live."""
     data = event.data
     match event.type:
@@ -44,8 +44,8 @@ class TaskProgress:
     def __init__(self) -> None:
         from rich.console import Console
 
-        self._running: dict[str, tuple[Event, str]] = {}  # with the latest news of each
-        self._finished: deque[tuple[Event, Event]] = deque(maxlen=_SHOWN_FINISHED)
+        self._running: dict[str, tuple[WorkflowEvent, str]] = {}  # with the latest news of each
+        self._finished: deque[tuple[WorkflowEvent, WorkflowEvent]] = deque(maxlen=_SHOWN_FINISHED)
         self._totals: Counter[str] = Counter()
         self._cost, self._began, self._pauses = 0.0, time.time(), 0
         self._lock, self._switch = threading.Lock(), threading.Lock()
@@ -85,7 +85,7 @@ class TaskProgress:
                 if not self._pauses:
                     self.__enter__()
 
-    def __call__(self, event: Event) -> None:
+    def __call__(self, event: WorkflowEvent) -> None:
         data = event.data
         with self._lock:
             if event.type == "task_start" and not data["task"].startswith("pipeline:"):
@@ -123,7 +123,7 @@ class TaskProgress:
             finished, running = list(self._finished), list(self._running.values())[:_SHOWN_RUNNING]
         picture, now = Text(no_wrap=True, overflow="ellipsis"), time.time()
 
-        def line(mark: str, style: str, start: Event, until: float, news: str) -> None:
+        def line(mark: str, style: str, start: WorkflowEvent, until: float, news: str) -> None:
             data = start.data
             subject = next((v for v in data["args"].values() if isinstance(v, str)), "")
             picture.append(f"{mark} ", style).append(data["task"], "bold")

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from elelem.agentlang import ExecutionError, Program, Runner
 from elelem.agentlang.built_in import built_in_handler
-from elelem.agentlang.calls import Event, Handler, TaskCall
+from elelem.agentlang.calls import Handler, TaskCall, WorkflowEvent
 from elelem.agentlang.executor import Executor
 from elelem.agentlang.mock import mock_handler, needs_model
 from elelem.agentlang.syntax import Task
@@ -53,7 +53,7 @@ class WorkflowRun:
         program: Program,
         options: RunOptions,
         *,
-        observers: Iterable[Callable[[Event], None]] = (),
+        observers: Iterable[Callable[[WorkflowEvent], None]] = (),
         executor: Executor | None = None,
         run_id: str | None = None,
         journal: Journal | None = None,

@@ -2,7 +2,7 @@
 
 from .. import limits
 from ..source import END, Source
-from ..syntax import Agent, Declarations, Pipeline, Signature, Task, Test, Workflow
+from ..syntax import AgentDeclaration, Declarations, Pipeline, Signature, Task, Test, Workflow
 from ..types import BOOL, NUMBER, STRING, UNKNOWN, Enum, ListOf, Obj, OptionOf, Type
 from .statements import StatementParser
 from .tokens import DECLARATIONS, Mistake
@@ -106,7 +106,7 @@ class _Parser(StatementParser):
             self.report(self.at - 1, f"the {noun} '{name}' is repeated")
         names[name] = self.at - 1
 
-    def _agent(self, at: int, name: str) -> Agent:
+    def _agent(self, at: int, name: str) -> AgentDeclaration:
         self.expect("{")
         model, given = None, set()
         tools: dict[str, int] = {}
@@ -127,7 +127,7 @@ class _Parser(StatementParser):
                 self.listed(lambda: self._add_name(tools, "tool"), "]")
         if "tools" not in given:
             self.report(at, f"the agent '{name}' needs a list of tools; write 'tools: []' for none")
-        return Agent(at, name, model, tools)
+        return AgentDeclaration(at, name, model, tools)
 
     def _whole_type(self) -> Type:
         at = self.at

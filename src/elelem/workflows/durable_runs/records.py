@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from elelem.agentlang.calls import Event, Outcome, TaskCall
+from elelem.agentlang.calls import Outcome, TaskCall, WorkflowEvent
 
 State = Literal["running", "waiting", "stopped", "done", "failed", "cancelled"]
 
@@ -44,7 +44,7 @@ class StoredStep(Struct, frozen=True):
     outcome: Outcome
     started: float
     ended: float
-    events: list[Event] = []
+    events: list[WorkflowEvent] = []
 
 
 class Order(Struct, frozen=True):

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from elelem.agentlang import Program
-from elelem.agentlang.calls import Event, TaskCall
+from elelem.agentlang.calls import TaskCall, WorkflowEvent
 from elelem.agentlang.mock import needs_model
 from elelem.agentlang.values import redacted
 from elelem.host.host import Host
@@ -33,7 +33,7 @@ class Performer:
         **how: Any,
     ) -> None:
         self._host, self._store, self._run_id = host, store, run_id
-        self._events: dict[str, list[Event]] = {}
+        self._events: dict[str, list[WorkflowEvent]] = {}
         self._handlers = host.registry.get_task_handlers()
         self._lock = threading.Lock()
         how["observers"] = [self._keep, *how.get("observers", ())]
@@ -47,7 +47,7 @@ class Performer:
             with self._lock:  # a key that is missing here must not become the task's failure
                 job.models.driver(job.program.declared.agents.get(call.agent or ""))
         started = time.time()
-        events: list[Event] = []
+        events: list[WorkflowEvent] = []
         self._events[call.path] = events
         try:
             with job.approved() if approved else contextlib.nullcontext():
@@ -64,7 +64,7 @@ class Performer:
         if (saved := self._store.load_rounds(self._run_id, path)) is None:
             return None
         if (events := self._events.get(path)) == []:  # what earlier rounds cost still counts
-            events += msgspec.convert(saved["events"], list[Event])
+            events += msgspec.convert(saved["events"], list[WorkflowEvent])
         return str(saved["messages"])
 
     def save(self, key: str, rounds: str) -> None:
@@ -72,6 +72,6 @@ class Performer:
         events = self.stored(self._events.get(path, []))
         self._store.save_rounds(self._run_id, path, {"messages": rounds, "events": events})
 
-    def _keep(self, event: Event) -> None:
+    def _keep(self, event: WorkflowEvent) -> None:
         if event.type in _KEPT_EVENTS and (events := self._events.get(event.path)) is not None:
             events.append(event)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from elelem.agentlang import Trace
-from elelem.agentlang.calls import Event, TaskCall, program_order
+from elelem.agentlang.calls import TaskCall, WorkflowEvent, program_order
 from elelem.workflows.durable_runs.questions import as_step
 from elelem.workflows.durable_runs.records import StoredRun, StoredStep
 from elelem.workflows.durable_runs.store import RunStore
@@ -23,7 +23,9 @@ def steps_of(store: RunStore, run: StoredRun) -> list[StoredStep]:
 def stored_trace(store: RunStore, run: StoredRun) -> Trace:
     """Tasks, and the parallel blocks around them. Calls of pipelines are not stored."""
     steps, spec = steps_of(store, run), run.spec
-    events = [Event("pipeline_call", "", run.started, {"pipeline": spec.name, "args": spec.input})]
+    events = [
+        WorkflowEvent("pipeline_call", "", run.started, {"pipeline": spec.name, "args": spec.input})
+    ]
     blocks: dict[str, list[tuple[str, StoredStep]]] = defaultdict(list)
     for step in steps:
         for branch in re.finditer(r"\.(\d+)/", step.call.path):
@@ -31,27 +33,33 @@ def stored_trace(store: RunStore, run: StoredRun) -> Trace:
     ends = []
     for path, inside in blocks.items():
         data = {"branch_count": len({branch for branch, _ in inside})}
-        events.append(Event("parallel_start", path, min(s.started for _, s in inside), data))
-        ends.append(Event("parallel_end", path, max(s.ended for _, s in inside), data))
+        events.append(
+            WorkflowEvent("parallel_start", path, min(s.started for _, s in inside), data)
+        )
+        ends.append(WorkflowEvent("parallel_end", path, max(s.ended for _, s in inside), data))
     events += [event for step in steps for event in _events(step)]
     for question in store.waiting(run.id):
         events.append(_start(question.call, question.asked))
     return Trace(sorted(events + ends[::-1], key=lambda event: event.timestamp))
 
 
-def _start(call: TaskCall, when: float) -> Event:
+def _start(call: TaskCall, when: float) -> WorkflowEvent:
     data = {"task": call.task, "args": call.args, "agent": call.agent}
-    return Event("task_start", call.path, when, data)
+    return WorkflowEvent("task_start", call.path, when, data)
 
 
-def _events(step: StoredStep) -> Iterator[Event]:
+def _events(step: StoredStep) -> Iterator[WorkflowEvent]:
     call, outcome = step.call, step.outcome
     yield _start(call, step.started)
     # Rounds from before a crash are older than the attempt that finished.
-    yield from (Event(e.type, e.path, max(e.timestamp, step.started), e.data) for e in step.events)
+    yield from (
+        WorkflowEvent(e.type, e.path, max(e.timestamp, step.started), e.data) for e in step.events
+    )
     ended = max(step.ended, step.started)
     if outcome.error is None:
-        yield Event("task_end", call.path, ended, {"task": call.task, "result": outcome.value})
+        yield WorkflowEvent(
+            "task_end", call.path, ended, {"task": call.task, "result": outcome.value}
+        )
     else:
         error = outcome.cause or outcome.error
-        yield Event("task_error", call.path, ended, {"task": call.task, "error": error})
+        yield WorkflowEvent("task_error", call.path, ended, {"task": call.task, "error": error})
