@@ -23,13 +23,13 @@ def calling(schema, value):
 @pytest.mark.parametrize(
     ("schema", "right", "wrong", "told"),
     [
-        (PAIR, [1, "a"], ["a", "a"], 'arguments.x[0]: "a" is not of type "integer"'),
+        (PAIR, [1, "a"], ["a", "a"], "arguments.x[0]: must be integer"),
         (PAIR, [1.0, "a"], [1, "a", 2], "arguments.x[2]: no value is allowed here"),
         (LETTERS, "Größe", "a1", r'arguments.x: "a1" does not match "^\p{L}+$"'),
         ({"enum": [*"abcdef"]}, "f", "g", 'must be one of ["a","b","c","d","e","f"]'),
         (OPTIONAL, None, {}, '"a" is a required property'),
         ({"maxLength": 5}, "short", "long" * 9999, "is longer than 5 characters"),
-        ({"type": "string", "format": "date"}, "soon", 1, 'is not of type "string"'),
+        ({"type": "string", "format": "date"}, "soon", 1, "must be string"),
     ],
     ids=["prefix", "length", "letters", "enum", "union", "long", "format"],
 )

@@ -49,8 +49,10 @@ def _value_problem(error: ValidationError, where: str) -> str:
 
 
 def _reason(error: ValidationError, where: str) -> str:
-    """The validator's message, but in full where it leaves out what would fit."""
+    """What would fit. The validator's own message says that for most rules."""
     match error.kind:
+        case ValidationErrorKind.Type(types):
+            return f"must be {' or '.join(types)}"
         case ValidationErrorKind.Enum(options):
             return f"must be one of {msgspec.json.encode(options).decode()}"
         case ValidationErrorKind.AnyOf(choices) | ValidationErrorKind.OneOfNotValid(choices):
