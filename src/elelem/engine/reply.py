@@ -106,7 +106,8 @@ class ReplyDraft:
         except (msgspec.DecodeError, RecursionError):
             arguments = None
         if isinstance(arguments, dict):
-            if _nests_too_deep(arguments):
+            brackets = text.count("{") + text.count("[")  # the depth cannot be more
+            if brackets >= MAX_ARGUMENT_NESTING and _nests_too_deep(arguments):
                 return f"its arguments nest more than {MAX_ARGUMENT_NESTING} deep"
             return arguments
         if len(text) > _QUOTED_CHARACTERS:
