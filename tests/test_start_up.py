@@ -6,7 +6,7 @@ import sys
 
 from support.agent import say
 
-LIBRARIES = {"elelem", "msgspec", "httptools", "cython_runtime", "typing_extensions"}
+LIBRARIES = {"elelem", "msgspec", "pycurl", "cython_runtime", "typing_extensions"}
 HEAVY = {
     "importlib.metadata",
     "urllib.request",

@@ -1,6 +1,7 @@
 import asyncio
 import contextlib
 import gc
+import gzip
 import json
 import os
 import re
@@ -11,6 +12,7 @@ import ssl
 import subprocess
 import sys
 import threading
+import zlib
 
 import httpx2
 import pytest
@@ -369,6 +371,11 @@ CHUNKED = b"".join(b"%x\r\n%b\r\n" % (len(part), part) for part in (EVENTS[:50],
     [
         HEAD + b"Transfer-Encoding: chunked\r\n\r\n" + CHUNKED,
         HEAD + b"Content-Length: %d\r\n\r\n%b" % (len(EVENTS), EVENTS),
+        HEAD + b"Content-Length: %d\r\n" % len(EVENTS) * 2 + b"\r\n" + EVENTS,
+        HEAD + b"Content-Length: %d, %d\r\n\r\n%b" % (len(EVENTS), len(EVENTS), EVENTS),
+        HEAD + b"Content-Encoding: gzip\r\n\r\n" + gzip.compress(EVENTS, mtime=0),
+        HEAD + b"Content-Encoding: deflate\r\n\r\n" + zlib.compress(EVENTS),
+        HEAD + b"Transfer-Encoding: chunked\r\n\r\n" + CHUNKED[:-2] + b"trailer: x\r\n\r\n",
         HEAD.replace(b"1.1", b"1.0") + b"\r\n" + EVENTS,
         HEAD.replace(b"\r", b"") + b"\n" + EVENTS,
         b"HTTP/1.1 103 Early Hints\r\nlink: x\r\n\r\n" + HEAD + b"\r\n" + EVENTS,
@@ -386,6 +393,7 @@ def test_each_framing_reads_the_same_however_it_is_split(response):
         [HEAD],
         [HEAD, *[b"x: " + b"y" * 2**16 + b"\r\n"] * 40],
         [HEAD + b"transfer-encoding: chunked\r\n\r\nzz\r\n"],
+        [HEAD + b"content-length: 5\r\ncontent-length: %d\r\n\r\n%b" % (len(EVENTS), EVENTS)],
         [HEAD + b"content-length: 9999\r\n\r\n" + EVENTS[:90]],
     ],
 )
@@ -394,9 +402,10 @@ def test_what_is_not_a_whole_http_response_is_a_transport_error(pieces):
         replay(pieces)
 
 
-def test_a_reply_compressed_unasked_is_named_and_not_tried_again():
-    with pytest.raises(TransportError, match="compressed") as raised:
-        replay([HEAD + b"Content-Encoding: gzip\r\n\r\n\x1f\x8b"])
+@pytest.mark.parametrize("coding", ["gzip", "squeezed"])
+def test_a_reply_that_cannot_be_unpacked_is_named_and_not_tried_again(coding):
+    with pytest.raises(TransportError, match=f"compressed as {coding}") as raised:
+        replay([HEAD + f"Content-Encoding: {coding}\r\n\r\n".encode() + EVENTS])
     assert raised.value.transient is None
 
 

@@ -60,7 +60,9 @@ def failure(
     elif re.search("streaming is required|only supports? stream|stream must be set to true", said):
         kind, advice = StreamingRequired, "pass streaming=True"
     elif status and 300 <= status < 400:
-        advice = "redirects are not followed, so correct the base URL"
+        advice = "correct the base URL"
+    elif status == 407:
+        advice = "check the user name and password in the proxy's address"
     elif transient:
         advice = "try again later"
     if verdict := headers.get("x-should-retry"):

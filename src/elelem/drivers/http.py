@@ -14,7 +14,7 @@ from elelem.drivers.decoding import Decoder, load
 from elelem.drivers.failures import failure
 from elelem.drivers.models import MODELS, find_profile
 from elelem.drivers.quirks import SERVICES, Quirks, quirks_for
-from elelem.drivers.transport import Reply, Transport
+from elelem.drivers.transport import Transport, drain, interrupted
 from elelem.engine.capabilities import check_params
 from elelem.engine.driver import Delta, Driver, ModelRequest, TokenCounter
 from elelem.engine.errors import (
@@ -26,6 +26,9 @@ from elelem.engine.errors import (
 )
 from elelem.engine.profile import ModelProfile
 from elelem.engine.usage import Usage
+from elelem.http.errors import HttpFailure
+from elelem.http.reply import HttpReply
+from elelem.http.urls import Url
 
 if TYPE_CHECKING:
     import httpx2
@@ -74,18 +77,24 @@ class HttpDriver(Driver):
         key = (api_key or "").strip()
         given = {name.lower(): value for name, value in (headers or {}).items()}
         self._secrets = [key, *(value.rpartition(" ")[2] for value in given.values())]
-        sent = {"content-type": "application/json", **self._headers}
+        private = {}
         if key:
             name = (self.quirks.key_header or self._key_header).lower()
-            sent[name] = f"Bearer {key}" if name == "authorization" else key
-        for name, value in (sent | given).items():
+            private[name] = f"Bearer {key}" if name == "authorization" else key
+        for name, value in (private | given).items():
             if not (name.isascii() and name.replace("-", "").replace("_", "").isalnum()):
                 raise InvalidRequest(f"{name!r} is not the name of a header")
             if not (value.isascii() and value.isprintable()):
                 what = f"the header {name}" if name in given else "the API key"
                 raise InvalidRequest(f"{what} holds a line break or a non-ASCII character")
         self._transport = Transport(
-            self.base_url, sent | given, timeout, connect_timeout, trust_env, http_client
+            self.base_url,
+            headers={"content-type": "application/json", **self._headers},
+            private_headers=private | given,
+            timeout=timeout,
+            connect_timeout=connect_timeout,
+            trust_env=trust_env,
+            client=http_client,
         )
 
     def __repr__(self) -> str:
@@ -120,11 +129,14 @@ class HttpDriver(Driver):
                         deltas, reader.deltas = reader.deltas, []
                         for delta in deltas:
                             yield delta
+                except HttpFailure as cause:
+                    if not reader.whole:
+                        raise interrupted(cause) from None
                 except TransportError:
                     if not reader.whole:
                         raise
                 else:
-                    await reply.drain()
+                    await drain(reply)
             reader.close()
         except ProviderError as error:
             for delta in reader.deltas if reader else ():
@@ -142,7 +154,10 @@ class HttpDriver(Driver):
         try:
             async with aclosing(await self._transport.send(path, None, 30)) as reply:
                 await _raise_for_status(reply)
-                body = await reply.read_up_to(_MAX_LISTING_BYTES)
+                try:
+                    body = await reply.read_up_to(_MAX_LISTING_BYTES)
+                except HttpFailure as cause:
+                    raise interrupted(cause) from None
             try:
                 return [str(row["id"]) for row in load(body)["data"]]
             except (ValueError, TypeError, LookupError):
@@ -192,26 +207,23 @@ class Anthropic(HttpDriver):
 def _split(url: str) -> tuple[str, str, str]:
     """The URL without credentials, query or final slash; its host; its query."""
     try:
-        parts = urlsplit(url.strip())
-        usable = parts.scheme in ("http", "https") and parts.port != 0 and " " not in parts.netloc
+        parts, host = urlsplit(url.strip()), Url.parse(url).host
     except ValueError:
-        usable = False
-    if not usable or not parts.hostname:
-        raise InvalidRequest("the base URL is not an address like https://example.com/v1")
+        raise InvalidRequest("the base URL is not an address like https://example.com/v1") from None
     bare = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
-    return bare, parts.hostname, f"?{parts.query}" if parts.query else ""
+    return bare, host, f"?{parts.query}" if parts.query else ""
 
 
 def _is_document(content_type: str) -> bool:
     return "json" in content_type or "html" in content_type
 
 
-async def _raise_for_status(reply: Reply) -> None:
+async def _raise_for_status(reply: HttpReply) -> None:
     if 200 <= reply.status < 300:
         return
     try:
         data = await reply.read_up_to(_MAX_ERROR_BYTES)
-    except TransportError:  # the status says enough
+    except HttpFailure:  # the status says enough
         data = b""
     try:
         body = load(data)

@@ -1,0 +1,1 @@
+"""The one HTTP client, on libcurl. `client.HttpClient` is the way in."""

@@ -1,0 +1,184 @@
+"""One request and its response, on a libcurl handle. The `_on` methods are libcurl's callbacks."""
+
+import asyncio
+import os
+import re
+
+import pycurl
+
+from elelem.http.errors import (
+    ConnectTimeout,
+    HttpFailure,
+    NotConnected,
+    Silence,
+    UntrustedCertificate,
+    Unworkable,
+)
+from elelem.http.pool import ConnectionPool
+from elelem.http.reply import HttpReply
+from elelem.http.urls import Url
+
+MAX_UNREAD_BYTES = 2**20
+# A server may close a kept connection just as a request sets out, and libcurl then sends the
+# request again. One that held the request for longer than this had probably begun to work on it.
+RESEND_SECONDS = 1.0
+_HUNG_UP = "it closed the connection"
+
+
+class Transfer(HttpReply):
+    def __init__(
+        self,
+        url: Url,
+        curl: pycurl.Curl,
+        pool: ConnectionPool,
+        timeout: float,
+        connect_timeout: float,
+    ) -> None:
+        self.url = url
+        self.headers: dict[str, str] = {}
+        self._curl, self._pool, self._loop = curl, pool, asyncio.get_running_loop()
+        self._timeout, self._connect_timeout = timeout, connect_timeout
+        self._head: list[bytes] = []
+        self._body: list[bytes] = []
+        self._unread = 0
+        self._connected = self._paused = self._ended = False
+        self._sent_at: float | None = None
+        self._failure: HttpFailure | None = None
+        self._waiter: asyncio.Future[None] | None = None
+        self._alarm: asyncio.TimerHandle | None = None
+        curl.setopt(pycurl.SOCKOPTFUNCTION, self._on_new_socket)
+        curl.setopt(pycurl.PREREQFUNCTION, self._on_connected)
+        curl.setopt(pycurl.HEADERFUNCTION, self._on_header)
+        curl.setopt(pycurl.WRITEFUNCTION, self._on_body)
+
+    async def begin(self) -> None:
+        """Send the request, and wait for the response's status and headers."""
+        self._pool.start(self._curl).add_done_callback(self._on_end)
+        try:
+            await self._wait()
+            if not self.status and not self._ended:
+                raise Silence(self._timeout)
+            if not self.status:
+                raise self._failure or HttpFailure(_HUNG_UP)
+        except BaseException:
+            await self.aclose()
+            raise
+
+    async def read(self) -> bytes:
+        if self._paused and not self._body:
+            self._resume()
+        if not self._body and not self._ended:
+            self._set_alarm()  # only now, so that a slow reader is not taken for a silent server
+            await self._wait()
+        if self._body:
+            data = b"".join(self._body)
+            self._body.clear()
+            self._unread = 0
+            return data
+        if not self._ended:
+            raise Silence(self._timeout)
+        if self._failure:
+            raise self._failure
+        return b""
+
+    async def aclose(self) -> None:
+        await self._pool.release(self._curl)
+
+    def _resume(self) -> None:
+        self._paused = False
+        try:
+            self._curl.pause(pycurl.PAUSE_CONT)
+        except pycurl.error as error:
+            self._ended, self._failure = True, self._explain(*error.args)
+
+    async def _wait(self) -> None:
+        self._waiter = self._loop.create_future()
+        try:
+            await self._waiter
+        finally:
+            self._clear_alarm()
+
+    def _wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
+
+    def _set_alarm(self) -> None:
+        self._alarm = self._loop.call_later(self._timeout, self._wake)
+
+    def _clear_alarm(self) -> None:
+        if self._alarm:
+            self._alarm.cancel()
+            self._alarm = None
+
+    def _on_new_socket(self, socket: int, purpose: int) -> int:
+        self._connected = False
+        self._clear_alarm()  # libcurl times the connecting
+        return 0
+
+    def _on_connected(self, *addresses: object) -> int:
+        now = self._loop.time()
+        if self._sent_at is not None:
+            if self.sent_twice or now - self._sent_at > RESEND_SECONDS:
+                return pycurl.PREREQFUNC_ABORT
+            self.sent_twice = True
+        self._connected, self._sent_at = True, now
+        self._clear_alarm()
+        self._set_alarm()
+        return pycurl.PREREQFUNC_OK
+
+    def _on_header(self, line: bytes) -> None:
+        if not self._connected or self.status:  # a proxy's answer to CONNECT, or a trailer
+            return
+        if line.strip():
+            self._head.append(line)
+            return
+        lines = [line.decode("utf-8", "surrogateescape").strip() for line in self._head]
+        self._head.clear()
+        start = re.match(r"\S+\s+([2-9][0-9][0-9])\s*(.*)", lines[0])
+        if not start:  # the real response follows a 1xx
+            return
+        for header in lines[1:]:
+            name, _, value = header.partition(":")
+            self.headers[name.lower()] = value.strip()
+        self.status, self.reason = int(start[1]), start[2]
+        self._wake()
+
+    def _on_body(self, data: bytes) -> int | None:
+        if self._unread >= MAX_UNREAD_BYTES:
+            self._paused = True
+            return pycurl.WRITEFUNC_PAUSE
+        if data:
+            if not self._body:
+                self._wake()
+            self._body.append(data)
+            self._unread += len(data)
+        return None
+
+    def _on_end(self, outcome: asyncio.Future[pycurl.Curl]) -> None:
+        error = None if outcome.cancelled() else outcome.exception()
+        if self._curl.closed:
+            return
+        if error:
+            self._failure = self._explain(*error.args)
+        self._ended, self._paused = True, False
+        self._wake()
+
+    def _explain(self, code: int, message: str = "") -> HttpFailure:
+        message = message.rstrip(".")
+        match code:
+            case pycurl.E_OPERATION_TIMEDOUT if not self._connected:
+                return ConnectTimeout(self._connect_timeout)
+            case pycurl.E_PEER_FAILED_VERIFICATION:
+                return UntrustedCertificate(message.rpartition(": ")[2])
+            case pycurl.E_SSL_CACERT_BADFILE:
+                return Unworkable(f"{message}; set SSL_CERT_FILE to a file of PEM certificates")
+            case pycurl.E_BAD_CONTENT_ENCODING:
+                coding = self.headers.get("content-encoding")
+                return Unworkable(f"its reply is compressed as {coding}, and cannot be unpacked")
+            case pycurl.E_COULDNT_CONNECT if number := self._curl.getinfo(pycurl.OS_ERRNO):
+                return NotConnected(os.strerror(number).lower())
+            case pycurl.E_GOT_NOTHING | pycurl.E_ABORTED_BY_CALLBACK:
+                return HttpFailure(_HUNG_UP)
+            case pycurl.E_UNSUPPORTED_PROTOCOL | pycurl.E_FTP_WEIRD_SERVER_REPLY:  # HTTP too
+                return HttpFailure(f"it does not speak HTTP: {message}")
+        return HttpFailure(message) if self._connected else NotConnected(message)
