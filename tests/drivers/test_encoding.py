@@ -238,3 +238,8 @@ def test_a_schema_that_cannot_be_strict_is_sent_loose(protocol, loose):
     tools, answer = (ToolSpec("t", "", schema, True),), JsonSchema("answer", schema, True)
     sent = json.dumps(body(protocol, tools=tools, json_schema=answer))
     assert '"strict": true' not in sent and sent.count("field") == 2
+
+
+def test_a_lone_surrogate_is_replaced_wherever_it_lies():
+    sent = body(openai_chat, system="a\ud83d", extra={"k\udc80": [("\ud83c\udf0d", "\udc80")]})
+    assert sent["messages"][0]["content"] == "a\ufffd" and sent["k\ufffd"] == [["🌍", "\ufffd"]]

@@ -1,9 +1,8 @@
 """What the protocols share on the way in: bytes become JSON events, and those become deltas."""
 
+import json
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar
-
-import msgspec
 
 from elelem.drivers.sse import EventParser
 from elelem.engine.driver import Delta, Finish, FinishReason
@@ -15,17 +14,12 @@ from elelem.engine.usage import Usage
 Json = dict[str, Any]
 
 MAX_REPLY_BYTES = 256 * 2**20
-_decode = msgspec.json.Decoder().decode
 _MISSHAPEN = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
 
 def load(data: bytes) -> Any:
-    try:
-        return _decode(data)
-    except ValueError:
-        import json  # it takes half a surrogate pair, which a delta may end on
-
-        return json.loads(data.decode("utf-8-sig", "replace"))
+    """Unlike msgspec, `json` takes half a surrogate pair, which a delta may end on."""
+    return json.loads(data.decode("utf-8", "replace").removeprefix("\ufeff"))
 
 
 class Decoder(ABC):
@@ -104,8 +98,6 @@ class Decoder(ABC):
 
     def arguments(self, index: int, text: Any) -> None:
         if isinstance(text, dict | list):
-            import json
-
             text = json.dumps(text, ensure_ascii=False)
         if text:
             self.deltas.append(ToolCallDelta(index, arguments=string(text)))

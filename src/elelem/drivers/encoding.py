@@ -24,13 +24,20 @@ _RESERVED = {"messages", "input", "model", "stream", "tools", "tool_choice"}
 
 def dump(value: Any) -> bytes:
     try:
-        return msgspec.json.encode(value)
-    except UnicodeEncodeError:  # a lone surrogate, in a tool's description for instance
-        import json
-
-        return well_formed(json.dumps(msgspec.to_builtins(value), ensure_ascii=False)).encode()
-    except TypeError as error:
+        return msgspec.json.encode(_mended(value))
+    except (TypeError, UnicodeEncodeError) as error:
         raise InvalidRequest(f"the request holds something that is not JSON: {error}") from None
+
+
+def _mended(value: Any) -> Any:
+    """The value without lone surrogates, as a tool's description or a file's name may have."""
+    if isinstance(value, str):
+        return well_formed(value)
+    if isinstance(value, dict):
+        return {_mended(key): _mended(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_mended(item) for item in value]
+    return value
 
 
 def dump_items(items: Sequence[Json]) -> bytes:
