@@ -39,7 +39,7 @@ def chunk(finish=None, **delta):
 
 
 def decode(protocol, *pieces):
-    reader = protocol.Reader("m")
+    reader = protocol.DECODER("m")
     for piece in pieces:
         reader.feed(piece.encode() if isinstance(piece, str) else piece)
     reader.close()

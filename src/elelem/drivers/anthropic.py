@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from elelem.drivers.decoding import Decoder, count, string
 from elelem.drivers.encoding import (
     CONTINUE,
+    EncodedHistory,
     Json,
-    Transcript,
     as_user_text,
     base64,
     dump,
@@ -75,7 +75,9 @@ def encode(request: ModelRequest, quirks: Quirks, profile: ModelProfile, stream:
     elif shape:  # the format is always strict, so a looser schema can only be asked for
         wish = f"Reply with only JSON that fits this schema: {dump(shape.schema).decode()}"
         request = replace(request, system=f"{request.system}\n\n{wish}".lstrip())
-    return _Transcript.body(request, quirks, profile, fields | {"output_config": output or None})
+    return _AnthropicHistory.body(
+        request, quirks, profile, fields | {"output_config": output or None}
+    )
 
 
 def _tool_choice(params: Generation) -> Json | None:
@@ -88,7 +90,7 @@ def _tool_choice(params: Generation) -> Json | None:
     return choice if mode or len(choice) > 1 else None
 
 
-class _Transcript(Transcript):
+class _AnthropicHistory(EncodedHistory):
     """`pieces` alternates punctuation and one message's blocks, so a piece can take a mark."""
 
     def __init__(self, model: str, quirks: Quirks) -> None:
@@ -207,7 +209,7 @@ def _source(part: Image | Document) -> Json:
     return {"type": "base64", "media_type": part.media_type, "data": base64(part.data)}
 
 
-class Reader(Decoder):
+class AnthropicDecoder(Decoder):
     protocol = PROTOCOL
     bound = True
 
@@ -308,3 +310,6 @@ class Reader(Decoder):
             elif any(signature):  # an unsigned block would be refused
                 blocks.append(block | {"thinking": "".join(text), "signature": "".join(signature)})
         return blocks
+
+
+DECODER = AnthropicDecoder

@@ -45,7 +45,7 @@ def dump_items(items: Sequence[Json]) -> bytes:
     return dump(items)[1:-1]
 
 
-class Transcript(ABC):
+class EncodedHistory(ABC):
     """A conversation in one protocol's form.
 
     It waits in the memo of its last message, and the next round takes it from there and adds only

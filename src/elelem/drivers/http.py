@@ -121,7 +121,7 @@ class HttpDriver(Driver):
                 await _raise_for_status(reply)
                 kind = reply.headers.get("content-type", "")
                 streamed = "event-stream" in kind or (streamed and not _is_document(kind))
-                reader = self._protocol.Reader(request.model, streamed)
+                reader = self._protocol.DECODER(request.model, streamed)
                 assert reader is not None
                 try:
                     while not reader.ended and (chunk := await reply.read()):

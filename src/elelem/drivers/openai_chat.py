@@ -6,8 +6,8 @@ from typing import Any
 from elelem.drivers.decoding import Decoder, inclusive_usage, string
 from elelem.drivers.encoding import (
     CONTINUE,
+    EncodedHistory,
     Json,
-    Transcript,
     as_user_text,
     base64,
     data_url,
@@ -68,10 +68,10 @@ def encode(request: ModelRequest, quirks: Quirks, profile: ModelProfile, stream:
         fields["response_format"] = {"type": "json_schema", "json_schema": schema}
     elif shape or params.get("json_mode"):
         fields["response_format"] = {"type": "json_object"}
-    return _Transcript.body(request, quirks, profile, fields)
+    return _ChatHistory.body(request, quirks, profile, fields)
 
 
-class _Transcript(Transcript):
+class _ChatHistory(EncodedHistory):
     def tool(self, spec: ToolSpec) -> Json:
         wanted = spec.strict and self.quirks.strict_field
         strict = strict_schema(spec.schema, "openai") if wanted else None
@@ -170,7 +170,7 @@ def _part(part: Part) -> Json:
             return {"type": "file", "file": {"file_id": part.file_id}}
 
 
-class Reader(Decoder):
+class ChatDecoder(Decoder):
     protocol = PROTOCOL
 
     def __init__(self, model: str, streamed: bool = True) -> None:
@@ -271,3 +271,6 @@ class Reader(Decoder):
             if field:
                 detail[field] = "".join(fragments)
         return present(reasoning_details=self._details or None, extra_content=self._extras or None)
+
+
+DECODER = ChatDecoder

@@ -6,8 +6,8 @@ from typing import Any
 from elelem.drivers.decoding import Decoder, inclusive_usage, string
 from elelem.drivers.encoding import (
     CONTINUE,
+    EncodedHistory,
     Json,
-    Transcript,
     as_user_text,
     data_url,
     dump,
@@ -61,10 +61,10 @@ def encode(request: ModelRequest, quirks: Quirks, profile: ModelProfile, stream:
         fields["text"] = {"format": {"type": "json_schema", **schema}}
     elif params.get("json_mode"):
         fields["text"] = {"format": {"type": "json_object"}}
-    return _Transcript.body(request, quirks, profile, fields)
+    return _ResponsesHistory.body(request, quirks, profile, fields)
 
 
-class _Transcript(Transcript):
+class _ResponsesHistory(EncodedHistory):
     def tool(self, spec: ToolSpec) -> Json:
         strict = strict_schema(spec.schema, "openai") if spec.strict else None
         return present(
@@ -154,7 +154,7 @@ def _part(part: Part) -> Json:
     raise UnsupportedContent("the Responses protocol carries no audio; use OpenAIChat")
 
 
-class Reader(Decoder):
+class ResponsesDecoder(Decoder):
     """Goes by the order of events and by item ids, as some servers send no `output_index`."""
 
     protocol = PROTOCOL
@@ -258,3 +258,6 @@ class Reader(Decoder):
             return None
         kept = (slot for slot in layout if slot["type"] in ("message", "function_call"))
         return [{name: value for name, value in slot.items() if name != "id"} for slot in kept]
+
+
+DECODER = ResponsesDecoder

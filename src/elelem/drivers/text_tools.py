@@ -75,7 +75,7 @@ class TextTools(Decorator):
             tools=(),
             params=self._params(request) if request.tools else request.params,
         )
-        reader = _Reader(schemas)
+        reader = _TextCallReader(schemas)
         async with aclosing(self.inner.stream(plain)) as deltas:
             async for delta in deltas:
                 for translated in reader.read(delta) if request.tools else (delta,):
@@ -123,7 +123,7 @@ def _as_text(messages: Sequence[Message], schemas: Mapping[str, Schema]) -> tupl
     return tuple(turns)
 
 
-class _Reader:
+class _TextCallReader:
     """Streams an answer as it comes, and holds a call back until it is whole."""
 
     def __init__(self, schemas: Mapping[str, Schema]) -> None:
