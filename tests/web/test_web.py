@@ -6,10 +6,10 @@ import socket
 import pytest
 
 from elelem.errors import ToolError
-from elelem.plugins.web import pages
-from elelem.plugins.web.addresses import is_public
-from elelem.plugins.web.markup import visible_text
-from elelem.plugins.web.search import results_in
+from elelem.web import pages
+from elelem.web.addresses import is_public
+from elelem.web.markup import visible_text
+from elelem.web.search import results_in
 from support.site import website
 
 

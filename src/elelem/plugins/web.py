@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from elelem import PluginRegistry, Session
     from elelem.host.access import Access
-    from elelem.plugins.web.service import Web
+    from elelem.web.service import Web
 
 
 def register(registry: PluginRegistry) -> None:
     def web() -> Web:
-        from elelem.plugins.web.service import Web
+        from elelem.web.service import Web
 
         return Web(registry.host)
 

@@ -1,0 +1,1 @@
+"""Reading and searching the web, for the `fetch` tool and for workflows."""
