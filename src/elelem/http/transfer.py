@@ -22,6 +22,7 @@ MAX_UNREAD_BYTES = 2**20
 # A server may close a kept connection just as a request sets out, and libcurl then sends the
 # request again. One that held the request for longer than this had probably begun to work on it.
 RESEND_SECONDS = 1.0
+_TOO_LARGE = 100  # an error of libcurl's that pycurl has no name for
 _HUNG_UP = "it closed the connection"
 
 
@@ -89,7 +90,8 @@ class Transfer(HttpReply):
         try:
             self._curl.pause(pycurl.PAUSE_CONT)
         except pycurl.error as error:
-            self._ended, self._failure = True, self._explain(*error.args)
+            if error.args[0] != pycurl.E_BAD_FUNCTION_ARGUMENT:  # else it ended: `_on_end` is due
+                self._ended, self._failure = True, self._explain(*error.args)
 
     async def _wait(self) -> None:
         self._waiter = self._loop.create_future()
@@ -158,10 +160,15 @@ class Transfer(HttpReply):
         error = None if outcome.cancelled() else outcome.exception()
         if self._curl.closed:
             return
-        if error:
+        if error and not self._ends_the_body(*error.args):
             self._failure = self._explain(*error.args)
         self._ended, self._paused = True, False
         self._wake()
+
+    def _ends_the_body(self, code: int, message: str = "") -> bool:
+        """Many servers end a body of no stated length by hanging up, with no goodbye in TLS."""
+        unframed = self.status and not self.headers.keys() & {"content-length", "transfer-encoding"}
+        return bool(unframed) and code == pycurl.E_RECV_ERROR and "eof" in message.lower()
 
     def _explain(self, code: int, message: str = "") -> HttpFailure:
         message = message.rstrip(".")
@@ -175,6 +182,8 @@ class Transfer(HttpReply):
             case pycurl.E_BAD_CONTENT_ENCODING:
                 coding = self.headers.get("content-encoding")
                 return Unworkable(f"its reply is compressed as {coding}, and cannot be unpacked")
+            case _ if code == _TOO_LARGE and self.status:
+                return Unworkable("a small piece of its reply unpacks to over 64 MiB")
             case pycurl.E_COULDNT_CONNECT if number := self._curl.getinfo(pycurl.OS_ERRNO):
                 return NotConnected(os.strerror(number).lower())
             case pycurl.E_GOT_NOTHING | pycurl.E_ABORTED_BY_CALLBACK:
