@@ -4,12 +4,13 @@ import json
 import socket
 
 import pytest
+import trustme
 
 from elelem.errors import ToolError
 from elelem.web import pages
 from elelem.web.addresses import is_public
-from elelem.web.markup import visible_text
 from elelem.web.search import results_in
+from support.network import HttpProxy, Origin, forget_network_settings
 from support.site import website
 
 
@@ -93,6 +94,57 @@ def test_bodies_are_decoded_capped_or_refused():
                 get(f"{site.url}/{path}", "*")
 
 
+@pytest.mark.parametrize(
+    ("content_type", "body"),
+    [
+        ("text/html", '<meta charset="koi8-r"><p>Мох и пни'.encode("koi8-r")),
+        (
+            "text/html",
+            '<meta http-equiv=content-type content="text/html; charset=sjis">Мох и пни'.encode(
+                "sjis"
+            ),
+        ),
+        ("text/html; charset=cp1251", '<meta charset="utf-8">Мох и пни'.encode("cp1251")),
+        ("text/html; charset=latin-1", "Мох и пни".encode("utf-16")),
+        ("text/html; charset=nonsense", "Мох и пни".encode()),
+    ],
+)
+def test_the_charset_is_found_as_a_browser_finds_it(content_type, body):
+    with website({"/": (200, {"content-type": content_type}, body)}) as site:
+        assert get(site.url, "*").text == "Мох и пни"
+
+
+def test_a_page_that_is_cut_inside_a_character_is_still_utf8(monkeypatch):
+    monkeypatch.setattr(pages, "PAGE_BYTES", 101)
+    with website({"/": "é" * 100}) as site:
+        assert get(site.url, "*").text == "é" * 50
+
+
+def test_links_are_resolved_against_the_page_that_was_reached():
+    with website({"/": redirect("/docs/é"), "/docs/%E9": "<a href=next>on</a>"}) as site:
+        assert get(site.url, "*").text == f"[on]({site.url}/docs/next)"
+
+
+def test_no_proxy_is_used_since_it_would_resolve_the_name_again(monkeypatch):
+    forget_network_settings(monkeypatch)
+    with website({"/": "direct"}) as site, HttpProxy() as proxy:
+        for name in ("http_proxy", "ALL_PROXY"):
+            monkeypatch.setenv(name, proxy.url)
+        assert get(site.url, "*").text == "direct" and not proxy.requests
+
+
+def test_an_untrusted_certificate_is_named():
+    certificate = trustme.CA().issue_cert("127.0.0.1")
+    with Origin(None, certificate) as site, pytest.raises(ToolError, match="not trusted"):
+        get(site.url, "*")
+
+
+def test_a_host_is_spelt_as_a_browser_spells_it():
+    assert str(pages.parse_url(" HTTP://Faß.test:80/é#top")) == "http://xn--fa-hia.test/%C3%A9"
+    with pytest.raises(ToolError, match="user name"):
+        pages.parse_url("http://docs.test@other.test/")
+
+
 def test_a_silent_or_absent_server_is_an_error():
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))
@@ -102,19 +154,6 @@ def test_a_silent_or_absent_server_is_an_error():
         listener.listen()
         with pytest.raises(ToolError, match="took longer"):
             get(url, "*", timeout=0.05)
-
-
-def test_markup_is_stripped():
-    html = """<!doctype html><title>T</title><STYLE>p > a {}</STYLE><script>if (a<b) "<p>"</script>
-        <h1 title="a > b">Fish &amp;
-        <i>chips</i></h1><!-- <p>no</p> --><svg/>1 < 2<pre>def f():\n    <b>pass</b></pre>
-        <table><tr><td>a</td><td>b</td></tr></table>"""
-    assert visible_text(html) == "T\nFish & chips\n1 < 2\ndef f():\n    pass\na b"
-
-
-@pytest.mark.parametrize("piece", ["<a ", "<!--", "<script", '<a b="', "<", "<svg ", "<a =  "])
-def test_damaged_markup_does_not_take_quadratic_time(piece):
-    assert len(visible_text("start<p>" + piece * 300_000)) in (5, 300_006)
 
 
 def test_search_results_are_read_without_adverts():

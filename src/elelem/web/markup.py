@@ -1,49 +1,81 @@
-"""HTML as text."""
+"""HTML as Markdown."""
 
 import re
-from collections.abc import Iterator
-from html import unescape
+from urllib.parse import urljoin
 
-# Every branch consumes all it scans, even with no closing mark, so damaged pages take linear time.
-_MARKUP = re.compile(
-    r"""<!--.*?(?:-->|\Z)
-      | <(?P<hidden>script|style|template|svg|noscript)\b
-        (?:[^>]*+(?<=/)> | .*?(?:</(?P=hidden)\s*>|\Z))
-      | <(?P<name>/?[a-z][a-z0-9-]*+|[!?])
-        (?P<attributes>(?:=\s*+"[^"]*+"?|=\s*+'[^']*+'?|[^>])*+) >?
-    """,
-    re.VERBOSE | re.DOTALL | re.IGNORECASE,
-)
-_BLOCK = re.compile(
-    r"/?(address|article|aside|blockquote|br|d[dlt]|div|figure|footer|form|h[1-6r]|header|li|main"
-    r"|nav|[ou]l|p|pre|section|table|title|tr)"
-)
+from bs4 import Tag
+from markdownify import MarkdownConverter
+
+from elelem.web.tree import BLOCKS, parse
+
+_LONGEST_BASE = 500  # characters; each link repeats the base, so a longer one is not applied
+_UNREADABLE = ("data:", "javascript:")
+_OWN_SHAPE = re.compile(r"blockquote|br|h[1-6r]|li|[ou]l|p|pre|table|tr")
 
 
-def pieces(html: str) -> Iterator[tuple[str, str, str]]:
-    """Each tag's name (`/a` for a closing one) and attributes, with the text before it."""
-    end = 0
-    for tag in _MARKUP.finditer(html):
-        yield (
-            unescape(html[end : tag.start()]),
-            (tag["name"] or "").lower(),
-            tag["attributes"] or "",
-        )
-        end = tag.end()
-    yield unescape(html[end:]), "", ""
+def markdown(html: str, url: str) -> str:
+    """What a reader sees of the page at `url`, with the whole address of each link."""
+    soup = parse(html)
+    if base := soup.find("base", href=True):
+        url = _address(url, str(base["href"]))
+    for element in soup.find_all(True):
+        match element.name:
+            case "a" if element.get("href"):
+                element["href"] = _address(url, str(element["href"]))
+            case "ol":
+                _number_items(element)
+            case "tr":
+                element.name = "row"
+            case "td" | "th":
+                element.name = "cell"
+            case name if name in BLOCKS and not _OWN_SHAPE.fullmatch(name):
+                element.name = "div"
+    converter = _Converter(heading_style="atx", escape_asterisks=False, escape_underscores=False)
+    return converter.convert_soup(soup).strip()
 
 
-def visible_text(html: str) -> str:
-    """What a reader sees, one block to a line. Preformatted text keeps its spacing."""
-    lines: list[str] = []
-    line: list[str] = []
-    preformatted = False
-    for text, tag, _ in pieces(html):
-        line += [text, " " if tag in ("td", "th") else ""]
-        if _BLOCK.fullmatch(tag):
-            whole = "".join(line)
-            lines.append(whole.strip("\r\n") if preformatted else " ".join(whole.split()))
-            line.clear()
-            preformatted = tag == "pre" or (preformatted and tag != "/pre")
-    lines.append(" ".join("".join(line).split()))
-    return "\n".join(filter(str.strip, lines))
+def _address(base: str, link: str) -> str:
+    link = link.strip()
+    if link.lower().startswith(_UNREADABLE):
+        return ""
+    if link.startswith("#") or len(base) > _LONGEST_BASE:
+        return link
+    try:
+        return urljoin(base, link)
+    except ValueError:
+        return link
+
+
+def _number_items(ordered_list: Tag) -> None:
+    start = str(ordered_list.get("start"))
+    first = int(start) if re.fullmatch("[0-9]{1,9}", start) else 1
+    for number, item in enumerate(ordered_list.find_all("li", recursive=False), first):
+        item["bullet"] = f"{number}."
+
+
+class _Converter(MarkdownConverter):
+    """markdownify's own lists and quotes are slow when long, and its tables join lines of code."""
+
+    def convert_li(self, el: Tag, text: str, parent_tags: set[str]) -> str:
+        bullet = el["bullet"] if el.parent and el.parent.name == "ol" else "-"
+        text = text.strip().replace("\n", "\n  ").replace("\n  \n", "\n\n")
+        return f"\n{bullet} {text}\n" if text else "\n"
+
+    def convert_ul(self, el: Tag, text: str, parent_tags: set[str]) -> str:
+        gap = "\n" if "li" in parent_tags else "\n\n"
+        return gap + text.strip() + gap
+
+    convert_ol = convert_ul
+
+    def convert_blockquote(self, el: Tag, text: str, parent_tags: set[str]) -> str:
+        return "\n\n> " + text.strip().replace("\n", "\n> ") + "\n\n"
+
+    def convert_row(self, el: Tag, text: str, parent_tags: set[str]) -> str:
+        return f"\n|{text.rstrip()}\n"
+
+    def convert_cell(self, el: Tag, text: str, parent_tags: set[str]) -> str:
+        text = text.strip()
+        return f"\n{text}\n|" if "\n" in text else f" {text} |"
+
+    def convert_img(self, el: Tag, text: str, parent_tags: set[str]) -> str:
+        return str(el.get("alt", ""))

@@ -1,43 +1,45 @@
 """Reading web pages, without letting a URL reach this machine or its networks."""
 
 import asyncio
+import re
 import socket
 from collections.abc import Collection
 from contextlib import aclosing
+from urllib.parse import urljoin, urlsplit
 
-import httpx2
 from msgspec import Struct
+from w3lib.encoding import html_to_unicode
+from w3lib.url import safe_url_string
 
-from elelem import __version__
+from elelem.base.version import __version__
+from elelem.base.threads import call_off_loop
 from elelem.errors import ToolError
-from elelem.plugins.web.addresses import is_public
-from elelem.plugins.web.markup import visible_text
+from elelem.http.client import HttpClient
+from elelem.http.errors import ConnectTimeout, HttpFailure, Silence, UntrustedCertificate
+from elelem.http.reply import HttpReply
+from elelem.http.urls import Url
+from elelem.web.addresses import is_public
+from elelem.web.markup import markdown
 
 PAGE_BYTES = 5_000_000
 _REDIRECTS = 5
+_HEADERS = {"user-agent": f"elelem/{__version__}"}
 
 
 class Page(Struct, frozen=True):
     url: str
     body: str
-    is_html: bool
+    text: str  # the body, as Markdown if it is HTML
     cut: bool  # the page goes on past the size limit
 
-    @property
-    def text(self) -> str:
-        return visible_text(self.body) if self.is_html else self.body
 
-
-def parse_url(text: str, base: httpx2.URL | None = None) -> httpx2.URL:
+def parse_url(text: str, base: Url | None = None) -> Url:
     try:
-        url = base.join(text) if base else httpx2.URL(text.strip())
-        named = url.host and "%" not in url.host  # the parser escapes what no host can contain
-        valid = url.scheme in ("http", "https") and named and 0 <= (url.port or 0) < 2**16
-    except (httpx2.InvalidURL, ValueError):
-        valid = False
-    if not valid:
-        raise ToolError(f"{text[:200]!r} is not an http:// or https:// URL")
-    if url.userinfo:
+        whole = safe_url_string(urljoin(str(base), text) if base else text.strip())
+        url = Url.parse(whole)
+    except ValueError:
+        raise ToolError(f"{text[:200]!r} is not an http:// or https:// URL") from None
+    if "@" in urlsplit(whole).netloc:
         raise ToolError("a URL with a user name or password in it is not fetched")
     return url
 
@@ -55,61 +57,56 @@ async def get(
     """
     url = first = parse_url(address)
     try:
-        async with asyncio.timeout(timeout), httpx2.AsyncHTTPTransport() as transport:
+        async with asyncio.timeout(timeout):
             for _ in range(_REDIRECTS + 1):
-                async with aclosing(await _send(transport, url, private_hosts)) as reply:
-                    if not reply.has_redirect_location:
-                        return await _read(url, reply)
-                    url = parse_url(reply.headers["location"], url)
+                # The name is resolved once, and the request goes to the addresses that were judged.
+                addresses = await _allowed_addresses(url, private_hosts)
+                client = HttpClient(timeout=timeout, connect_timeout=timeout, addresses=addresses)
+                async with aclosing(client), aclosing(await client.send(url, _HEADERS)) as reply:
+                    if not reply.location:
+                        return await _read(reply)
+                    url = parse_url(reply.location, url)
                 if same_host and url.host != first.host:
                     raise ToolError(f"{first} redirects to another host; fetch {url} to follow it")
-    except TimeoutError:
+    except (TimeoutError, ConnectTimeout, Silence):
         raise ToolError(f"{url} took longer than {timeout:g} s") from None
-    except (httpx2.HTTPError, OSError, UnicodeError) as error:
-        raise ToolError(f"cannot fetch {url}: {str(error) or type(error).__name__}") from None
+    except UntrustedCertificate as error:
+        raise ToolError(f"cannot fetch {url}: its certificate is not trusted ({error})") from None
+    except (HttpFailure, OSError, UnicodeError) as error:
+        raise ToolError(f"cannot fetch {url}: {error}") from None
     raise ToolError(f"{first} redirects more than {_REDIRECTS} times")
 
 
-async def _send(
-    transport: httpx2.AsyncHTTPTransport, url: httpx2.URL, private_hosts: Collection[str]
-) -> httpx2.Response:
-    """The name is resolved once, and the request goes to the very address that was judged."""
-    name, netloc = url.raw_host.decode(), url.netloc.decode()
-    port = url.port or (443 if url.scheme == "https" else 80)
-    found = await asyncio.get_running_loop().getaddrinfo(name, port, type=socket.SOCK_STREAM)
+async def _allowed_addresses(url: Url, private_hosts: Collection[str]) -> list[str]:
+    loop = asyncio.get_running_loop()
+    found = await loop.getaddrinfo(url.host, url.port, type=socket.SOCK_STREAM)
     addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
-    allowed = {"*", name, f"{name}:{port}", netloc} & {host.lower() for host in private_hosts}
-    if not allowed and not all(map(is_public, addresses)):
+    names = {"*", url.host, f"{url.host}:{url.port}", url.netloc}
+    allowed = names & {host.lower() for host in private_hosts}
+    if not addresses or not (allowed or all(map(is_public, addresses))):
         raise ToolError(
-            f"{netloc} is a private address; to allow it, the user can add it to "
+            f"{url.netloc} is a private address; to allow it, the user can add it to "
             "ELELEM_PRIVATE_HOSTS or the setting web.private_hosts"
         )
-    # A pool is keyed by address, so a kept connection could serve a name it was not verified for.
-    headers = {"host": netloc, "user-agent": f"elelem/{__version__}", "connection": "close"}
-
-    async def send_to(address: str) -> httpx2.Response:
-        pinned, extensions = url.copy_with(host=address), {"sni_hostname": name}
-        request = httpx2.Request("GET", pinned, headers=headers, extensions=extensions)
-        return await transport.handle_async_request(request)
-
-    for address in addresses[:-1]:
-        try:
-            return await send_to(address)
-        except httpx2.ConnectError:
-            continue
-    return await send_to(addresses[-1])
+    return addresses
 
 
-async def _read(url: httpx2.URL, reply: httpx2.Response) -> Page:
-    if reply.status_code not in (200, 203, 204):  # a 202 is a page that asks for a human
-        raise ToolError(f"{url} answered {reply.status_code} {reply.reason_phrase}".rstrip())
-    body = bytearray()
-    async for chunk in reply.aiter_bytes():
-        body += chunk
-        if len(body) > PAGE_BYTES:
-            break
-    kind = reply.headers.get("content-type", "text/html").partition(";")[0].strip().lower()
-    text = body[:PAGE_BYTES].decode(reply.encoding or "utf-8", "replace").removeprefix("\ufeff")
+async def _read(reply: HttpReply) -> Page:
+    url = str(reply.url)
+    if reply.status not in (200, 203, 204):  # a 202 is a page that asks for a human
+        raise ToolError(f"{url} answered {reply.status} {reply.reason}".rstrip())
+    body = await reply.read_up_to(PAGE_BYTES + 1)
+    content_type = reply.headers.get("content-type", "text/html")
+    page: Page = await call_off_loop(_decode, url, content_type, body)
+    return page
+
+
+def _decode(url: str, content_type: str, body: bytes) -> Page:
+    if cut := len(body) > PAGE_BYTES:
+        # Half a character at the end would have a page in UTF-8 taken for another encoding.
+        body = re.sub(rb"[\xc0-\xff][\x80-\xbf]{0,3}\Z", b"", body[:PAGE_BYTES])
+    kind = content_type.partition(";")[0].strip().lower()
+    _, text = html_to_unicode(content_type, body, url=url)
     if "\0" in text or kind == "application/pdf":
         raise ToolError(f"{url} is not text, but {kind}")
-    return Page(str(url), text, "html" in kind, len(body) > PAGE_BYTES)
+    return Page(url, text, markdown(text, url) if "html" in kind else text, cut)

@@ -5,16 +5,17 @@ from urllib.parse import urlencode
 
 import msgspec
 
+from elelem.base.threads import call_off_loop
 from elelem.host.errors import HostError
 from elelem.host.host import Host
-from elelem.plugins.web import pages
-from elelem.plugins.web.search import SEARCH_URL, results_in
+from elelem.web import pages
+from elelem.web.search import SEARCH_URL, results_in
 
 _EXCERPT = 20_000  # characters
 _SECONDS = 30.0
 
 
-class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class WebSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     private_hosts: tuple[str, ...] = ()
     search_url: str = SEARCH_URL
 
@@ -22,7 +23,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class Web:
     def __init__(self, host: Host) -> None:
         try:
-            settings = msgspec.convert(host.settings.tables.get("web", {}), Settings)
+            settings = msgspec.convert(host.settings.tables.get("web", {}), WebSettings)
         except msgspec.ValidationError as error:
             raise HostError(f"the [web] settings are wrong: {error}") from None
         listed = os.environ.get("ELELEM_PRIVATE_HOSTS", "").replace(",", " ").split()
@@ -31,7 +32,7 @@ class Web:
 
     def host_of(self, url: str) -> str:
         """The host that a fetch would reach, for consent to judge."""
-        return pages.parse_url(url).raw_host.decode().rstrip(".")
+        return pages.parse_url(url).host.rstrip(".")
 
     async def page(
         self, url: str, *, timeout: float = _SECONDS, same_host: bool = False
@@ -56,7 +57,8 @@ class Web:
     ) -> list[dict[str, str]]:
         """Each result has a `title`, `url` and `snippet`."""
         base = self._search_url
-        chosen = [] if base == SEARCH_URL else [pages.parse_url(base).netloc.decode()]
+        chosen = [] if base == SEARCH_URL else [pages.parse_url(base).netloc]
         url = f"{base}{'&' if '?' in base else '?'}{urlencode({'q': query})}"
         page = await pages.get(url, timeout=timeout, private_hosts=(*self._private_hosts, *chosen))
-        return results_in(page.body)[:count]
+        results: list[dict[str, str]] = await call_off_loop(results_in, page.body)
+        return results[:count]
