@@ -9,15 +9,15 @@ import os
 from collections.abc import AsyncGenerator
 from typing import Any
 
-import httpx2
 import msgspec
 
 from elelem.drivers import Delta, Driver, ModelProfile, ModelRequest, OpenAIChat, TextTools
 from elelem.errors import TransportError
+from elelem.http.errors import HttpFailure
+from elelem.local.calls import PATIENCE, call_server
 from elelem.local.guide.guided import Guided
 from elelem.local.server import ModelServer, ServerAddress
 
-_PATIENCE = 1800.0  # seconds; a slow processor can take minutes over a long prompt
 _SAVED_PROMPTS = 4
 
 
@@ -83,7 +83,7 @@ class _Chat(OpenAIChat):
         super().__init__(
             api_key=endpoint.key,
             base_url=f"{endpoint.url}/v1",
-            timeout=_PATIENCE,
+            timeout=PATIENCE,
             trust_env=False,  # no proxy may see the key or the code
         )
         self._endpoint, self._server, self._primed = endpoint, server, False
@@ -92,7 +92,7 @@ class _Chat(OpenAIChat):
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Delta, None]:
         if not self._primed:
             self._primed = True
-            with contextlib.suppress(httpx2.HTTPError, OSError):  # it only saves time
+            with contextlib.suppress(HttpFailure, OSError):  # it only saves time
                 await self._prime(request)
         async with contextlib.aclosing(super().stream(request)) as deltas:
             async for delta in deltas:
@@ -121,7 +121,5 @@ class _Chat(OpenAIChat):
             old.unlink()
 
     async def _post(self, path: str, **body: Any) -> bool:
-        headers = {"authorization": f"Bearer {self._endpoint.key}"}
-        async with httpx2.AsyncClient(trust_env=False, timeout=_PATIENCE) as client:
-            reply = await client.post(self._endpoint.url + path, json=body, headers=headers)
-        return reply.is_success
+        status, _ = await call_server(self._endpoint.url + path, self._endpoint.key, body)
+        return 200 <= status < 300

@@ -4,8 +4,8 @@ It reads its settings from stdin, so the key is in no argument list or environme
 lines of JSON: any number of {"say"}, then {"error"} or {"url", "file", "calls_tools"}.
 """
 
+import asyncio
 import fcntl
-import http.client
 import json
 import os
 import sys
@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from elelem.errors import ElelemError
+from elelem.http.errors import HttpFailure
+from elelem.local.calls import call_server
 from elelem.local.models import locate
 
 
@@ -35,7 +37,7 @@ def main() -> None:
             calls_tools = _calls_tools(server.listening_address, settings["key"])
             send(url=server.listening_address, file=str(file), calls_tools=calls_tools)
             sys.stdin.read()
-        except (ElelemError, OSError) as error:
+        except (ElelemError, HttpFailure, OSError) as error:
             send(error=str(error))
     os._exit(0)  # without waiting for the server's threads
 
@@ -74,9 +76,8 @@ def _threads() -> int:
 
 def _calls_tools(url: str, key: str) -> bool:
     """Whether the chat template shows the model both its tools and its earlier calls."""
-    connection = http.client.HTTPConnection(url.removeprefix("http://"))
-    connection.request("GET", "/props", headers={"Authorization": f"Bearer {key}"})
-    can = json.load(connection.getresponse())["chat_template_caps"]
+    _, properties = asyncio.run(call_server(f"{url}/props", key))
+    can = json.loads(properties)["chat_template_caps"]
     return bool(can["supports_tools"] and can["supports_tool_calls"])
 
 
