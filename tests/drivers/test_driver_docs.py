@@ -1,3 +1,4 @@
+from elelem import drivers
 from elelem.drivers import SERVICES, Quirks
 from elelem.testing import CHECKS
 from support.docs import ROOT, blocks
@@ -26,3 +27,9 @@ def test_the_retries_page(serve, capsys):
 def test_the_testing_page():
     run("docs/testing.md")
     assert all(f"| `{name}` |" in (ROOT / "docs/testing.md").read_text() for name in CHECKS)
+
+
+def test_the_package_exports_exactly_what_it_lists():
+    offered = [name for names in drivers._HOMES.values() for name in names]
+    assert sorted(offered) == sorted(drivers.__all__)
+    assert all(getattr(drivers, name) for name in drivers.__all__)

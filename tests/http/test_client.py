@@ -280,7 +280,7 @@ def test_a_request_is_sent_at_most_twice_and_once_if_the_server_held_it(held, mo
 def test_a_child_leaves_its_parents_idle_and_busy_connections_be(ending, certificate, authority):
     code = f"""
 import gc
-http, url, loop = client(), sys.argv[1].replace("127.0.0.1", "model.localhost"), asyncio.new_event_loop()
+http, url, loop = client(), sys.argv[1], asyncio.new_event_loop()
 busy = loop.run_until_complete(http.send(Url.parse(url), {{}}, b"busy"))
 loop.run_until_complete(exchange(http, url, b"before"))
 if not os.fork():

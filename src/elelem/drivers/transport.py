@@ -91,15 +91,15 @@ class Transport:
                 await drain(reply)
             finally:
                 await reply.aclose()
-            target = self._target(reply, reply.location, has_body=body is not None)
+            target = self._target(reply, has_body=body is not None)
             if target.origin != url.origin:
                 headers = self._public_headers  # for good, even if that server redirects back
             url = target
         raise _misdirected(f"more than {MAX_REDIRECTS} times", reply)
 
-    def _target(self, reply: HttpReply, location: str, *, has_body: bool) -> Url:
+    def _target(self, reply: HttpReply, *, has_body: bool) -> Url:
         try:
-            target = reply.url.join(location)
+            target = reply.url.join(reply.location)
         except ValueError:
             raise _misdirected("to something that is not an http or https URL", reply) from None
         shown = str(target).partition("?")[0]

@@ -1,11 +1,13 @@
 """A response whose body is still to be read."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 
 from elelem.http.urls import Url
 
 _REDIRECTS = (301, 302, 303, 307, 308)
+_STRAY_BYTE = re.compile("[\udc80-\udcff]")  # how a header keeps a byte that is not UTF-8
 
 
 class HttpReply(ABC):
@@ -31,6 +33,7 @@ class HttpReply(ABC):
         return bytes(body[:limit])
 
     @property
-    def location(self) -> str | None:
-        """Where the reply redirects to, if it does."""
-        return self.headers.get("location") if self.status in _REDIRECTS else None
+    def location(self) -> str:
+        """Where the reply redirects to. It is empty if the reply is no redirect."""
+        location = self.headers.get("location", "") if self.status in _REDIRECTS else ""
+        return _STRAY_BYTE.sub(lambda byte: f"%{ord(byte[0]) & 0xFF:X}", location)

@@ -11,8 +11,8 @@ from msgspec import Struct
 from w3lib.encoding import html_to_unicode
 from w3lib.url import safe_url_string
 
-from elelem.base.version import __version__
 from elelem.base.threads import call_off_loop
+from elelem.base.version import __version__
 from elelem.errors import ToolError
 from elelem.http.client import HttpClient
 from elelem.http.errors import ConnectTimeout, HttpFailure, Silence, UntrustedCertificate

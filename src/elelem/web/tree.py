@@ -15,29 +15,18 @@ MAX_DEPTH = 60
 MAX_DEPTH_OF_A_KIND = 8
 MAX_ELEMENTS = 100_000
 
-BLOCKS = frozenset(
-    "address article aside blockquote br caption dd details div dl dt fieldset figcaption figure "
-    "footer form h1 h2 h3 h4 h5 h6 header hr li main nav ol option p pre section summary table "
-    "title tr ul".split()
-)
+BLOCKS = {
+    *("address", "article", "aside", "blockquote", "div", "footer", "header", "main", "nav"),
+    *("section", "title", "h1", "h2", "h3", "h4", "h5", "h6", "br", "hr", "p", "pre"),
+    *("dd", "dl", "dt", "li", "ol", "ul", "caption", "table", "tr", "figcaption", "figure"),
+    *("details", "summary", "fieldset", "form", "option"),
+}
 _CELLS = {"td", "th"}
 _KEPT = BLOCKS | _CELLS | {"a", "b", "base", "code", "del", "em", "i", "img", "kbd", "s", "strong"}
 _HIDDEN = ("noscript", "script", "style", "svg", "template")
-_EMPTY = {
-    "area",
-    "base",
-    "br",
-    "col",
-    "embed",
-    "hr",
-    "img",
-    "input",
-    "link",
-    "meta",
-    "source",
-    "wbr",
-}
-_ENDED_BY = dict.fromkeys(BLOCKS - {"br"}, {"p"}) | {
+_EMPTY = {"base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "wbr"}
+# The open elements that a start tag closes, since HTML lets their end tags be left out.
+_CLOSES = {name: {"p"} for name in BLOCKS - {"br"}} | {
     "a": {"a"},
     "li": {"p", "li"},
     "dd": {"p", "dd", "dt"},
@@ -70,7 +59,7 @@ class _TreeBuilder(HTMLParser):
         self._text: list[str] = []
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        while self._open and self._open[-1][0] in _ENDED_BY.get(tag, ()):
+        while self._open and self._open[-1][0] in _CLOSES.get(tag, ()):
             self._close_innermost()
         kept = tag in _KEPT and not self._hidden and self._has_room_for(tag)
         if kept:
