@@ -8,7 +8,7 @@ import trustme
 from elelem.drivers import Anthropic, OpenAIChat
 from elelem.errors import TransportError
 from support.network import Origin, forget_network_settings, response
-from support.wire import ask, chunk, each_driver, sse
+from support.wire import ask, assemble, chunk, collect, each_driver, sse
 
 ANSWER = response(sse(chunk("stop", content="hi"), "[DONE]").encode())
 SECRETS = {"api_key": "secret-key", "headers": {"x-gateway": "secret-pass", "Cookie": "secret"}}
@@ -30,9 +30,13 @@ def leaked(server):
 @pytest.mark.parametrize("status", [307, 308])
 @pytest.mark.parametrize("own_client", [False, True])
 def test_on_the_same_server_the_body_the_key_and_the_connection_are_kept(status, own_client):
-    client = httpx2.AsyncClient(verify=False) if own_client else None
+    async def main(url):
+        async with httpx2.AsyncClient(verify=False) as client:
+            driver = OpenAIChat(base_url=url, http_client=client if own_client else None, **SECRETS)
+            return assemble(await collect(driver))[0].text
+
     with Origin(lambda sent: ANSWER if sent.target == "/new" else to("/new", status)) as server:
-        assert ask(OpenAIChat(base_url=server.url, http_client=client, **SECRETS))[0].text == "hi"
+        assert asyncio.run(main(server.url)) == "hi"
     first, second = server.requests
     assert vars(second) == vars(first) | {"target": "/new"} and leaked(server) and first.body
 
@@ -62,10 +66,14 @@ def test_another_server_cannot_send_the_key_back_to_a_path_of_its_choice():
 
 
 def test_a_callers_own_client_never_leaves_the_server():
-    client = httpx2.AsyncClient(verify=False, follow_redirects=True, headers={"x-mine": "secret"})
+    async def main(url):
+        own = {"follow_redirects": True, "headers": {"x-mine": "secret"}}
+        async with httpx2.AsyncClient(verify=False, **own) as client:
+            await collect(Anthropic(base_url=url, http_client=client, **SECRETS))
+
     with Origin() as other, Origin(to(other.url)) as server:
         with pytest.raises(TransportError, match="http_client"):
-            ask(Anthropic(base_url=server.url, http_client=client, **SECRETS))
+            asyncio.run(main(server.url))
         assert not other.requests
 
 

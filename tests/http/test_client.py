@@ -245,11 +245,11 @@ def test_a_request_that_crosses_the_servers_hanging_up_is_sent_again(size, certi
 
     async def main(url):
         http = client()
-        return [await exchange(http, url, bytes(size)) for _ in range(2)]
+        return [await exchange(http, url, bytes(size)) for _ in range(6)]
 
     with Hasty(None, certificate) as server:
-        assert asyncio.run(main(server.url)) == [b"ok", b"ok"]
-    assert [len(request.body) for request in server.requests] == [size, size]
+        assert asyncio.run(main(server.url)) == [b"ok"] * 6
+    assert [len(request.body) for request in server.requests] == [size] * 6
 
 
 @pytest.mark.parametrize(("held", "most"), [(0, 2), (0.1, 1)])

@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 
 import pycurl
 
-from elelem.http.errors import HttpFailure
+from elelem.http.errors import HttpFailure, StaleConnection
 from elelem.http.pool import IDLE_SECONDS, PoolPerLoop
 from elelem.http.proxies import Proxy, proxy_for
 from elelem.http.reply import HttpReply
@@ -62,6 +63,22 @@ class HttpClient(Sender):
         self, url: Url, headers: Mapping[str, str], body: bytes | None = None
     ) -> HttpReply:
         proxy, options = self._route(url)
+        try:
+            with suppress(StaleConnection):  # libcurl sends again only if it fails at reading
+                return await self._begin(url, headers, body, options)
+            reply = await self._begin(url, headers, body, options | {pycurl.FRESH_CONNECT: True})
+            reply.sent_twice = True
+            return reply
+        except HttpFailure as failure:
+            failure.proxy = proxy.netloc if proxy else ""
+            raise
+
+    async def aclose(self) -> None:
+        await self._pools.aclose()
+
+    async def _begin(
+        self, url: Url, headers: Mapping[str, str], body: bytes | None, options: dict[int, object]
+    ) -> HttpReply:
         curl = pycurl.Curl()
         for option, value in options.items():
             curl.setopt(option, value)
@@ -75,15 +92,8 @@ class HttpClient(Sender):
             curl.setopt(pycurl.POSTFIELDS, body)
         pool = await self._pools.current()
         transfer = Transfer(url, curl, pool, self._timeout, self._connect_timeout)
-        try:
-            await transfer.begin()
-        except HttpFailure as failure:
-            failure.proxy = proxy.netloc if proxy else ""
-            raise
+        await transfer.begin()
         return transfer
-
-    async def aclose(self) -> None:
-        await self._pools.aclose()
 
     def _route(self, url: Url) -> tuple[Proxy | None, dict[int, object]]:
         """The proxy and libcurl's options, which are worked out once for each server."""

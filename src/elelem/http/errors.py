@@ -20,6 +20,10 @@ class UntrustedCertificate(NotConnected):
     """The server's certificate is for another name, out of date, or from an unknown authority."""
 
 
+class StaleConnection(HttpFailure):
+    """A kept connection closed before the whole request had been written to it."""
+
+
 class Silence(HttpFailure):
     def __init__(self, seconds: float) -> None:
         super().__init__(f"sent nothing for {seconds:g} s")

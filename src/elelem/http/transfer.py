@@ -11,6 +11,7 @@ from elelem.http.errors import (
     HttpFailure,
     NotConnected,
     Silence,
+    StaleConnection,
     UntrustedCertificate,
     Unworkable,
 )
@@ -43,6 +44,7 @@ class Transfer(HttpReply):
         self._body: list[bytes] = []
         self._unread = 0
         self._connected = self._paused = self._ended = False
+        self._is_reused = True
         self._sent_at: float | None = None
         self._failure: HttpFailure | None = None
         self._waiter: asyncio.Future[None] | None = None
@@ -113,7 +115,7 @@ class Transfer(HttpReply):
             self._alarm = None
 
     def _on_new_socket(self, socket: int, purpose: int) -> int:
-        self._connected = False
+        self._connected = self._is_reused = False
         self._clear_alarm()  # libcurl times the connecting
         return 0
 
@@ -186,6 +188,8 @@ class Transfer(HttpReply):
                 return Unworkable("a small piece of its reply unpacks to over 64 MiB")
             case pycurl.E_COULDNT_CONNECT if number := self._curl.getinfo(pycurl.OS_ERRNO):
                 return NotConnected(os.strerror(number).lower())
+            case pycurl.E_SEND_ERROR if self._is_reused and not self.sent_twice:
+                return StaleConnection(_HUNG_UP)
             case pycurl.E_GOT_NOTHING | pycurl.E_ABORTED_BY_CALLBACK:
                 return HttpFailure(_HUNG_UP)
             case pycurl.E_UNSUPPORTED_PROTOCOL | pycurl.E_FTP_WEIRD_SERVER_REPLY:  # HTTP too
