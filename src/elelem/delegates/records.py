@@ -19,7 +19,7 @@ SIZE_LIMIT = 4 << 20
 T = TypeVar("T", bound=msgspec.Struct)
 
 
-class _Header(msgspec.Struct):
+class _Versioned(msgspec.Struct):
     version: int
 
 
@@ -70,7 +70,7 @@ class RecordFile(Generic[T]):
             if not stat.S_ISREG(info.st_mode) or info.st_size > SIZE_LIMIT:
                 raise ValueError(f"not a plain file of at most {SIZE_LIMIT >> 20} MiB")
             text = path.read_text(encoding="utf-8-sig")
-            if (version := msgspec.json.decode(text, type=_Header).version) > VERSION:
+            if (version := msgspec.json.decode(text, type=_Versioned).version) > VERSION:
                 raise _Unusable(f"its version is {version}, so it needs a newer elelem")
             return msgspec.json.decode(text, type=self._kind)
         except FileNotFoundError:

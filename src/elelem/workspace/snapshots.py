@@ -5,7 +5,7 @@ import time
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from elelem.workspace.trees.compare import FileChange, Step, compare, summarise
+from elelem.workspace.trees.compare import FileChange, PathStep, compare, summarise
 from elelem.workspace.trees.rewrite import Conflict, Disk
 from elelem.workspace.trees.scan import Scan, TooLarge
 from elelem.workspace.trees.store import Entry, Snapshot, Store
@@ -94,7 +94,7 @@ class Snapshots:
             Scan(self._root, store, self._inside(self._exclude), also, since).run(), also
         )
 
-    def _steps(self, store: Store, before: str, after: str | None) -> list[Step]:
+    def _steps(self, store: Store, before: str, after: str | None) -> list[PathStep]:
         old = store.load(before)
         new = store.load(after) if after else self._scan(store, frozenset(), old)
         return list(compare(store, old.tree, new.tree))
@@ -120,7 +120,7 @@ def _graft(store: Store, onto: bytes, source: bytes, path: bytes) -> bytes:
     return store.put_tree(tree)
 
 
-def _sparing_moves(steps: list[Step], disk: Disk) -> list[Step]:
+def _sparing_moves(steps: list[PathStep], disk: Disk) -> list[PathStep]:
     """The steps to undo. An uncovered file that was moved looks new, but is the only copy."""
     uncovered = {step.old.digest for step in steps if step.old and not step.old.covered}
     undoable = [step for step in steps if step.can_be_undone]

@@ -20,7 +20,7 @@ from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.removal import remove_folder
 from elelem.workspace.safe_git import git, mirror_repository
 from elelem.workspace.snapshots import FileChange, Snapshots
-from elelem.workspace.trees.compare import Step, compare, summarise
+from elelem.workspace.trees.compare import PathStep, compare, summarise
 from elelem.workspace.trees.rewrite import Disk
 from elelem.workspace.trees.store import HUGE, Entry, Store
 
@@ -102,7 +102,7 @@ class Worktree:
             disk.rewrite([self._merged(step, disk, store) for step in steps], store)
             return summarise(steps)
 
-    def _merged(self, step: Step, disk: Disk, store: Store) -> Step:
+    def _merged(self, step: PathStep, disk: Disk, store: Store) -> PathStep:
         """`step` on top of the project's own edits. If they clash, `step` for `rewrite` to name."""
         base, new = step.old, step.new
         now, content = disk.read(step.path)
@@ -112,7 +112,7 @@ class Worktree:
             return step
         mode = now.mode if new.mode == base.mode else new.mode
         if now.digest in (base.digest, new.digest):
-            return Step(step.path, now, Entry(mode, new.digest))
+            return PathStep(step.path, now, Entry(mode, new.digest))
         if new.digest != base.digest:
             sides = {"now": content, "base": store.get(base.digest), "new": store.get(new.digest)}
             for name, data in sides.items():
@@ -120,7 +120,7 @@ class Worktree:
             if (merged := git(self._home, "merge-file", "--stdout", *sides)) is None:
                 return step
             content = merged
-        return Step(step.path, now, Entry(mode, store.put(content)))
+        return PathStep(step.path, now, Entry(mode, store.put(content)))
 
     def _copy_files(self, snapshot: str) -> None:
         folders = []

@@ -8,7 +8,7 @@ import pytest
 
 from elelem.workspace.paths import DEFAULT_READ_DENIED
 from elelem.workspace.sandbox import backends, bubblewrap, landlock, seatbelt
-from elelem.workspace.sandbox.policy import Access, Policy
+from elelem.workspace.sandbox.policy import AccessLevel, Policy
 from elelem.workspace.shell import Grant
 from support.docs import ROOT, blocks
 from support.shells import DECOY, LINUX_BACKENDS, eventually, python, site_fixture
@@ -143,7 +143,7 @@ def test_landlock_takes_over_when_bubblewrap_does_not_start(site, monkeypatch):
 
 
 def test_the_seatbelt_profile_puts_holes_after_what_holds_them():
-    areas = {"/": Access.READ, "/Users": Access.NONE, '/Users/a"b': Access.WRITE}
+    areas = {"/": AccessLevel.READ, "/Users": AccessLevel.NONE, '/Users/a"b': AccessLevel.WRITE}
     policy = Policy(areas, {}, "/tmp", pinned=frozenset(['/Users/a"b/.agents']))
     _, _, profile, *parameters = seatbelt.arguments(policy)
     assert parameters[1::2] == ["P0=/", "P1=/Users", 'P2=/Users/a"b', 'P3=/Users/a"b/.agents']

@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 
-from elelem.workspace.sandbox.policy import Access, Policy
+from elelem.workspace.sandbox.policy import AccessLevel, Policy
 
 _PATIENCE = 60  # seconds; a trial takes milliseconds unless something is broken
 
@@ -34,7 +34,7 @@ def obstacle(backend: str) -> str | None:
         return f"this system can use {' or '.join(candidates()) or 'no back end'}"
     from elelem.workspace.sandbox import bubblewrap, landlock, seatbelt, seccomp
 
-    policy = Policy({"/": Access.READ}, {}, "/tmp")
+    policy = Policy({"/": AccessLevel.READ}, {}, "/tmp")
     if backend == "seatbelt":
         argv = seatbelt.arguments(policy)
     elif not seccomp.supported():

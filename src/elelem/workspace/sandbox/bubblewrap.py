@@ -2,7 +2,7 @@
 
 import os
 
-from elelem.workspace.sandbox.policy import Access, Policy, inside
+from elelem.workspace.sandbox.policy import AccessLevel, Policy, inside
 
 _CAP_SYS_ADMIN = 21
 _SYSTEM_FOLDERS = ("/usr/bin", "/bin", "/usr/local/bin", "/run/current-system/sw/bin")
@@ -22,22 +22,22 @@ def arguments(policy: Policy, *, new_network: bool) -> list[str]:
     options += ["--cap-drop", "ALL"]
     options += ["--cap-add", "CAP_DAC_OVERRIDE"] if policy.overrides_ownership else []
 
-    areas = policy.areas | dict.fromkeys(policy.unreadable, Access.NONE)
-    areas = dict.fromkeys(policy.fixed, Access.WRITE) | areas
-    areas |= {path: Access.READ for path in policy.pinned if path not in policy.unreadable}
-    own_tmp = areas.get("/tmp") is Access.NONE
+    areas = policy.areas | dict.fromkeys(policy.unreadable, AccessLevel.NONE)
+    areas = dict.fromkeys(policy.fixed, AccessLevel.WRITE) | areas
+    areas |= {path: AccessLevel.READ for path in policy.pinned if path not in policy.unreadable}
+    own_tmp = areas.get("/tmp") is AccessLevel.NONE
     if own_tmp:
         # What is mounted below the private /tmp gets a read-only frame. Otherwise a write beside
         # the project would seem to succeed, and a command could put a link where a mount will go.
         for path in [*areas, *policy.links]:
             if inside(os.path.dirname(path), "/tmp") and path.count("/") > 2:
-                areas.setdefault("/".join(path.split("/")[:3]), Access.NONE)
+                areas.setdefault("/".join(path.split("/")[:3]), AccessLevel.NONE)
     sealed = []
     for path in sorted(areas):
         if path == "/tmp" and own_tmp:
             options += ["--bind", policy.tmp, path]
-        elif areas[path] is not Access.NONE:
-            options += ["--bind-try" if areas[path] is Access.WRITE else "--ro-bind-try"]
+        elif areas[path] is not AccessLevel.NONE:
+            options += ["--bind-try" if areas[path] is AccessLevel.WRITE else "--ro-bind-try"]
             options += [path, path]
         elif path in policy.unreadable and os.path.exists(policy.stand_ins + path):
             options += ["--ro-bind", policy.stand_ins + path, path]

@@ -33,7 +33,7 @@ class Kind(enum.Enum):
 _Place = tuple[int, int, str]
 
 
-class _Record(msgspec.Struct):
+class _GuardedPath(msgspec.Struct):
     path: str
     items: dict[str, Saved]
     made_inside: bool = False  # by a command, and harmless so far: commands may change or delete it
@@ -44,7 +44,7 @@ class Guard:
     def __init__(self, workspace: paths.Workspace, root: str, closed: Collection[str]) -> None:
         """`closed` names what lies inside `root` but is no business of this guard."""
         self._workspace, self._root, self._closed = workspace, root, set(closed)
-        self._records: dict[_Place, _Record] = {}
+        self._records: dict[_Place, _GuardedPath] = {}
         self._has_patterns = bool(workspace.write_denied) or (
             workspace.read_denied != paths.DEFAULT_READ_DENIED
         )
@@ -78,14 +78,14 @@ class Guard:
         pending = {*in_git, *self.of_kind(Kind.PROTECTED), *self._at_home}
         if store:
             pending |= {r.path for at, r in self._records.items() if _place(r.path) == at}
-        records: dict[_Place, _Record] = {}
+        records: dict[_Place, _GuardedPath] = {}
         repaired: list[str] = []
         queue = sorted(pending, reverse=True)
         while queue:
             path = queue.pop()
             if (place := _place(path)) is None or place in records:
                 continue
-            old = self._records.get(place, _Record(path, {}, made_inside=True))
+            old = self._records.get(place, _GuardedPath(path, {}, made_inside=True))
             items = save(path, old.items, self._checked_at, deep=not old.pinned)
             if store and not old.pinned and path != excused and items != old.items:
                 changed = _repair(path, old, items, path in in_git, store)
@@ -94,7 +94,7 @@ class Guard:
             if items:
                 theirs = items != old.items and (not store or path == excused)
                 made_inside = old.made_inside and not theirs
-                records[place] = _Record(path, items, made_inside, old.pinned)
+                records[place] = _GuardedPath(path, items, made_inside, old.pinned)
                 queue += self._led_to(path, items[""], path in in_git)
         self._records, self._checked_at = records, now
         return repaired
@@ -149,7 +149,9 @@ def _place(path: str) -> _Place | None:
     return info.st_dev, info.st_ino, name
 
 
-def _repair(top: str, old: _Record, now: dict[str, Saved], in_git: bool, store: str) -> list[str]:
+def _repair(
+    top: str, old: _GuardedPath, now: dict[str, Saved], in_git: bool, store: str
+) -> list[str]:
     moved: list[str] = []
     failed: list[str] = []
 

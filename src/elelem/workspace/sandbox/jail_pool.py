@@ -17,7 +17,7 @@ from elelem.workspace.sandbox import environment, output_filter, policy
 from elelem.workspace.sandbox.gitview import GitView
 from elelem.workspace.sandbox.guard import Guard, Kind
 from elelem.workspace.sandbox.jail import Jail
-from elelem.workspace.sandbox.policy import Access, Policy, inside
+from elelem.workspace.sandbox.policy import AccessLevel, Policy, inside
 from elelem.workspace.sandbox.scratch import make_scratch
 
 # bubblewrap's time to start grows with the square of its mounts: about a second for 1,000.
@@ -69,7 +69,7 @@ class Jails:
         folders = (*granted, None, *workspace.extra_dirs, None, *workspace.readable_dirs)
         mode: object = (backend, network, read_only, folders)
         if backend == "none":
-            mode, wanted = backend, Policy({"/": Access.WRITE}, {}, self._tmp, network=True)
+            mode, wanted = backend, Policy({"/": AccessLevel.WRITE}, {}, self._tmp, network=True)
         else:
             if mode not in self._bases:
                 self._bases[mode] = self._base(granted, network, read_only)
@@ -166,13 +166,13 @@ class Jails:
             if base.access(path) and path not in base.areas and not path.startswith("/dev/")
         }
         if backend == "landlock":
-            enforceable = (path for path in denied if base.access(path) is Access.READ)
+            enforceable = (path for path in denied if base.access(path) is AccessLevel.READ)
             return replace(base, unreadable=frozenset(enforceable))
         hidden = _within_limits(denied)
         pins: list[str] = []
         for guard in self._guards.values():
             pins += guard.pin(PIN_LIMIT - len(pins))
-        pinned = frozenset(path for path in pins if base.access(path) is Access.WRITE)
+        pinned = frozenset(path for path in pins if base.access(path) is AccessLevel.WRITE)
         fixed = self._immovable(base, hidden, pinned)
         return replace(base, unreadable=hidden, pinned=pinned, fixed=fixed)
 
@@ -187,9 +187,9 @@ class Jails:
         fixed = {folder for pin in pinned if (folder := os.path.dirname(pin)).endswith("/.git")}
         # What is denied by its name alone stays denied wherever it goes.
         by_path = [path for path in hidden if not self._workspace.is_read_denied(_moved(path))]
-        for path in by_path + [p for p, access in base.areas.items() if access is Access.NONE]:
+        for path in by_path + [p for p, access in base.areas.items() if access is AccessLevel.NONE]:
             folder = os.path.dirname(path)
-            while folder not in base.areas and base.access(folder) is Access.WRITE:
+            while folder not in base.areas and base.access(folder) is AccessLevel.WRITE:
                 fixed.add(folder)
                 folder = os.path.dirname(folder)
         return frozenset(folder for folder in fixed if pinned.isdisjoint(_lineage(folder)))

@@ -3,7 +3,7 @@
 import functools
 import os
 
-from elelem.workspace.sandbox.policy import Access, Policy, inside
+from elelem.workspace.sandbox.policy import AccessLevel, Policy, inside
 
 MINIMUM_ABI = 3  # earlier ones let a command truncate any file
 SIGNAL_ABI = 6
@@ -16,9 +16,9 @@ _REFER, _RESOLVE_UNIX = 1 << 13, 1 << 16
 _FILES = (1 << 15) - 1
 _SCOPES = 0b11  # abstract sockets and signals
 _RIGHTS = {
-    Access.NONE: 0,
-    Access.READ: _EXECUTE | _READ_FILE,
-    Access.WRITE: _FILES & ~_MAKE_DEVICE,
+    AccessLevel.NONE: 0,
+    AccessLevel.READ: _EXECUTE | _READ_FILE,
+    AccessLevel.WRITE: _FILES & ~_MAKE_DEVICE,
 }
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
 
@@ -34,18 +34,20 @@ def abi() -> int:
 
 
 def ruleset(policy: Policy) -> Ruleset:
-    areas = policy.areas | {"/dev": Access.NONE, "/dev/shm": Access.WRITE}
+    areas = policy.areas | {"/dev": AccessLevel.NONE, "/dev/shm": AccessLevel.WRITE}
     # A hole in a writable folder would leave its new files unreadable, which no build survives.
-    areas |= {p: Access.NONE for p in policy.unreadable if policy.access(p) is Access.READ}
+    areas |= {
+        p: AccessLevel.NONE for p in policy.unreadable if policy.access(p) is AccessLevel.READ
+    }
     grants = [("/", _READ_DIR)]
     grants += [(f"/dev/{name}", _READ_FILE | _WRITE_FILE) for name in _DEVICES]
     for path, access in areas.items():
-        if access is not Access.NONE:
+        if access is not AccessLevel.NONE:
             holes = {p for p, less in areas.items() if less < access and inside(p, path)}
             grants += [(part, _RIGHTS[access]) for part in _around(path, holes)]
-            if access is Access.WRITE and holes:
-                hidden = {hole for hole in holes if areas[hole] is Access.NONE}
-                grants += [(part, _RIGHTS[Access.READ]) for part in _around(path, hidden)]
+            if access is AccessLevel.WRITE and holes:
+                hidden = {hole for hole in holes if areas[hole] is AccessLevel.NONE}
+                grants += [(part, _RIGHTS[AccessLevel.READ]) for part in _around(path, hidden)]
     handled = _FILES | (_RESOLVE_UNIX if abi() >= SOCKET_ABI else 0)
     return handled, _SCOPES if abi() >= SIGNAL_ABI else 0, grants + _sockets(policy)
 

@@ -30,7 +30,7 @@ _GIT_CREDENTIAL = r"(?i)(token|pass|secret|auth[^o]|header|cookie|api.?key|://\S
 _SHARED_FOLDERS = (".local", ".local/share", ".config", ".cache", "Library")
 
 
-class Access(enum.IntEnum):
+class AccessLevel(enum.IntEnum):
     NONE = 0
     READ = 1
     WRITE = 2
@@ -39,7 +39,7 @@ class Access(enum.IntEnum):
 class Policy(msgspec.Struct, frozen=True):
     """Paths are real and absolute, and the deepest area that holds a path decides for it."""
 
-    areas: dict[str, Access]
+    areas: dict[str, AccessLevel]
     links: dict[str, str]  # symbolic links that lead from hidden areas to visible ones
     tmp: str
     network: bool = False
@@ -51,7 +51,7 @@ class Policy(msgspec.Struct, frozen=True):
     pinned: frozenset[str] = frozenset()  # read-only, inside writable areas
     fixed: frozenset[str] = frozenset()  # writable folders that cannot be moved
 
-    def access(self, path: str) -> Access:
+    def access(self, path: str) -> AccessLevel:
         return access(self.areas, path)
 
 
@@ -59,7 +59,7 @@ def inside(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
-def access(areas: Mapping[str, Access], path: str) -> Access:
+def access(areas: Mapping[str, AccessLevel], path: str) -> AccessLevel:
     while path not in areas:
         path = os.path.dirname(path)
     return areas[path]
@@ -87,17 +87,19 @@ def lay_out(
     readable: Iterable[str],
     writable: Iterable[str],
     project: Iterable[str],
-) -> tuple[dict[str, Access], dict[str, str]]:
+) -> tuple[dict[str, AccessLevel], dict[str, str]]:
     """The areas and links of a policy. `project` is whatever any command could have written."""
-    given = dict.fromkeys(readable, Access.READ)
+    given = dict.fromkeys(readable, AccessLevel.READ)
     writable, project = list(writable), list(project)
     given = {p: a for p, a in given.items() if not any(inside(p, w) for w in writable)}
-    given |= dict.fromkeys(writable, Access.WRITE)
+    given |= dict.fromkeys(writable, AccessLevel.WRITE)
     closed = secrets(workspace)
     private = {os.path.realpath(p) for p in (*_PRIVATE, *homes()) if os.path.isdir(p)}
-    areas = {"/": Access.READ}
-    areas |= {p: Access.NONE for p in private if not any(inside(p, folder) for folder in given)}
-    areas |= dict.fromkeys(closed, Access.NONE) | given
+    areas = {"/": AccessLevel.READ}
+    areas |= {
+        p: AccessLevel.NONE for p in private if not any(inside(p, folder) for folder in given)
+    }
+    areas |= dict.fromkeys(closed, AccessLevel.NONE) | given
 
     links: dict[str, str] = {}
     shared = private | {f"{home}/{name}" for home in homes() for name in _SHARED_FOLDERS}
@@ -105,19 +107,21 @@ def lay_out(
         real = os.path.realpath(path)
         if real in shared or any(inside(real, secret) for secret in closed):
             continue
-        if access(areas, real) is Access.NONE:
-            areas[real] = Access.READ
+        if access(areas, real) is AccessLevel.NONE:
+            areas[real] = AccessLevel.READ
         links |= _links_along(path)
     links |= _links_along(os.path.expanduser("~"))
     for denied in _denied_elsewhere(workspace):
         if not any(inside(denied, folder) for folder in project):
-            areas[denied] = Access.NONE
+            areas[denied] = AccessLevel.NONE
 
     needed = {"/": areas.pop("/")}
     for path in sorted(areas):
         if access(needed, path) is not areas[path]:
             needed[path] = areas[path]
-    return needed, {link: to for link, to in links.items() if access(needed, link) is Access.NONE}
+    return needed, {
+        link: to for link, to in links.items() if access(needed, link) is AccessLevel.NONE
+    }
 
 
 def repository(root: str) -> tuple[str, list[str]] | None:
@@ -150,7 +154,7 @@ def _named_in(file: str, pattern: str, start: str) -> str | None:
 
 
 def _toolchains(
-    search_path: str, project: list[str], shared: set[str], areas: Mapping[str, Access]
+    search_path: str, project: list[str], shared: set[str], areas: Mapping[str, AccessLevel]
 ) -> set[str]:
     def installation(folder: str) -> str:
         parent, name = os.path.split(folder)
@@ -173,7 +177,7 @@ def _toolchains(
     for folder in {os.path.normpath(entry) for entry in search_path.split(os.pathsep)}:
         if not (folder.startswith("/") and os.access(folder, os.R_OK) and os.path.isdir(folder)):
             continue
-        if trusted(folder) and access(areas, folder) is Access.NONE:
+        if trusted(folder) and access(areas, folder) is AccessLevel.NONE:
             # A folder that merely has a bin in it, such as a scratch folder, is no installation.
             whole = installation(folder)
             found.add(whole if _has_libraries(whole) else folder)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 
 from elelem.workspace.sandbox.jail import Jail
-from elelem.workspace.sandbox.policy import Access, Policy, inside
+from elelem.workspace.sandbox.policy import AccessLevel, Policy, inside
 
 _NETWORK = re.compile(
     "network is unreachable|could not resolve (?:host|proxy)|failed to lookup address"
@@ -88,10 +88,10 @@ def _is_refused(path: str, policy: Policy, *, denied: bool, creating: bool) -> b
     access = policy.access(path)
     if inside(path, "/proc") or inside(path, "/sys"):
         return False
-    if access is Access.NONE or any(inside(path, secret) for secret in policy.unreadable):
+    if access is AccessLevel.NONE or any(inside(path, secret) for secret in policy.unreadable):
         # Under bubblewrap a hidden file seems not to exist.
         parent = os.path.dirname(path)
         hidden_parent = parent not in policy.areas and os.path.isdir(parent)
         return denied or os.path.exists(path) or (creating and hidden_parent)
     protected = path in policy.fixed or any(inside(path, pin) for pin in policy.pinned)
-    return denied and (access is Access.READ or protected)
+    return denied and (access is AccessLevel.READ or protected)

@@ -1,6 +1,6 @@
 """A policy as a profile for macOS's sandbox-exec. It has never been run on macOS."""
 
-from elelem.workspace.sandbox.policy import Access, Policy
+from elelem.workspace.sandbox.policy import AccessLevel, Policy
 
 PROGRAM = "/usr/bin/sandbox-exec"
 
@@ -17,16 +17,16 @@ _NETWORK = """(allow system-socket)
 (allow mach-lookup (global-name "com.apple.trustd.agent")
                    (global-name "com.apple.SystemConfiguration.configd"))"""
 _RULES = {
-    Access.NONE: "(deny file-read-data file-write* {0})",
-    Access.READ: "(allow file-read* file-read-data {0})\n(deny file-write* {0})",
-    Access.WRITE: "(allow file-read* file-read-data file-write* {0})",
+    AccessLevel.NONE: "(deny file-read-data file-write* {0})",
+    AccessLevel.READ: "(allow file-read* file-read-data {0})\n(deny file-write* {0})",
+    AccessLevel.WRITE: "(allow file-read* file-read-data file-write* {0})",
 }
 
 
 def arguments(policy: Policy) -> list[str]:
     """Later rules win, so parents come first. Paths go as parameters and need no quoting."""
-    areas = policy.areas | dict.fromkeys(policy.pinned, Access.READ)
-    areas |= dict.fromkeys(policy.unreadable, Access.NONE)
+    areas = policy.areas | dict.fromkeys(policy.pinned, AccessLevel.READ)
+    areas |= dict.fromkeys(policy.unreadable, AccessLevel.NONE)
     rules, parameters = [_BASE, _NETWORK] if policy.network else [_BASE], []
     for number, path in enumerate(sorted(areas)):
         rules.append(_RULES[areas[path]].format(f'(subpath (param "P{number}"))'))

@@ -16,15 +16,15 @@ class FileChange(msgspec.Struct, frozen=True):
     kind: Literal["added", "modified", "deleted"]
 
 
-class Step(msgspec.Struct, frozen=True, gc=False):
+class PathStep(msgspec.Struct, frozen=True, gc=False):
     """One path going from `old` to `new`. None is absence."""
 
     path: bytes
     old: Entry | None
     new: Entry | None
 
-    def reversed(self) -> "Step":
-        return Step(self.path, self.new, self.old)
+    def reversed(self) -> "PathStep":
+        return PathStep(self.path, self.new, self.old)
 
     @property
     def can_be_undone(self) -> bool:
@@ -43,7 +43,9 @@ class Step(msgspec.Struct, frozen=True, gc=False):
         return not self.new or self.old.covered or self.new.mode in (SKIPPED_FILE, HUGE)
 
 
-def compare(store: Store, old: bytes | None, new: bytes | None, at: bytes = b"") -> Iterator[Step]:
+def compare(
+    store: Store, old: bytes | None, new: bytes | None, at: bytes = b""
+) -> Iterator[PathStep]:
     """Every difference, by name, each folder before what it holds."""
     if old == new:
         return
@@ -53,12 +55,12 @@ def compare(store: Store, old: bytes | None, new: bytes | None, at: bytes = b"")
         if was == now:
             continue
         if not (was and now and was.is_folder and was.mode == now.mode):
-            yield Step(at + name, was, now)
+            yield PathStep(at + name, was, now)
         if not (was and not was.covered) and not (now and not now.covered and now.mode != HUGE):
             yield from compare(store, _tree_of(was), _tree_of(now), at + name + b"/")
 
 
-def summarise(steps: Iterable[Step]) -> list[FileChange]:
+def summarise(steps: Iterable[PathStep]) -> list[FileChange]:
     changes = []
     for step in steps:
         path = os.fsdecode(step.path)

@@ -5,13 +5,13 @@ import stat
 from collections.abc import Iterable, Iterator
 
 from elelem.workspace.hunks import hunks
-from elelem.workspace.trees.compare import Step
+from elelem.workspace.trees.compare import PathStep
 from elelem.workspace.trees.store import Entry, Store
 
 _UNUSUAL = re.compile(rb'[\x00-\x1f"\\\x7f]')
 
 
-def patch(store: Store, steps: Iterable[Step]) -> str:
+def patch(store: Store, steps: Iterable[PathStep]) -> str:
     """Bytes that are not UTF-8 are shown as escapes."""
     lines: list[bytes] = []
     for step in steps:

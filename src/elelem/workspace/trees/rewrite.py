@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from elelem.workspace.errors import WorkspaceError
-from elelem.workspace.trees.compare import Step
+from elelem.workspace.trees.compare import PathStep
 from elelem.workspace.trees.scan import FOLDER_FLAGS, read_entry
 from elelem.workspace.trees.store import Entry, Store, identity
 
@@ -77,7 +77,7 @@ class Disk:
         with self._opened(folder) as fd:
             return identity(os.lstat(name, dir_fd=fd))
 
-    def rewrite(self, steps: Iterable[Step], store: Store) -> None:
+    def rewrite(self, steps: Iterable[PathStep], store: Store) -> None:
         plan = self._plan(steps)
         staged: dict[bytes, bytes] = {}
         try:
@@ -101,9 +101,9 @@ class Disk:
                 with suppress(OSError), self._writable(os.path.dirname(path)) as fd:
                     os.unlink(os.path.basename(path), dir_fd=fd)
 
-    def _plan(self, steps: Iterable[Step]) -> list[Step]:
+    def _plan(self, steps: Iterable[PathStep]) -> list[PathStep]:
         """The steps still to do, each starting from what is on disk."""
-        plan: dict[bytes, Step] = {}
+        plan: dict[bytes, PathStep] = {}
         conflicts = set()
         for step in steps:
             now, _ = self.read(step.path)
@@ -111,7 +111,7 @@ class Disk:
                 if now and now.is_folder and step.old and now.mode == step.old.mode:
                     plan[step.path] = step
             elif _same(now, step.old) or (not now and _is_swap(step)):
-                plan[step.path] = Step(step.path, now, step.new)
+                plan[step.path] = PathStep(step.path, now, step.new)
             else:
                 conflicts.add(step.path)
         for step in list(plan.values()):
@@ -128,20 +128,20 @@ class Disk:
             raise Conflict(map(os.fsdecode, conflicts))
         return [step for step in ordered if step.path in plan]
 
-    def _make_way(self, path: bytes, plan: dict[bytes, Step]) -> Iterator[bytes]:
+    def _make_way(self, path: bytes, plan: dict[bytes, PathStep]) -> Iterator[bytes]:
         """Plan the folders that `path` needs, and yield what stands where one should be."""
         while self._names(path := os.path.dirname(path)) is None and path not in plan:
             if self.read(path)[0]:
                 yield path
-            plan[path] = Step(path, None, Entry(stat.S_IFDIR | 0o755, b""))
+            plan[path] = PathStep(path, None, Entry(stat.S_IFDIR | 0o755, b""))
 
-    def _clear(self, step: Step) -> None:
+    def _clear(self, step: PathStep) -> None:
         if step.old and (not step.new or _is_swap(step)):
             folder, name = os.path.split(step.path)
             with self._writable(folder) as fd:
                 (os.rmdir if step.old.is_folder else os.unlink)(name, dir_fd=fd)
 
-    def _place(self, step: Step, staged: dict[bytes, bytes]) -> None:
+    def _place(self, step: PathStep, staged: dict[bytes, bytes]) -> None:
         if not step.new or (step.new.is_folder and _same(step.old, step.new)):
             return
         folder, name = os.path.split(step.path)
@@ -211,11 +211,11 @@ def _same(one: Entry | None, other: Entry | None) -> bool:
     return one == other or bool(one and other and one.is_folder and other.is_folder)
 
 
-def _is_swap(step: Step) -> bool:
+def _is_swap(step: PathStep) -> bool:
     return bool(step.old and step.new and step.old.is_folder != step.new.is_folder)
 
 
-def _stage(folder: int, name: bytes, step: Step, data: bytes) -> None:
+def _stage(folder: int, name: bytes, step: PathStep, data: bytes) -> None:
     assert step.new
     replaced = os.path.basename(step.path) if step.old else b"."
     owner = os.lstat(replaced, dir_fd=folder)

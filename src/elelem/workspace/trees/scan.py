@@ -56,14 +56,14 @@ class _Listing(msgspec.Struct, frozen=True, array_like=True, gc=False):
     ignored: list[bytes]
 
 
-class _Record(msgspec.Struct, frozen=True, array_like=True, gc=False):
+class _FolderRecord(msgspec.Struct, frozen=True, array_like=True, gc=False):
     listing: _Listing
     forced: list[bytes]  # ignored files that are covered all the same
     stamps: list[int | None]  # of `listing.files`, then of `forced`
     others: Tree
 
 
-_decode_record = msgspec.msgpack.Decoder(_Record).decode
+_decode_record = msgspec.msgpack.Decoder(_FolderRecord).decode
 
 
 def read_entry(folder: int, name: bytes, info: os.stat_result) -> tuple[Entry, bytes]:
@@ -199,7 +199,7 @@ class Scan:
             if entry := stored[name] if unchanged else self._read(fd, name, inner):
                 tree[name], stamps[name] = entry, stamp
         digest = self._store.put_tree(tree)
-        record = _Record(listing, forced, [stamps.get(name) for name in names], others)
+        record = _FolderRecord(listing, forced, [stamps.get(name) for name in names], others)
         self._store.remember(path, digest, msgspec.msgpack.encode(record))
         return digest
 
