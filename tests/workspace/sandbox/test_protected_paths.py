@@ -162,6 +162,8 @@ def test_paths_beyond_the_mount_limit_are_repaired(site, monkeypatch):
     [
         ('[core]\n\tbare = false\n[remote "o"]\n\turl = /a\n[branch "m"]\n\tremote = o\n', True),
         ("[core]\r\n\tfilemode = true\r\n", True),
+        ('[core] bare = false ; a comment\n[user]\n\tname = "A \\"B\\" C"\n', True),
+        ("[core", False),
         ("[CORE]\nFsMonitor = x", False),
         ("[core] fsmonitor = x", False),
         ("[core]\nbare = \\\n[user]\nname = x", False),
@@ -172,6 +174,12 @@ def test_paths_beyond_the_mount_limit_are_repaired(site, monkeypatch):
 )
 def test_only_plain_git_settings_are_harmless(config, harmless):
     assert gitconfig.is_harmless(config.encode()) == harmless
+
+
+def test_the_paths_that_a_git_config_names_are_read_as_git_reads_them():
+    config = b'[core] hooksPath = my" "ho\\\noks # why\n[includeIf "onbranch:x"]\npath = more\n'
+    config += b'[submodule "lib"]\npath = lib\n'
+    assert gitconfig.named_paths("/p/.git/config", config) == ["/p/my hooks", "/p/.git/more"]
 
 
 @pytest.mark.parametrize("watched", [True, False])

@@ -1,23 +1,26 @@
 """Whether a git config file could run anything. What is not plainly harmless counts as harmful."""
 
+import functools
 import os
 import re
+from pathlib import Path
 
-_SECTION = re.compile(r'\[([a-z]+)(?: "([^"\\]*)")?\]', re.IGNORECASE)
-_SETTING = re.compile(r"([a-z][a-z0-9-]*) *= *([^\\]*)", re.IGNORECASE)
+from elelem.workspace.safe_git import git
+
 # What `git init` and `git clone` write, and an identity.
 _HARMLESS = re.compile(
     r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|symlinks|autocrlf"
     r"|precomposeunicode)|extensions\.(objectformat|refstorage)|user\.(name|email)"
-    r"|remote\.(url|fetch|tagopt|mirror)|init\.defaultbranch"
+    r"|remote\..+\.(url|fetch|tagopt|mirror)|init\.defaultbranch"
 )
-_TRACKING = re.compile(r"branch\.(remote|merge|vscode-merge-base)")
+_TRACKING = re.compile(r"branch\..+\.(remote|merge|vscode-merge-base)")
+_INCLUDE = re.compile(r"include\.path|includeif\..*\.path")
 
 
 def is_harmless(data: bytes) -> bool:
     settings = _settings(data)
     return settings is not None and all(
-        _HARMLESS.fullmatch(key) and "::" not in value for key, _, value in settings
+        _HARMLESS.fullmatch(key) and "::" not in value for key, value in settings
     )
 
 
@@ -29,22 +32,31 @@ def same_but_for_tracking(before: bytes, after: bytes) -> bool:
 
 def named_paths(config: str, data: bytes) -> list[str]:
     """The hook folders and further config files that a config file brings in."""
-    folder = os.path.dirname(config)
-    starts = {"hookspath": os.path.dirname(folder), "path": folder}
-    named = re.findall(r'(?im)^\s*(hookspath|path)\s*=\s*"?([^"\0\r\n]+)', os.fsdecode(data))
-    return [os.path.join(starts[key.lower()], os.path.expanduser(to)) for key, to in named]
+    if b"path" not in data.lower():  # a key cannot be escaped, so most commands are spared git
+        return []
+    folder, named = os.path.dirname(config), []
+    for key, value in _settings(data) or ():
+        if value and key == "core.hookspath":
+            named.append(os.path.join(os.path.dirname(folder), os.path.expanduser(value)))
+        elif value and _INCLUDE.fullmatch(key):
+            named.append(os.path.join(folder, os.path.expanduser(value)))
+    return named
 
 
-def _settings(data: bytes) -> list[tuple[str, str, str]] | None:
-    """(key, subsection, value) for all but branch tracking; None unless every line is plain."""
-    settings, section, subsection = [], "", ""
-    for line in filter(None, (raw.strip(" \t\r") for raw in os.fsdecode(data).split("\n"))):
-        if header := _SECTION.fullmatch(line):
-            section, subsection = header[1].lower(), header[2] or ""
-        elif setting := _SETTING.fullmatch(line):
-            key, value = f"{section}.{setting[1].lower()}", setting[2]
-            if not (_TRACKING.fullmatch(key) and re.fullmatch(r"\w[\w./+-]*|\.", value)):
-                settings.append((key, subsection, value))
-        else:
-            return None
-    return settings
+def parse_listing(listing: bytes) -> list[tuple[str, str]]:
+    """The keys and values that `git config --list --null` printed."""
+    fields = (field.partition("\n") for field in os.fsdecode(listing).split("\0")[:-1])
+    return [(key, value if has_value else "true") for key, has_value, value in fields]
+
+
+@functools.lru_cache(maxsize=256)
+def _settings(data: bytes) -> list[tuple[str, str]] | None:
+    """All but branch tracking, as git reads it. None if git cannot."""
+    options = ("--file", "-", "--no-includes", "--list", "--null")
+    if (listing := git(Path("/"), "config", *options, stdin=data)) is None:
+        return None
+    return [
+        (key, value)
+        for key, value in parse_listing(listing)
+        if not (_TRACKING.fullmatch(key) and re.fullmatch(r"\w[\w./+-]*|\.", value))
+    ]

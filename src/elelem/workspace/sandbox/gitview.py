@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from elelem.workspace.safe_git import git
+from elelem.workspace.sandbox.gitconfig import parse_listing
 
 _COPIED = re.compile(
     r"(?:user|author|committer)\.(?:name|email)|init\.defaultbranch|safe\.directory|pull\.\w+"
@@ -92,11 +93,10 @@ def _config_home() -> str:
 def _global_settings(root: str) -> list[tuple[str, str]]:
     files = (f"{_config_home()}/git/config", "~/.gitconfig")
     chosen = os.environ.get("GIT_CONFIG_GLOBAL")
-    fields = []
+    listing = b""
     for file in filter(os.path.isfile, map(os.path.expanduser, [chosen] if chosen else files)):
-        fields += _git(root, "config", "--file", file, "--includes", "--list", "--null")
-    found = (field.partition("\n") for field in fields)
-    return [(key, value if has_value else "true") for key, has_value, value in found]
+        listing += git(Path(root), "config", "--file", file, "--includes", "--list", "-z") or b""
+    return parse_listing(listing)
 
 
 def _entry(key: str, value: str) -> str:
