@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from elelem.workspace import worktrees
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.snapshots import Conflict
 from elelem.workspace.trees import scan
@@ -54,7 +53,8 @@ def test_work_in_the_copy_reaches_nothing_of_the_project(root, parent, tmp_path)
     original = state(root)
     with Worktree.create(root, parent) as tree:
         assert not (tree.path / "secret.log").exists()
-        edit(tree.path / "node_modules/a/index.js", "1", "2")
+        assert (tree.path / "node_modules/a/index.js").read_text() == "1"
+        shutil.rmtree(tree.path / "node_modules")
         put(tree.path, {"text": "new"})
         git(tree.path, "commit", "-qam", "second")
         git(tree.path, "branch", "extra")
@@ -166,10 +166,8 @@ def test_a_folder_without_a_repository_can_be_copied(root, monkeypatch, has_git)
 
 def test_huge_files_are_copied_but_a_change_to_one_is_refused(root, parent, monkeypatch):
     monkeypatch.setattr(scan, "MAX_FILE_BYTES", 50)
-    monkeypatch.setattr(worktrees, "_MAX_DEPENDENCY_BYTES", 50)
-    put(root, {".venv/lib": LINES})
     with Worktree.create(root, parent) as tree:
-        assert not (tree.path / ".venv").exists()
+        assert (tree.path / "text").read_bytes() == LINES.encode()
         assert tree.apply() == []
         edit(tree.path / "text", "line 1", "changed")
         with pytest.raises(WorkspaceError, match="'text' changed and is too large"):

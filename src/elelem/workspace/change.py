@@ -4,8 +4,12 @@ from pathlib import Path
 
 import msgspec
 
+__all__ = ["Change"]
+
 
 class Change(msgspec.Struct, frozen=True):
+    """A planned change to one file, with its bytes before and after."""
+
     path: Path
     name: str
     before: bytes | None  # None if the file is new

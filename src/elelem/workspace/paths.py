@@ -6,9 +6,15 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from elelem.workspace import globs
 from elelem.workspace.errors import WorkspaceError
+
+if TYPE_CHECKING:
+    from elelem.workspace.copies.description import CopyDescription
+
+__all__ = ["Workspace"]
 
 # These name files only, since a folder called .env is a virtual environment. Each is in lower
 # case, with no wildcard but a * at one end.
@@ -55,6 +61,9 @@ class Workspace:
     Patterns are globs as in .gitignore: one with no slash matches at any depth, `secrets/**`
     starts at the root, and `~/x` and absolute paths work too. `read_allowed` lifts only the
     denials in DEFAULT_READ_DENIED.
+
+    If `root` lies in a private copy, a path into the original project means the copy's file, and
+    the dependencies that the two share can be read.
     """
 
     def __init__(
@@ -68,6 +77,7 @@ class Workspace:
         write_denied: Sequence[str] = (),
     ) -> None:
         self.root = self.cwd = _real(root)
+        self.private_copy = _description_of(self.root)
         self.extra_dirs = [_real(folder) for folder in extra_dirs]
         self.state_dir = _real(state_dir) if state_dir else None
         self.readable_dirs: list[Path] = []
@@ -82,7 +92,10 @@ class Workspace:
 
     def resolve(self, path: str) -> Path:
         """The real path that `path` names from the current directory. Judges nothing."""
-        return _as_path(os.path.realpath(self._spelt(path)))
+        real = os.path.realpath(self._spelt(path))
+        if self.private_copy and self._means_the_copy(real):
+            real = os.path.realpath(self.private_copy.twin(real))
+        return _as_path(real)
 
     def display(self, path: Path | str) -> str:
         return _below(str(path), str(self.root)) or str(path)
@@ -103,6 +116,11 @@ class Workspace:
 
     def for_writing(self, path: str) -> Path:
         real = self.resolve(path)
+        if self.private_copy and self.private_copy.is_original(str(real)):
+            raise WorkspaceError(
+                f"{real} belongs to the original project, which this private copy may only read. "
+                "Leave it as it is."
+            )
         if self._relative(str(real)) is None:
             raise self._outside(path, real)
         if self._is_private(str(real)):
@@ -128,7 +146,9 @@ class Workspace:
         path = str(path)
         regex, anchored = _compile(pattern, str(self.root), loosely)
         if not anchored:
-            path = self._relative(path) or path
+            path = self._relative(path) or self._relative_to_original(path) or path
+        elif self.private_copy and any(map(regex.fullmatch, self.private_copy.other_names(path))):
+            return True
         return regex.fullmatch(path) is not None
 
     def is_read_denied(self, path: Path | str) -> bool:
@@ -145,6 +165,16 @@ class Workspace:
             return os.path.expanduser(path)
         return os.path.join(self.cwd, path)
 
+    def _means_the_copy(self, real: str) -> bool:
+        described = self.private_copy
+        if not described or not described.is_original(real) or described.shares(real):
+            return False
+        return not any(_below(real, os.path.realpath(folder)) for folder in self.readable_dirs)
+
+    def _relative_to_original(self, path: str) -> str | None:
+        described = self.private_copy
+        return _below(described.twin(path), described.top) if described else None
+
     def _names(self, path: str, real: Path) -> list[str]:
         """A rule about a link's name binds as well as one about its target."""
         return list(dict.fromkeys([str(real), os.path.normpath(self._spelt(path))]))
@@ -157,6 +187,10 @@ class Workspace:
         for folder in self.readable_dirs if readable else ():
             if found := _below(path, os.path.realpath(folder)):
                 return found
+        if readable and (described := self.private_copy):
+            for place in (described.support, *described.shared):
+                if found := _below(path, place):
+                    return found
         return None
 
     def _outside(self, path: str, real: Path) -> WorkspaceError:
@@ -184,7 +218,9 @@ class Workspace:
         return next(pattern for pattern in defaults if _any_of((pattern,)).fullmatch(name))
 
     def _is_private(self, path: str) -> bool:
-        # A root inside one of these (a private copy of a project, say) was chosen on purpose.
+        if (described := self.private_copy) and (described.holds(path) or described.shares(path)):
+            return False
+        # A root inside one of these was chosen on purpose.
         folded = path.lower() + "/"
         return folded.startswith(self._private) and not (
             _below(path, str(self.root)) and f"{self.root}/".lower().startswith(self._private)
@@ -203,6 +239,14 @@ class Workspace:
         if any(part == ".git" or part in PROTECTED for part in parts):
             return True
         return f"{path}/".lower().startswith(_under_home(HOME_PROTECTED))
+
+
+def _description_of(root: Path) -> "CopyDescription | None":
+    if "/worktree-" not in str(root):  # spares every other start the import
+        return None
+    from elelem.workspace.copies.description import describe
+
+    return describe(root)
 
 
 def _real(path: Path) -> Path:

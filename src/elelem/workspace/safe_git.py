@@ -36,11 +36,12 @@ def git(folder: Path | bytes, *arguments: str | bytes | Path, stdin: bytes = b""
     return done.stdout if done.returncode == 0 else None
 
 
-def mirror_repository(source: Path, copy: Path, only: Path = Path()) -> None:
+def mirror_repository(source: Path, copy: Path, only: Path = Path()) -> Path | None:
     """Give `copy` a repository with the history, branches and index of the one at `source`.
 
     It has no remotes, hooks or filters, and is empty if `source` has none. Tracked files
-    outside the folder `only` are marked as left out on purpose. Without git, nothing happens.
+    that the copy lacks outside the folder `only` are marked as left out on purpose. Returns the
+    folder whose objects it borrows. Without git, nothing happens.
     """
 
     def ask(*arguments: str) -> bytes:
@@ -49,11 +50,12 @@ def mirror_repository(source: Path, copy: Path, only: Path = Path()) -> None:
 
     hashing = b"--object-format=" + (ask("rev-parse", "--show-object-format") or b"sha1")
     if git(copy, "-c", "init.defaultRefFormat=files", "init", "--template=", hashing) is None:
-        return
+        return None
     if not (common := ask("rev-parse", "--git-common-dir")):
-        return
+        return None
     theirs, ours = source / os.fsdecode(common), copy / ".git"
-    (ours / "objects/info/alternates").write_bytes(os.fsencode(theirs / "objects") + b"\n")
+    objects = (theirs / "objects").resolve()
+    (ours / "objects/info/alternates").write_bytes(os.fsencode(objects) + b"\n")
     (ours / "info").mkdir(exist_ok=True)
     for name in ("info/exclude", "shallow"):
         if (theirs / name).is_file():
@@ -69,8 +71,13 @@ def mirror_repository(source: Path, copy: Path, only: Path = Path()) -> None:
 
     index = ask("ls-files", "-z", "-t", "--stage").split(b"\0")[:-1]  # "TAG MODE ID STAGE\tPATH"
     git(copy, "update-index", "-z", "--index-info", stdin=b"".join(e[2:] + b"\0" for e in index))
-    prefix = b"\t" + b"".join(os.fsencode(name) + b"/" for name in only.parts)
-    absent = [e for e in index if e.startswith(b"S") or not e.startswith(prefix, e.index(b"\t"))]
-    if absent:
-        paths = b"".join(entry.split(b"\t", 1)[1] + b"\0" for entry in absent)
+    prefix = b"".join(os.fsencode(name) + b"/" for name in only.parts)
+
+    def is_left_out(path: bytes) -> bool:
+        return not path.startswith(prefix) and not os.path.lexists(copy / os.fsdecode(path))
+
+    entries = (entry.split(b"\t", 1) for entry in index)
+    if absent := [path for info, path in entries if info.startswith(b"S") or is_left_out(path)]:
+        paths = b"".join(path + b"\0" for path in absent)
         git(copy, "update-index", "-z", "--skip-worktree", "--stdin", stdin=paths)
+    return objects

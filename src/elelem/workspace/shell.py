@@ -1,10 +1,10 @@
 """Runs commands in the workspace, confined by the kernel. docs/security.md says what holds."""
 
 import contextlib
-import copy
 import os
 import weakref
 from collections.abc import Callable, Collection, Iterator, Sequence
+from copy import copy as shallow_copy
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -14,9 +14,12 @@ from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.paths import Workspace
 
 if TYPE_CHECKING:
+    from elelem.workspace.copies.description import CopyDescription
     from elelem.workspace.processes import Process
     from elelem.workspace.sandbox.jail import Jail
     from elelem.workspace.sandbox.jail_pool import Jails
+
+__all__ = ["CommandResult", "Grant", "Shell"]
 
 COMMAND_LIMIT = 128 * 1024 - 1  # bytes: Linux's limit on one argument
 BACKGROUND_LIMIT = 32
@@ -30,6 +33,8 @@ class Grant(msgspec.Struct, frozen=True):
 
 
 class CommandResult(msgspec.Struct, frozen=True):
+    """How a command ended, or how far it has got, and what it printed."""
+
     status: int | None  # None if it is still running, or was stopped; 128 + N for signal N
     output: str  # both streams, in order; the start and the end if it was long
     timed_out: bool = False
@@ -100,7 +105,7 @@ class Shell:
 
         `workspace` is a fork of this shell's. Closing either shell closes both.
         """
-        fork = copy.copy(self)
+        fork = shallow_copy(self)
         fork.workspace = workspace
         return fork
 
@@ -235,6 +240,8 @@ class Shell:
         from elelem.workspace.processes import Process
 
         argv, folder = _argv(command), os.path.abspath(cwd or self.workspace.cwd)
+        if copy := self.workspace.private_copy:
+            argv, folder = _argv(self._in_copy(command, copy)), copy.translate(folder)
         if not os.path.isdir(folder):
             raise WorkspaceError(f"The folder {folder} no longer exists. Change to another.")
         jails, backend = self._jails, "none"
@@ -249,6 +256,8 @@ class Shell:
                 )
             for path in filter(jails.is_secret, granted):
                 raise WorkspaceError(f"{path} is secret, and cannot be granted to a command.")
+            for path in filter(copy.is_original, granted) if copy else ():
+                raise WorkspaceError(f"{path} cannot be granted to a command in a private copy.")
             await jails.survey(granted)
             if jails is not self._shared.jails:
                 raise WorkspaceError("The shell was closed before the command started.")
@@ -261,6 +270,17 @@ class Shell:
         text = command if isinstance(command, str) else " ".join(command)
         censored = jails.exposed_lines(jail)
         return _Job(text, Process(*jail.spawn(argv, folder), censored), jail, folder)
+
+    def _in_copy(self, command: str | Sequence[str], copy: "CopyDescription") -> str | list[str]:
+        """The command, with its paths into the original project leading into the copy."""
+        words = [command] if isinstance(command, str) else list(command)
+        meant = [copy.translate_text(word) for word in words]
+        if meant != words:
+            self._shared.notes.append(
+                f"This is a private copy, so paths into {copy.originals[-1]} and its environment "
+                f"were taken to mean {copy.top}."
+            )
+        return copy.keeping_python_hook(meant[0]) if isinstance(command, str) else meant
 
     def _result(self, job: _Job, timed_out: bool = False) -> CommandResult:
         from elelem.workspace.sandbox.refusals import explain

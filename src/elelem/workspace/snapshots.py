@@ -21,7 +21,7 @@ class Snapshots:
 
     def __init__(self, root: Path, store: Path, *, exclude: Iterable[Path] = ()) -> None:
         self._root = root.resolve()
-        self._store = store
+        self.store = store
         self._exclude = (store, *exclude)
 
     def take(self, also: Iterable[Path] = (), *, since: str | None = None) -> str:
@@ -30,7 +30,7 @@ class Snapshots:
         `also` names files to cover even if they are ignored. Whatever the snapshot `since`
         covered stays covered, so that a turn cannot hide a change by editing .gitignore.
         """
-        with Store.open(self._store) as store:
+        with Store.open(self.store) as store:
             earlier = store.load(since) if since else None
             return store.save(self._scan(store, self._inside(also), earlier))
 
@@ -39,7 +39,7 @@ class Snapshots:
 
         Those that it skipped as ignored are added as they are now.
         """
-        with Store.open(self._store) as store:
+        with Store.open(self.store) as store:
             earlier, added = store.load(snapshot), self._inside(paths)
             found = {path: store.find(earlier.tree, path) for path in added - earlier.also}
             also = earlier.also.union(p for p, e in found.items() if not e or not e.covered)
@@ -54,19 +54,19 @@ class Snapshots:
 
     def changes(self, before: str, after: str | None = None) -> list[FileChange]:
         """What changed between two snapshots, or between one and now."""
-        with Store.open(self._store) as store:
+        with Store.open(self.store) as store:
             return summarise(s for s in self._steps(store, before, after) if s.can_be_undone)
 
     def uncovered(self, before: str, after: str | None = None) -> list[str]:
         """Ignored or huge paths that changed or vanished, which `revert` cannot put right."""
-        with Store.open(self._store) as store:
+        with Store.open(self.store) as store:
             steps = self._steps(store, before, after)
             return [os.fsdecode(step.path) for step in steps if step.is_beyond_undo]
 
     def diff(self, before: str, after: str | None = None) -> str:
         from elelem.workspace.trees.patch import patch
 
-        with Store.open(self._store) as store:
+        with Store.open(self.store) as store:
             return patch(store, (s for s in self._steps(store, before, after) if s.can_be_undone))
 
     def revert(self, before: str, after: str) -> list[FileChange]:
@@ -74,7 +74,7 @@ class Snapshots:
 
         Raises `Conflict` and changes nothing if any of those paths has changed again since.
         """
-        with Store.open(self._store) as store, Disk.hold(self._root) as disk:
+        with Store.open(self.store) as store, Disk.hold(self._root) as disk:
             steps = _sparing_moves(self._steps(store, before, after), disk)
             disk.rewrite([step.reversed() for step in steps], store)
             return summarise(steps)
@@ -84,7 +84,7 @@ class Snapshots:
 
         Those taken in the last `grace` seconds stay: another process may be about to record one.
         """
-        with Store.open(self._store) as store:
+        with Store.open(self.store) as store:
             store.prune(keep, time.time() - grace)
 
     def _scan(self, store: Store, also: frozenset[bytes], since: Snapshot | None) -> Snapshot:

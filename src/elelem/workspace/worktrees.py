@@ -2,61 +2,94 @@
 
 A copy has a repository of its own that borrows the project's objects. Unlike with
 `git worktree add`, nothing is ever written to the project's repository, so a crash cannot
-leave anything there.
+leave anything there. `copies/description.py` shows what lies beside a copy.
 """
 
-import fcntl
 import os
 import shutil
-import stat
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import AsyncIterator, Mapping
+from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Self
 
+from elelem.base.folders import state_folder
+from elelem.base.locks import locked
+from elelem.base.threads import finish_off_loop
 from elelem.workspace import ignore
+from elelem.workspace.containment import inside
+from elelem.workspace.copies import dependencies, description
+from elelem.workspace.copies.checkout import Checkout
+from elelem.workspace.copies.merging import merged
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.removal import remove_folder
-from elelem.workspace.safe_git import git, mirror_repository
-from elelem.workspace.snapshots import FileChange, Snapshots
+from elelem.workspace.safe_git import mirror_repository
+from elelem.workspace.sandbox import policy
+from elelem.workspace.snapshots import FileChange, Snapshots, TooLarge
 from elelem.workspace.trees.compare import PathStep, compare, summarise
+from elelem.workspace.trees.patch import exact_patch
 from elelem.workspace.trees.rewrite import Disk
-from elelem.workspace.trees.store import HUGE, Entry, Store
+from elelem.workspace.trees.scan import Scan
+from elelem.workspace.trees.store import HUGE, Snapshot, Store
 
-_PREFIX = "worktree-"
-# Ignored, but a project's tests cannot run without them.
-_DEPENDENCIES = (b"node_modules", b".venv", b"venv")
-_MAX_DEPENDENCY_BYTES = 1 << 30
+__all__ = ["Worktree"]
+
+_RECORDS = ".plugin-code"
 
 
 class Worktree:
-    """A copy of `root` at `path`, uncommitted work included. Closing it deletes the copy."""
+    """A private copy of a project, which is deleted when it is closed.
 
-    def __init__(self, root: Path, home: Path) -> None:
-        self._root, self._home = root, home
-        self._cleanup = ExitStack()
+    `path` is its root. `snapshots` are its own, and `base` is the one that it began with.
+    """
+
+    def __init__(
+        self, root: Path, home: Path, start: tuple[Snapshots, str] | None, cleanup: ExitStack
+    ) -> None:
+        self._root, self._home, self._cleanup = root, home, cleanup
         self._store = home / "store"
-        top = ignore.repository_of(root) or root
-        self.path = home / "tree" / top.name / root.relative_to(top)
+        self._top = ignore.repository_of(root) or root
+        self._copy_top = home / "tree" / self._top.name
+        self.path = self._copy_top / root.relative_to(self._top)
         self.path.mkdir(parents=True)
-        self.snapshots = Snapshots(self.path, self._store)
-        original = Snapshots(root, self._store, exclude=[home.parent]).take()
-        self._copy_files(original)
-        self._copy_surroundings(top, home / "tree" / top.name)
-        self._base = self.snapshots.take(since=original)
+        checkout, self.base = self._write_root(start)
+        checkouts = [checkout, *self._write_surroundings()]
+        borrowed = self._mirror_repositories([r for c in checkouts for r in c.repositories])
+        found = [path for each in checkouts for path in each.dependencies]
+        copy, stand_ins = dependencies.share(
+            self._top, self._copy_top, home / "support", found, borrowed, os.environ
+        )
+        for each in checkouts:
+            for folder, mode in each.folder_modes:
+                os.chmod(folder, mode)
+        (home / description.FILE_NAME).write_bytes(description.encode(copy))
+        cleanup.enter_context(locked(home / description.FILE_NAME))
+        exclude = [*stand_ins, *checkout.extras, self.path / _RECORDS]
+        self.snapshots = Snapshots(self.path, self._store, exclude=exclude)
 
     @classmethod
-    def create(cls, root: Path, parent_dir: Path) -> Self:
+    def create(
+        cls,
+        root: Path,
+        parent_dir: Path | None = None,
+        *,
+        start: tuple[Snapshots, str] | None = None,
+    ) -> Self:
+        """Copy `root` as it is now, or as it was at `start`: its `Snapshots`, and an id there.
+
+        Copies go in the state folder unless `parent_dir` names another place.
+        """
+        parent_dir = parent_dir or copies_folder()
         sweep(parent_dir)
         try:
-            parent_dir.mkdir(0o700, parents=True, exist_ok=True)
+            parent_dir.parent.mkdir(0o700, parents=True, exist_ok=True)
+            parent_dir.mkdir(0o700, exist_ok=True)
             with ExitStack() as cleanup:
-                with _locked(parent_dir):  # so that no sweep sees the folder before its lock
-                    home = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent_dir)).resolve()
-                    cleanup.enter_context(_locked(home))
+                with locked(parent_dir):  # so that no sweep sees the folder before its lock
+                    home = Path(tempfile.mkdtemp(prefix=description.PREFIX, dir=parent_dir))
+                    cleanup.enter_context(locked(home))
                 cleanup.callback(remove_folder, home)
-                tree = cls(root.resolve(), home)
+                tree = cls(root.resolve(), home.resolve(), start, cleanup)
                 tree._cleanup = cleanup.pop_all()
                 return tree
         except OSError as error:
@@ -64,6 +97,24 @@ class Worktree:
                 f"Could not copy {root} into {parent_dir}: {error}. "
                 "Check free space and permissions, then try again."
             ) from error
+
+    @classmethod
+    @asynccontextmanager
+    async def opened(
+        cls,
+        root: Path,
+        parent_dir: Path | None = None,
+        *,
+        start: tuple[Snapshots, str] | None = None,
+    ) -> AsyncIterator[Self]:
+        """`create` and `close`, off the event loop. A cancellation leaves no copy behind."""
+        cleanup = ExitStack()
+        try:
+            yield await finish_off_loop(
+                lambda: cleanup.enter_context(cls.create(root, parent_dir, start=start))
+            )
+        finally:
+            await finish_off_loop(cleanup.close)
 
     def __enter__(self) -> Self:
         return self
@@ -76,22 +127,26 @@ class Worktree:
 
     def take(self) -> str:
         """Freeze the copy's state as an `end` for the methods below, which otherwise use now."""
-        return self.snapshots.take(since=self._base)
+        return self.snapshots.take(since=self.base)
 
     def changes(self, end: str | None = None) -> list[FileChange]:
-        return self.snapshots.changes(self._base, end)
+        return self.snapshots.changes(self.base, end)
 
     def diff(self, end: str | None = None) -> str:
-        return self.snapshots.diff(self._base, end)
+        return self.snapshots.diff(self.base, end)
 
-    def apply(self, end: str | None = None, only: Iterable[str] | None = None) -> list[FileChange]:
-        """Merge the copy's changes, or those to the paths in `only`: all, or else `Conflict`."""
+    def patch(self, end: str | None = None) -> bytes:
+        """The diff for `git apply`, which gives the same bytes even for binary files."""
+        end = end or self.take()
+        with Store.open(self._store) as store:
+            steps = [step for step in self._steps(store, end) if step.can_be_undone]
+            return exact_patch(store, steps)
+
+    def apply(self, end: str | None = None) -> list[FileChange]:
+        """Merge the copy's changes into the project: all of them, or else raise `Conflict`."""
         end = end or self.take()
         with Store.open(self._store) as store, Disk.hold(self._root) as disk:
-            steps = list(compare(store, store.load(self._base).tree, store.load(end).tree))
-            if only is not None:
-                kept = {os.fsencode(p) for path in map(Path, only) for p in (path, *path.parents)}
-                steps = [step for step in steps if step.path in kept]
+            steps = self._steps(store, end)
             for step in steps:
                 if any(side and side.mode == HUGE for side in (step.old, step.new)):
                     raise WorkspaceError(
@@ -99,88 +154,72 @@ class Worktree:
                         "too large to carry over. List it in .gitignore to leave it out."
                     )
             steps = [step for step in steps if step.can_be_undone]
-            disk.rewrite([self._merged(step, disk, store) for step in steps], store)
+            disk.rewrite([merged(step, disk, store, self._home) for step in steps], store)
             return summarise(steps)
 
-    def _merged(self, step: PathStep, disk: Disk, store: Store) -> PathStep:
-        """`step` on top of the project's own edits. If they clash, `step` for `rewrite` to name."""
-        base, new = step.old, step.new
-        now, content = disk.read(step.path)
-        if not (base and new and now) or now in (base, new):
-            return step
-        if not all(stat.S_ISREG(side.mode) for side in (base, new, now)):
-            return step
-        mode = now.mode if new.mode == base.mode else new.mode
-        if now.digest in (base.digest, new.digest):
-            return PathStep(step.path, now, Entry(mode, new.digest))
-        if new.digest != base.digest:
-            sides = {"now": content, "base": store.get(base.digest), "new": store.get(new.digest)}
-            for name, data in sides.items():
-                (self._home / name).write_bytes(data)
-            if (merged := git(self._home, "merge-file", "--stdout", *sides)) is None:
-                return step
-            content = merged
-        return PathStep(step.path, now, Entry(mode, store.put(content)))
+    def _steps(self, store: Store, end: str) -> list[PathStep]:
+        return list(compare(store, store.load(self.base).tree, store.load(end).tree))
 
-    def _copy_files(self, snapshot: str) -> None:
-        folders = []
-        with Store.open(self._store) as store:
-            for step in compare(store, None, store.load(snapshot).tree):
-                assert step.new
-                path, mode = os.fsdecode(step.path), step.new.mode
-                source, target = self._root / path, self.path / path
-                if stat.S_ISDIR(mode):
-                    target.mkdir()
-                    folders.append((target, mode))
-                elif stat.S_ISLNK(mode):
-                    os.symlink(store.get(step.new.digest), target)
-                elif stat.S_ISREG(mode):
-                    target.write_bytes(store.get(step.new.digest))
-                    target.chmod(stat.S_IMODE(mode))
-                elif mode == HUGE:
-                    shutil.copy2(source, target)
-                elif source.name == ".git" and path != ".git":
-                    mirror_repository(source.parent, target.parent)
-                elif os.path.basename(step.path) in _DEPENDENCIES:
-                    _copy_dependencies(source, target)
-        for target, mode in reversed(folders):
-            target.chmod(stat.S_IMODE(mode))
+    def _write_root(self, start: tuple[Snapshots, str] | None) -> tuple[Checkout, str]:
+        """The copy's store gets all that it needs, so the project's may be pruned meanwhile."""
+        with ExitStack() as stores:
+            source = kept = stores.enter_context(Store.open(self._store, short_lived=True))
+            if start:
+                source = stores.enter_context(Store.open(start[0].store))
+                original = source.load(start[1])
+            else:
+                with Disk.hold(self._root):  # or a merge could be caught halfway
+                    original = Snapshot(self._scan(self._root, kept), frozenset())
+            checkout = Checkout(self._top, self._copy_top, source, kept)
+            folder = "".join(f"{name}/" for name in self._root.relative_to(self._top).parts)
+            written = checkout.write(original.tree, folder)
+            return checkout, kept.save(Snapshot(written, original.also))
 
-    def _copy_surroundings(self, top: Path, copy: Path) -> None:
-        """The repository that the root is in, and the ignore files between the two."""
-        inside = self._root.relative_to(top)
-        for folder in inside.parents:
-            if (top / folder / ".gitignore").is_file():
-                shutil.copy(top / folder / ".gitignore", copy / folder, follow_symlinks=False)
-        mirror_repository(top, copy, only=inside)
+    def _write_surroundings(self) -> list[Checkout]:
+        """The rest of the repository, as it is now. A subfolder's tests often reach into it."""
+        if self._root == self._top:
+            return []
+        if policy.repository(str(self._root)):  # which a home folder of dotfiles is not
+            scratch = self._home / "surroundings"
+            try:
+                with suppress(TooLarge), Store.open(scratch, short_lived=True) as store:
+                    checkout = Checkout(self._top, self._copy_top, store, store)
+                    checkout.write(self._scan(self._top, store), "")
+                    return [checkout]
+            finally:
+                remove_folder(scratch)
+        for folder in self._root.relative_to(self._top).parents:
+            if (rules := self._top / folder / ".gitignore").is_file():
+                shutil.copy(rules, self._copy_top / folder, follow_symlinks=False)
+        return []
+
+    def _scan(self, folder: Path, store: Store) -> bytes:
+        left_out = (self._root, self._root / _RECORDS, self._home.parent, state_folder().resolve())
+        exclude = {os.fsencode(p.relative_to(folder)) for p in left_out if folder in p.parents}
+        return Scan(folder, store, exclude, (), None, skip_virtualenvs=True).run()
+
+    def _mirror_repositories(self, nested: list[str]) -> list[Path]:
+        """Returns the folders of objects that the mirrors borrow, and that commands may read."""
+        # A `.git` file can name any folder, so only those that commands see in the project count.
+        _, git_folders = policy.repository(str(self._root)) or ("", [])
+        visible = [str(self._top), *git_folders]
+        borrowed = []
+        for path in dict.fromkeys(["", *nested]):
+            only = Path() if path else self._root.relative_to(self._top)
+            objects = mirror_repository(self._top / path, self._copy_top / path, only)
+            if objects and any(inside(str(objects), folder) for folder in visible):
+                borrowed.append(objects)
+        return borrowed
+
+
+def copies_folder(env: Mapping[str, str] = os.environ) -> Path:
+    """Where every copy that elelem makes lives."""
+    return state_folder(env) / "worktrees"
 
 
 def sweep(parent_dir: Path) -> None:
-    """Delete the worktrees whose process has died."""
-    with suppress(OSError), _locked(parent_dir):
-        for home in parent_dir.glob(_PREFIX + "*"):
-            with suppress(OSError), _locked(home, fcntl.LOCK_NB):
+    """Delete the copies whose process has died."""
+    with suppress(OSError), locked(parent_dir):
+        for home in parent_dir.glob(description.PREFIX + "*"):
+            with suppress(OSError), locked(home, wait=False):
                 remove_folder(home)
-
-
-@contextmanager
-def _locked(folder: Path, options: int = 0) -> Iterator[None]:
-    """The kernel drops the lock when its process dies, however that happens."""
-    fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        fcntl.flock(fd, fcntl.LOCK_EX | options)
-        yield
-    finally:
-        os.close(fd)
-
-
-def _copy_dependencies(source: Path, target: Path) -> None:
-    """A copy and not a link, so that an agent's installs stay out of the project."""
-    if source.is_symlink() or not source.is_dir():
-        return
-    size = 0
-    for folder, _, names in os.walk(source):
-        size += sum(os.lstat(os.path.join(folder, name)).st_size for name in names)
-        if size > _MAX_DEPENDENCY_BYTES:
-            return
-    shutil.copytree(source, target, symlinks=True)

@@ -10,9 +10,10 @@ from collections.abc import Collection
 import msgspec
 
 from elelem.workspace import globs, paths
+from elelem.workspace.containment import inside
 from elelem.workspace.sandbox import gitconfig
 from elelem.workspace.sandbox.folder_watcher import Tree
-from elelem.workspace.sandbox.policy import homes, inside
+from elelem.workspace.sandbox.policy import homes
 from elelem.workspace.sandbox.saved import Saved, restore, save, set_aside
 
 # Packages ship test keys and their authors' agent settings, and installing them must work.
@@ -41,16 +42,29 @@ class _GuardedPath(msgspec.Struct):
 
 
 class Guard:
-    def __init__(self, workspace: paths.Workspace, root: str, closed: Collection[str]) -> None:
-        """`closed` names what lies inside `root` but is no business of this guard."""
+    def __init__(
+        self,
+        workspace: paths.Workspace,
+        root: str,
+        closed: Collection[str],
+        *,
+        read_only: bool = False,
+    ) -> None:
+        """`closed` names what lies inside `root` but is no business of this guard.
+
+        A `read_only` folder is searched only for secrets.
+        """
         self._workspace, self._root, self._closed = workspace, root, set(closed)
         self._records: dict[_Place, _GuardedPath] = {}
         self._has_patterns = bool(workspace.write_denied) or (
             workspace.read_denied != paths.DEFAULT_READ_DENIED
         )
+        # With no rule of the user's, nothing among installed packages is secret.
+        self._skips_packages = read_only and workspace.read_denied == paths.DEFAULT_READ_DENIED
         names = (*paths.HOME_PROTECTED, *paths.HOME_SECRETS)
         at_home = {f"{home}/{name}" for home in homes() for name in names}
         self._at_home = {p for p in at_home - self._closed if inside(p, root) and p != root}
+        self._packages_from = len(os.path.dirname(root) if read_only else root)
         self._checked_at = 0
         self.tree = Tree(root, self._inspect)
 
@@ -107,6 +121,8 @@ class Guard:
         return [p for p in real if inside(p, self._root) and not inside(path, p)]
 
     def _inspect(self, folder: str, names: list[str]) -> tuple[list[tuple[Kind, str]], set[str]]:
+        if self._skips_packages and _PACKAGES.search(folder):
+            return [], set(names)
         found, skipped = [], set()
         prefix = folder.rstrip("/") + "/"
         if folder.endswith("/.git") or (
@@ -126,7 +142,7 @@ class Guard:
         workspace = self._workspace
         if name == ".git":
             return Kind.PROTECTED if os.path.islink(path) or not os.path.isdir(path) else None
-        if _PACKAGES.search(path, len(self._root)) and _NOTABLE.fullmatch(name):
+        if _PACKAGES.search(path, self._packages_from) and _NOTABLE.fullmatch(name):
             return None
         if workspace.is_read_denied(path):
             return Kind.SECRET

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from elelem.workspace.containment import inside
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.paths import Workspace
 from elelem.workspace.removal import remove_folder
@@ -17,7 +18,7 @@ from elelem.workspace.sandbox import environment, output_filter, policy
 from elelem.workspace.sandbox.gitview import GitView
 from elelem.workspace.sandbox.guard import Guard, Kind
 from elelem.workspace.sandbox.jail import Jail
-from elelem.workspace.sandbox.policy import AccessLevel, Policy, inside
+from elelem.workspace.sandbox.policy import AccessLevel, Policy
 from elelem.workspace.sandbox.scratch import make_scratch
 
 # bubblewrap's time to start grows with the square of its mounts: about a second for 1,000.
@@ -39,6 +40,7 @@ class Jails:
         self._current: dict[object, Jail] = {}
         self._open: dict[Jail, bool] = {}  # whether each can write to the project
         self._guards: dict[str, Guard] = {}
+        self._shared: list[Guard] = []  # over a copy's dependencies: they only find secrets
         self._loopback: int | None = None
         self._exposed = False  # whether a command could have written since the last check
 
@@ -56,8 +58,11 @@ class Jails:
             if os.path.isdir(folder) and not any(inside(folder, root) for root in self._guards):
                 closed = [*policy.secrets(self._workspace), *self._guards, self._cache]
                 self._guards[folder] = Guard(self._workspace, folder, [*closed, self._scratch])
+        if (copy := self._workspace.private_copy) and not self._shared:
+            dependencies = [folder for folder in copy.shared if not folder.endswith("/objects")]
+            self._shared = [Guard(self._workspace, f, (), read_only=True) for f in dependencies]
         pause = time.monotonic() + _SLICE
-        for guard in list(self._guards.values()):
+        for guard in self._all_guards():
             for _ in guard.tree.update():
                 if time.monotonic() > pause:
                     await asyncio.sleep(0)
@@ -117,7 +122,7 @@ class Jails:
             jail.close()
         self._open.clear()
         notes = self.repair()
-        for guard in self._guards.values():
+        for guard in self._all_guards():
             guard.tree.close()
         if self._loopback is not None:
             os.close(self._loopback)
@@ -127,6 +132,9 @@ class Jails:
     @functools.cached_property
     def _git(self) -> GitView:
         return GitView(f"{self._scratch}/git", str(self._workspace.root))
+
+    def _all_guards(self) -> list[Guard]:
+        return [*self._guards.values(), *self._shared]
 
     def _project(self, granted: list[str]) -> list[str]:
         given = (self._workspace.root, *self._workspace.extra_dirs, *granted)
@@ -154,6 +162,7 @@ class Jails:
             network=network,
             read_only=read_only,
             stand_ins=self._git.stand_ins,
+            originals=tuple(copy.originals) if (copy := workspace.private_copy) else (),
             sockets=tuple(map(str, sockets)),
             overrides_ownership=os.getuid() == 0 and workspace.root.stat().st_uid != 0,
         )
@@ -177,7 +186,7 @@ class Jails:
         return replace(base, unreadable=hidden, pinned=pinned, fixed=fixed)
 
     def _denied(self) -> set[str]:
-        guards = self._guards.values()
+        guards = self._all_guards()
         return {os.path.realpath(path) for guard in guards for path in guard.of_kind(Kind.SECRET)}
 
     def _immovable(
@@ -196,6 +205,8 @@ class Jails:
 
     def _start(self, backend: str, wanted: Policy) -> Jail:
         env = self._env
+        if copy := self._workspace.private_copy:
+            env = copy.environment(env)
         if backend != "none":
             env = env | environment.confined(self._tmp, self._cache, self._git.config)
         if backend == "bubblewrap":

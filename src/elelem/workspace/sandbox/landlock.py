@@ -3,7 +3,8 @@
 import functools
 import os
 
-from elelem.workspace.sandbox.policy import AccessLevel, Policy, inside
+from elelem.workspace.containment import inside
+from elelem.workspace.sandbox.policy import AccessLevel, Policy
 
 MINIMUM_ABI = 3  # earlier ones let a command truncate any file
 SIGNAL_ABI = 6

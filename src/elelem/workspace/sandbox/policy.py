@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 
 import msgspec
 
+from elelem.workspace.containment import inside
 from elelem.workspace.paths import HOME_SECRETS, Workspace
 
 KEEPER = os.path.realpath(os.path.join(os.path.dirname(__file__), "command_server.py"))
@@ -47,16 +48,13 @@ class Policy(msgspec.Struct, frozen=True):
     sockets: tuple[str, ...] = ()  # where a socket file may be connected to, whoever made it
     overrides_ownership: bool = False  # root is working in a project that belongs to another user
     stand_ins: str = "/dev/null"  # a folder that may hold what to show for an unreadable path
+    originals: tuple[str, ...] = ()  # the project that a private copy stands in for
     unreadable: frozenset[str] = frozenset()  # read denials
     pinned: frozenset[str] = frozenset()  # read-only, inside writable areas
     fixed: frozenset[str] = frozenset()  # writable folders that cannot be moved
 
     def access(self, path: str) -> AccessLevel:
         return access(self.areas, path)
-
-
-def inside(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
 def access(areas: Mapping[str, AccessLevel], path: str) -> AccessLevel:
@@ -100,6 +98,12 @@ def lay_out(
         p: AccessLevel.NONE for p in private if not any(inside(p, folder) for folder in given)
     }
     areas |= dict.fromkeys(closed, AccessLevel.NONE) | given
+    if copy := workspace.private_copy:
+        # The original is hidden, so that no check can pass by reading it.
+        areas |= dict.fromkeys(copy.originals, AccessLevel.NONE)
+        own = filter(copy.is_original, (KEEPER, os.path.realpath(sys.base_prefix)))
+        areas |= dict.fromkeys((copy.support, *copy.shared, *own), AccessLevel.READ)
+        project += copy.originals
 
     links: dict[str, str] = {}
     shared = private | {f"{home}/{name}" for home in homes() for name in _SHARED_FOLDERS}

@@ -4,8 +4,9 @@ import os
 import re
 from collections.abc import Callable
 
+from elelem.workspace.containment import inside
 from elelem.workspace.sandbox.jail import Jail
-from elelem.workspace.sandbox.policy import AccessLevel, Policy, inside
+from elelem.workspace.sandbox.policy import AccessLevel, Policy
 
 _NETWORK = re.compile(
     "network is unreachable|could not resolve (?:host|proxy)|failed to lookup address"
@@ -33,6 +34,11 @@ def explain(
     for path in refused:
         if is_secret(path) or any(inside(path, secret) for secret in policy.unreadable):
             notes.append(f"The sandbox refused {path}, which is secret. Go on without it.")
+        elif any(inside(path, original) for original in policy.originals):
+            notes.append(
+                f"The sandbox refused {path}: this is a private copy, which cannot use the "
+                "original project or change its dependencies. Use a relative path."
+            )
         elif any(inside(path, pin) for pin in policy.pinned) or path in policy.fixed:
             notes.append(f"The sandbox refused to change {path}, which is protected.")
         elif policy.read_only:

@@ -12,6 +12,8 @@ _EMPTY_TREE = digest_of(msgspec.msgpack.encode({}))
 
 
 class FileChange(msgspec.Struct, frozen=True):
+    """A path that was added, modified or deleted."""
+
     path: str  # from the root; an empty folder, or one whose mode changed, ends in a slash
     kind: Literal["added", "modified", "deleted"]
 

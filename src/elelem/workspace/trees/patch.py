@@ -1,7 +1,11 @@
 """Steps as a unified diff in git's style."""
 
+import base64
+import hashlib
 import re
 import stat
+import string
+import zlib
 from collections.abc import Iterable, Iterator
 
 from elelem.workspace.hunks import hunks
@@ -9,21 +13,34 @@ from elelem.workspace.trees.compare import PathStep
 from elelem.workspace.trees.store import Entry, Store
 
 _UNUSUAL = re.compile(rb'[\x00-\x1f"\\\x7f]')
+_LENGTHS = (string.ascii_uppercase + string.ascii_lowercase).encode()
 
 
 def patch(store: Store, steps: Iterable[PathStep]) -> str:
     """Bytes that are not UTF-8 are shown as escapes."""
+    return _patch(store, steps, exact=False).decode(errors="backslashreplace")
+
+
+def exact_patch(store: Store, steps: Iterable[PathStep]) -> bytes:
+    """With binary files written out, for `git apply`."""
+    return _patch(store, steps, exact=True)
+
+
+def _patch(store: Store, steps: Iterable[PathStep], *, exact: bool) -> bytes:
     lines: list[bytes] = []
     for step in steps:
         old, new = (side if side and not side.is_folder else None for side in (step.old, step.new))
         if old and new and stat.S_ISLNK(old.mode) != stat.S_ISLNK(new.mode):
-            lines += *_file(store, step.path, old, None), *_file(store, step.path, None, new)
+            lines += _file(store, step.path, old, None, exact)
+            lines += _file(store, step.path, None, new, exact)
         elif old or new:
-            lines += _file(store, step.path, old, new)
-    return b"".join(lines).decode(errors="backslashreplace")
+            lines += _file(store, step.path, old, new, exact)
+    return b"".join(lines)
 
 
-def _file(store: Store, path: bytes, old: Entry | None, new: Entry | None) -> Iterator[bytes]:
+def _file(
+    store: Store, path: bytes, old: Entry | None, new: Entry | None, exact: bool
+) -> Iterator[bytes]:
     a, b = _quote(b"a/" + path), _quote(b"b/" + path)
     yield b"diff --git %s %s\n" % (a, b)
     if any(side and not side.covered for side in (old, new)):
@@ -41,11 +58,33 @@ def _file(store: Store, path: bytes, old: Entry | None, new: Entry | None) -> It
     if before == after:
         return
     if b"\0" in before or b"\0" in after:
-        yield b"Binary files %s and %s differ\n" % (a, b)
+        if exact:
+            yield from _binary(before if old else None, after if new else None)
+        else:
+            yield b"Binary files %s and %s differ\n" % (a, b)
         return
     for sign, name in ((b"---", a), (b"+++", b)):
         yield b"%s %s%s\n" % (sign, name, b"\t" * (b" " in name))
     yield from hunks(before, after)
+
+
+def _binary(before: bytes | None, after: bytes | None) -> Iterator[bytes]:
+    """git checks both sides by their object ids. Each line starts with a letter for its length."""
+    yield b"index %s..%s\n" % (_object_id(before), _object_id(after))
+    yield b"GIT binary patch\nliteral %d\n" % len(after or b"")
+    packed = zlib.compress(after or b"")
+    for start in range(0, len(packed), len(_LENGTHS)):
+        piece = packed[start : start + len(_LENGTHS)]
+        yield b"%c%s\n" % (_LENGTHS[len(piece) - 1], base64.b85encode(piece, pad=True))
+    yield b"\n"
+
+
+def _object_id(data: bytes | None) -> bytes:
+    if data is None:
+        return b"0" * 40
+    return (
+        hashlib.sha1(b"blob %d\0%s" % (len(data), data), usedforsecurity=False).hexdigest().encode()
+    )
 
 
 def _quote(path: bytes) -> bytes:

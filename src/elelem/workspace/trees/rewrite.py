@@ -23,7 +23,7 @@ _NAMED_CONFLICTS = 20
 
 
 class Conflict(WorkspaceError):
-    """`paths` hold other changes that would be lost. Nothing was changed."""
+    """A refusal to undo or merge, because `paths` hold other changes that would be lost."""
 
     def __init__(self, paths: Iterable[str]) -> None:
         self.paths = sorted(paths)

@@ -44,7 +44,7 @@ _MARKERS = (b".git", b".gitignore")
 
 
 class TooLarge(WorkspaceError):
-    """The folder holds more than a snapshot may."""
+    """A refusal to take a snapshot of a folder that holds more than one may."""
 
 
 class _Listing(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -101,6 +101,10 @@ def check_size(root: Path) -> None:
             )
 
 
+def is_virtualenv(folder: Path | str) -> bool:
+    return os.path.isfile(f"{folder}/pyvenv.cfg") and os.path.lexists(f"{folder}/bin/python")
+
+
 class Tracked:
     """What git tracks under `folder`. Git is asked only once something there is ignored."""
 
@@ -132,7 +136,10 @@ class Scan:
         exclude: Collection[bytes],
         also: Collection[bytes],
         since: Snapshot | None,
+        *,
+        skip_virtualenvs: bool = False,
     ) -> None:
+        self._skip_virtualenvs = skip_virtualenvs
         self._root = root
         self._top = ignore.folder_path(root)
         self._store = store
@@ -235,6 +242,8 @@ class Scan:
     ) -> Entry:
         if path + name in self._exclude or path.count(b"/") >= MAX_DEPTH:
             return Entry(SKIPPED_FOLDER, b"")
+        if self._skip_virtualenvs and is_virtualenv(os.fsdecode(self._top + path + name)):
+            return _skipped(info)
         try:
             fd = os.open(name, FOLDER_FLAGS, dir_fd=parent)
             try:

@@ -63,23 +63,29 @@ def identity(info: os.stat_result) -> bytes:
 
 
 class Store:
-    def __init__(self, db: sqlite3.Connection, folder: Path) -> None:
+    def __init__(self, db: sqlite3.Connection, folder: Path, compression: int) -> None:
         self._db = db
+        self._compression = compression
         self._folder = folder
         self._visited: dict[bytes, Tree] = {}
 
     @staticmethod
     @contextmanager
-    def open(folder: Path) -> Iterator["Store"]:
-        """One transaction, committed if the block ends without an exception."""
+    def open(folder: Path, *, short_lived: bool = False) -> Iterator["Store"]:
+        """One transaction, committed if the block ends without an exception.
+
+        A `short_lived` store dies with its process, so it is neither compressed nor synced.
+        """
         try:
             folder.mkdir(0o700, parents=True, exist_ok=True)
             folder.chmod(0o700)
             path = folder / "snapshots.db"
             with closing(sqlite3.connect(path, timeout=_WAIT_SECONDS, isolation_level=None)) as db:
                 if not path.stat().st_size:
-                    db.execute("PRAGMA auto_vacuum = FULL")
-                db.execute("PRAGMA synchronous = NORMAL")
+                    db.execute(
+                        "PRAGMA page_size = 32768" if short_lived else "PRAGMA auto_vacuum = FULL"
+                    )
+                db.execute(f"PRAGMA synchronous = {'OFF' if short_lived else 'NORMAL'}")
                 db.execute("PRAGMA cache_size = -32768")
                 db.execute("BEGIN IMMEDIATE")
                 (version,) = db.execute("PRAGMA user_version").fetchone()
@@ -90,7 +96,7 @@ class Store:
                     )
                 for statement in () if version else _SCHEMA:
                     db.execute(statement)
-                yield Store(db, folder)
+                yield Store(db, folder, compression=0 if short_lived else 1)
                 db.execute("COMMIT")
         except (OSError, sqlite3.OperationalError) as error:
             raise WorkspaceError(
@@ -103,7 +109,8 @@ class Store:
     def put(self, data: bytes, digest: bytes | None = None) -> bytes:
         digest = digest or digest_of(data)
         if not self._db.execute("SELECT 1 FROM objects WHERE digest = ?", (digest,)).fetchone():
-            self._db.execute("INSERT INTO objects VALUES (?, ?)", (digest, zlib.compress(data, 1)))
+            packed = zlib.compress(data, self._compression)
+            self._db.execute("INSERT INTO objects VALUES (?, ?)", (digest, packed))
         return digest
 
     def get(self, digest: bytes) -> bytes:

@@ -1,0 +1,127 @@
+"""Writes a snapshot out as files, and notes which dependencies lie among them in the project."""
+
+import contextlib
+import itertools
+import os
+import shutil
+import stat
+import time
+from pathlib import Path
+
+from elelem.workspace.containment import inside
+from elelem.workspace.errors import WorkspaceError
+from elelem.workspace.trees.scan import is_virtualenv
+from elelem.workspace.trees.store import HUGE, SKIPPED_FILE, Entry, Store, Tree, identity
+
+# What a build leaves in a Python package, such as _version.py, without which it cannot be imported.
+_BUILT = (".py", ".pyi", ".so", ".dylib")
+_NOT_SEARCHED = (".hg", ".jj", ".svn", ".tox", ".nox", "__pycache__")
+_ENTRIES_SEARCHED = 64  # of an ignored folder, which may be a data set
+_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+
+
+class Checkout:
+    """From the store `source` to the copy at `copy_top`, and into the copy's own store, `kept`.
+
+    Methods take paths from the top of the repository: empty, or ending in a slash for a folder.
+    """
+
+    def __init__(self, top: Path, copy_top: Path, source: Store, kept: Store) -> None:
+        self._top, self._copy = f"{top}/", f"{copy_top}/"
+        self._source, self._kept = source, kept
+        # Python trusts bytecode whose source has the same size and the same second, so even an
+        # edit made at once must get a later one.
+        self._time = time.time() - 3
+        self.repositories: list[str] = []
+        self.dependencies: list[str] = []
+        self.extras: list[Path] = []  # in the copy, but in no snapshot, so never merged
+        self.folder_modes: list[tuple[str, int]] = []  # to be set last, as some forbid writing
+
+    def write(self, digest: bytes, folder: str) -> bytes:
+        """Write a tree into `folder`, and return the tree of what the copy then holds."""
+        stored = self._source.tree(digest)
+        written: Tree = {}
+        for name, entry in stored.items():
+            path = folder + os.fsdecode(name)
+            if entry.is_folder and is_virtualenv(self._top + path):
+                self.dependencies.append(path)
+            elif entry.is_folder:
+                os.makedirs(self._copy + path, exist_ok=True)
+                written[name] = Entry(entry.mode, self.write(entry.digest, path + "/"))
+                self.folder_modes.append((self._copy + path, stat.S_IMODE(entry.mode)))
+            elif entry.covered:
+                written[name] = self._write_file(path, entry)
+            elif entry.mode == HUGE:
+                written[name] = self._copy_huge(path, entry)
+            elif entry.mode == SKIPPED_FILE and b"__init__.py" in stored and path.endswith(_BUILT):
+                with contextlib.suppress(FileNotFoundError, PermissionError):
+                    shutil.copy2(self._top + path, self._copy + path, follow_symlinks=False)
+                    written[name] = entry
+        # Dependencies come from the project as it is now, whatever the age of the snapshot.
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+            for found in os.listdir(self._top + folder):
+                if os.fsencode(found) not in written and self._is_real(folder):
+                    self._consider(folder + found, is_skipped=os.fsencode(found) in stored)
+        return self._kept.put_tree(written)
+
+    def _write_file(self, path: str, entry: Entry) -> Entry:
+        data = self._source.get(entry.digest)
+        if stat.S_ISLNK(entry.mode):
+            link = os.fsdecode(data)
+            if inside(link, self._top[:-1]):
+                link = self._copy[:-1] + link[len(self._top) - 1 :]
+            os.symlink(link, self._copy + path)
+            return Entry(entry.mode, self._kept.put(os.fsencode(link)))
+        file = os.open(self._copy + path, _NEW_FILE, 0o600)
+        try:
+            done = 0
+            while done < len(data):
+                done += os.write(file, data[done:])
+            os.fchmod(file, stat.S_IMODE(entry.mode))
+            os.utime(file, (self._time, self._time))
+        finally:
+            os.close(file)
+        if self._kept is not self._source:
+            self._kept.put(data, entry.digest)
+        return entry
+
+    def _copy_huge(self, path: str, entry: Entry) -> Entry:
+        source = self._top + path
+        if not os.path.lexists(source) or identity(os.lstat(source)) != entry.digest:
+            raise WorkspaceError(
+                f"{path!r} is too large for a snapshot and has changed since this one, so the "
+                "project cannot be copied as it was. List it in .gitignore to leave it out."
+            )
+        shutil.copy2(source, self._copy + path, follow_symlinks=False)
+        return Entry(HUGE, identity(os.lstat(self._copy + path)))
+
+    def _is_real(self, folder: str) -> bool:
+        """A folder of the snapshot may be a link by now."""
+        return os.path.realpath(self._top + folder) == (self._top + folder).rstrip("/")
+
+    def _consider(self, path: str, *, is_skipped: bool) -> None:
+        """Something that the snapshot does not hold, and that the copy may need all the same."""
+        source, name = self._top + path, os.path.basename(path)
+        if name == ".git":
+            self.repositories.append(os.path.dirname(path))
+        elif path in self.dependencies or os.path.lexists(self._copy + path):
+            return
+        elif is_virtualenv(source) or (name == "node_modules" and os.path.isdir(source)):
+            self.dependencies.append(path)
+        elif os.path.isdir(source) and not os.path.islink(source) and name not in _NOT_SEARCHED:
+            if is_skipped and name.endswith(".egg-info"):  # has `setup.py develop`'s entry points
+                shutil.copytree(source, self._copy + path, symlinks=True)
+                self.extras.append(Path(self._copy + path))
+            elif os.path.isdir(f"{source}/conda-meta"):
+                self.dependencies.append(path)
+            else:
+                self._search(path)
+
+    def _search(self, path: str) -> None:
+        with contextlib.suppress(PermissionError), os.scandir(self._top + path) as entries:
+            for entry in itertools.islice(entries, _ENTRIES_SEARCHED):
+                is_link_farm = entry.name.startswith("__editable__.")  # setuptools' strict mode
+                if entry.is_dir(follow_symlinks=False) and (
+                    is_link_farm or is_virtualenv(entry.path)
+                ):
+                    self.dependencies.append(f"{path}/{entry.name}")
