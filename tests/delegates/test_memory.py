@@ -23,7 +23,7 @@ def notices():
 
 @pytest.fixture
 def memory(user, notices):
-    return Memory(user.project, user.home, Scrubber({}), notices.append)
+    return Memory(user.project, user.home, user.home, Scrubber({}), notices.append)
 
 
 def test_twenty_processes_finishing_at_once_lose_no_record(user, memory):
@@ -33,7 +33,7 @@ def test_twenty_processes_finishing_at_once_lose_no_record(user, memory):
         from elelem.delegates import Result
         from elelem.delegates.memory import Memory, Scrubber
 
-        memory = Memory(Path.cwd(), Path.home(), Scrubber({}), sys.exit)
+        memory = Memory(Path.cwd(), Path.home(), Path.home(), Scrubber({}), sys.exit)
         gate, opener = os.pipe()
         for number in range(20):
             if os.fork() == 0:

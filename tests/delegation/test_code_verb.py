@@ -208,7 +208,7 @@ def test_a_winner_never_overwrites_what_the_user_did_meanwhile(user):
     StandIn(user, "codex", [["write", str(file), "mine\n"], *codex_edits(text="good\n")])
     done = user.run(*RACE, *CHECK)
     assert (done.returncode, file.read_text()) == (1, "mine\n")
-    assert "conflicts with later changes to a.txt" in done.stderr
+    assert "clashes with other changes to a.txt" in done.stderr
 
 
 def test_a_crashed_race_leaves_nothing_behind(user):

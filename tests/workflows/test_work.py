@@ -187,7 +187,7 @@ def test_parallel_branches_merge_their_own_worktrees(scribe, user):
     assert first == second == "merged" and "failed" in third
     assert (user.project / "notes").read_text().split() == ["top", *"1234567", "end"]
     assert not (user.project / "bad").exists() and not (user.project / "check.log").exists()
-    assert not list(user.home.glob(".cache/elelem/worktrees/*"))
+    assert not list(user.home.rglob("worktree-*"))
     assert user.run("undo").returncode == 0
     assert (user.project / "notes").read_text().split() == [*"012345678"]
 

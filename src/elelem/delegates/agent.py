@@ -13,16 +13,20 @@ Activity = Literal["read", "write", "run"]
 
 
 class DelegateError(WorkspaceError):
-    """An attempt cannot start. One that starts and fails is a result, not an exception."""
+    """The error of an attempt that cannot start. One that starts and fails is a result."""
 
 
 class Usage(msgspec.Struct, frozen=True):
+    """The tokens that an agent has used."""
+
     input_tokens: int = 0  # the cached ones included
     output_tokens: int = 0
     cached_tokens: int = 0
 
 
 class Job(msgspec.Struct, frozen=True):
+    """What an agent is given: a prompt, a folder to work in, and ways to tell of its progress."""
+
     prompt: str
     folder: Path
     env: Mapping[str, str]
@@ -40,6 +44,8 @@ class Report(msgspec.Struct, frozen=True):
 
 
 class Agent(abc.ABC):
+    """Something that can be given a coding task."""
+
     name: str
     external = True  # runs outside elelem's sandbox, so each use needs the user's approval
     config_files: tuple[str, ...] = ()  # a project's files that it obeys: they need trust

@@ -15,6 +15,7 @@ from elelem.delegates.result import Outcome, Result
 from elelem.delegates.scrub import Scrubber
 from elelem.delegates.status import KEPT, Tracker
 from elelem.proof.check import CheckResult
+from elelem.workspace.copies.description import describe
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.paths import PROTECTED
 from elelem.workspace.snapshots import Snapshots
@@ -31,12 +32,15 @@ class Attempt:
         agent: Agent,
         folder: Path,
         snapshots: Snapshots,
+        before: str,
         tracker: Tracker,
         env: Mapping[str, str],
         in_copy: bool,
     ) -> None:
         self._agent, self._folder, self._snapshots = agent, folder, snapshots
-        self._tracker, self._env, self._in_copy = tracker, env, in_copy
+        self._before, self._tracker, self._in_copy = before, tracker, in_copy
+        self._copy = describe(folder)
+        self._env = self._copy.environment(env) if self._copy else env
         self.agent_name = agent.name
         self._scrubber = Scrubber(env)
         self._claimed: dict[str, None] = {}  # what the agent says that it wrote, in order
@@ -49,8 +53,9 @@ class Attempt:
         self.after: str | None = None  # the snapshot of what the agent left, before any check
 
     async def run(self, prompt: str, timeout: float, check: str | None, checker: Checker) -> Result:
-        before = await finish_off_loop(self._snapshots.take)
-        began = time.time()
+        before, began = self._before, time.time()
+        if self._copy:  # an external agent would follow a path to the original, and edit that
+            prompt = self._copy.translate_text(prompt)
         with _without_litter(self._folder, self._agent.litter):
             report = await self._work(prompt, timeout, before)
         self._files = await finish_off_loop(self._changed_files, before, began)

@@ -18,7 +18,7 @@ Event = dict[str, Any]
 
 
 class Transcript:
-    """Follows one run's output, free of I/O. Nothing that a program prints can make it raise."""
+    """A reader of one run's output, free of I/O. Nothing that is printed can make it raise."""
 
     def __init__(self, job: Job) -> None:
         self.job = job
@@ -80,6 +80,8 @@ def amount(data: object, *keys: str) -> float:
 
 
 class CommandLineAgent(Agent):
+    """An agent that is a program, followed by its output."""
+
     program: str
     model_variable = ""
     transcript: type[Transcript]

@@ -7,9 +7,13 @@ import re
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from msgspec import Struct
+from msgspec.structs import replace
+
+from elelem.base.folders import state_folder
 from elelem.base.programs import path_outside
 from elelem.base.secrets import DATABASE_URL
 from elelem.base.threads import finish_off_loop
@@ -21,27 +25,37 @@ from elelem.delegates.adapters.cursor import Cursor
 from elelem.delegates.adapters.opencode import OpenCode
 from elelem.delegates.agent import Agent, DelegateError
 from elelem.delegates.attempt import Attempt
+from elelem.delegates.handover import Handover
 from elelem.delegates.memory import Memory
-from elelem.delegates.records import FOLDER
+from elelem.delegates.project_lock import ProjectLock, Start
+from elelem.delegates.race import Race, run_race
 from elelem.delegates.result import Result
 from elelem.delegates.scrub import Scrubber
 from elelem.delegates.status import Board, Status, Tracker
 from elelem.proof import CHECK_TIMEOUT
 from elelem.proof.check import CheckResult, run_check
+from elelem.workspace.receipts import RECORDS_FOLDER
 from elelem.workspace.snapshots import Snapshots
-from elelem.workspace.worktrees import sweep
-
-if TYPE_CHECKING:
-    from elelem.delegates.race import Race
+from elelem.workspace.worktrees import Worktree, copies_folder, sweep
 
 TIMEOUT = 1800.0
 TASK_LIMIT = 1 << 20
 RACER_LIMIT = 16
 MODES = ("auto", "native", "cli")
+_WORKING_IN = "ELELEM_AGENT_FOLDER"
+
+
+class _Order(Struct, frozen=True):
+    task: str
+    prompt: str  # the task, with its lessons
+    check: str | None
+    timeout: float
 
 
 class Delegates:
-    """Calling `run`, `arun` or `arace` is the approval: nothing here asks anybody.
+    """The coding agents of one project, and the way to send them to work.
+
+    Calling `run`, `arun` or `arace` is the approval: nothing here asks anybody.
 
     `trusted` says whether the project's own agent settings may be obeyed, and whether records
     that came with it may steer.
@@ -66,7 +80,10 @@ class Delegates:
         self._private = places.state_dir(self.root, self.env)
         self._scrubber = Scrubber(self.env)
         self._board = Board(self._private / "status")
-        self.memory = Memory(self.root, self._private, self._scrubber, self._notice)
+        self._lock = ProjectLock(self.root, self._private)
+        self._handover = Handover(self._private / "races", self._changing_in_turn)
+        state_dir = state_folder(self._env)
+        self.memory = Memory(self.root, state_dir, self._private, self._scrubber, self._notice)
 
     def add(self, agent: Agent) -> None:
         """Add an agent, or replace the one of the same name."""
@@ -148,20 +165,26 @@ class Delegates:
         check: str | None = None,
         timeout: float = TIMEOUT,
         folder: Path | None = None,
+        in_copy: bool = False,
     ) -> Result:
-        """One attempt, in the project or in `folder`, which is a copy of it."""
+        """One attempt. It works in the project, or in a private copy if another already does.
+
+        `in_copy` asks for a copy, whose change is merged if it succeeds. With a `folder`, it works
+        right there, whoever else does.
+        """
         _validate(task, timeout)
         chosen = self.choose(agent)
-        prompt = self._begin(task)
-        folder = folder.resolve() if folder else self.root
-        async with contextlib.AsyncExitStack() as stack:
-            if folder == self.root:
-                snapshots = await stack.enter_async_context(self.changing())
-            else:
-                store = stack.enter_context(tempfile.TemporaryDirectory(dir=self._private))
-                snapshots = Snapshots(folder, Path(store), exclude=[folder / FOLDER])
-            attempt = stack.enter_context(self._prepare(task, chosen, folder, snapshots))
-            return await self._perform(attempt, task, prompt, check, timeout)
+        order = _Order(task, self._begin(task), check, timeout)
+        if folder and folder.resolve() != self.root:
+            return await self._run_elsewhere(order, chosen, folder.resolve())
+        if folder:
+            return await self._run_in_place(order, chosen, announce=False)
+        async with contextlib.AsyncExitStack() as copies:
+            async with self._turn() as start:
+                if not (start or in_copy):
+                    return await self._run_in_place(order, chosen, announce=self._queues)
+                tree = await copies.enter_async_context(self._copy(start))
+            return await self._run_in_copy(order, chosen, tree)
 
     async def arace(
         self,
@@ -171,31 +194,33 @@ class Delegates:
         check: str,
         timeout: float = TIMEOUT,
         wait_for_all: bool = False,
-    ) -> "Race":
+    ) -> Race:
         """Run the agents side by side, and apply the first change that passes the check."""
-        from elelem.delegates.race import run_race
-
         _validate(task, timeout)
         if not check.strip() or not 1 <= len(agents) <= RACER_LIMIT:
             raise DelegateError(f"A race needs a check, and from 1 to {RACER_LIMIT} agents.")
         chosen = [self.choose(name) for name in agents]
-        prompt = self._begin(task)
-        return await run_race(
-            self.root,
-            self._private,
-            chosen,
-            lambda agent, folder, snapshots: self._prepare(task, agent, folder, snapshots),
-            lambda attempt: self._perform(attempt, task, prompt, check, timeout),
-            self.changing,
-            wait_for_all,
-        )
+        perform = partial(self._perform, _Order(task, self._begin(task), check, timeout))
+        async with contextlib.AsyncExitStack() as stack:
+            async with self._turn() as start:
+                trees = [await stack.enter_async_context(self._copy(start)) for _ in chosen]
+            racers = []
+            for agent, tree in zip(chosen, trees, strict=True):
+                attempt = self._prepare(task, agent, tree.path, tree.snapshots, tree.base)
+                racers.append((stack.enter_context(attempt), tree))
+            return await run_race(racers, perform, self._handover, wait_for_all)
+
+    @property
+    def takes_turns(self) -> bool:
+        """Whether attempts keep out of the way of others. Those within a larger turn do not."""
+        return True
 
     # A host replaces these five with its own undo, sandbox, rules, tracing and accounts.
 
     @contextlib.asynccontextmanager
     async def changing(self) -> AsyncIterator[Snapshots]:
         """Wraps every change to the project itself."""
-        exclude = [self.root / FOLDER, self._private]
+        exclude = [self.root / RECORDS_FOLDER, state_folder(self._env)]
         snapshots = Snapshots(self.root, self._private / "snapshots", exclude=exclude)
         yield snapshots
         await finish_off_loop(lambda: snapshots.prune((), grace=86_400))
@@ -204,9 +229,7 @@ class Delegates:
         from elelem.workspace.paths import Workspace
         from elelem.workspace.shell import Shell
 
-        workspace = Workspace(folder)
-        workspace.readable_dirs.append(self.root / ".git" / "objects")  # a copy borrows them
-        with Shell(workspace) as shell:
+        with Shell(Workspace(folder, state_dir=state_folder(self._env))) as shell:
             return await run_check(shell, command, timeout=CHECK_TIMEOUT)
 
     def preferred(self, agents: list[Agent]) -> list[Agent]:
@@ -251,26 +274,94 @@ class Delegates:
             if not folder.exists():
                 folder.mkdir(mode=0o700, exist_ok=True)
         self._board.clear_ended()
-        sweep(self._private / "worktrees")
+        sweep(copies_folder(self._env))
         known = self.memory.lessons(foreign=self.trusts())
         return lessons.with_lessons(task, lessons.relevant(task, known))
 
+    @property
+    def _queues(self) -> bool:
+        # An agent that runs `elelem code` itself would otherwise wait for its own end.
+        return self.takes_turns and self._env.get(_WORKING_IN) != str(self.root)
+
+    @contextlib.asynccontextmanager
+    async def _turn(self) -> AsyncIterator[Start | None]:
+        """Gives None if the project is ours meanwhile, or else the snapshot to work from."""
+        if not self._queues:
+            yield None
+            return
+        async with self._lock.hold_or_learn_start() as start:
+            if start:
+                self._notice(
+                    "Another attempt is at work in this project, so this one gets a private copy "
+                    "of what that began with. Its change is merged once the other has ended."
+                )
+            yield start
+
+    @contextlib.asynccontextmanager
+    async def _changing_in_turn(self) -> AsyncIterator[None]:
+        """The lock is outermost, so that the next one's merge is no part of this turn."""
+        async with self._lock.hold() if self._queues else contextlib.nullcontext(), self.changing():
+            yield
+
+    def _copy(self, start: Start | None) -> contextlib.AbstractAsyncContextManager[Worktree]:
+        return Worktree.opened(self.root, copies_folder(self._env), start=start)
+
+    async def _run_in_place(self, order: _Order, agent: Agent, *, announce: bool) -> Result:
+        async with self.changing() as snapshots:
+            before = await finish_off_loop(snapshots.take)
+            with (
+                self._lock.announcing(snapshots, before) if announce else contextlib.nullcontext(),
+                self._prepare(order.task, agent, self.root, snapshots, before) as attempt,
+            ):
+                return await self._perform(order, attempt)
+
+    async def _run_elsewhere(self, order: _Order, agent: Agent, folder: Path) -> Result:
+        with tempfile.TemporaryDirectory(dir=self._private) as store:
+            snapshots = Snapshots(folder, Path(store), exclude=[folder / RECORDS_FOLDER])
+            before = await finish_off_loop(snapshots.take)
+            with self._prepare(order.task, agent, folder, snapshots, before) as attempt:
+                return await self._perform(order, attempt)
+
+    async def _run_in_copy(self, order: _Order, agent: Agent, tree: Worktree) -> Result:
+        with self._prepare(order.task, agent, tree.path, tree.snapshots, tree.base) as attempt:
+            return await self._perform(order, attempt, partial(self._bring_back, tree, attempt))
+
+    async def _bring_back(self, tree: Worktree, attempt: Attempt, result: Result) -> Result:
+        save_diff = partial(self._handover.save_diff, tree, attempt.after, attempt.agent_name)
+        diff = None
+        if result.ok:
+            if self._queues and self._lock.is_in_use:
+                diff = await save_diff()  # the wait may be long, and may be interrupted
+                self._notice(f"Waiting for the other attempt to end. The change is in {diff}")
+            if not (problem := await self._handover.merge(tree, attempt.after)):
+                return result
+            result = replace(result, outcome="unmerged", error=problem)
+        return replace(result, diff=diff or await save_diff())
+
     @contextlib.contextmanager
     def _prepare(
-        self, task: str, agent: Agent, folder: Path, snapshots: Snapshots
+        self, task: str, agent: Agent, folder: Path, snapshots: Snapshots, before: str
     ) -> Iterator[Attempt]:
+        env = {**self.env, _WORKING_IN: str(folder)}
         with Tracker(self._board, agent.name, task, self._scrubber, self.on_status) as tracker:
-            yield Attempt(agent, folder, snapshots, tracker, self.env, in_copy=folder != self.root)
+            yield Attempt(
+                agent, folder, snapshots, before, tracker, env, in_copy=folder != self.root
+            )
 
     async def _perform(
-        self, attempt: Attempt, task: str, prompt: str, check: str | None, timeout: float
+        self,
+        order: _Order,
+        attempt: Attempt,
+        conclude: Callable[[Result], Awaitable[Result]] | None = None,
     ) -> Result:
         async def perform() -> Result:
-            result = await attempt.run(prompt, timeout, check, self.run_check)
-            self.record(task, result)
+            result = await attempt.run(order.prompt, order.timeout, order.check, self.run_check)
+            if conclude:
+                result = await conclude(result)
+            self.record(order.task, result)
             return result
 
-        return await self.around(attempt.agent_name, task, perform)
+        return await self.around(attempt.agent_name, order.task, perform)
 
     def _notice(self, text: str) -> None:
         self.on_notice(self._scrubber.line(text, 2000))

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from elelem.base.text import both_ends
 from elelem.delegates.lessons import ERROR_LIMIT, FILE_LIMIT, TASK_LIMIT, Lesson, Lessons
 from elelem.delegates.records import RecordFile, now
@@ -15,10 +17,15 @@ class Memory:
     """With `foreign=False`, what this machine did not record itself is left out."""
 
     def __init__(
-        self, root: Path, private: Path, scrubber: Scrubber, notice: Callable[[str], None]
+        self,
+        root: Path,
+        state_dir: Path,
+        private: Path,
+        scrubber: Scrubber,
+        notice: Callable[[str], None],
     ) -> None:
-        self._lessons = RecordFile(root, private, "lessons.json", Lessons, notice)
-        self._stats = RecordFile(root, private, "stats.json", Stats, notice)
+        self._lessons = RecordFile(root, state_dir, private, "lessons.json", Lessons, notice)
+        self._stats = RecordFile(root, state_dir, private, "stats.json", Stats, notice)
         self._scrubber = scrubber
 
     def lessons(self, *, foreign: bool) -> list[Lesson]:
@@ -33,6 +40,8 @@ class Memory:
         return {line(name, 80): record for name, record in records.items() if name in shared.agents}
 
     def record(self, task: str, result: Result) -> None:
+        if result.outcome == "unmerged":  # the agent did its part, and has nothing to learn
+            result = replace(result, outcome="succeeded")
         self._stats.update(lambda stats: stats.plus(result))
         if not result.ok:
             error = both_ends(result.error, ERROR_LIMIT)

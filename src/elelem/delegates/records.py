@@ -11,8 +11,8 @@ from typing import Generic, TypeVar
 import msgspec
 
 from elelem.base.locks import locked
+from elelem.workspace.receipts import RECORDS_FOLDER, leave_receipt
 
-FOLDER = ".plugin-code"
 VERSION = 1
 SIZE_LIMIT = 4 << 20
 
@@ -36,10 +36,16 @@ class RecordFile(Generic[T]):
     """
 
     def __init__(
-        self, root: Path, private: Path, name: str, kind: type[T], notice: Callable[[str], None]
+        self,
+        root: Path,
+        state_dir: Path,
+        private: Path,
+        name: str,
+        kind: type[T],
+        notice: Callable[[str], None],
     ) -> None:
-        self._shared, self._own = root / FOLDER / name, private / name
-        self._kind, self._notice = kind, notice
+        self._shared, self._own = root / RECORDS_FOLDER / name, private / name
+        self._state_dir, self._kind, self._notice = state_dir, kind, notice
 
     def read(self) -> tuple[T, T]:
         """The project's records, and this machine's."""
@@ -52,11 +58,14 @@ class RecordFile(Generic[T]):
         with self._reporting("updated"):
             with contextlib.suppress(FileExistsError):
                 self._shared.parent.mkdir()
-                (self._shared.parent / ".gitignore").write_text("*\n")
+                leave_receipt(self._state_dir, b"*\n")
+                replace_file(self._shared.parent / ".gitignore", b"*\n")
             with self._lock():
                 for path, records in zip((self._shared, self._own), self._both(), strict=True):
-                    encoded = msgspec.json.format(msgspec.json.encode(change(records)))
-                    replace_file(path, encoded + b"\n")
+                    encoded = msgspec.json.format(msgspec.json.encode(change(records))) + b"\n"
+                    if path == self._shared:
+                        leave_receipt(self._state_dir, encoded)
+                    replace_file(path, encoded)
 
     def _both(self) -> tuple[T, T]:
         shared = self._load(self._shared)
@@ -83,7 +92,7 @@ class RecordFile(Generic[T]):
     @contextlib.contextmanager
     def _lock(self) -> Iterator[None]:
         if self._shared.parent.is_symlink():  # a clone could aim it anywhere
-            raise _Unusable(f"{FOLDER} is a link; remove it")
+            raise _Unusable(f"{RECORDS_FOLDER} is a link; remove it")
         with locked(self._shared.parent):
             yield
 

@@ -7,10 +7,15 @@ import msgspec
 from elelem.delegates.agent import Usage
 
 # "stopped" is for a racer that was cut short because another had won.
-Outcome = Literal["succeeded", "unchanged", "failed", "check_failed", "timed_out", "stopped"]
+# "unmerged" is for a change that succeeded in a private copy, and could not be brought back.
+Outcome = Literal[
+    "succeeded", "unmerged", "unchanged", "failed", "check_failed", "timed_out", "stopped"
+]
 
 
 class Result(msgspec.Struct, frozen=True):
+    """How an attempt ended, by the evidence of its files and its check."""
+
     agent: str
     outcome: Outcome
     summary: str = ""  # the agent's own words
@@ -22,6 +27,7 @@ class Result(msgspec.Struct, frozen=True):
     checked: bool = False  # there was a check to pass
     unauthorized: bool = False
     notes: tuple[str, ...] = ()
+    diff: str | None = None  # the file that holds the change, if that is not in the project
 
     @property
     def ok(self) -> bool:

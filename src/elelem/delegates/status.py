@@ -27,6 +27,8 @@ class Action(msgspec.Struct, frozen=True):
 
 
 class Status(msgspec.Struct, frozen=True):
+    """What an attempt is doing now, and has done so far."""
+
     id: str = ""
     agent: str = ""
     task: str = ""

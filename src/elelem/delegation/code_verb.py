@@ -65,7 +65,8 @@ async def _run(session: Session, options: argparse.Namespace, live: LiveStatus |
         _clear_to_start(session, delegates, agents)
         task, check, names = options.task, session.settings.check, [a.name for a in agents]
         drawing = live.drawing() if live else contextlib.nullcontext()
-        with session.recording(f"code {task}"), drawing:
+        delegates.label = f"code {task}"
+        with drawing:
             ending: Result | Race
             if check and len(agents) > 1:
                 ending = await delegates.arace(
@@ -107,6 +108,8 @@ def _report(result: Result, live: LiveStatus) -> None:
     verdict = result.outcome.replace("_", " ")
     if result.ok:
         verdict = "passed the check" if result.checked else "finished, with no check to prove it"
+    elif result.outcome == "unmerged":
+        verdict = "passed the check" if result.checked else "finished"
     elif result.outcome in ("check_failed", "unchanged"):
         verdict = "failed"
     spent = ", ".join(text for text in _figures(result) if text != "-")
@@ -141,7 +144,10 @@ def _report_race(race: Race, live: LiveStatus) -> None:
 
 
 def _list_files(result: Result, live: LiveStatus) -> None:
-    if result.files:
+    if result.diff:
+        count = counted(len(result.files), "file")
+        live.say(f"The project is untouched. The change to {count} is in {result.diff}")
+    elif result.files:
         live.say(f"Changed {counted(len(result.files), 'file')} (`elelem diff`, `elelem undo`):")
     for path in result.files[:_FILES_LISTED]:
         live.say(f"  {one_line(path, 1000)}")

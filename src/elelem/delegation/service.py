@@ -37,6 +37,7 @@ class HostDelegates(Delegates):
         super().__init__(host.root, on_status=self._announce, on_notice=self._warn)
         self._host, self._session = host, session
         self.typed = False  # the user typed `elelem code`, which approves and draws for itself
+        self.label = "code"  # of the turn that `undo` takes back, unless one is running already
         self.add(Native(host, session))
 
     def through(self, session: Session) -> "HostDelegates":
@@ -44,6 +45,11 @@ class HostDelegates(Delegates):
         bound = HostDelegates(self._host, session)
         bound.agents |= {n: a for n, a in self.agents.items() if not isinstance(a, Native)}
         return bound
+
+    @property
+    def takes_turns(self) -> bool:
+        """A running turn has edits of its own, which a copy of an earlier state would lack."""
+        return self.typed or not self._session
 
     def trusts(self, files: Sequence[str] = ()) -> bool:
         trust = self._host.trust
@@ -76,7 +82,7 @@ class HostDelegates(Delegates):
     async def changing(self) -> AsyncIterator[Snapshots]:
         async with contextlib.AsyncExitStack() as stack:
             session = self._session or await stack.enter_async_context(Session(self._host))
-            with session.recording("code"):
+            with session.recording(self.label):
                 async with session.changing():
                     yield self._host.changes.snapshots
 

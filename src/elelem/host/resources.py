@@ -37,8 +37,7 @@ class SharedResources:
     def copy_at(self, root: Path) -> SharedResources:
         site = SharedResources(self._host, self._warn, root)
         site.consent.yes, site.consent.plan = self.consent.yes, self.consent.plan
-        borrowed_objects = self._host.root / ".git/objects"
-        site.workspace.readable_dirs += [*self.workspace.readable_dirs, borrowed_objects]
+        site.workspace.readable_dirs += self.workspace.readable_dirs
         return site
 
     def configure(self, settings: Settings, toolbox: Toolbox) -> None:

@@ -12,6 +12,7 @@ import msgspec
 
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.paths import Workspace
+from elelem.workspace.receipts import RECORDS_FOLDER
 
 if TYPE_CHECKING:
     from elelem.workspace.copies.description import CopyDescription
@@ -200,7 +201,7 @@ class Shell:
             yield
         finally:
             if self._shared.jails:
-                records = str(self.workspace.root / ".plugin-code")
+                records = str(self.workspace.root / RECORDS_FOLDER)
                 self._shared.notes += self._shared.jails.repair(excused=records)
 
     def close(self) -> list[str]:

@@ -22,6 +22,7 @@ from elelem.workspace.copies import dependencies, description
 from elelem.workspace.copies.checkout import Checkout
 from elelem.workspace.copies.merging import merged
 from elelem.workspace.errors import WorkspaceError
+from elelem.workspace.receipts import RECORDS_FOLDER
 from elelem.workspace.removal import remove_folder
 from elelem.workspace.safe_git import mirror_repository
 from elelem.workspace.sandbox import policy
@@ -33,8 +34,6 @@ from elelem.workspace.trees.scan import Scan
 from elelem.workspace.trees.store import HUGE, Snapshot, Store
 
 __all__ = ["Worktree"]
-
-_RECORDS = ".plugin-code"
 
 
 class Worktree:
@@ -50,7 +49,8 @@ class Worktree:
         self._store = home / "store"
         self._top = ignore.repository_of(root) or root
         self._copy_top = home / "tree" / self._top.name
-        self.path = self._copy_top / root.relative_to(self._top)
+        self._folder = "".join(f"{name}/" for name in root.relative_to(self._top).parts)
+        self.path = self._copy_top / self._folder
         self.path.mkdir(parents=True)
         checkout, self.base = self._write_root(start)
         checkouts = [checkout, *self._write_surroundings()]
@@ -64,7 +64,7 @@ class Worktree:
                 os.chmod(folder, mode)
         (home / description.FILE_NAME).write_bytes(description.encode(copy))
         cleanup.enter_context(locked(home / description.FILE_NAME))
-        exclude = [*stand_ins, *checkout.extras, self.path / _RECORDS]
+        exclude = [*stand_ins, *checkout.extras, self.path / RECORDS_FOLDER]
         self.snapshots = Snapshots(self.path, self._store, exclude=exclude)
 
     @classmethod
@@ -98,21 +98,22 @@ class Worktree:
                 "Check free space and permissions, then try again."
             ) from error
 
-    @classmethod
+    @staticmethod
     @asynccontextmanager
     async def opened(
-        cls,
         root: Path,
         parent_dir: Path | None = None,
         *,
         start: tuple[Snapshots, str] | None = None,
-    ) -> AsyncIterator[Self]:
+    ) -> AsyncIterator["Worktree"]:
         """`create` and `close`, off the event loop. A cancellation leaves no copy behind."""
         cleanup = ExitStack()
+
+        def create() -> "Worktree":
+            return cleanup.enter_context(Worktree.create(root, parent_dir, start=start))
+
         try:
-            yield await finish_off_loop(
-                lambda: cleanup.enter_context(cls.create(root, parent_dir, start=start))
-            )
+            yield await finish_off_loop(create)
         finally:
             await finish_off_loop(cleanup.close)
 
@@ -140,7 +141,8 @@ class Worktree:
         end = end or self.take()
         with Store.open(self._store) as store:
             steps = [step for step in self._steps(store, end) if step.can_be_undone]
-            return exact_patch(store, steps)
+            folder = os.fsencode(self._folder)  # git takes paths from the repository's top
+            return exact_patch(store, [PathStep(folder + s.path, s.old, s.new) for s in steps])
 
     def apply(self, end: str | None = None) -> list[FileChange]:
         """Merge the copy's changes into the project: all of them, or else raise `Conflict`."""
@@ -171,8 +173,7 @@ class Worktree:
                 with Disk.hold(self._root):  # or a merge could be caught halfway
                     original = Snapshot(self._scan(self._root, kept), frozenset())
             checkout = Checkout(self._top, self._copy_top, source, kept)
-            folder = "".join(f"{name}/" for name in self._root.relative_to(self._top).parts)
-            written = checkout.write(original.tree, folder)
+            written = checkout.write(original.tree, self._folder)
             return checkout, kept.save(Snapshot(written, original.also))
 
     def _write_surroundings(self) -> list[Checkout]:
@@ -194,7 +195,12 @@ class Worktree:
         return []
 
     def _scan(self, folder: Path, store: Store) -> bytes:
-        left_out = (self._root, self._root / _RECORDS, self._home.parent, state_folder().resolve())
+        left_out = (
+            self._root,
+            self._root / RECORDS_FOLDER,
+            self._home.parent,
+            state_folder().resolve(),
+        )
         exclude = {os.fsencode(p.relative_to(folder)) for p in left_out if folder in p.parents}
         return Scan(folder, store, exclude, (), None, skip_virtualenvs=True).run()
 

@@ -48,6 +48,7 @@ def share(
         shared=shared,
         environments=elsewhere,
         python_hooks=[str(support / "python")],
+        has_virtualenv=any(is_virtualenv(s) for t, s in sources.items() if copy_top in t.parents),
     )
     if outer:
         copy = _inheriting(copy, outer)

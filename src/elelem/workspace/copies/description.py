@@ -38,6 +38,7 @@ class CopyDescription(msgspec.Struct, frozen=True):
     shared: list[str]  # dependencies and git objects, used where they lie and only read
     environments: dict[str, str]  # virtual environments elsewhere, and their stand-ins
     python_hooks: list[str]  # folders with a `sitecustomize`: this copy's, then outer copies'
+    has_virtualenv: bool = False  # in the project
     node_hook: str | None = None
 
     def holds(self, path: str) -> bool:
@@ -93,7 +94,8 @@ class CopyDescription(msgspec.Struct, frozen=True):
         mapped = {name: self._translate_variable(name, value) for name, value in env.items()}
         hook = mapped["ELELEM_PYTHON_HOOK"] = self.python_hooks[0]
         mapped["PYTHONPATH"] = os.pathsep.join(filter(None, (hook, mapped.get("PYTHONPATH"))))
-        mapped["UV_NO_SYNC"] = "1"  # uv overlooks shared packages, and would fetch them all again
+        if self.has_virtualenv or "UV_PROJECT_ENVIRONMENT" in env:
+            mapped["UV_NO_SYNC"] = "1"  # uv overlooks shared packages, and would fetch them again
         if self.node_hook:
             required = f"--require {msgspec.json.encode(self.node_hook).decode()}"
             mapped["NODE_OPTIONS"] = f"{required} {env.get('NODE_OPTIONS', '')}".strip()

@@ -5,12 +5,14 @@ import os
 import re
 import stat
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import msgspec
 
+from elelem.base.folders import state_folder
 from elelem.workspace import globs, paths
 from elelem.workspace.containment import inside
+from elelem.workspace.receipts import RECORDS_FOLDER, has_receipt
 from elelem.workspace.sandbox import gitconfig
 from elelem.workspace.sandbox.folder_watcher import Tree
 from elelem.workspace.sandbox.policy import homes
@@ -18,6 +20,8 @@ from elelem.workspace.sandbox.saved import Saved, restore, save, set_aside
 
 # Packages ship test keys and their authors' agent settings, and installing them must work.
 _PACKAGES = re.compile(r"/(?:node_modules|site-packages)(?:/|$)")
+# Records while they are being written. Nothing ever reads these.
+_DRAFTS = (".lessons.json.new", ".stats.json.new", "..gitignore.new")
 _NOTABLE = re.compile(
     "|".join(map(globs.translate, (".git", *paths.PROTECTED, *paths.DEFAULT_READ_DENIED))),
     re.IGNORECASE,
@@ -102,7 +106,7 @@ class Guard:
             old = self._records.get(place, _GuardedPath(path, {}, made_inside=True))
             items = save(path, old.items, self._checked_at, deep=not old.pinned)
             if store and not old.pinned and path != excused and items != old.items:
-                changed = _repair(path, old, items, path in in_git, store)
+                changed = _repair(path, old, items, path in in_git, store, self._is_own_record)
                 items = save(path, items, 0, deep=True) if changed else items
                 repaired += changed
             if items:
@@ -112,6 +116,18 @@ class Guard:
                 queue += self._led_to(path, items[""], path in in_git)
         self._records, self._checked_at = records, now
         return repaired
+
+    def _is_own_record(self, path: str, item: Saved) -> bool:
+        """Whether this is what another elelem, keeping its records, would have put at `path`."""
+        folder, name = os.path.split(path)
+        if name == RECORDS_FOLDER:
+            return stat.S_ISDIR(item.mode) and item.data is not None
+        if os.path.basename(folder) != RECORDS_FOLDER or not stat.S_ISREG(item.mode):
+            return False
+        if name in _DRAFTS:
+            return True
+        state_dir = self._workspace.state_dir or state_folder()
+        return item.data is not None and has_receipt(state_dir, item.data)
 
     def _led_to(self, path: str, item: Saved, in_git: bool) -> list[str]:
         named = [path] if stat.S_ISLNK(item.mode) else []
@@ -166,7 +182,12 @@ def _place(path: str) -> _Place | None:
 
 
 def _repair(
-    top: str, old: _GuardedPath, now: dict[str, Saved], in_git: bool, store: str
+    top: str,
+    old: _GuardedPath,
+    now: dict[str, Saved],
+    in_git: bool,
+    store: str,
+    is_own: Callable[[str, Saved], bool],
 ) -> list[str]:
     moved: list[str] = []
     failed: list[str] = []
@@ -176,7 +197,7 @@ def _repair(
 
     for part, item in now.items():
         before = old.items.get(part)
-        if was_moved(part) or (before and before.same(item)):
+        if was_moved(part) or (before and before.same(item)) or is_own(top + part, item):
             continue
         if not (in_git and _is_harmless(top + part, before, item, old.made_inside)):
             try:
@@ -188,7 +209,8 @@ def _repair(
                 failed.append(f"{top + part} (NOT undone: {error.strerror})")
     restored: list[str] = []
     for part, item in old.items.items():
-        lost = was_moved(part) or (part not in now and not old.made_inside)
+        is_gone = part not in now and not old.made_inside and part[1:] not in _DRAFTS
+        lost = was_moved(part) or is_gone
         try:
             if lost and item.data is not None:
                 restore(top + part, item)
