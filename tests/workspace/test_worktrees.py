@@ -1,15 +1,19 @@
+import asyncio
 import shutil
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from elelem.workspace import worktrees
 from elelem.workspace.errors import WorkspaceError
-from elelem.workspace.snapshots import Conflict
+from elelem.workspace.snapshots import Conflict, Snapshots
 from elelem.workspace.trees import scan
 from elelem.workspace.worktrees import Worktree, sweep
 from support.folders import git, put, repository, set_traps, state
+from support.venvs import make_venv
 
 LINES = "".join(f"line {n}\r\n" for n in range(20))
 
@@ -195,3 +199,69 @@ def test_a_failed_copy_leaves_nothing(root, parent, monkeypatch):
     with pytest.raises(WorkspaceError, match="too much"):
         Worktree.create(root, parent)
     assert list(parent.iterdir()) == []
+
+
+def test_a_copy_starts_from_any_snapshot_with_todays_dependencies(root, parent, tmp_path):
+    snapshots = Snapshots(root, tmp_path / "store")
+    then, start = state(root, skip=[".git"]), snapshots.take()
+    edit(root / "text", "line 15", "later")
+    put(root, {"later": "1"})
+    shutil.rmtree(root / "src")
+    make_venv(root / "env", root)
+    with Worktree.create(root, parent, start=(snapshots, start)) as tree:
+        snapshots.prune((), grace=0)
+        assert state(tree.path, skip=[".git", "env"]) == then
+        subprocess.run([tree.path / "env/bin/python", "-c", "import helper"], check=True)
+        edit(tree.path / "text", "line 2\r", "theirs\r")
+        assert [change.path for change in tree.apply()] == ["text"]
+    assert all(word in (root / "text").read_text() for word in ("later", "theirs"))
+    with pytest.raises(WorkspaceError, match="no longer kept"):
+        Worktree.create(root, parent, start=(snapshots, start))
+    assert list(parent.iterdir()) == []
+
+
+def test_a_huge_file_is_never_passed_off_as_its_older_self(root, parent, tmp_path, monkeypatch):
+    monkeypatch.setattr(scan, "MAX_FILE_BYTES", 50)
+    snapshots = Snapshots(root, tmp_path / "store")
+    start = snapshots.take()
+    edit(root / "text", "line 1", "changed")
+    with pytest.raises(WorkspaceError, match="'text' is too large"):
+        Worktree.create(root, parent, start=(snapshots, start))
+
+
+def test_git_applies_a_patch_byte_for_byte(root, parent):
+    put(root, {"old.bin": b"\0old", "gone.bin": b"\0"})
+    with Worktree.create(root, parent) as tree:
+        noise = bytes(range(256)) * 9
+        put(tree.path, {"new.bin": noise, "old.bin": b"\0new", "other": b"caf\xe9\n"})
+        (tree.path / "gone.bin").unlink()
+        git(root, "apply", "-", stdin=tree.patch())
+        assert state(root, skip=[".git"]) == state(tree.path, skip=[".git"])
+
+
+def test_a_cancellation_waits_for_the_copying_and_leaves_nothing(root, parent, monkeypatch):
+    copying, may_go_on = threading.Event(), threading.Event()
+    mirror, seen = worktrees.mirror_repository, []
+
+    def slow_mirror(source, copy, only):
+        copying.set()
+        may_go_on.wait()
+        seen.append(copy.is_dir())
+        return mirror(source, copy, only)
+
+    async def use():
+        async with Worktree.opened(root, parent):
+            pytest.fail("it was cancelled")
+
+    async def cancel():
+        task = asyncio.create_task(use())
+        await asyncio.to_thread(copying.wait)
+        task.cancel()
+        await asyncio.sleep(0.05)
+        may_go_on.set()
+        await asyncio.wait([task])
+        assert task.cancelled()
+
+    monkeypatch.setattr(worktrees, "mirror_repository", slow_mirror)
+    asyncio.run(cancel())
+    assert (seen, list(parent.iterdir())) == ([True], [])

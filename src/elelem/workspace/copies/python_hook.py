@@ -55,7 +55,7 @@ class Redirection:
 
     def find_in_copy(self, entry: str) -> object:
         """A path hook, for folders that a program adds to `sys.path` later."""
-        if (twin := self.twin(entry)) != entry:
+        if (twin := self.twin(entry)) != entry and not os.path.isfile(twin):
             return _FolderInCopy(twin)
         raise ImportError(entry)
 
