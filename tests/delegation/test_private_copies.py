@@ -88,7 +88,9 @@ def test_an_agent_in_a_copy_is_not_sent_to_the_original(user):
     program = StandIn(user, "codex", codex_edits())
     task = f"mend {user.project}/a.txt"
     user.run("code", task, "--agent", "codex", "--agent", "codex", "--all", "--check", "true")
-    assert [run["stdin"] == f"Task: mend {run['cwd']}/a.txt" for run in program.runs] == [True] * 2
+    assert len(program.runs) == 2
+    for run in program.runs:
+        assert run["stdin"].startswith(f"Task: {task}\n\nYou work in {run['cwd']}, a private copy")
 
 
 def start_in_turn(user, program, check, count):
@@ -176,7 +178,8 @@ def test_within_a_turn_or_an_attempt_nothing_waits_or_is_copied(user, model):
         model(call("write", path="mine.txt", content="x"), delegate, {"text": "Done."})
         assert user.run("ask", "x", "--yes").returncode == 0
         go.touch()
-    assert running.returncode == 0
+        told = running.communicate()[1]
+    assert running.returncode == 0, told
     assert [run["cwd"] for run in inner.runs] == [str(user.project)] * 2
     assert (user.project / "b.txt").exists()
 

@@ -1,5 +1,6 @@
 """The copy is what its commands import, and the project is beyond their reach."""
 
+import ast
 import contextlib
 import os
 import shutil
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from elelem.workspace.copies import python_hook
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.paths import DEFAULT_READ_DENIED, Workspace
 from elelem.workspace.shell import Grant
@@ -98,7 +100,15 @@ def test_an_install_into_a_python_that_is_no_venv(site, project, copy_of):
     put(Path(packages), {"calc.pth": f"{project}/src\n", "helper.py": ""})
     assert site.user_runs("python3 show.py") == "original"
     copy_of()
-    assert site.out("python3 show.py; PYTHONPATH=tests python3 show.py") == "copy\ncopy"
+    command = 'python3 "show.py" && A=b PYTHONPATH=tests python3 show.py'
+    assert site.out(command) == "copy\ncopy"
+
+
+def test_text_that_a_command_writes_out_stays_as_typed(site, project, copy_of):
+    tree = copy_of()
+    text = f"PYTHONPATH={project}/src\n"
+    says(site, f"cat > {project}/a <<'END'\n{text}END\necho PYTHONPATH=src >> {project}/a")
+    assert (tree.path / "a").read_text() == f"{text}PYTHONPATH=src\n"
 
 
 def test_a_path_inside_a_script_never_runs_the_original(site, project, copy_of):
@@ -128,6 +138,11 @@ def test_what_a_build_left_in_a_package_is_there_and_is_never_merged(site, proje
     tree = copy_of()
     assert site.out(".venv/bin/python -m calc._version; echo >src/calc/_version.py") == "7"
     assert [change.path for change in tree.apply()] == ["src/calc/__init__.py"]
+
+
+def test_the_hook_is_written_for_old_pythons():
+    source = Path(python_hook.__file__).read_text()
+    assert ast.parse(source, feature_version=(3, 6)).body
 
 
 def test_a_copy_of_a_copy(site, project, copy_of, monkeypatch):
@@ -189,12 +204,13 @@ class TestConfined:
         with pytest.raises(WorkspaceError, match="cannot be granted"):
             site.run("sh write.sh", grant=Grant(paths=(project,)))
 
-    def test_what_the_rules_hide_stays_hidden(self, site, project, copy_of):
+    @pytest.mark.parametrize("rule", ["node_modules/*/licence.txt", "licence.*", "~/*/n*/a"])
+    def test_what_the_rules_hide_stays_hidden(self, site, project, copy_of, rule):
         make_venv(project / ".venv", project)
         hidden = [".env", ".venv/.env", "node_modules/a/licence.txt", "private/notes"]
         put(project, dict.fromkeys(hidden, DECOY))
         put(project, {"read.sh": "".join(f"cat {name} {project}/{name}\n" for name in hidden)})
-        rules = (*DEFAULT_READ_DENIED, "node_modules/*/licence.txt", f"{project}/private/**")
+        rules = (*DEFAULT_READ_DENIED, rule, f"{project}/private/**")
         copy_of(workspace={"read_denied": rules})
         assert DECOY not in site.run("sh read.sh").output
         assert site.out(".venv/bin/show") == "copy"

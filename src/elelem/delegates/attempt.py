@@ -54,8 +54,12 @@ class Attempt:
 
     async def run(self, prompt: str, timeout: float, check: str | None, checker: Checker) -> Result:
         before, began = self._before, time.time()
-        if self._copy:  # an external agent would follow a path to the original, and edit that
-            prompt = self._copy.translate_text(prompt)
+        if self._copy and self._copy.translate_text(prompt) != prompt:
+            # An external agent would follow the task's path to the original, and edit that.
+            prompt += (
+                f"\n\nYou work in {self._copy.top}, a private copy of {self._copy.originals[-1]}. "
+                "Read and change the copy's files, never the original's."
+            )
         with _without_litter(self._folder, self._agent.litter):
             report = await self._work(prompt, timeout, before)
         self._files = await finish_off_loop(self._changed_files, before, began)

@@ -154,6 +154,18 @@ class Workspace:
     def is_read_denied(self, path: Path | str) -> bool:
         return self._is_private(str(path)) or self._denial(str(path)) is not None
 
+    def has_rule_reaching(self, folder: str) -> bool:
+        """Whether one of the user's own read denials could name something in `folder`."""
+        names = [folder, *(self.private_copy.other_names(folder) if self.private_copy else ())]
+        for pattern in _split_denials(tuple(self.read_denied))[1]:
+            if not _compile(pattern, str(self.root), True)[1]:  # it applies at any depth
+                return True
+            starts, _ = _fixed_starts(pattern.rstrip("/") or "/", str(self.root))
+            pairs = [(start.lower(), name.lower()) for start in starts for name in names]
+            if any(_below(start, name) or _below(name, start) for start, name in pairs):
+                return True
+        return False
+
     def _spelt(self, path: str) -> str:
         try:
             valid = b"\0" not in os.fsencode(path)
@@ -301,6 +313,13 @@ def _compile(pattern: str, root: str, any_case: bool) -> tuple[re.Pattern[str], 
 
 
 def _anchored(pattern: str, root: str) -> str:
+    starts, rest = _fixed_starts(pattern, root)
+    regex = "(?:" + "|".join(re.escape(start.rstrip("/")) for start in starts) + ")"
+    return f"{regex}/{globs.translate(rest)}" if rest else regex
+
+
+def _fixed_starts(pattern: str, root: str) -> tuple[set[str], str]:
+    """The paths that a pattern's part before any wildcard may mean, and the rest of it."""
     pattern = pattern.removesuffix("/**") or "/"
     wildcard = re.search(r"[*?\[{\\]", pattern)
     split = pattern.rfind("/", 0, wildcard.start()) + 1 if wildcard else len(pattern)
@@ -309,6 +328,4 @@ def _anchored(pattern: str, root: str) -> str:
     if fixed.startswith("/"):
         starts.add(root + fixed)  # as in .gitignore, /x may mean x at the root
     # The fixed part may go through a link, and paths are judged by their real names.
-    starts = {form(start) for start in starts for form in (os.path.normpath, os.path.realpath)}
-    regex = "(?:" + "|".join(re.escape(start.rstrip("/")) for start in starts) + ")"
-    return f"{regex}/{globs.translate(rest)}" if rest else regex
+    return {form(start) for start in starts for form in (os.path.normpath, os.path.realpath)}, rest

@@ -273,15 +273,12 @@ class Shell:
         return _Job(text, Process(*jail.spawn(argv, folder), censored), jail, folder)
 
     def _in_copy(self, command: str | Sequence[str], copy: "CopyDescription") -> str | list[str]:
-        """The command, with its paths into the original project leading into the copy."""
-        words = [command] if isinstance(command, str) else list(command)
-        meant = [copy.translate_text(word) for word in words]
-        if meant != words:
-            self._shared.notes.append(
-                f"This is a private copy, so paths into {copy.originals[-1]} and its environment "
-                f"were taken to mean {copy.top}."
-            )
-        return copy.keeping_python_hook(meant[0]) if isinstance(command, str) else meant
+        from elelem.workspace.copies.command_lines import for_copy
+
+        meant, has_other_paths = for_copy(command, copy)
+        if has_other_paths:
+            self._shared.notes.append("Paths into the project were changed to lead to this copy.")
+        return meant
 
     def _result(self, job: _Job, timed_out: bool = False) -> CommandResult:
         from elelem.workspace.sandbox.refusals import explain

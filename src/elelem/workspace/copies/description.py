@@ -23,10 +23,9 @@ from elelem.workspace.containment import inside
 PREFIX = "worktree-"
 FILE_NAME = "copy.json"
 
+HOOK_VARIABLE = "ELELEM_PYTHON_HOOK"
 _HOME = r"~|\$HOME|\$\{HOME\}"
 _REST_OF_PATH = r"""(?:\\ |[^\s"'`:;|&<>(),])*"""
-# Only before the first quote or here-document, after which it may be text that is written out.
-_SETS_PYTHONPATH = re.compile(r"""\A[^"'<]*?(?<![\w${])PYTHONPATH=(?=[^\s;])""")
 
 
 class CopyDescription(msgspec.Struct, frozen=True):
@@ -80,19 +79,15 @@ class CopyDescription(msgspec.Struct, frozen=True):
         return path
 
     def translate_text(self, text: str) -> str:
-        """A command or a prompt, with its paths into the project leading into the copy."""
+        """`text`, with its paths into the project leading into the copy."""
         starts = "|".join([*map(re.escape, self.originals), _HOME, "(?=/)"])
         paths = re.compile(rf"(?<![\w.~/}})*-])(?:{starts}){_REST_OF_PATH}")
         return paths.sub(lambda found: self._translate_word(found[0]), text)
 
-    def keeping_python_hook(self, command: str) -> str:
-        """A command line that sets PYTHONPATH must not lose the hook by that."""
-        return _SETS_PYTHONPATH.sub(r'\g<0>"$ELELEM_PYTHON_HOOK":', command)
-
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
         """`env` for a program that works in the copy."""
         mapped = {name: self._translate_variable(name, value) for name, value in env.items()}
-        hook = mapped["ELELEM_PYTHON_HOOK"] = self.python_hooks[0]
+        hook = mapped[HOOK_VARIABLE] = self.python_hooks[0]
         mapped["PYTHONPATH"] = os.pathsep.join(filter(None, (hook, mapped.get("PYTHONPATH"))))
         if self.has_virtualenv or "UV_PROJECT_ENVIRONMENT" in env:
             mapped["UV_NO_SYNC"] = "1"  # uv overlooks shared packages, and would fetch them again

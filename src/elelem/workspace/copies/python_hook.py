@@ -1,10 +1,8 @@
 """Makes any Python that starts in a private copy import the copy instead of the project.
 
 elelem never imports this file. It saves it as the copy's `sitecustomize`, with a call of `install`
-at the end, so it must run on any Python from 3.8 and import next to nothing.
+at the end, so it must run on any Python from 3.6 and import next to nothing.
 """
-
-from __future__ import annotations
 
 import os
 import site
@@ -13,7 +11,7 @@ from importlib.machinery import PathFinder
 
 
 class Redirection:
-    def __init__(self, top: str, originals: list[str], shared: list[str]) -> None:
+    def __init__(self, top: str, originals: "list[str]", shared: "list[str]") -> None:
         self._top, self._originals = top + "/", [folder + "/" for folder in originals]
         # These may lie inside the project, and are no part of its source.
         kept = [os.path.dirname(os.path.dirname(top)), *shared, sys.prefix, sys.base_prefix]
@@ -55,11 +53,12 @@ class Redirection:
 
     def find_in_copy(self, entry: str) -> object:
         """A path hook, for folders that a program adds to `sys.path` later."""
-        if (twin := self.twin(entry)) != entry and not os.path.isfile(twin):
+        twin = self.twin(entry)
+        if twin != entry and not os.path.isfile(twin):
             return _FolderInCopy(twin)
         raise ImportError(entry)
 
-    def refuse_original(self, event: str, arguments: tuple[object, ...]) -> None:
+    def refuse_original(self, event: str, arguments: "tuple[object, ...]") -> None:
         """An audit hook: whatever way led here, running the original must not pass for a test."""
         if event == "exec":
             path = getattr(arguments[0], "co_filename", "")
@@ -73,7 +72,8 @@ class Redirection:
         )
 
     def _add(self, folder: str, position: int) -> None:
-        if (twin := self.twin(folder)) != folder and twin not in sys.path:
+        twin = self.twin(folder)
+        if twin != folder and twin not in sys.path:
             sys.path.insert(position, twin)
 
 
@@ -85,7 +85,7 @@ class _FolderInCopy:
         return PathFinder.find_spec(name, [self._folder], target)
 
 
-def install(top: str, originals: list[str], shared: list[str], hooks: list[str]) -> None:
+def install(top: str, originals: "list[str]", shared: "list[str]", hooks: "list[str]") -> None:
     redirection = Redirection(top, originals, shared)
     sys.path[:] = [redirection.twin(entry) for entry in sys.path if entry not in hooks]
     for folder in list(sys.path):
@@ -98,7 +98,8 @@ def install(top: str, originals: list[str], shared: list[str], hooks: list[str])
         redirection.redo_import_hook(module)
     sys.path_hooks.insert(0, redirection.find_in_copy)  # type: ignore[arg-type]
     sys.path_importer_cache.clear()
-    sys.addaudithook(redirection.refuse_original)
+    if hasattr(sys, "addaudithook"):  # from Python 3.8
+        sys.addaudithook(redirection.refuse_original)
 
     # The `sitecustomize` that this one is hiding gets its turn.
     this = sys.modules.pop("sitecustomize")

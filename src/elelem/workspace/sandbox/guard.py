@@ -63,8 +63,8 @@ class Guard:
         self._has_patterns = bool(workspace.write_denied) or (
             workspace.read_denied != paths.DEFAULT_READ_DENIED
         )
-        # With no rule of the user's, nothing among installed packages is secret.
-        self._skips_packages = read_only and workspace.read_denied == paths.DEFAULT_READ_DENIED
+        # Only a rule of the user's makes anything among installed packages secret.
+        self._skips_packages = read_only and not workspace.has_rule_reaching(root)
         names = (*paths.HOME_PROTECTED, *paths.HOME_SECRETS)
         at_home = {f"{home}/{name}" for home in homes() for name in names}
         self._at_home = {p for p in at_home - self._closed if inside(p, root) and p != root}
