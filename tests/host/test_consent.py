@@ -132,7 +132,7 @@ def test_consent_judges_the_arguments_that_hooks_leave(user, agent):
     ],
 )
 def test_other_kinds_of_access(agent, access, flags, expected):
-    verdict = agent(**flags).consent.judge("thing", access, attended=False)
+    verdict = agent(**flags).judge("thing", access)
     assert ("deny" if isinstance(verdict, Deny) else verdict) == expected
 
 
@@ -179,8 +179,9 @@ def test_a_call_does_not_run_on_other_files_than_were_judged(user, agent):
 def test_a_deny_rule_binds_as_it_was_meant_or_warns(user, agent):
     rules(user, deny=["Bash(touch:*)", "shel(mkdir *)", "github_push"])
     assert fate(agent, "shell", {"command": "touch a"}, yes=True) == "refused"
-    session = agent()
-    [warning] = session.consent.misspelt([entry.tool.name for entry in session.toolbox])
+    [warning] = [
+        line for line in user.run("ask", "-p", "stub", "hi").stderr.splitlines() if "rule" in line
+    ]
     assert "shel(mkdir *)" in warning and "`shell`" in warning
 
 
@@ -220,8 +221,8 @@ def test_a_rule_with_no_pattern_is_neither_wider_nor_narrower_than_it_seems(user
     rules(user, allow=["CLAUDE_CODE", "edit(**)"], deny=["shell"])
     assert fate(agent, "git", {"args": ["init"]}, yes=True) == "refused"
     assert fate(agent, "write", {"path": "d/a", "content": ""}) == "ran"
-    judge = agent().consent.judge
-    verdicts = [judge("code", Access(subject=s), attended=False) for s in ("claude-code", "codex")]
+    judge = agent().judge
+    verdicts = [judge("code", Access(subject=s)) for s in ("claude-code", "codex")]
     assert verdicts == ["allow", "ask"]
 
 

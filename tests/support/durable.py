@@ -20,7 +20,6 @@ _FORKS.set_forkserver_preload(
         "elelem.workflows.durable_runs.runner",
         "elelem.workflows.durable_runs.worker",
         "elelem.workflows.verbs",
-        "elelem.workflows.service",
         "elelem.host.session",
         "psycopg",
     ]

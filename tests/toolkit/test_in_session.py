@@ -75,7 +75,7 @@ def test_a_background_command_is_read_awaited_and_stopped(user, start):
     waiting = "echo ready; until test -e go; do sleep 0.01; done; echo over; exit 3"
     assert "%1" in run(session, "shell", command=waiting, background=True).text
     run(session, "shell", command="sleep 600", background=True)
-    session.consent.yes = False
+    session.mode = "ask"
     while "ready" not in run(session, "shell", command="output %1").text:
         time.sleep(0.01)
     assert run(session, "shell", command="jobs").text == f"%1 {waiting}\n%2 sleep 600"

@@ -109,7 +109,7 @@ def test_an_approval_from_elsewhere_covers_one_call(run, user):
         from elelem.workflows.workflow_run import WorkflowRun
         call = TaskCall("1", "shell", {"command": "echo x >> log"})
         with WorkflowRun(host, load("job.agent"), RunOptions()) as job:
-            assert job.question(call) == "Run this command?\\necho x >> log"
+            assert job.question(call).preview == "Run this command?\\necho x >> log"
             with job.approved():
                 assert job.runner.perform(call).value["ok"]
             assert "needs approval" in job.runner.perform(call).error"""

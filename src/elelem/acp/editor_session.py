@@ -11,10 +11,11 @@ from elelem.acp.content import line_of, message_of
 from elelem.acp.outbox import Updates
 from elelem.acp.view import View
 from elelem.base.text import counted
-from elelem.engine.decisions import Allow, Deny
+from elelem.engine.decisions import Deny
 from elelem.engine.messages import Message
 from elelem.host.access import Approval, Question
 from elelem.host.chat_loop import Exit, command_in, respond
+from elelem.host.consent import Mode
 from elelem.host.errors import HostError
 from elelem.host.host import Host
 from elelem.host.session import Session
@@ -25,6 +26,7 @@ _MODES = {
     "plan": "Investigate, and change nothing",
     "unattended": "Make changes and run sandboxed commands unasked",
 }
+_SESSION_MODES: dict[str, Mode] = {"ask": "ask", "plan": "plan", "unattended": "yes"}
 # A thread stands for one conversation, so the editor's own buttons do these.
 _LEFT_TO_THE_EDITOR = ("clear", "resume", "exit")
 
@@ -53,8 +55,8 @@ class EditorSession:
     def set_mode(self, mode: str) -> None:
         if mode not in _MODES:
             raise HostError(f"there is no mode {mode!r}; use one of {', '.join(_MODES)}")
-        consent = self._session.consent
-        consent.plan, consent.yes, self._told_mode = mode == "plan", mode == "unattended", mode
+        self._session.mode = _SESSION_MODES[mode]
+        self._told_mode = mode
 
     def add_servers(self, servers: Sequence[Any]) -> None:
         entries = {server.name: entry for server in servers if (entry := _mcp_entry(server))}
@@ -110,8 +112,7 @@ class EditorSession:
 
     @property
     def _mode(self) -> str:
-        consent = self._session.consent
-        return "plan" if consent.plan else "unattended" if consent.yes else "ask"
+        return next(id for id, mode in _SESSION_MODES.items() if mode == self._session.mode)
 
     async def _respond(self, blocks: Sequence[Any]) -> None:
         session = self._session
@@ -129,15 +130,10 @@ class EditorSession:
 
     async def _decide(self, message: Message) -> None:
         """Put the calls that wait to the user. The model gets the message after their results."""
-        session, decisions = self._session, dict[str, Allow | Deny]()
-        for question in session.waiting:
-            call, answer = question.call, await self._approve(question)
-            decisions[call.id] = answer if isinstance(answer, Deny) else Allow()
-            if answer == "always":
-                session.consent.always(call.name, self._view.calls.access(call))
+        session = self._session
         session.steer(message)
         try:
-            await session.adecide(decisions)
+            await session.adecide()
         finally:
             session.steering.clear()
 

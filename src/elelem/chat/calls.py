@@ -98,7 +98,7 @@ def preview(screen: Screen, question: Question) -> list[str]:
     elif "\n" not in text and len(name + text) + 4 < screen.width:
         rows = [f"{heading(screen, name, '')} {text}"]
     else:
-        rows = [heading(screen, name, "" if question.kind == "command" else subject)]
+        rows = [heading(screen, name, "" if question.kind in ("command", "grant") else subject)]
         rows += [f"  {line}" for line in text.split("\n")]
     if question.warning:
         rows += screen.wrapped(visible(question.warning), "yellow", first="  ", rest="  ")

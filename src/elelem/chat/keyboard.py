@@ -55,7 +55,7 @@ class TerminalInput(StoppableInput):
 
     def attach(self, session: Session) -> None:
         super().attach(session)
-        session.shared["chat.listener"] = self._heard
+        session.on(Event, self._heard)
         host, screen = session.host, self._screen
         path = host.project_state_dir / "input-history.jsonl"
         self.buffer = Buffer(

@@ -13,8 +13,7 @@ if TYPE_CHECKING:
 
 def status(session: Session, *, priced: bool) -> list[str]:
     """Its parts, the most important first. Without `priced` the price list is left unloaded."""
-    consent = session.consent
-    modes = ["plan mode"] if consent.plan else ["--yes"] if consent.yes else []
+    modes = {"plan": ["plan mode"], "yes": ["--yes"], "ask": []}[session.mode]
     modes += [] if session.settings.sandbox else ["no sandbox"]
     try:
         model, size, used = session.model, session.window.size, session.window.used

@@ -11,6 +11,7 @@ from elelem.delegates.dispatcher import TIMEOUT
 from elelem.delegation.events import RaceFinished
 from elelem.delegation.live import LiveStatus
 from elelem.delegation.service import HostDelegates, warning
+from elelem.engine.decisions import Deny
 from elelem.host.errors import HostError, UsageError
 from elelem.host.events import Notice
 from elelem.host.flags import Parser
@@ -89,8 +90,8 @@ async def _run(session: Session, options: argparse.Namespace, live: LiveStatus |
 def _clear_to_start(session: Session, delegates: HostDelegates, agents: list[Agent]) -> None:
     """Whatever would spoil an attempt at its end is found before anybody pays for it."""
     for agent in agents:
-        if refusal := session.consent.refusal("code", delegates.access(agent.name)):
-            raise HostError(f"{agent.name} may not run. {refusal.partition(' Do not')[0]}")
+        if isinstance(verdict := session.judge("code", delegates.access(agent.name)), Deny):
+            raise HostError(f"{agent.name} may not run. {verdict.reason.partition(' Do not')[0]}")
     if session.settings.check and session.settings.sandbox and not session.shell.confined:
         raise HostError("there is no sandbox for the check; install bubblewrap or use --no-sandbox")
     for agent in dict.fromkeys(agent for agent in agents if agent.external):

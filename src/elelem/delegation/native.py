@@ -1,7 +1,6 @@
 """elelem itself as an agent: a child Session with a fresh conversation."""
 
 import contextlib
-import copy
 from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 
@@ -18,10 +17,13 @@ from elelem.workspace.errors import WorkspaceError
 
 
 @contextlib.asynccontextmanager
-async def session_in(host: Host, parent: Session | None, folder: Path) -> AsyncIterator[Session]:
+async def session_in(
+    host: Host, parent: Session | None, folder: Path, *, yes: bool = False
+) -> AsyncIterator[Session]:
     async with contextlib.AsyncExitStack() as stack:
         parent = parent or await stack.enter_async_context(Session(host))
-        async with parent.child(root=None if folder == parent.workspace.root else folder) as child:
+        root = None if folder == parent.workspace.root else folder
+        async with parent.child(root=root, yes=yes) as child:
             yield child
 
 
@@ -41,10 +43,8 @@ class Native(Agent):
         return __version__
 
     async def work(self, job: Job) -> Report:
-        async with session_in(self._host, self._parent, job.folder) as child:
+        async with session_in(self._host, self._parent, job.folder, yes=True) as child:
             child.toolbox.remove("code")
-            child.consent = copy.copy(child.consent)  # the parent's stays as it is
-            child.consent.yes = True
             child.approver = child.approver or _nobody_to_ask
             watch = _Watch(child, job)
             parents_commands = set(child.shell.background)
@@ -110,4 +110,4 @@ class _Watch:
             access = Access("write", (self._child.workspace.for_writing(path),))
         except WorkspaceError:
             return False
-        return self._child.consent.judge(call.name, access, attended=False) == "allow"
+        return self._child.judge(call.name, access) == "allow"

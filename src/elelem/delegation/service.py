@@ -94,8 +94,8 @@ class HostDelegates(Delegates):
         """Those that may run without a question; failing that, those that are not denied."""
         if not self._session:
             return agents
-        judge = self._session.consent.judge
-        verdicts = [(a, judge("code", self.access(a.name), attended=True)) for a in agents]
+        judge = self._session.judge
+        verdicts = [(a, judge("code", self.access(a.name))) for a in agents]
         allowed = [agent for agent, verdict in verdicts if verdict == "allow"]
         possible = [agent for agent, verdict in verdicts if not isinstance(verdict, Deny)]
         return (possible if self.typed else allowed or possible) or agents

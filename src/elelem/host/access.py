@@ -6,15 +6,19 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from elelem.engine.decisions import Deny
 from elelem.engine.messages import ToolCall
+from elelem.engine.state import new_id
 
 if TYPE_CHECKING:
     from elelem.workspace.change import Change
 
+__all__ = ["Access", "Approval", "Approver", "Question", "UserAnswer"]
+
 Kind = Literal["read", "write", "command", "network", "other"]
+QuestionKind = Literal[Kind, "grant", "interview", "form", "workflow"]
 
 
 class Access(Struct, frozen=True):
@@ -34,14 +38,29 @@ class Access(Struct, frozen=True):
     planned: Callable[[], Change] | None = None  # a write's whole file, before and after
 
 
+class UserAnswer(Struct, frozen=True):
+    """What a person said to a question. `text` is the reason for a no, or what they typed."""
+
+    approved: bool
+    text: str = ""
+    always: bool = False
+
+
 class Question(Struct, frozen=True):
-    """May this call run? `always` says what a yes for good would cover, if that is on offer."""
+    """Anything that waits for a person, with its `answer` once it has one.
+
+    `call` is the tool call or task that raised it, and `preview` is what the person is shown.
+    `always` says what a yes for good would cover, if that is on offer. Whether a call may run is
+    asked under that call's id, and with the kind of its `Access`.
+    """
 
     call: ToolCall
-    kind: Kind
+    kind: QuestionKind
     preview: str
     warning: str = ""
     always: str | None = None
+    id: str = field(default_factory=new_id)
+    answer: UserAnswer | None = None
 
 
 Approval = Literal["once", "always"] | Deny

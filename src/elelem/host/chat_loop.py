@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from elelem.base.text import counted
 from elelem.base.threads import call_off_loop, run_blocking
 from elelem.base.version import __version__
-from elelem.engine.decisions import Allow, Decision, Deny
 from elelem.host.attachments import with_attachments
 from elelem.host.failures import explain
 from elelem.host.io import Output
@@ -82,20 +81,10 @@ def command_in(session: Session, line: str) -> tuple[Command, str] | None:
 
 async def pick_up(session: Session) -> None:
     """Show how the conversation ended, and put any calls that wait in it to the user."""
-    conversation, waiting = session.conversation, session.waiting
+    conversation = session.conversation
     session.window.measure(conversation.messages)
     said = [message for message in conversation.messages if message.role != "tool"]
     session.output.say(f"Resumed {conversation.id}, {counted(len(said), 'message')}.")
     session.output.recap(said[-_RECAP_MESSAGES:])
-    if not waiting or session.approver is None:
-        return
-    decisions: dict[str, Decision] = {}
-    for question in waiting:
-        call, answer = question.call, await session.approver(question)
-        if answer in ("once", "always"):
-            decisions[call.id] = Allow()
-        else:
-            decisions[call.id] = answer if isinstance(answer, Deny) else Deny()
-        if answer == "always" and question.always and (entry := session.toolbox.get(call.name)):
-            session.consent.always(call.name, entry.access(call.arguments))
-    await session.adecide(decisions)
+    if conversation.pause and session.approver:
+        await session.adecide()

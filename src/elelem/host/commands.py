@@ -47,7 +47,8 @@ class Commands:
 
     def swap(self, other: Commands) -> Commands:
         """Exchange contents with `other` and return it. An Input holds this object for good."""
-        self.__dict__, other.__dict__ = other.__dict__, self.__dict__
+        self._commands, other._commands = other._commands, self._commands
+        self._aliases, other._aliases = other._aliases, self._aliases
         return other
 
     def __iter__(self) -> Iterator[Command]:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, get_args
 
 from elelem.engine.decisions import Deny
 from elelem.host.access import Access
@@ -17,14 +18,40 @@ if TYPE_CHECKING:
     from elelem.workspace.commands import SimpleCommand
 
 
-class Consent:
-    """`yes` and `plan` may be switched between turns."""
+Mode = Literal["ask", "yes", "plan"]
+Verdict = Literal["allow", "ask"] | Deny
 
-    def __init__(self, settings: Settings, workspace: Workspace) -> None:
-        self.yes, self.plan = settings.yes, settings.plan
-        self._workspace = workspace
+
+class Consent:
+    """One Session's rules and mode. A sub-agent's has a `parent`, whose mode it follows."""
+
+    def __init__(
+        self, settings: Settings, workspace: Workspace, parent: Consent | None = None
+    ) -> None:
+        self._workspace, self._parent = workspace, parent
+        self._own_mode: Mode | None = None
+        self._mode_of_flags: Mode = "plan" if settings.plan else "yes" if settings.yes else "ask"
         self._always: set[tuple[str, str]] = set()
         self.configure(settings)
+
+    def fork(self, workspace: Workspace) -> Consent:
+        """For a sub-agent in the same project: the same rules, and the same `always` answers."""
+        fork = copy.copy(self)
+        fork._workspace, fork._parent, fork._own_mode = workspace, self, None
+        return fork
+
+    @property
+    def mode(self) -> Mode:
+        if self._parent is None:
+            return self._own_mode or self._mode_of_flags
+        inherited = self._parent.mode
+        return "plan" if inherited == "plan" else self._own_mode or inherited
+
+    @mode.setter
+    def mode(self, mode: Mode) -> None:
+        if mode not in get_args(Mode):
+            raise ValueError(f'the mode is "ask", "yes" or "plan", not {mode!r}')
+        self._own_mode = mode
 
     def configure(self, settings: Settings, toolbox: Toolbox | None = None) -> None:
         """Take up the settings' rules, and have the workspace and its sandbox enforce them too."""
@@ -52,7 +79,7 @@ class Consent:
                 for tool in get_close_matches(rule.tool, tools, 1, cutoff=0.75):
                     yield f"The rule {rule} names no tool. Did you mean `{tool}`?"
 
-    def judge(self, tool: str, access: Access, *, attended: bool) -> Literal["allow", "ask"] | Deny:
+    def judge(self, tool: str, access: Access, *, attended: bool) -> Verdict:
         if refusal := self.refusal(tool, access):
             return Deny(refusal)
         if self._first_match(self._ask, tool, access):
@@ -66,20 +93,20 @@ class Consent:
         if access.warning:
             return "ask"
         if access.kind == "network" and not self._settings.network:
-            if self.yes and not attended:
+            if self.mode == "yes" and not attended:
                 grant = Rule(tool, access.subject)
                 return Deny(
                     f"The network is not granted. The user can pass --network or allow {grant}."
                 )
             return "ask"
-        runs_read_only = self.plan and access.kind == "command"
-        return "allow" if self.yes or runs_read_only or access.kind == "network" else "ask"
+        # In plan mode only a command comes this far, and it runs on a read-only project.
+        return "allow" if self.mode in ("yes", "plan") or access.kind == "network" else "ask"
 
     def refusal(self, tool: str, access: Access) -> str | None:
         """What no approval can overrule."""
         if rule := self._first_match(self._deny, tool, access):
             return f"Refused by the deny rule {rule}. Do not try to get around it."
-        if self.plan and (access.kind not in ("read", "command") or access.warning):
+        if self.mode == "plan" and (access.kind not in ("read", "command") or access.warning):
             return "Refused: this is plan mode, so nothing may change. Describe the change instead."
         if access.command is None:
             return None

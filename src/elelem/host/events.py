@@ -2,25 +2,49 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal
+import functools
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal
 
+import msgspec
 from msgspec import Struct
 
 from elelem.engine.events import Event
 from elelem.engine.messages import Message, ToolCall
 from elelem.engine.usage import Usage
-from elelem.host.access import Question
+from elelem.host.access import Question, UserAnswer
+from elelem.workspace.change import FileChange
+from elelem.workspace.shell import CommandResult
 
-if TYPE_CHECKING:
-    from elelem.workspace.shell import CommandResult
-    from elelem.workspace.snapshots import FileChange
+__all__ = [
+    "ApprovalAsked",
+    "ApprovalDecided",
+    "CheckFinished",
+    "CheckStarted",
+    "ChildEvent",
+    "Compacted",
+    "MessageSaved",
+    "Notice",
+    "ReplyDiscarded",
+    "ToolOutput",
+    "TurnFinished",
+    "TurnResult",
+    "TurnStarted",
+    "event_from_json",
+    "event_to_json",
+]
 
 Status = Literal["done", "waiting", "check_failed", "stopped", "interrupted", "failed"]
 _EXIT_STATUS = {"done": 0, "waiting": 3, "check_failed": 4, "interrupted": 130}
 
 
 class TurnResult(Struct, frozen=True, kw_only=True):
-    """`changes` come from snapshots, whatever the model claimed. `stopped` is by a limit."""
+    """How a turn ended.
+
+    `changes` come from snapshots, whatever the model claimed. `stopped` is by a limit.
+    """
 
     status: Status
     text: str = ""
@@ -35,20 +59,25 @@ class TurnResult(Struct, frozen=True, kw_only=True):
 
     @property
     def exit_status(self) -> int:
+        """What `elelem ask` exits with."""
         return _EXIT_STATUS.get(self.status, 1)
 
 
 class TurnStarted(Event, frozen=True):
+    """A turn has begun. `prompt` is empty if it goes on from a decision."""
+
     prompt: str
 
 
 class TurnFinished(Event, frozen=True):
-    """Announced however the turn ended, even if it then raises."""
+    """A turn has ended, in whatever way, even if it then raises."""
 
     result: TurnResult
 
 
 class MessageSaved(Event, frozen=True):
+    """A message has joined the conversation."""
+
     message: Message
 
 
@@ -65,22 +94,47 @@ class ReplyDiscarded(Event, frozen=True):
     reason: str
 
 
+class ApprovalAsked(Event, frozen=True):
+    """A question of any kind waits for a person."""
+
+    question: Question
+
+
+class ApprovalDecided(Event, frozen=True):
+    """A question waits no more."""
+
+    question: Question
+
+    @property
+    def answer(self) -> UserAnswer | None:
+        """None if the question was withdrawn, as by an interrupt or a new prompt."""
+        return self.question.answer
+
+
 class CheckStarted(Event, frozen=True):
+    """The model says that it is done, so the check runs."""
+
     command: str
 
 
 class CheckFinished(Event, frozen=True):
+    """The check has ended. If it failed and `retries_left` is not 0, the model goes on."""
+
     command: str
     result: CommandResult
     retries_left: int
 
 
 class Compacted(Event, frozen=True):
+    """The older part of the history has been replaced by a summary."""
+
     tokens_before: int
     tokens_after: int
 
 
 class Notice(Event, frozen=True):
+    """Something that the user should be told."""
+
     text: str
     level: Literal["info", "warning"] = "info"
 
@@ -90,3 +144,39 @@ class ChildEvent(Event, frozen=True):
 
     child: str
     event: Event
+
+
+def event_to_json(event: Event) -> dict[str, Any]:
+    """An event as the object that `--json` prints, with its class in snake case as `type`."""
+    if isinstance(event, ChildEvent):
+        fields = {"child": event.child, "event": event_to_json(event.event)}
+    else:
+        fields = msgspec.to_builtins(event, enc_hook=str)
+    return {"type": _json_name(type(event).__name__), **fields}
+
+
+def event_from_json(data: Mapping[str, Any]) -> Event:
+    """The event that `event_to_json` was given. A plugin's own class must have been imported."""
+    known = {_json_name(kind.__name__): kind for kind in _kinds_of(Event)}
+    if (kind := known.get(data.get("type", ""))) is None:
+        raise ValueError(f"no event of the type {data.get('type')!r} is known")
+    if kind is ChildEvent:
+        return ChildEvent(data["child"], event_from_json(data["event"]))
+    return msgspec.convert(data, kind, dec_hook=_as_path)
+
+
+@functools.cache
+def _json_name(class_name: str) -> str:
+    return re.sub(r"(?<!^)(?=[A-Z])", "_", class_name).lower()
+
+
+def _kinds_of(base: type[Event]) -> Iterator[type[Event]]:
+    for kind in base.__subclasses__():
+        yield kind
+        yield from _kinds_of(kind)
+
+
+def _as_path(kind: type, value: Any) -> Path:
+    if kind is not Path:
+        raise NotImplementedError(f"{kind.__name__} has no JSON form")
+    return Path(value)

@@ -5,7 +5,7 @@ import errno
 from elelem.base.secrets import Redactor
 from elelem.engine.errors import ElelemError
 from elelem.engine.log import note
-from elelem.host.loading import blame
+from elelem.host.plugin_faults import blame
 from elelem.host.text import one_line
 from elelem.workspace.errors import WorkspaceError
 

@@ -6,52 +6,59 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
-from zlib import adler32, crc32
 
 from elelem.base import secrets
-from elelem.base.folders import cache_folder, repository_top, state_folder
-from elelem.base.secrets import Redactor
+from elelem.base.folders import repository_top
 from elelem.engine.driver import Driver
 from elelem.engine.errors import ElelemError
 from elelem.host import settings
 from elelem.host.errors import HostError
 from elelem.host.flags import Flags
-from elelem.host.loading import Loader, Plugin, blame, plugin_files
+from elelem.host.loading import Loader, Plugin, plugin_files
+from elelem.host.plugin_faults import blame
+from elelem.host.project import Project
 from elelem.host.registry import PluginRegistry
-from elelem.host.store.database import Database
-from elelem.host.store.trust import Trust
+from elelem.host.settings import Settings
 from elelem.host.text import visible
 
 if TYPE_CHECKING:
     from elelem.host.commands import Commands
     from elelem.host.io import Input, Output
     from elelem.host.session import Session
-    from elelem.host.store.changes import Changes
-    from elelem.host.store.conversations import Conversation, Conversations
+    from elelem.host.store.conversations import Conversation
 
 
-class Host:
-    """`flags` are the global flags that were given: `Host(provider="stub", yes=True)`."""
+class _Loaded:
+    """All that a reload replaces."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        registry: PluginRegistry,
+        *,
+        trusted: bool,
+        skipped: list[str],
+        fresh: bool,
+    ) -> None:
+        self.settings, self.registry = settings, registry
+        self.trusted, self.skipped = trusted, skipped
+        self.loader = Loader(registry, settings.plugins.disable, fresh)
+        self.has_requested = False  # whether the --plugin files have been loaded too
+
+
+class Host(Project):
+    """One project, with its settings, trust, plugins and saved state.
+
+    `flags` are the global flags that were given: `Host(provider="stub", yes=True)`.
+    """
 
     def __init__(
         self, root: Path | str | None = None, *, defer_plugins: bool = False, **flags: Any
     ) -> None:
+        super().__init__(root)
         self.flags: Flags = flags
-        named = Path(root or os.environ.get("CODER_ALLOWED_DIRECTORY") or ".").expanduser()
-        try:
-            self.root = named.resolve()
-        except FileNotFoundError:
-            raise HostError("the current folder has been deleted; cd to your project") from None
-        if not self.root.is_dir():
-            raise HostError(f"{self.root} is not a folder; check CODER_ALLOWED_DIRECTORY")
-        self.user_dir = Path.home() / ".agents"
-        self.state_dir, self.cache_dir = state_folder(), cache_folder()
-        self.database = Database(self.state_dir / "state.db")
-        self.trust = Trust(self.root, self.database)
-        self._requested_loaded = False
         self.load()
         if not defer_plugins:
             self.load_requested()
@@ -67,29 +74,26 @@ class Host:
         project: Path | None = self.root / ".agents"
         if _same(self.root / ".agents", self.user_dir):
             project = None
-        self.trusted = project is None or self.trust.covers()
-        self.settings, self.skipped = settings.load(
-            self.flags,
-            self.user_dir / "elelem.toml",
-            project and project / "elelem.toml",
-            self.trusted,
+        trusted = project is None or self.trust.covers()
+        chosen, skipped = settings.load(
+            self.flags, self.user_dir / "elelem.toml", project and project / "elelem.toml", trusted
         )
-        secrets.declare(self.secret_names)
-        self.registry = PluginRegistry(self)
-        self._loader = Loader(self.registry, self.settings.plugins.disable, fresh)
-        self._loader.built_ins()
-        self._loader.packages()
-        self._loader.folder(self.user_dir / "plugins", "user")
-        if project and self.trusted:
-            self._loader.folder(project / "plugins", "project")
+        secrets.declare(_key_variables(chosen))
+        registry = PluginRegistry(self)
+        self._loaded = _Loaded(chosen, registry, trusted=trusted, skipped=skipped, fresh=fresh)
+        loader = self._loaded.loader
+        loader.built_ins()
+        loader.packages()
+        loader.folder(self.user_dir / "plugins", "user")
+        if project and trusted:
+            loader.folder(project / "plugins", "project")
         elif project:
-            self.skipped += [f"plugins/{path.name}" for path in plugin_files(project / "plugins")]
-        self._requested_loaded = False
+            skipped += [f"plugins/{path.name}" for path in plugin_files(project / "plugins")]
 
     @contextmanager
     def reloading(self) -> Iterator[None]:
         """Load everything anew. If that or the block fails, all is put back as it was."""
-        working = dict(vars(self))
+        working = self._loaded
         try:
             self.load(fresh=True)
             self.load_requested()
@@ -98,19 +102,40 @@ class Host:
                     raise HostError(plugin.error)
             yield
         except BaseException:
-            vars(self).update(working)
+            self._loaded = working
             raise
 
     def load_requested(self) -> None:
         """Load each --plugin, once."""
-        if not self._requested_loaded:
-            self._requested_loaded = True
+        if not self._loaded.has_requested:
+            self._loaded.has_requested = True
             for name in self.flags.get("plugins", ()):
-                self._loader.requested(name)
+                self._loaded.loader.requested(name)
+
+    @property
+    def settings(self) -> Settings:
+        """The flags, variables and settings files, as one."""
+        return self._loaded.settings
+
+    @property
+    def registry(self) -> PluginRegistry:
+        """What the plugins have registered."""
+        return self._loaded.registry
+
+    @property
+    def trusted(self) -> bool:
+        """Whether the project's own plugins and settings are in force."""
+        return self._loaded.trusted
+
+    @property
+    def skipped(self) -> list[str]:
+        """The parts of the project's `.agents/` that are not in force, for want of trust."""
+        return self._loaded.skipped
 
     @property
     def plugins(self) -> list[Plugin]:
-        return self._loader.plugins
+        """Every plugin that was found, in the order of loading."""
+        return self._loaded.loader.plugins
 
     @property
     def notices(self) -> list[str]:
@@ -134,45 +159,6 @@ class Host:
     def report_notices(self) -> None:
         for notice in self.notices:
             print(f"elelem: {visible(notice)}", file=sys.stderr)
-
-    @cached_property
-    def redact(self) -> Redactor:
-        return Redactor()
-
-    @property
-    def secret_names(self) -> frozenset[str]:
-        """The variables that the settings name as holding a provider's key."""
-        rows = self.settings.tables.get("providers", {}).values()
-        return frozenset(
-            str(row["key_env"]) for row in rows if isinstance(row, dict) and "key_env" in row
-        )
-
-    @cached_property
-    def project_key(self) -> str:
-        """A name for this project's own folders under the state and cache folders."""
-        path = os.fsencode(self.root)
-        return f"{crc32(path):08x}{adler32(path):08x}"
-
-    @property
-    def project_state_dir(self) -> Path:
-        self.database.run("SELECT 1")  # makes the state folder, or says how to choose another
-        folder = self.state_dir / "projects" / self.project_key
-        folder.mkdir(parents=True, exist_ok=True)
-        return folder
-
-    @cached_property
-    def conversations(self) -> Conversations:
-        from elelem.host.store.conversations import Conversations
-
-        return Conversations(self.database, self.root, self.redact)
-
-    @cached_property
-    def changes(self) -> Changes:
-        from elelem.host.store.changes import Changes
-
-        return Changes(
-            self.database, self.root, self.project_state_dir, self.state_dir, self.cache_dir
-        )
 
     def default_provider(self) -> str:
         providers = self.registry.registered("provider")
@@ -229,11 +215,17 @@ class Host:
                 if known.lower() == name.lower():
                     return each.value
             if may_import and package.isidentifier() and find_spec(package):
-                self._loader.requested(package)
+                self._loaded.loader.requested(package)
         raise HostError(
             f"there is no provider {name!r}; use -p with one of "
             f"{', '.join(self.registry.registered('provider'))}, or install {package}"
         )
+
+
+def _key_variables(chosen: Settings) -> list[str]:
+    """The variables that the settings name as holding a provider's key."""
+    rows = chosen.tables.get("providers", {}).values()
+    return [str(row["key_env"]) for row in rows if isinstance(row, dict) and "key_env" in row]
 
 
 def _same(one: Path, other: Path) -> bool:

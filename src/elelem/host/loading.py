@@ -6,16 +6,17 @@ import contextlib
 import importlib
 import os
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from pathlib import Path
-from types import CoroutineType, ModuleType
+from types import ModuleType
 from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from elelem.host.errors import HostError
-from elelem.host.registry import PluginRegistry, Registration
+from elelem.host.plugin_faults import blame, must_block
+from elelem.host.registrations import Registration, Registrations
 from elelem.host.store.trust import file_digest
 
 ENTRY_POINT_GROUP = "elelem.plugins"
@@ -36,7 +37,7 @@ class Plugin(Struct, frozen=True):
 class Loader:
     """A plugin that fails leaves nothing registered. With `fresh`, packages are imported anew."""
 
-    def __init__(self, registry: PluginRegistry, disabled: Collection[str], fresh: bool) -> None:
+    def __init__(self, registry: Registrations, disabled: Collection[str], fresh: bool) -> None:
         self.registry, self._fresh = registry, fresh
         self._disabled = {name.lower() for name in disabled}
         self.plugins: list[Plugin] = []
@@ -60,7 +61,7 @@ class Loader:
 
     def requested(self, name: str) -> None:
         """A file or a module that the user named. Its failure stops start-up."""
-        if name.lower().endswith(".py") or os.sep in name:
+        if names_a_file(name):
             path = Path(name).expanduser().absolute()
             if not path.is_file():
                 raise HostError(f"there is no plugin file {name}; check the path")
@@ -104,52 +105,20 @@ class Loader:
         return plugin
 
 
-def must_block(returned: object, what: str) -> None:
-    """Otherwise an async function would do nothing, and say nothing."""
-    if isinstance(returned, CoroutineType):
-        code = returned.cr_code
-        returned.close()
-        raise HostError(
-            f"{what} ({code.co_filename}:{code.co_firstlineno}) must be a plain def; "
-            "give async work to session.before_turn"
-        )
-
-
 def built_in(group: Literal["BUILT_IN", "ABILITIES"]) -> tuple[str, ...]:
     """Names of built-in plugins. The host depends on no plugin, so it looks them up."""
     names: tuple[str, ...] = getattr(importlib.import_module(_BUILT_INS), group)
     return names
 
 
+def names_a_file(plugin: str) -> bool:
+    """Whether the value of a --plugin is a path, and not a module's name."""
+    return plugin.lower().endswith(".py") or os.sep in plugin
+
+
 def plugin_files(folder: Path) -> list[Path]:
     names = sorted(os.listdir(folder)) if folder.is_dir() else []
     return [folder / name for name in names if name.lower().endswith(".py") and name[0] != "."]
-
-
-def blame(error: BaseException, source: str) -> str:
-    """`file:line: what went wrong`, at the deepest line that is the plugin's own."""
-    if isinstance(error, SyntaxError) and error.filename:
-        return f"{error.filename}:{error.lineno or 1}: SyntaxError: {error.msg}"
-    places = [(file, line) for file, line in _frames(error) if not file.startswith("<")]
-    files = [file for file, _ in places]
-    culprit = source if source in files else next(filter(_is_foreign, files), None)
-    own = [place for place in places if place[0] == culprit]
-    where = "{}:{}".format(*own[-1]) if own else source
-    what = str(error) if isinstance(error, HostError) else f"{type(error).__name__}: {error}"
-    return f"{where}: {what}"
-
-
-def _is_foreign(file: str) -> bool:
-    """Neither elelem's nor the standard library's."""
-    standard = file.startswith(os.path.dirname(os.__file__)) and "site-packages" not in file
-    return not standard and not Path(file).is_relative_to(Path(__file__).parents[1])
-
-
-def _frames(error: BaseException) -> Iterator[tuple[str, int]]:
-    trace = error.__traceback__
-    while trace:
-        yield trace.tb_frame.f_code.co_filename, trace.tb_lineno
-        trace = trace.tb_next
 
 
 def _execute(path: Path) -> ModuleType:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal, Self
-
-from msgspec import Struct
+from typing import TYPE_CHECKING, Any, Self
 
 from elelem.host.errors import HostError
+from elelem.host.registrations import Registrations
 
 if TYPE_CHECKING:
     from elelem.engine.driver import Driver
@@ -16,27 +15,13 @@ if TYPE_CHECKING:
     from elelem.host.io import Input, Output
     from elelem.host.session import Session
 
-Kind = Literal["provider", "setup", "output", "input", "verb", "service", "task", "tool"]
 
-
-class Registration(Struct, frozen=True):
-    kind: Kind
-    name: str
-    value: Callable[..., Any]
-    plugin: str
-    replaced: str | None  # the plugin whose registration this took the place of
-    description: str = ""
-    ready: Callable[[], bool] | None = None
-    loads_plugins: bool = False
-
-
-class PluginRegistry:
+class PluginRegistry(Registrations):
     """Only records: nothing runs until it is used. A name used again is replaced in its place."""
 
     def __init__(self, host: Host | None = None) -> None:
+        super().__init__()
         self._host = host
-        self.plugin = ""  # the one that is registering now
-        self.log: list[Registration] = []
         self._services: dict[str, Any] = {}
 
     @property
@@ -102,15 +87,3 @@ class PluginRegistry:
 
     def get_tool_handlers(self) -> dict[str, Callable[..., Any]]:
         return {name: each.value for name, each in self.registered("tool").items()}
-
-    def registered(self, kind: Kind) -> dict[str, Registration]:
-        """What is in force, in the order in which the names were first used."""
-        return {each.name: each for each in self.log if each.kind == kind}
-
-    def _add(self, kind: Kind, name: str, value: Callable[..., Any], **details: Any) -> Self:
-        if not isinstance(name, str) or not name or not callable(value):
-            raise TypeError(f"a {kind} is registered with a name and a function")
-        earlier = self.registered(kind).get(name)
-        replaced = earlier.plugin if earlier else None
-        self.log.append(Registration(kind, name, value, self.plugin, replaced, **details))
-        return self

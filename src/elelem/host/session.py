@@ -2,57 +2,72 @@
 
 from __future__ import annotations
 
-import sys
 from collections import deque
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, contextmanager
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from msgspec.structs import replace
 
 from elelem.base.threads import run_blocking
 from elelem.engine.capabilities import check_content
-from elelem.engine.decisions import Allow, Decision, Deny
+from elelem.engine.decisions import Decision
 from elelem.engine.driver import Driver
-from elelem.engine.events import Event, RoundFinished
+from elelem.engine.errors import ElelemError
+from elelem.engine.events import Event
+from elelem.engine.hooks import call_hook
 from elelem.engine.messages import Message, Prompt
-from elelem.engine.open_calls import check_decisions
+from elelem.engine.options import Options
 from elelem.engine.request import Request
 from elelem.engine.state import new_id
-from elelem.engine.state_json import decode
 from elelem.engine.tool_context import ToolContext
-from elelem.host.access import Approver, Question
+from elelem.engine.tool_execution import NOT_RUN
+from elelem.host import saved_flags
+from elelem.host.access import Access, Approver, Question, UserAnswer
 from elelem.host.commands import Commands
-from elelem.host.consent import Consent
+from elelem.host.consent import Consent, Mode, Verdict
+from elelem.host.context import ContextBlocks
 from elelem.host.errors import HostError
 from elelem.host.events import ChildEvent, Notice, TurnResult
-from elelem.host.extensions import Extensible, close_all
+from elelem.host.extensions import BeforeDone, Extensions
 from elelem.host.host import Host
 from elelem.host.io import Input, NullInput, NullOutput, Output
+from elelem.host.listeners import Listeners
+from elelem.host.model import ChosenModel
+from elelem.host.plugin_faults import blame, must_block
+from elelem.host.questions import Questions
 from elelem.host.resources import SharedResources
 from elelem.host.settings import Settings
-from elelem.host.spending import Spending
+from elelem.host.spending import Prices, Spending
 from elelem.host.store.conversations import Conversation, Conversations
 from elelem.host.store.database import Database
-from elelem.host.text import one_line
-from elelem.host.turn.compaction import estimate
-from elelem.host.turn.tool_calls import ToolCalls, refused_by_user
-from elelem.host.turn.turn import Turn
+from elelem.host.toolbox import Toolbox
+from elelem.host.turn.check import TurnCheck
+from elelem.host.turn.recorder import Recording
+from elelem.host.turn.tool_calls import ToolCalls
+from elelem.host.turn.turn import Decisions, RunningTurn, TurnParts
+from elelem.host.turn.waiting_calls import WaitingCalls
 from elelem.host.turn.window import Window
-from elelem.host.turn.work import Work
 from elelem.workspace.paths import Workspace
+from elelem.workspace.shell import Shell
 
 if TYPE_CHECKING:
     from elelem.host.store.changes import TurnChanges
-    from elelem.workspace.shell import Shell
 
+E = TypeVar("E", bound=Event)
 _MAX_DEPTH = 4
-_MAX_ARGUMENT_BYTES = 16 << 20
 
 
-class Session(Extensible):
-    """Chat, `ask`, sub-agents, workflows and editors each drive one of these."""
+class Session:
+    """An agent at work on one conversation, with tools, consent, snapshots and saving.
+
+    Chat, `ask`, sub-agents, workflows and editors each drive one of these.
+    """
+
+    # A reload replaces these two together.
+    _tool_calls: ToolCalls
+    _extensions: Extensions
 
     def __init__(
         self,
@@ -64,120 +79,214 @@ class Session(Extensible):
         parent: Session | None = None,
         root: Path | None = None,
     ) -> None:
-        self.gate: ToolCalls = ToolCalls(self)
-        super().__init__(self.gate.call)
         self.host: Host = host or Host()
         self.parent, self.id = parent, new_id()
+        self._top: Session = parent._top if parent else self
+        self.settings: Settings = parent.settings if parent else self.host.settings
         self.conversation: Conversation = conversation or self.host.conversations.new()
+        self.commands = Commands()
         self.input = input(self.commands) if callable(input) else input or NullInput()
         self.output = output or NullOutput()
         self.steering: deque[Message] = deque()
         self.shared: dict[str, Any] = {}
-        self.window: Window = Window(self)
-        self._provider: Driver | None = None
-        self._own_providers: list[Driver] = []
-        self._turn: Turn | None = None
-        if parent is None:
-            self.settings: Settings = self.host.settings
-            self.provider_name: str = self.host.default_provider()
-            self.approver: Approver | None = self.input.approve if self.input.interactive else None
-            self.spending: Spending = Spending(lambda: self.host.registry.get_service("prices"))
-            self.site: SharedResources = SharedResources(
-                self.host, lambda text: self.emit(Notice(text, "warning"))
-            )
-        else:
-            self.settings, self.provider_name = parent.settings, parent.provider_name
-            self.approver, self.spending = parent.approver, parent.spending
-            self.site = parent.site.copy_at(root) if root else parent.site
-        self.workspace: Workspace = self.site.workspace
-        self.consent: Consent = self.site.consent
-        self._owns_site = parent is None or root is not None
+        self._listeners = Listeners()
+        self._turn: RunningTurn | None = None
+        self._choose_model()
+        self._choose_folder(root)
+        self._find_the_user()
+        self._new_extensions()
         self.output.attach(self)
         if parent is None:
             self.input.attach(self)
         try:
-            self._set_up()
+            self._run_setups()
         except BaseException:
             self.close()
             raise
 
+    def _choose_model(self) -> None:
+        host, parent = self.host, self.parent
+        self._model: ChosenModel = ChosenModel(
+            parent.provider_name if parent else host.default_provider(),
+            make_driver=host.driver,
+            settings=lambda: self.settings,
+            options=lambda: self.options,
+            spending=parent.spending if parent else Spending(self._prices),
+            parent=parent._model if parent else None,
+        )
+        self.window = Window(self._model, self.emit)
+
+    def _choose_folder(self, root: Path | None) -> None:
+        """A sub-agent shares its parent's sandbox, but has a current folder of its own."""
+        parent = self.parent
+        self._owns_resources = parent is None or root is not None
+        self._resources: SharedResources
+        self._consent: Consent
+        if parent is None:
+            self._resources = SharedResources(self.host, self.settings, self._warn)
+        else:
+            self._resources = parent._resources.copy_at(root) if root else parent._resources
+        if parent and not root:
+            self.workspace: Workspace = parent.workspace.fork()
+            self.shell: Shell = parent.shell.fork(self.workspace)
+            self._consent = parent._consent.fork(self.workspace)
+        else:
+            self.workspace, self.shell = self._resources.workspace, self._resources.shell
+            self._consent = Consent(
+                self.settings, self.workspace, parent._consent if parent else None
+            )
+
+    def _find_the_user(self) -> None:
+        is_there = self.input.interactive
+        own_approver = self.input.approve if is_there else None
+        self.questions: Questions = Questions(
+            self._top.emit,
+            self._resources.recorder,
+            self.parent.approver if self.parent else own_approver,
+            self.input.read if is_there else None,
+        )
+
+    # What setups add.
+
+    @property
+    def toolbox(self) -> Toolbox:
+        """The tools, and the hooks around them."""
+        return self._extensions.toolbox
+
+    @property
+    def context(self) -> ContextBlocks:
+        """Named blocks of context, which cost no tokens until they are asked for."""
+        return self._extensions.context
+
+    @property
+    def instructions(self) -> dict[str, str | Callable[[], str]]:
+        """The system prompt's sections by name: text, or a function that is called each turn."""
+        return self._extensions.instructions
+
+    @property
+    def options(self) -> Options:
+        """Request options that override the Session's own."""
+        return self._extensions.options
+
+    def on(self, kind: type[E], handler: Callable[[E], object]) -> Self:
+        """Call a blocking handler for each such event, or for all if `kind` is `Event`.
+
+        One that is added outside a setup outlives a reload.
+        """
+        self._listeners.add(kind, handler)
+        return self
+
     def emit(self, event: Event) -> None:
+        """Announce an event to the Output, the handlers and any parent."""
         self.output.event(event)
-        for handler in self._handlers[type(event)]:
-            handler(event)
+        self._listeners.tell(event)
         if self.parent:
             self.parent.emit(ChildEvent(self.id, event))
+
+    def before_turn(self, hook: Callable[[], object]) -> Self:
+        """Await a blocking or async hook before each turn reads the tools and instructions."""
+        self._extensions.before_turn.append(hook)
+        return self
+
+    def before_done(self, hook: BeforeDone) -> Self:
+        """Await `hook(result)` when the model is done. Text that it returns goes to the model."""
+        self._extensions.before_done.append(hook)
+        return self
+
+    def on_close(self, hook: Callable[[], object]) -> Self:
+        """Call this when the Session ends, or a reload replaces what this setup added."""
+        self._extensions.closers.append(hook)
+        return self
 
     # The model.
 
     @property
     def provider(self) -> Driver:
-        """Made at first use. Assign a driver, or call `use`, to switch."""
-        if self._provider is None:
-            if self.parent:
-                return self.parent.provider
-            self.use(self.provider_name)
-        assert self._provider
-        return self._provider
+        """The driver, made at first use. Assign another, or call `use`, to switch."""
+        return self._model.driver
 
     @provider.setter
     def provider(self, driver: Driver) -> None:
-        self._provider = driver
+        self._model.driver = driver
+
+    @property
+    def provider_name(self) -> str:
+        """The provider's name, by which rounds are priced."""
+        return self._model.provider_name
+
+    @provider_name.setter
+    def provider_name(self, name: str) -> None:
+        self._model.provider_name = name
 
     @property
     def model(self) -> str:
-        return self.options.get("model") or self.provider.model or self.provider_name
+        """The model's id."""
+        return self._model.id
+
+    @property
+    def spending(self) -> Spending:
+        """The `usage` and `cost` so far, sub-agents' included."""
+        return self._model.spending
 
     def use(self, provider: str | None = None, model: str | None = None) -> None:
         """Switch the provider, the model or both, and keep the conversation."""
-        name = provider or self.provider_name
-        self._provider, self.provider_name = self.host.driver(name, model), name
-        self._own_providers.append(self._provider)
+        self._model.use(provider or self.provider_name, model)
 
     def system_prompt(self) -> str:
+        """The instructions as they are now, joined."""
         sections = (s() if callable(s) else s for s in self.instructions.values())
         text = "\n\n".join(filter(None, (self.settings.system_prompt, *sections)))
         return text.encode(errors="replace").decode()  # a path or a flag need not be UTF-8
 
-    def bare_request(self) -> Request:
-        """This Session's model with no tools, instructions or saving."""
-        effort = self.settings.effort
-        return Request(
-            self.provider,
-            model=self.model,
-            reasoning_effort=effort and self.provider.profile(self.model).nearest_effort(effort),
-            max_argument_bytes=_MAX_ARGUMENT_BYTES,
-            token_counter=estimate,
-            around=self.options.get("around"),
-            force_final_answer=False,
-            max_rounds=sys.maxsize,  # the turn's limits and the window see to these two
-            max_context_tokens=sys.maxsize,
-        )
+    # Consent and questions.
 
-    def account(self, round: RoundFinished) -> None:
-        self.spending.add(self.provider_name, self.model, round.usage, round.cost)
+    @property
+    def mode(self) -> Mode:
+        """`"ask"`, `"yes"` or `"plan"`, as the flags set it. It can be assigned."""
+        return self._consent.mode
+
+    @mode.setter
+    def mode(self, mode: Mode) -> None:
+        self._consent.mode = mode
+
+    def judge(self, tool: str, access: Access) -> Verdict:
+        """What the rules and the mode make of such a call: `"allow"`, `"ask"` or a `Deny`."""
+        return self._consent.judge(tool, access, attended=self.approver is not None)
+
+    @property
+    def approver(self) -> Approver | None:
+        """Who answers yes or no. It can be assigned. With none, a turn ends as `waiting`."""
+        return self.questions.approver
+
+    @approver.setter
+    def approver(self, approver: Approver | None) -> None:
+        self.questions.approver = approver
+
+    async def ask(self, question: Question) -> UserAnswer | None:
+        """Put a question to the user, and announce it. None if nobody answers."""
+        return await self.questions.ask(question)
+
+    @property
+    def waiting(self) -> list[Question]:
+        """The calls that wait for `adecide`."""
+        return self._waiting_calls().questions()
 
     # The workspace.
 
     @property
-    def shell(self) -> Shell:
-        return self.site.shell
-
-    @property
     def seen(self) -> dict[str, str]:
         """Each file's digest as the agent last saw it. Read this anew for each call."""
-        return self.parent.seen if self.parent and not self._owns_site else self.conversation.seen
+        if self.parent and not self._owns_resources:
+            return self.parent.seen
+        return self.conversation.seen
 
-    @contextmanager
-    def recording(self, label: str, turn: str | None = None) -> Iterator[str]:
-        """What is changed in here is one turn for `diff` and `undo`. Gives that turn's id."""
-        turn = turn or new_id()
-        with self.site.recorder.recording(turn, one_line(self.host.redact(label), 80)):
-            yield turn
+    def recording(self, label: str, turn: str | None = None) -> Recording:
+        """What changes under this `with` or `async with` is one turn for `diff` and `undo`."""
+        return self._resources.recording(label, turn or new_id())
 
     def changing(self, paths: Sequence[Path] = ()) -> AbstractAsyncContextManager[None]:
         """Within `recording`, wrap whatever may change files."""
-        return self.site.recorder.changing(paths)
+        return self._resources.recorder.changing(paths)
 
     # Turns.
 
@@ -200,48 +309,27 @@ class Session(Extensible):
         """
         message = self._message(prompt) if prompt else None
         with self.conversation.held():
-            self.conversation.close_open_calls("Not run: the user went on without approving it.")
-            self.conversation.state.pop("pending", None)
+            self.drop_waiting("Not run: the user went on without approving it.")
             if message:
                 self.conversation.flags = self._flags_to_keep()
                 self.conversation.add(message, starts_turn=True)
-            work = Work(self, into=into, check=check, within=within)
-            return await self._take(work, message.text if message else "", None)
-
-    @property
-    def waiting(self) -> list[Question]:
-        """The calls that wait for `adecide`."""
-        pause = self.conversation.pause
-        return [self.gate.question(call) for call in decode(pause).waiting] if pause else []
-
-    def pending(self, name: str) -> dict[str, str]:
-        """Notes on calls that have yet to run. They are saved while the turn waits."""
-        if self.parent:
-            return self.parent.pending(name)
-        notes: dict[str, dict[str, str]] = self.conversation.state.setdefault("pending", {})
-        return notes.setdefault(name, {})
+            text = message.text if message else ""
+            return await self._take(text, None, into=into, check=check, within=within)
 
     async def adecide(
-        self, decisions: Decision | Mapping[str, Decision], *, into: Any = None
+        self, decisions: Decision | Mapping[str, Decision] | None = None, *, into: Any = None
     ) -> TurnResult:
-        """Decide the waiting calls, all alike or by id, and go on with the turn."""
-        expected = self.conversation.pause
+        """Decide the waiting calls, all alike, by id or by asking the approver, and go on."""
+        waiting = self._waiting_calls()
+        given = await waiting.put_to_the_user() if decisions is None else decisions
         with self.conversation.held():
-            pause = self.conversation.pause
-            # What the caller saw must be what is decided, not a later pause of the same turn.
-            if not pause or not expected or decode(pause).pause_id != decode(expected).pause_id:
-                raise HostError(f"nothing is waiting in conversation {self.conversation.id}")
-            if not isinstance(decisions, Mapping):
-                decisions = {call.id: decisions for call in decode(pause).waiting}
-            check_decisions(decode(pause).waiting, decisions)
-            for call in decode(pause).waiting:
-                if isinstance(decisions[call.id], Allow):
-                    self.conversation.check_keys_of(call)
-            worded = {
-                id: refused_by_user(d.reason) if isinstance(d, Deny) else d
-                for id, d in decisions.items()
-            }
-            return await self._take(Work(self, into=into), "", worded)
+            return await self._take("", waiting.decide(given), into=into)
+
+    def drop_waiting(self, why: str = NOT_RUN) -> None:
+        """Withdraw the questions that wait, and tell the model `why` their calls never ran."""
+        self._waiting_calls().withdraw()
+        self.conversation.close_open_calls(why)
+        self.conversation.state.pop("pending", None)
 
     def steer(self, prompt: Prompt) -> None:
         """Add a message at the turn's next round. Any thread may call this."""
@@ -253,17 +341,28 @@ class Session(Extensible):
             turn.cancel()
         return turn is not None
 
+    async def prepare(self) -> None:
+        """Run the `before_turn` hooks, as each turn does."""
+        for hook in self._extensions.before_turn:
+            await call_hook("before_turn", hook)
+
+    # The conversation.
+
     async def compact(self, focus: str = "") -> None:
         """Replace the history with a summary of it."""
-        with self.conversation.held():
-            self.conversation.close_open_calls()
-            self.window.measure(self.conversation.messages)
-            await self.window.make_room(self.conversation.messages, focus=focus, everything=True)
+        conversation = self.conversation
+        with conversation.held():
+            self.drop_waiting()
+            self.window.measure(conversation.messages)
+            await self.window.make_room(
+                conversation, conversation.messages, focus=focus, everything=True
+            )
 
     def undo(self) -> tuple[Message | None, TurnChanges | None]:
         """Take back the last turn, files and messages. Gives its prompt and what was restored."""
         with self.conversation.held():
             undone = self.host.changes.undo(self.conversation.turn_id)
+            self._waiting_calls().withdraw()
             prompt = self.conversation.rewind()
         self.window.measure(self.conversation.messages)
         return prompt, undone
@@ -274,16 +373,20 @@ class Session(Extensible):
         self.workspace.cwd = self.workspace.root
         self.window.measure(self.conversation.messages)
 
+    # Sub-agents, reloading and the end.
+
     def child(
         self,
         *,
         root: Path | None = None,
         tools: Collection[str] | None = None,
         history: Sequence[Message] = (),
+        yes: bool = False,
     ) -> Session:
         """A sub-agent with a fresh, unsaved conversation, under the same rules.
 
         With a `root` it works there, and `undo` does not cover it. `tools` narrows its tools.
+        `yes` is --yes for the sub-agent alone; it does not lift plan mode.
         """
         depth, ancestor = 1, self.parent
         while ancestor:
@@ -294,31 +397,44 @@ class Session(Extensible):
         for message in history:
             conversation.add(message)
         child = Session(self.host, conversation, input=self.input, parent=self, root=root)
+        if yes:
+            child.mode = "yes"
         if tools is not None:
-            kept = {child.toolbox.real_name(name) for name in tools}
-            child.toolbox.narrow(kept)
+            child.toolbox.narrow({child.toolbox.real_name(name) for name in tools})
         if self.toolbox.narrowed_to is not None:
             child.toolbox.narrow(self.toolbox.narrowed_to)
         return child
 
     def reload(self) -> None:
         """Load the settings and plugins again. If anything fails, what was working stays."""
-        grants = _sandbox_of(self.settings)
-        with self.host.reloading(), self._afresh():
-            self.settings = replace(self.host.settings, effort=self.settings.effort)
-            self._set_up()
-        if _sandbox_of(self.settings) != grants:
-            self.emit(Notice("The sandbox keeps its old settings until you restart.", "warning"))
+        settings, tool_calls, extensions = self.settings, self._tool_calls, self._extensions
+        with self.host.reloading():
+            commands = self.commands.swap(Commands())
+            self.settings = replace(self.host.settings, effort=settings.effort)
+            self._new_extensions()
+            try:
+                self._run_setups()
+            except BaseException:
+                self._extensions.close()
+                self.settings, self._tool_calls, self._extensions = settings, tool_calls, extensions
+                self.commands.swap(commands)
+                raise
+        extensions.close()
+        if _sandbox_of(self.settings) != _sandbox_of(settings):
+            self._warn("The sandbox keeps its old settings until you restart.")
 
     def close(self) -> None:
+        """Run the `on_close` hooks, and end the commands and connections that the Session holds."""
         run_blocking(self.aclose())
 
     async def aclose(self) -> None:
-        close_all(self._closers)
-        if self._owns_site:
-            self.site.close()
-        while self._own_providers:
-            await self._own_providers.pop().aclose()
+        """`close`, in an event loop."""
+        if self.parent:  # its conversation is not saved, so nobody can answer later
+            self._waiting_calls().withdraw()
+        self._extensions.close()
+        if self._owns_resources:
+            self._resources.close()
+        await self._model.aclose()
         if self.parent:
             self.conversation.close_storage()
 
@@ -335,34 +451,111 @@ class Session(Extensible):
         await self.aclose()
 
     async def _take(
-        self, work: Work, prompt: str, decisions: Mapping[str, Decision] | None
+        self,
+        prompt: str,
+        decisions: Decisions,
+        *,
+        into: Any,
+        check: str | None = None,
+        within: ToolContext | None = None,
     ) -> TurnResult:
-        self._turn = Turn(self, work)
+        if self.parent is None:
+            check = check or self.settings.check
+            saved = self.workspace.root / self.conversation.state.get("cwd", ".")
+            self.workspace.cwd = saved if saved.is_dir() else self.workspace.root
+        parts = TurnParts(
+            conversation=self.conversation,
+            settings=self.settings,
+            model=self._model,
+            window=self.window,
+            workspace=self.workspace,
+            resources=self._resources,
+            tool_calls=self._tool_calls,
+            questions=self.questions,
+            steering=self.steering,
+            before_done=self._extensions.before_done,
+            make_request=self._make_request,
+            emit=self.emit,
+        )
+        checker = self._checker(check) if check else None
+        self._turn = RunningTurn(parts, check=checker, into=into, within=within)
         try:
             return await self._turn.take(prompt, decisions)
         finally:
             self._turn = None
 
+    def _checker(self, command: str) -> TurnCheck:
+        return TurnCheck(
+            command,
+            self.settings,
+            self._resources,
+            read_only=lambda: self.mode == "plan",
+            emit=self.emit,
+        )
+
+    async def _make_request(self) -> Request:
+        await self.prepare()
+        system = self.system_prompt()
+        self.window.measure_preface(system, self.toolbox)
+        return self._model.bare_request().replace(system=system).replace(**self.options)
+
     def _message(self, prompt: Prompt) -> Message:
         if not isinstance(prompt, Message):
             prompt = Message.user(*prompt if isinstance(prompt, list | tuple) else [prompt])
-        check_content(self.model, self.provider.profile(self.model), [prompt])
+        check_content(self.model, self._model.profile, [prompt])
         return prompt
+
+    def _waiting_calls(self) -> WaitingCalls:
+        return WaitingCalls(self.conversation, self._tool_calls, self.questions)
+
+    def _notes_on_calls(self, name: str) -> dict[str, str]:
+        """A sub-agent's are kept with its parent's, which are saved while the turn waits."""
+        notes: dict[str, dict[str, str]] = self._top.conversation.state.setdefault("pending", {})
+        return notes.setdefault(name, {})
 
     def _flags_to_keep(self) -> dict[str, Any]:
         """What `approve` needs to go on as this process would have."""
-        flags = {k: v for k, v in self.host.flags.items() if k not in ("latest", "resume", "json")}
-        plugins = {each.source: each.digest for each in self.host.plugins if each.origin == "flag"}
-        now = {"provider": self.provider_name, "model": self.model, "plugins": plugins}
-        return flags | now | {"add_dirs": [str(folder) for folder in self.workspace.extra_dirs]}
+        return saved_flags.lasting(self.host.flags) | {
+            "provider": self.provider_name,
+            "model": self.model,
+            "plugins": {p.source: p.digest for p in self.host.plugins if p.origin == "flag"},
+            "add_dirs": [str(folder) for folder in self.workspace.extra_dirs],
+        }
 
-    def _set_up(self) -> None:
-        self._run_setups(self.host.registry)
-        if self._owns_site:
-            self.site.configure(self.settings, self.toolbox)
+    def _new_extensions(self) -> None:
+        self._tool_calls = ToolCalls(
+            workspace=self.workspace,
+            consent=self._consent,
+            questions=self.questions,
+            resources=self._resources,
+            notes=self._notes_on_calls,
+            emit=self.emit,
+        )
+        self._extensions = Extensions(self._tool_calls.toolbox)
+
+    def _run_setups(self) -> None:
+        with self._listeners.running_setups():
+            for name, setup in self.host.registry.registered("setup").items():
+                try:
+                    must_block(setup.value(self), f"the setup {name!r}")
+                except ElelemError:
+                    raise
+                except (Exception, SystemExit) as error:
+                    where = blame(error, setup.plugin)
+                    raise HostError(f"the setup {name!r} failed at {where}") from error
+        if self._owns_resources:
+            self._consent.configure(self.settings, self.toolbox)
+            self._resources.protect_linked_config()
         if self.parent is None:
-            for text in self.consent.misspelt([entry.tool.name for entry in self.toolbox]):
-                self.emit(Notice(text, "warning"))
+            for text in self._consent.misspelt([entry.tool.name for entry in self.toolbox]):
+                self._warn(text)
+
+    def _prices(self) -> Prices | None:
+        prices: Prices | None = self.host.registry.get_service("prices")
+        return prices
+
+    def _warn(self, text: str) -> None:
+        self.emit(Notice(text, "warning"))
 
 
 def _sandbox_of(settings: Settings) -> object:

@@ -13,7 +13,7 @@ from elelem.engine.tools import Tool, tool
 from elelem.host.access import Access
 
 Arguments = dict[str, Any]
-Caller = Callable[[str, Arguments], Awaitable[ToolResult]]
+Caller = Callable[[str, Arguments, bool], Awaitable[ToolResult]]
 
 
 class ToolEntry(Struct, frozen=True):
@@ -119,8 +119,11 @@ class Toolbox:
         """Run a tool as the model would: through its hooks, consent and snapshots."""
         return run_blocking(self.arun(name, arguments))
 
-    async def arun(self, name: str, arguments: Arguments | None = None) -> ToolResult:
-        return await self._call(name, arguments or {})
+    async def arun(
+        self, name: str, arguments: Arguments | None = None, *, approved: bool = False
+    ) -> ToolResult:
+        """With `approved`, the user has said yes to this very call, and is not asked again."""
+        return await self._call(name, arguments or {}, approved)
 
     def __iter__(self) -> Iterator[ToolEntry]:
         return iter(list(self._entries.values()))

@@ -9,6 +9,7 @@ from typing import Any
 
 from elelem.base.folders import state_folder
 from elelem.base.threads import call_off_loop, run_blocking
+from elelem.engine.messages import ToolCall
 from elelem.engine.tools import Tool
 from elelem.mcp import config
 from elelem.mcp.pool import POOL
@@ -44,7 +45,7 @@ class McpTools:
         self._configs, self._open_url, self._ask = configs, open_url, ask
 
     async def __aenter__(self) -> list[Tool]:
-        async def ask(question: str) -> str | None:
+        async def ask(call: ToolCall, question: str) -> str | None:
             assert self._ask
             answer: str | None = await call_off_loop(self._ask, question)
             return answer

@@ -7,7 +7,9 @@ from collections import Counter
 import msgspec
 
 from elelem.engine.errors import ToolError
+from elelem.engine.messages import ToolCall
 from elelem.engine.tools import Tool, tool as make_tool
+from elelem.host.access import Question
 from elelem.host.session import Session
 from elelem.host.text import one_line
 from elelem.mcp import search
@@ -39,7 +41,7 @@ class Offer:
             return
         self._made_from = basis
         self._withdraw()
-        ask = session.input.read if session.input.interactive else None
+        ask = self._ask_user if session.input.interactive else None
         kept = toolbox.narrowed_to
         self._tools = {
             tool.name: (server, tool)
@@ -59,6 +61,10 @@ class Offer:
             for server in offered
             if server.catalog.instructions and not behind_search and self._still_offers(server)
         )
+
+    async def _ask_user(self, call: ToolCall, prompt: str) -> str | None:
+        answer = await self._session.ask(Question(call, "form", prompt.rstrip()))
+        return answer.text if answer else None
 
     def _still_offers(self, server: McpServer) -> bool:
         toolbox = self._session.toolbox

@@ -56,7 +56,8 @@ class Mcp:
     def set_up(self, session: Session) -> None:
         # Servers act on the project itself, so a sub-agent in a private copy must not have them.
         if session.parent and (
-            session.workspace is not session.parent.workspace or "mcp" not in session.parent.shared
+            session.workspace.root != session.parent.workspace.root
+            or "mcp" not in session.parent.shared
         ):
             return
         reloading = "mcp" in session.shared

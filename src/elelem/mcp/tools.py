@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Coroutine, Iterable, Iterator
+from functools import partial
 from typing import Any
 from zlib import crc32
 
 from msgspec.structs import replace
 
 from elelem.engine.errors import ToolError
-from elelem.engine.messages import ToolResult
+from elelem.engine.messages import ToolCall, ToolResult
+from elelem.engine.tool_context import ToolContext
 from elelem.engine.tools import Tool, tool
 from elelem.mcp.catalog import RemoteTool
 from elelem.mcp.config import McpError
-from elelem.mcp.server import Ask, McpServer
+from elelem.mcp.server import McpServer
 
 _MAX_NAME = 64
 _READ_RESOURCE = RemoteTool(
@@ -47,8 +49,14 @@ class Names:
         return self._given[server, remote]
 
 
+AskUser = Callable[[ToolCall, str], Coroutine[Any, Any, str | None]]
+
+
 def tools_of(
-    servers: Iterable[McpServer], names: Names, is_taken: Callable[[str], bool], ask: Ask | None
+    servers: Iterable[McpServer],
+    names: Names,
+    is_taken: Callable[[str], bool],
+    ask_user: AskUser | None,
 ) -> Iterator[tuple[McpServer, Tool]]:
     for server in servers:
         catalog = server.catalog
@@ -56,11 +64,15 @@ def tools_of(
         if catalog.has_resources:
             own.setdefault(_READ_RESOURCE.name, _READ_RESOURCE)
         for remote in own.values():
-            yield server, _tool(server, remote, names.of(server.name, remote.name, is_taken), ask)
+            yield (
+                server,
+                _tool(server, remote, names.of(server.name, remote.name, is_taken), ask_user),
+            )
 
 
-def _tool(server: McpServer, remote: RemoteTool, name: str, ask: Ask | None) -> Tool:
-    async def call(arguments: dict[str, Any]) -> ToolResult:
+def _tool(server: McpServer, remote: RemoteTool, name: str, ask_user: AskUser | None) -> Tool:
+    async def call(arguments: dict[str, Any], context: ToolContext) -> ToolResult:
+        ask = partial(ask_user, context.call) if ask_user else None
         try:
             if remote is not _READ_RESOURCE:
                 return await server.use(lambda to: to.call(remote.name, arguments), ask)

@@ -6,7 +6,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from elelem import PluginRegistry, Session
+    from elelem import PluginRegistry
     from elelem.chat.screen import Screen
     from elelem.host.commands import Commands
     from elelem.host.io import Input, Output
@@ -42,12 +42,4 @@ def register(registry: PluginRegistry) -> None:
         return chat(registry.host, arguments)
 
     registry.verb("chat", chat, description="converse (the default)")
-    registry.output(make_output).input(make_input).setup("chat", _let_the_input_listen)
-
-
-def _let_the_input_listen(session: Session) -> None:
-    """In a setup, so that the subscription comes back after a reload."""
-    if listener := session.shared.get("chat.listener"):
-        from elelem.events import Event
-
-        session.on(Event, listener)
+    registry.output(make_output).input(make_input)

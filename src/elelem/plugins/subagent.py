@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from elelem import ToolContext, ToolError
-from elelem.host.text import visible
+from elelem.host.access import Question
 
 if TYPE_CHECKING:
     from elelem import PluginRegistry, Session
@@ -29,10 +29,11 @@ def _setup(session: Session) -> None:
             raise ToolError(f"The sub-agent did not finish: {result.reason or result.status}.")
         return result.text or "The sub-agent finished without a report."
 
-    async def interview(question: str) -> str:
+    async def interview(question: str, context: ToolContext) -> str:
         """Ask the user what only they can decide."""
-        answer = await session.input.read(f"{visible(question).strip()} ")
-        return (answer or "").strip() or "The user gave no answer. Use your own judgement."
+        answer = await session.ask(Question(context.call, "interview", question.strip()))
+        typed = answer.text.strip() if answer else ""
+        return typed or "The user gave no answer. Use your own judgement."
 
     if session.parent:
         return

@@ -1,14 +1,10 @@
 """Events as JSON, one a line."""
 
 import json
-import re
 import sys
-from typing import Any
-
-import msgspec
 
 from elelem.events import Event
-from elelem.host.events import ChildEvent, MessageSaved, Notice
+from elelem.host.events import ChildEvent, MessageSaved, Notice, event_to_json
 from elelem.host.io import Output, Style
 
 
@@ -24,12 +20,5 @@ class JsonLines(Output):
         while isinstance(inner, ChildEvent):
             inner = inner.event
         if not isinstance(inner, MessageSaved):  # it repeats what other events have said
-            sys.stdout.write(json.dumps(_as_json(event)) + "\n")
+            sys.stdout.write(json.dumps(event_to_json(event)) + "\n")
             sys.stdout.flush()
-
-
-def _as_json(event: Event) -> dict[str, Any]:
-    fields = msgspec.to_builtins(event, enc_hook=str)
-    if isinstance(event, ChildEvent):
-        fields["event"] = _as_json(event.event)
-    return {"type": re.sub(r"(?<!^)(?=[A-Z])", "_", type(event).__name__).lower(), **fields}

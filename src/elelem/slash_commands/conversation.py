@@ -71,7 +71,8 @@ async def context(session: Session, which: str) -> None:
         raise HostError(f"/context takes json, or a number from 1 to {len(messages)}")
     else:
         rows = [(str(n), each.role, _preview(each)) for n, each in enumerate(messages, 1)]
-        session.window.measure(session.conversation.messages, system)
+        session.window.measure_preface(system, session.toolbox)
+        session.window.measure(session.conversation.messages)
         size = f" of {session.window.size:,}" if session.window.size else ""
         session.output.say(f"{columns(rows)}\nAbout {session.window.used:,}{size} tokens.")
 

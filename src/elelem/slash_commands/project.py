@@ -15,6 +15,7 @@ INIT = (
     "lines. If the file exists, improve it and keep what is still true."
 )
 _FILES_LISTED = 50
+_MODE_BEFORE_PLAN = "commands.mode_before_plan"
 
 
 async def diff(session: Session, rest: str) -> None:
@@ -42,7 +43,12 @@ async def undo(session: Session, rest: str) -> None:
 
 
 async def plan(session: Session, rest: str) -> None:
-    session.consent.plan = on = rest.lower() != "off" if rest else not session.consent.plan
+    on = rest.lower() != "off" if rest else session.mode != "plan"
+    if on and session.mode != "plan":
+        session.shared[_MODE_BEFORE_PLAN], session.mode = session.mode, "plan"
+    elif not on and session.mode == "plan":
+        usual = "yes" if session.settings.yes else "ask"
+        session.mode = session.shared.pop(_MODE_BEFORE_PLAN, usual)
     session.output.say(
         "Plan mode is on: changes are refused, and commands run read-only."
         if on
@@ -57,16 +63,15 @@ def complete_plan(session: Session) -> list[str]:
 
 
 async def init(session: Session, wishes: str) -> None:
-    if session.consent.plan:
+    if session.mode == "plan":
         raise HostError("/init writes a file, which plan mode forbids; use /plan off first")
     conversation, report = session.conversation, ""
     with conversation.held():  # a turn of this conversation, so that /undo takes it back
-        conversation.close_open_calls()
+        session.drop_waiting()
         conversation.add(Message.user(f"/init {wishes}".strip()), starts_turn=True)
         try:
-            with session.recording("/init", conversation.turn_id):
-                async with session.child() as child:
-                    result = await child.aturn(f"{INIT} {wishes}".strip())
+            async with session.recording("/init", conversation.turn_id), session.child() as child:
+                result = await child.aturn(f"{INIT} {wishes}".strip())
             report = result.text
         finally:
             conversation.add(Message.assistant(report or "I did not finish AGENTS.md."))

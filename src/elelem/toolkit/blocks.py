@@ -20,7 +20,7 @@ Rules go in .agents/elelem.toml under [permissions], as in allow = ["edit", "she
 
 
 def settings(session: Session) -> str:
-    chosen, workspace, consent = session.settings, session.workspace, session.consent
+    chosen, workspace = session.settings, session.workspace
     has_agents = "CODE_AGENTS_OVERVIEW" in list(session.context)
     rows = {
         "mode": os.environ.get("CODE_MODE", "").strip().lower() or "auto",
@@ -28,7 +28,7 @@ def settings(session: Session) -> str:
         "allowed directory": workspace.root,
         "current directory": workspace.cwd,
         "added directories": ", ".join(map(str, workspace.extra_dirs)),
-        "changes": "refused" if consent.plan else "approved" if consent.yes else "need approval",
+        "changes": {"plan": "refused", "yes": "approved", "ask": "need approval"}[session.mode],
         "sandbox": session.shell.backend,
         "network": "granted" if chosen.network else "not granted",
         "command timeout": f"{chosen.shell.timeout:g} s",

@@ -87,7 +87,7 @@ class SessionToolkit:
             activity=self._activity,
             timeout=session.settings.shell.timeout,
             max_timeout=session.settings.shell.max_timeout,
-            read_only=session.consent.plan,
+            read_only=session.mode == "plan",
             on_output=lambda text: session.emit(ToolOutput(context.call, text)),
             ask_for=partial(self._ask_for, context.call),
         )
@@ -95,15 +95,15 @@ class SessionToolkit:
 
     async def _ask_for(self, call: ToolCall, command: str, grant: Grant) -> bool:
         # Whoever passed --yes may have walked away, so the refusal stands and the work goes on.
-        if self._session.approver is None or self._session.consent.yes:
+        if self._session.approver is None or self._session.mode == "yes":
             return False
         wanted = ["the network"] * grant.network + [f"writing to {path}" for path in grant.paths]
         warning = (
             f"The sandbox refused {' and '.join(wanted)}. "
             "Approving runs the whole command again with that granted."
         )
-        answer = await self._session.approver(Question(call, "command", command, warning))
-        return answer in ("once", "always")
+        answer = await self._session.ask(Question(call, "grant", command, warning))
+        return answer is not None and answer.approved
 
 
 def _block(name: str, session: Session) -> str:

@@ -4,19 +4,18 @@ import stat
 import sys
 from collections.abc import Callable, Coroutine
 from contextlib import redirect_stdout
-from pathlib import Path
 from typing import Any
 
 from elelem.base.text import fenced
 from elelem.base.threads import run_blocking
 from elelem.engine.decisions import Allow, Deny
+from elelem.host import saved_flags
 from elelem.host.errors import HostError, UsageError
 from elelem.host.events import TurnResult
 from elelem.host.flags import Parser
 from elelem.host.host import Host
 from elelem.host.session import Session
 from elelem.host.store.conversations import Conversation
-from elelem.host.store.trust import file_digest
 from elelem.host.text import visible
 
 MAX_STDIN_BYTES = 16 << 20
@@ -53,23 +52,10 @@ def decide(host: Host, verb: str, arguments: list[str]) -> int:
             f"nothing is waiting in conversation {conversation.id}; see `elelem history`"
         )
     decision = Allow() if verb == "approve" else Deny(options.reason)
-    with Host(host.root, **_as_it_began(conversation.flags, host.flags)) as original:
+    with Host(host.root, **saved_flags.resumed(conversation.flags, host.flags)) as original:
         seen = original.conversations.open(conversation.id)
         seen.pause = conversation.pause
         return _finish(original, seen, lambda session: session.adecide(decision))
-
-
-def _as_it_began(saved: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-    flags = saved | given
-    if "plugins" not in given:  # the turn itself may have rewritten one, and it runs unconfined
-        for path, digest in saved.get("plugins", {}).items():
-            if digest and os.path.isfile(path) and file_digest(Path(path)) != digest:
-                raise HostError(
-                    f"{path} has changed since the turn began; read it, then name it with --plugin"
-                )
-    if given.get("provider", saved.get("provider")) != saved.get("provider"):
-        flags["model"] = given.get("model")
-    return flags
 
 
 def _finish(

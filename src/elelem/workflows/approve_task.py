@@ -1,4 +1,4 @@
-"""The built-in task `approve`, on a terminal."""
+"""A workflow's questions, on a terminal."""
 
 import os
 import sys
@@ -6,19 +6,38 @@ import threading
 from typing import Any
 
 from elelem.agentlang import ExecutionError
+from elelem.base.threads import call_off_loop
+from elelem.engine.decisions import Deny
+from elelem.engine.messages import ToolCall
+from elelem.host.access import Approval, Question, UserAnswer
 from elelem.host.text import visible
 
 _one_at_a_time = threading.Lock()
+
+
+def question_about(path: str, task: str, args: dict[str, Any], text: str) -> Question:
+    """A task call's path names it within its run, in any process, so that is the question's id."""
+    return Question(ToolCall(path, task, args), "workflow", text, id=path)
 
 
 def has_person() -> bool:
     return os.isatty(0)
 
 
-def ask_person(question: str) -> dict[str, Any]:
+async def ask_on_terminal(question: Question) -> Approval:
     """Anything but a yes is a no, and its text is the feedback."""
-    if not has_person():
-        raise ExecutionError("there is no terminal to ask on; use --durable to answer later")
+    typed: str = await call_off_loop(_read_answer, question.preview)
+    if typed.lower() in ("y", "yes"):
+        return "once"
+    return Deny("" if typed.lower() in ("n", "no") else typed)
+
+
+def approve_result(answer: UserAnswer) -> dict[str, Any]:
+    """What the built-in task `approve` returns."""
+    return {"approved": answer.approved, "feedback": answer.text}
+
+
+def _read_answer(question: str) -> str:
     with _one_at_a_time:
         answer = ""
         while not answer:
@@ -28,5 +47,4 @@ def ask_person(question: str) -> dict[str, Any]:
             if not (line := os.read(0, 65536)):
                 raise ExecutionError("the input ended before an answer came")
             answer = line.decode(errors="replace").strip()
-    plain = answer.lower() in ("y", "yes", "n", "no")
-    return {"approved": answer.lower() in ("y", "yes"), "feedback": "" if plain else answer}
+    return answer

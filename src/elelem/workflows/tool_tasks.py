@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from elelem.agentlang import ExecutionError, current_call
 from elelem.agentlang.calls import TaskCall
+from elelem.engine.decisions import Deny
 from elelem.engine.messages import ToolResult
-from elelem.host.access import Access, Approval, Question
+from elelem.host.access import Access
 from elelem.workflows.code_task import CodeTask
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class ToolTasks:
             outside = "" if access.subject == "native" else ", outside the sandbox"
             question = f"Let {access.subject} work on this{outside}?\n{call.args['goal']}"
             question += f"\nThen run: {call.args['check']}" if call.args.get("check") else ""
-        verdict = self._job.session.consent.judge(call.task, access, attended=False)
+        verdict = self._job.session.judge(call.task, access)
         return question if verdict == "ask" else None
 
     async def shell(self, args: Args, agent: str | None) -> Args:
@@ -43,7 +44,7 @@ class ToolTasks:
         timeout = min(clause + 1, limits.max_timeout) if clause else limits.timeout
 
         async def shell(command: str) -> ToolResult:
-            place, plan = session.workspace.root, session.consent.plan
+            place, plan = session.workspace.root, session.mode == "plan"
             ended = await session.shell.run(command, timeout=timeout, cwd=place, read_only=plan)
             text = ended.describe() if ended.notes else ended.output
             return ToolResult(text, is_error=not ended.ok, metadata={"ran": True})
@@ -58,8 +59,8 @@ class ToolTasks:
         check = args.get("check") or self._job.host.settings.check
         if check:
             access = Access("command", command=check)
-            if refusal := self._job.session.consent.refusal("shell", access):
-                raise ExecutionError(refusal)
+            if isinstance(verdict := self._job.session.judge("shell", access), Deny):
+                raise ExecutionError(verdict.reason)
         caller, outcome = agent, Args()
 
         async def code(task: str, agent: str) -> ToolResult:
@@ -79,13 +80,9 @@ class ToolTasks:
         if not self._job.host.settings.toolkit:
             raise ExecutionError("CODER_ENABLED has switched off commands and changes")
         async with self._job.session.child() as session:
-            session.approver = _already_approved if self._job.is_approved.get() else None
             session.toolbox.add(tool, access=access)
-            result = await session.toolbox.arun(tool.__name__, arguments)
+            approved = self._job.is_approved.get()
+            result = await session.toolbox.arun(tool.__name__, arguments, approved=approved)
         if not result.metadata.get("ran"):
             raise ExecutionError(result.text)
         return result
-
-
-async def _already_approved(question: Question) -> Approval:
-    return "once"

@@ -11,15 +11,21 @@ from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
-from elelem.agentlang import ExecutionError, Program, Runner
+from elelem.agentlang import ExecutionError, Program, Runner, current_call
 from elelem.agentlang.built_in import built_in_handler
 from elelem.agentlang.calls import Handler, TaskCall, WorkflowEvent
 from elelem.agentlang.executor import Executor
 from elelem.agentlang.mock import mock_handler, needs_model
 from elelem.agentlang.syntax import Task
+from elelem.host.access import Question, UserAnswer
 from elelem.host.display.streams import say, stdout_to_stderr
 from elelem.host.host import Host
-from elelem.workflows.approve_task import ask_person
+from elelem.workflows.approve_task import (
+    approve_result,
+    ask_on_terminal,
+    has_person,
+    question_about,
+)
 from elelem.workflows.models import Models
 from elelem.workflows.options import RunOptions
 
@@ -111,14 +117,18 @@ class WorkflowRun:
         """Live progress stands aside in here."""
         return self._progress.paused() if self._progress else contextlib.nullcontext()
 
-    def question(self, call: TaskCall) -> str | None:
+    def question(self, call: TaskCall) -> Question | None:
         """What a person has to be asked before this call can be answered or run, if anything."""
         task = self.program.declared.tasks[call.task]
         if task.name in self._handlers or task.by_agent or not _is_well_declared(task):
             return None
         if task.name == "approve":
-            return str(call.args["question"])
-        return self._tool_tasks.question(call)
+            text: str | None = str(call.args["question"])
+        else:
+            text = self._tool_tasks.question(call)
+        if text is None:
+            return None
+        return question_about(call.path, call.task, call.args, self.host.redact(text))
 
     @contextlib.contextmanager
     def approved(self) -> Iterator[None]:
@@ -187,9 +197,13 @@ class WorkflowRun:
 
         return handle
 
-    def _approve(self, args: dict[str, Any], agent: str | None) -> Any:
+    async def _approve(self, args: dict[str, Any], agent: str | None) -> Any:
+        if not has_person():
+            raise ExecutionError("there is no terminal to ask on; use --durable to answer later")
+        question = question_about(current_call().path, "approve", args, args["question"])
         with self.terminal():
-            return ask_person(args["question"])
+            answer = await self.session.questions.ask(question, ask_on_terminal)
+        return approve_result(answer or UserAnswer(False))
 
 
 def _is_well_declared(task: Task) -> bool:

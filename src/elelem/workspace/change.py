@@ -1,10 +1,18 @@
-"""A planned change to one file, and its diff."""
+"""A change to one file: planned, with its diff, or found by comparing snapshots."""
 
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 
 __all__ = ["Change"]
+
+
+class FileChange(msgspec.Struct, frozen=True):
+    """A path that differs between two snapshots, and how."""
+
+    path: str  # from the root; an empty folder, or one whose mode changed, ends in a slash
+    kind: Literal["added", "modified", "deleted"]
 
 
 class Change(msgspec.Struct, frozen=True):

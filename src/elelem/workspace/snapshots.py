@@ -5,7 +5,8 @@ import time
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from elelem.workspace.trees.compare import FileChange, PathStep, compare, summarise
+from elelem.workspace.change import FileChange
+from elelem.workspace.trees.compare import PathStep, compare, summarise
 from elelem.workspace.trees.rewrite import Conflict, Disk
 from elelem.workspace.trees.scan import Scan, TooLarge
 from elelem.workspace.trees.store import Entry, Snapshot, Store

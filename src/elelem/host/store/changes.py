@@ -47,15 +47,15 @@ class Changes:
     def __init__(
         self, database: Database, root: Path, folder: Path, state_dir: Path, cache_dir: Path
     ) -> None:
-        self.database, self.root, self.project = database, root, os.fsencode(root)
+        self._database, self._root, self._project = database, root, os.fsencode(root)
         self._folder, self._state_dir, self._cache_dir = folder, state_dir, cache_dir
 
     @cached_property
     def snapshots(self) -> Snapshots:
         from elelem.workspace.snapshots import Snapshots
 
-        exclude = [self._state_dir, self._cache_dir, self.root / ".plugin-code"]
-        return Snapshots(self.root, self._folder / "snapshots", exclude=exclude)
+        exclude = [self._state_dir, self._cache_dir, self._root / ".plugin-code"]
+        return Snapshots(self._root, self._folder / "snapshots", exclude=exclude)
 
     def latest(self, turn: str | None = None) -> TurnChanges | None:
         """The last turn that changed files and has not been undone, or the one named."""
@@ -93,25 +93,47 @@ class Changes:
 
     def skip(self) -> str | None:
         """`forget` the last turn, even if its snapshots are gone. Gives its label."""
-        for span in self._spans(None):
-            self.forget(span.turn)
-            return span.label
-        return None
+        spans = self._spans(None)
+        if not spans:
+            return None
+        self.forget(spans[0].turn)
+        return spans[0].label
 
     def forget(self, turn: str) -> None:
         """Keep a turn's changes for good, so that `undo` reaches the turn before it."""
-        self.database.run("DELETE FROM changes WHERE project = ? AND turn = ?", self.project, turn)
+        self._database.run(
+            "DELETE FROM changes WHERE project = ? AND turn = ?", self._project, turn
+        )
+
+    def has(self, turn: str) -> bool:
+        return bool(self._spans(turn))
+
+    def begin_span(self, turn: str, label: str, before: str) -> Span:
+        row = turn, label, before, None, time.time()
+        with self._database.transaction() as run:
+            run("INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?)", self._project, *row)
+            return Span(run("SELECT last_insert_rowid()")[0][0], *row)
+
+    def save_span(self, span: Span) -> None:
+        query = "UPDATE changes SET before = ?, after = ?, alive = ? WHERE id = ?"
+        self._database.run(query, span.before, span.after, span.alive, span.id)
+
+    def save_sign_of_life(self, span: Span) -> None:
+        self._database.run("UPDATE changes SET alive = ? WHERE id = ?", span.alive, span.id)
+
+    def drop_span(self, span: Span) -> None:
+        self._database.run("DELETE FROM changes WHERE id = ?", span.id)
 
     def prune(self) -> None:
         """Once there are twice `KEPT_SPANS`, forget the older half."""
         query = "SELECT id, before, after FROM changes WHERE project = ? ORDER BY id DESC"
-        rows = self.database.run(query, self.project)
+        rows = self._database.run(query, self._project)
         if len(rows) >= 2 * KEPT_SPANS:
             oldest = rows[KEPT_SPANS - 1][0]
-            self.database.run(
+            self._database.run(
                 "DELETE FROM changes WHERE project = ?1 AND turn NOT IN"  # never half of a turn
                 " (SELECT turn FROM changes WHERE project = ?1 AND id >= ?2)",
-                self.project,
+                self._project,
                 oldest,
             )
         marker = self._folder / "pruned"
@@ -119,7 +141,7 @@ class Changes:
             marker.touch()
         elif len(rows) >= 2 * KEPT_SPANS or time.time() - marker.stat().st_mtime > 86_400:
             marker.touch()
-            kept = self.database.run(query, self.project)
+            kept = self._database.run(query, self._project)
             self.snapshots.prune({snapshot for row in kept for snapshot in row[1:] if snapshot})
 
     def lock(self, span: int) -> contextlib.AbstractContextManager[None]:
@@ -127,12 +149,12 @@ class Changes:
         return claimed(self._state_dir / "locks" / f"changes-{span}", HostError(refusal))
 
     def _spans(self, turn: str | None) -> list[Span]:
-        rows = self.database.run(
+        rows = self._database.run(
             "SELECT id, turn, label, before, after, alive FROM changes"
             " WHERE project = ?1 AND turn ="
             " coalesce(?2, (SELECT turn FROM changes WHERE project = ?1 ORDER BY id DESC LIMIT 1))"
             " ORDER BY id",
-            self.project,
+            self._project,
             turn,
         )
         return [Span(*row) for row in rows]
@@ -143,7 +165,7 @@ class Changes:
         later = [
             change.path
             for change in self.snapshots.changes(span.before, now)
-            if _changed_at(self.root / change.path) > span.alive
+            if _changed_at(self._root / change.path) > span.alive
         ]
         if later and not force:
             raise HostError(

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from elelem.engine.messages import Message, ToolCall
-from elelem.engine.usage import Usage
 from elelem.host.errors import HostError
-
-if TYPE_CHECKING:
-    from elelem.host.session import Session
+from elelem.host.model import ChosenModel
+from elelem.host.settings import Settings
 
 _TOLD_AFTER, _STOPPED_AFTER = 3, 5
 
@@ -19,8 +15,9 @@ class LimitReached(HostError):
 
 
 class Limits:
-    def __init__(self, session: Session) -> None:
-        self._session, self.rounds = session, 0
+    def __init__(self, settings: Settings, model: ChosenModel) -> None:
+        self._settings, self._model = settings, model
+        self.rounds = 0
         self._calls: list[tuple[str, object, bool]] = []  # this round's, and whether each failed
         self._earlier: list[tuple[str, object, bool]] = []
         self._repeats = 0
@@ -31,13 +28,12 @@ class Limits:
 
     def check(self) -> str | None:
         """Before a round: raise to stop, or return something that the model should be told."""
-        session, settings = self._session, self._session.settings
+        settings = self._settings
         if self.rounds >= settings.max_rounds:
             raise LimitReached(f"reached the limit of {settings.max_rounds} rounds (--max-rounds)")
-        if settings.max_cost and self._spent() >= settings.max_cost:
-            spent = f"${session.spending.cost:.4f}"
+        if settings.max_cost and (spent := self._spent()) >= settings.max_cost:
             raise LimitReached(
-                f"spent {spent}, the limit being ${settings.max_cost:g} (--max-cost)"
+                f"spent ${spent:.4f}, the limit being ${settings.max_cost:g} (--max-cost)"
             )
         return self._on_circling()
 
@@ -56,14 +52,10 @@ class Limits:
         return None
 
     def _spent(self) -> float:
-        session, cost = self._session, self._session.spending.cost
-        has_own_prices = session.provider.profile(session.model).pricing is not None
-        price = session.spending.price
-        if cost is None or not (
-            has_own_prices or price(session.provider_name, session.model, Usage()) is not None
-        ):
+        cost = self._model.spending.cost
+        if cost is None or not self._model.has_a_price:
             raise HostError(
-                f"--max-cost needs the price of {session.model}, which is not known; "
+                f"--max-cost needs the price of {self._model.id}, which is not known; "
                 "use --max-rounds instead"
             )
         return cost

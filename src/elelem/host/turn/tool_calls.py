@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from inspect import isawaitable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from zlib import crc32
 
 import msgspec
@@ -16,35 +16,52 @@ from elelem.base.text import clip
 from elelem.base.threads import call_off_loop
 from elelem.engine.decisions import Allow, Answer, Ask, Deny
 from elelem.engine.errors import ToolError
-from elelem.engine.events import ToolFinished, ToolStarted
+from elelem.engine.events import Event, ToolFinished, ToolStarted
 from elelem.engine.messages import ToolCall, ToolResult
 from elelem.engine.state import CallState, RunState, new_id
 from elelem.engine.tool_context import ToolContext
 from elelem.engine.tool_execution import failed, result_of_exception
 from elelem.engine.tools import Tool, ToolSet
-from elelem.host.access import Access, Question
+from elelem.host.access import Access, Question, UserAnswer
+from elelem.host.consent import Consent
 from elelem.host.errors import HostError
-from elelem.host.toolbox import EditableResult, ToolEntry
+from elelem.host.questions import Questions
+from elelem.host.resources import SharedResources
+from elelem.host.toolbox import EditableResult, Toolbox, ToolEntry
 from elelem.workspace.errors import WorkspaceError
-
-if TYPE_CHECKING:
-    from elelem.host.session import Session
+from elelem.workspace.paths import Workspace
 
 MAX_RESULT_CHARACTERS = 60_000
 
 
 class ToolCalls:
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self._made_for: object = None
+    """A toolbox, and the only way to run what is in it.
+
+    `notes(name)` is a dict for facts about calls that have yet to run, which is saved with a pause.
+    """
+
+    def __init__(
+        self,
+        *,
+        workspace: Workspace,
+        consent: Consent,
+        questions: Questions,
+        resources: SharedResources,
+        notes: Callable[[str], dict[str, str]],
+        emit: Callable[[Event], None],
+    ) -> None:
+        self.toolbox = Toolbox(self._call_for_a_plugin)
+        self._workspace, self._consent, self._questions = workspace, consent, questions
+        self._resources, self._notes, self._emit = resources, notes, emit
+        self._revision = -1
         self._tools: tuple[Tool, ...] = ()
         self.something_waits = False
 
     def tools(self) -> tuple[Tool, ...]:
-        """The toolbox for the engine, each tool wrapped so that it cannot go around this gate."""
-        toolbox = self._session.toolbox
-        if self._made_for != (toolbox, toolbox.revision):
-            self._made_for = toolbox, toolbox.revision
+        """The toolbox for the engine, each tool wrapped so that it cannot go around consent."""
+        toolbox = self.toolbox
+        if self._revision != toolbox.revision:
+            self._revision = toolbox.revision
             self._tools = tuple(
                 replace(
                     entry.tool,
@@ -57,54 +74,78 @@ class ToolCalls:
             )
         return self._tools
 
-    async def review(self, asked: ToolCall) -> Allow | Deny | Answer | Ask:
-        session = self._session
-        call = session.toolbox.canonical(asked)
+    async def review(
+        self, asked: ToolCall, *, approved: bool = False
+    ) -> Allow | Deny | Answer | Ask:
+        """With `approved`, a person has said yes already, so only a refusal stops the call."""
+        call, attended = self.toolbox.canonical(asked), self._questions.approver is not None
         try:
             entry = self._entry(call)
             entry.tool.bind(call.arguments, _context_outside_a_run(call))
             await self._before_hooks(call)
             call = call.copy()  # a hook that kept the call cannot change it after the judgement
             access = entry.access(call.arguments)
-            session.pending("paths")[_digest(call.id, call.arguments)] = _digest(access.paths)
-            verdict = session.consent.judge(call.name, access, attended=bool(session.approver))
-            if verdict == "allow":
-                return Allow(call.arguments)
+            self._notes("paths")[_digest(call.id, call.arguments)] = _digest(access.paths)
+            verdict = self._consent.judge(call.name, access, attended=attended or approved)
             if isinstance(verdict, Deny):
                 return verdict
+            if verdict == "allow" or approved:
+                return Allow(call.arguments)
             # An edit that cannot apply is not worth a question, unless it builds on one that waits.
             question = self._question(call, access, must_preview=not self.something_waits)
         except Exception as error:
             return Answer(_result_of(call.name, error))
-        if session.approver is None:
+        if not attended:
             self.something_waits = True
             return Ask(call.arguments)
-        async with session.site.recorder.waiting_for_the_user():
-            approval = await session.approver(question)
-        if approval not in ("once", "always"):
-            return refused_by_user(approval.reason if isinstance(approval, Deny) else "")
-        if approval == "always" and question.always:
-            session.consent.always(call.name, access)
-        return Allow(call.arguments)
+        answer = await self._questions.ask(question) or UserAnswer(False)
+        if answer.always:
+            self._consent.always(call.name, access)
+        return Allow(call.arguments) if answer.approved else refused_by_user(answer.text)
 
     def question(self, waiting: ToolCall) -> Question:
-        session, workspace = self._session, self._session.workspace
-        call, here = session.toolbox.canonical(waiting), workspace.cwd
-        # A sub-agent's call is named after the call that started it, and has its own folder.
-        folder = session.pending("folders").get(call.id.partition("/")[0], here)
+        """The question that a saved call stands for."""
+        call = self.toolbox.canonical(waiting)
+        with self._in_the_folder_of(call):
+            try:
+                access = self._entry(call).access(call.arguments)
+            except Exception:
+                access = Access()
+            return self._question(call, access)
+
+    def allow_always(self, question: Question) -> None:
+        """Stop asking about calls like a saved one."""
+        call = question.call
+        if entry := self.toolbox.get(call.name):
+            with self._in_the_folder_of(call):
+                self._consent.always(call.name, entry.access(call.arguments))
+
+    def save_folder(self, task_call: str) -> None:
+        """Keep a sub-agent's current folder while it waits, under the call that started it."""
+        self._notes("folders")[task_call] = self._workspace.display(self._workspace.cwd)
+
+    def restore_folder(self, task_call: str) -> None:
+        if folder := self._notes("folders").pop(task_call, None):
+            self._workspace.cwd = self._workspace.root / folder
+
+    @contextlib.contextmanager
+    def _in_the_folder_of(self, waiting: ToolCall) -> Iterator[None]:
+        """A sub-agent's call has an id that starts with that of the call that started it."""
+        workspace, here = self._workspace, self._workspace.cwd
+        folder = self._notes("folders").get(waiting.id.partition("/")[0], here)
+        workspace.cwd = workspace.root / folder
         try:
-            workspace.cwd = workspace.root / folder
-            return self._question(call, self._entry(call).access(call.arguments))
-        except Exception:
-            return self._question(call, Access())
+            yield
         finally:
             workspace.cwd = here
 
-    async def call(self, name: str, arguments: dict[str, Any]) -> ToolResult:
-        """A call that a plugin makes. It cannot wait for another process, so it asks or fails."""
-        session, waited = self._session, self.something_waits
-        call = session.toolbox.canonical(ToolCall(new_id(), name, arguments).copy())
-        verdict = await self.review(call)
+    async def _call_for_a_plugin(
+        self, name: str, arguments: dict[str, Any], approved: bool
+    ) -> ToolResult:
+        """It cannot wait for another process, so it asks or fails."""
+        waited = self.something_waits
+        call = self.toolbox.canonical(ToolCall(new_id(), name, arguments).copy())
+        verdict = await self.review(call, approved=approved)
         self.something_waits = waited
         if isinstance(verdict, Answer):
             return ToolResult.of(verdict.result)
@@ -120,31 +161,31 @@ class ToolCalls:
                 metadata={"denied": True, "needs_approval": isinstance(verdict, Ask)},
             )
         call = replace(call, arguments=verdict.arguments or {})
-        session.emit(ToolStarted(call))
-        with session.recording(name):
+        self._emit(ToolStarted(call))
+        async with self._resources.recording(name, new_id()):
             result = await self._execute(_context_outside_a_run(call))
-        session.emit(ToolFinished(call, result))
+        self._emit(ToolFinished(call, result))
         return result
 
     async def _execute(self, context: ToolContext) -> ToolResult:
-        session = self._session
-        call = context.call = session.toolbox.canonical(context.call)
+        call = context.call = self.toolbox.canonical(context.call)
         try:
             entry = self._entry(call)
             run = entry.tool.bind(call.arguments, context)
             access = entry.access(call.arguments)
             # An approval may be days old: the rules and the files may have changed since.
-            if refusal := session.consent.refusal(call.name, access):
+            if refusal := self._consent.refusal(call.name, access):
                 return failed(refusal)
             if self._has_moved(call, access):
-                leads_to = ", ".join(map(session.workspace.display, access.paths))
+                leads_to = ", ".join(map(self._workspace.display, access.paths))
                 return failed(
                     f"Not run: this call now leads to {leads_to}, which is not what was approved. "
                     "If that is what you mean, make the call again."
                 )
-            changes = access.kind not in ("read", "network") and not session.consent.plan
+            changes = access.kind not in ("read", "network") and self._consent.mode != "plan"
             paths = access.paths if access.kind == "write" else ()
-            async with session.changing(paths) if changes else contextlib.nullcontext():
+            recorder = self._resources.recorder
+            async with recorder.changing(paths) if changes else contextlib.nullcontext():
                 result = _with_status(await call_off_loop(run))
         except (ToolError, WorkspaceError, HostError, OSError) as error:
             result = _result_of(call.name, error)
@@ -152,7 +193,7 @@ class ToolCalls:
             return result_of_exception(call.name, error)
         outcome = EditableResult(result.text, result.is_error, result.images, dict(result.metadata))
         try:
-            for hook in session.toolbox.hooks("after", call.name):
+            for hook in self.toolbox.hooks("after", call.name):
                 if isawaitable(returned := hook(call.copy(), outcome)):
                     await returned
         except Exception as error:
@@ -162,21 +203,20 @@ class ToolCalls:
 
     def _has_moved(self, call: ToolCall, access: Access) -> bool:
         """A `cd` or a link may have sent the call to other files since it was judged."""
-        judged = self._session.pending("paths").pop(_digest(call.id, call.arguments), None)
+        judged = self._notes("paths").pop(_digest(call.id, call.arguments), None)
         if judged in (None, _digest(access.paths)):
             return False
-        consent = self._session.consent
-        return consent.judge(call.name, access, attended=True) != "allow"
+        return self._consent.judge(call.name, access, attended=True) != "allow"
 
     def _entry(self, call: ToolCall) -> ToolEntry:
-        entry = self._session.toolbox.get(call.name)
+        entry = self.toolbox.get(call.name)
         if entry is None:
             raise ToolError(ToolSet(self.tools()).unknown(call.name))
         return entry
 
     async def _before_hooks(self, call: ToolCall) -> None:
         try:
-            for hook in self._session.toolbox.hooks("before", call.name):
+            for hook in self.toolbox.hooks("before", call.name):
                 if isawaitable(returned := hook(call)):
                     await returned
         except (Exception, SystemExit) as error:
@@ -191,12 +231,12 @@ class ToolCalls:
                 raise
         if preview is None:
             preview = msgspec.json.format(msgspec.json.encode(call.arguments)).decode()
-        always = self._session.consent.scope_of_always(call.name, access)
-        return Question(call, access.kind, preview, access.warning, always)
+        always = self._consent.scope_of_always(call.name, access)
+        return Question(call, access.kind, preview, access.warning, always, id=call.id)
 
 
 def refused_by_user(reason: str) -> Deny:
-    because = f": {reason}" if reason and reason != Deny().reason else "."
+    because = f": {reason}" if reason else "."
     return Deny(f"The user denied this call{because}")
 
 

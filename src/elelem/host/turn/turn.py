@@ -1,78 +1,349 @@
-"""A turn from the outside: it can be cancelled, is recorded for undo, and ends in a report."""
+"""One turn: the engine's loop, with saving, steering, compaction and the check around it."""
 
 from __future__ import annotations
 
 import asyncio
-import contextlib
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from collections import Counter, deque
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
+from elelem.engine import events
 from elelem.engine.decisions import Decision
-from elelem.engine.errors import ElelemError
-from elelem.engine.tool_context import ChildPaused
-from elelem.host.events import TurnFinished, TurnResult, TurnStarted
-from elelem.host.turn.work import Work
+from elelem.engine.errors import ContextExceeded, ElelemError, ProviderError
+from elelem.engine.hooks import Checkpoint, call_hook
+from elelem.engine.messages import Message
+from elelem.engine.options import Round
+from elelem.engine.request import Request
+from elelem.engine.response import Response
+from elelem.engine.tool_context import ChildPaused, ToolContext
+from elelem.engine.usage import Usage
+from elelem.host.events import (
+    MessageSaved,
+    Notice,
+    ReplyDiscarded,
+    Status,
+    TurnFinished,
+    TurnResult,
+    TurnStarted,
+)
+from elelem.host.extensions import BeforeDone
+from elelem.host.model import ChosenModel
+from elelem.host.questions import Questions
+from elelem.host.resources import SharedResources
+from elelem.host.settings import Settings
+from elelem.host.store.conversations import Conversation
+from elelem.host.text import one_line
+from elelem.host.turn.check import TurnCheck
+from elelem.host.turn.limits import LimitReached, Limits
+from elelem.host.turn.tool_calls import ToolCalls
+from elelem.host.turn.window import Window
+from elelem.workspace.paths import Workspace
 
-if TYPE_CHECKING:
-    from elelem.host.session import Session
+Decisions = Mapping[str, Decision] | None
+
+_RELAYED = (
+    events.RoundStarted,
+    events.Retrying,
+    events.TextDelta,
+    events.ReasoningDelta,
+    events.AssistantMessage,
+)
+_CUT_SHORT: dict[str | None, str] = {
+    "length": "The model's reply hit its length limit.",
+    "content_filter": "The provider refused to give a reply.",
+}
+_MAX_RECOVERIES = 3  # in a row, from overflows and from replies that broke off
 
 
-class Turn:
-    def __init__(self, session: Session, work: Work) -> None:
-        self._session, self._work = session, work
-        self._id = session.conversation.turn_id
+class TurnParts(Struct, frozen=True, kw_only=True):
+    """What a Session lends to a turn. `make_request` runs the `before_turn` hooks first."""
+
+    conversation: Conversation
+    settings: Settings
+    model: ChosenModel
+    window: Window
+    workspace: Workspace
+    resources: SharedResources
+    tool_calls: ToolCalls
+    questions: Questions
+    steering: deque[Message]
+    before_done: Sequence[BeforeDone]
+    make_request: Callable[[], Awaitable[Request]]
+    emit: Callable[[events.Event], None]
+
+
+class RunningTurn:
+    """`into` asks for a typed value. `within` is the call that a sub-agent's turn serves."""
+
+    def __init__(
+        self, parts: TurnParts, *, check: TurnCheck | None, into: Any, within: ToolContext | None
+    ) -> None:
+        self._parts, self._check, self._into, self._within = parts, check, into, within
+        self._conversation, self._window, self._emit = parts.conversation, parts.window, parts.emit
+        self._id = parts.conversation.turn_id
         self._task = asyncio.current_task()
-        self._cancelled = False
+        self._can_be_cancelled, self._cancelled = True, False
+        self._limits, self._usage = Limits(parts.settings, parts.model), Usage()
+        self._history = list(parts.conversation.messages)
+        self._started: set[str] = set()
+        self._recoveries, self._may_compact = 0, True
+        self._response: Response[Any] | None = None
 
     def cancel(self) -> None:
-        if self._task and not self._cancelled:
-            self._cancelled = True
-            self._task.get_loop().call_soon_threadsafe(lambda: self._task and self._task.cancel())
+        """Any thread may call this."""
 
-    async def take(self, prompt: str, decisions: Mapping[str, Decision] | None) -> TurnResult:
-        session, work, workspace = self._session, self._work, self._session.workspace
-        if not session.parent:
-            saved = workspace.root / session.conversation.state.get("cwd", ".")
-            workspace.cwd = saved if saved.is_dir() else workspace.root
-        started_in, result = workspace.cwd, work.result("interrupted")
-        if folder := session.pending("folders").pop(work.call_id, None):
-            workspace.cwd = workspace.root / folder
+        def cancel_on_its_loop() -> None:
+            if self._task and self._can_be_cancelled and not self._cancelled:
+                self._cancelled = True
+                self._task.cancel()
+
+        if self._task:
+            self._task.get_loop().call_soon_threadsafe(cancel_on_its_loop)
+
+    async def take(self, prompt: str, decisions: Decisions) -> TurnResult:
+        """However the turn ends, its changes are recorded and `TurnFinished` is announced."""
+        result = self._result("interrupted")
+        if self._within:
+            self._parts.tool_calls.restore_folder(self._within.call.id)
         try:
-            session.emit(TurnStarted(prompt))
-            with session.recording(prompt or session.conversation.latest_prompt, self._id):
+            self._emit(TurnStarted(prompt))
+            label = prompt or self._conversation.latest_prompt
+            async with self._parts.resources.recording(label, self._id):
                 try:
-                    result = await work.run(decisions)
+                    result = await self._work(decisions)
                 finally:
-                    session.site.repair()
+                    self._can_be_cancelled = False
+                    self._parts.resources.repair()
         except asyncio.CancelledError:
-            result = work.result("interrupted")
+            result = self._result("interrupted")
             if not (self._cancelled and self._task and self._task.uncancel() == 0):
-                raise
+                raise  # somebody other than `cancel` wants the whole task to end
         except ChildPaused:
-            session.pending("folders")[work.call_id] = workspace.display(workspace.cwd)
-            result = work.result("waiting")
+            if self._within:
+                self._parts.tool_calls.save_folder(self._within.call.id)
+            result = self._result("waiting")
             raise
         except Exception as error:
-            result = work.result("failed", str(error))
+            result = self._result("failed", str(error))
             raise
         finally:
-            self._task = None
-            if session.parent:
-                workspace.cwd = started_in
-            else:
-                # After a failure, the first error is the one to report.
-                with contextlib.suppress(*[ElelemError] * (result.status == "failed")):
-                    result = self._saved(result)
-            session.emit(TurnFinished(result))
+            self._can_be_cancelled = False
+            result = await self._report(result)
         return result
 
-    def _saved(self, result: TurnResult) -> TurnResult:
-        session = self._session
-        session.conversation.state["cwd"] = session.workspace.display(session.workspace.cwd)
-        if result.status != "waiting":
-            session.conversation.state.pop("pending", None)
-        session.conversation.save()
-        changed = session.host.changes.latest(self._id)
-        return replace(result, changes=changed.files) if changed else result
+    async def _work(self, decisions: Decisions) -> TurnResult:
+        """Work until the model is done and no hook objects, or something stops it."""
+        request = await self._request()
+        objections = Counter[int]()  # by the hook's place in the order
+        try:
+            while True:
+                response = await self._until_it_stops(request, decisions)
+                decisions = None
+                if response.tool_calls:
+                    return self._pause(response)
+                if self._parts.steering:
+                    continue
+                if (objected := await self._first_objection()) is None:
+                    return self._result("done")
+                hook, objection = objected
+                objections[hook] += 1
+                if objections[hook] > self._parts.settings.check_retries:
+                    return self._given_up(objection)
+                self._history.append(Message.user(objection))
+                self._add(self._history[-1])
+        except LimitReached as limit:
+            return self._result("check_failed" if self._check_fails else "stopped", str(limit))
+
+    def _pause(self, response: Response[Any]) -> TurnResult:
+        self._conversation.save()  # a pause is never there without its flags
+        self._conversation.set_pause(response.dumps())
+        result = self._result("waiting")
+        for question in result.waiting:
+            self._parts.questions.asked(question)
+        return result
+
+    async def _first_objection(self) -> tuple[int, str] | None:
+        """The check comes last, so that it judges whatever the other hooks have changed."""
+        hooks = list(self._parts.before_done)
+        if self._check:
+            hooks.append(self._check)
+        for place, hook in enumerate(hooks):
+            if objection := await call_hook("before_done", hook, self._result("done")):
+                return place, str(objection)
+        return None
+
+    @property
+    def _check_fails(self) -> bool:
+        return bool(self._check and self._check.latest and not self._check.latest.passed)
+
+    def _given_up(self, objection: str) -> TurnResult:
+        if self._check and self._check_fails:
+            return self._result("check_failed", f"the check still fails: {self._check.command}")
+        return self._result("stopped", f"a plugin still objects: {one_line(objection)}")
+
+    def _result(self, status: Status, reason: str = "") -> TurnResult:
+        response = self._response
+        answer = response if response and status in ("done", "check_failed") else None
+        waiting = response.tool_calls if response and status == "waiting" else ()
+        checked = self._check.latest if self._check else None
+        return TurnResult(
+            status=status,
+            reason=reason,
+            text=answer.text if answer else "",
+            value=answer.value if answer else None,
+            waiting=tuple(map(self._parts.tool_calls.question, waiting)),
+            check_passed=checked.passed if checked else None,
+            rounds=self._limits.rounds,
+            usage=self._usage,
+            conversation=self._conversation.id,
+        )
+
+    async def _report(self, result: TurnResult) -> TurnResult:
+        """Save the conversation's state, and announce the result with the files that changed."""
+        try:
+            self._note_cwd()
+            if result.status != "waiting":
+                self._conversation.state.pop("pending", None)
+            self._conversation.save()
+            changes = await self._parts.resources.recorder.files_changed(self._id)
+            result = replace(result, changes=changes)
+        except ElelemError:
+            if result.status != "failed":  # after a failure, the first error is the one to report
+                raise
+        self._emit(TurnFinished(result))
+        return result
+
+    # Running the engine.
+
+    async def _request(self) -> Request:
+        request, tool_calls = await self._parts.make_request(), self._parts.tool_calls
+        self._window.measure(self._history)
+        for kind in _RELAYED:
+            request = request.on(kind, self._emit)
+        # After the plugins' options, so that none of them can go around consent or saving.
+        return request.on(events.RoundFinished, self._round_finished).replace(
+            tool_provider=lambda round: tool_calls.tools(),
+            auto_tools=True,
+            review=tool_calls.review,
+            before_round=self._before_round,
+            checkpoint=self._save,
+        )
+
+    async def _until_it_stops(self, request: Request, decisions: Decisions) -> Response[Any]:
+        """One run of the engine, begun again after a failure that the agent can get over."""
+        while True:
+            try:
+                response = self._response = await self._launch(request, decisions)
+            except ProviderError as error:
+                if error.partial is None:
+                    raise
+                decisions, self._history = None, _as_history(error.partial.messages)
+                streamed = any(each.streamed for each in error.partial.failures[-1:])
+                await self._recover(error, streamed=streamed)
+                continue
+            self._history = _as_history(response.messages)
+            if warning := _CUT_SHORT.get(response.finish_reason):
+                self._emit(Notice(warning, "warning"))
+            return response
+
+    async def _launch(self, request: Request, decisions: Decisions) -> Response[Any]:
+        conversation = self._conversation
+        if decisions is not None and conversation.pause:
+            paused = request.loads(conversation.pause, self._into)
+            conversation.set_pause(None)  # claimed: after a crash the calls do not run again
+            return await paused.aresume(decisions)
+        if self._within:
+            return await self._within.arun(request, None, into=self._into, history=self._history)
+        if self._into is None:
+            return await request.arun(history=self._history)
+        return await request.arun_into(None, self._into, history=self._history)
+
+    async def _recover(self, error: ProviderError, *, streamed: bool) -> None:
+        self._recoveries += 1
+        if self._recoveries > _MAX_RECOVERIES:
+            raise error
+        if isinstance(error, ContextExceeded):
+            self._window.learn(error)
+            try:
+                self._history = await self._window.make_room(self._conversation, self._history)
+            except ElelemError as failure:
+                raise ContextExceeded(
+                    f"the conversation does not fit {self._parts.model.id}, and compacting it "
+                    f"failed ({failure}); shorten the prompt, or use a model with a larger window"
+                ) from error
+        elif streamed and error.transient:  # `Retry` never repeats what was delivered, but we may
+            self._emit(ReplyDiscarded(str(error)))
+            await asyncio.sleep(0.1 * self._recoveries)
+        else:
+            raise error
+
+    # The engine's hooks.
+
+    async def _before_round(self, round: Round) -> Sequence[Message] | None:
+        window, steering = self._window, self._parts.steering
+        self._parts.tool_calls.something_waits = False
+        if self._within and not self._limits.rounds:  # its history may have come out of a pause
+            window.measure(round.messages)
+        remark = self._limits.check()
+        added = [Message.user(remark)] if remark else []
+        while steering:
+            added.append(steering.popleft())
+        for message in added:
+            self._add(message)
+        messages = [*round.messages, *added] if added else None
+        if self._may_compact and window.nearly_full and len(round.messages) > 1:
+            try:
+                messages = await window.make_room(self._conversation, messages or round.messages)
+                self._may_compact = not window.nearly_full
+            except ElelemError as error:
+                self._may_compact = False
+                self._emit(Notice(f"Could not compact the conversation: {error}", "warning"))
+        return messages
+
+    def _save(self, checkpoint: Checkpoint) -> None:
+        call, message = checkpoint.call, checkpoint.message
+        shown = call and self._parts.tool_calls.toolbox.canonical(call)
+        if checkpoint.stage == "tool_start" and call:
+            self._conversation.mark_started(call)
+        elif message:
+            self._add(message)
+        if shown and shown.id not in self._started:
+            self._started.add(shown.id)
+            self._emit(events.ToolStarted(shown))
+        if shown and message:
+            self._started.remove(shown.id)
+            self._limits.note_result(shown, message)
+            if self._note_cwd():  # saved at once, or after a kill the model's paths would be wrong
+                self._conversation.save()
+            assert checkpoint.result
+            self._emit(events.ToolFinished(shown, checkpoint.result))
+
+    def _round_finished(self, round: events.RoundFinished) -> None:
+        self._recoveries = 0
+        self._limits.rounds += 1
+        self._usage += round.usage
+        self._window.correct(round)
+        self._parts.model.account(round)
+        self._emit(round)
+
+    def _note_cwd(self) -> bool:
+        """Put the current folder in the conversation's state. True if it has changed."""
+        workspace, state = self._parts.workspace, self._conversation.state
+        before = state.get("cwd", ".")
+        state["cwd"] = workspace.display(workspace.cwd)
+        return bool(state["cwd"] != before)
+
+    def _add(self, message: Message) -> None:
+        [message] = _as_history([message])
+        if not self._within:  # a sub-agent's history is kept in its parent's pause
+            self._conversation.add(message)
+        self._window.add(message)
+        self._emit(MessageSaved(message))
+
+
+def _as_history(messages: Sequence[Message]) -> list[Message]:
+    """The engine would drop injected messages from a history, and so move the cached prefix."""
+    return [replace(each, injection=None) if each.injection else each for each in messages]

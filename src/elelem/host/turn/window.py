@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
 
 from elelem.engine.errors import ContextExceeded
-from elelem.engine.events import RoundFinished
+from elelem.engine.events import Event, RoundFinished
 from elelem.engine.messages import Message
 from elelem.engine.tokens import tools_tokens
 from elelem.engine.tools import ToolSet
 from elelem.host.errors import HostError
 from elelem.host.events import Compacted, Notice
+from elelem.host.model import ChosenModel
+from elelem.host.store.conversations import Conversation
+from elelem.host.toolbox import Toolbox
 from elelem.host.turn.compaction import compacted, estimate, size
-
-if TYPE_CHECKING:
-    from elelem.host.session import Session
 
 _COMPACT_AT = 0.8
 _KEPT_SHARE = 0.25
@@ -25,19 +24,15 @@ _ASSUMED_WINDOW = 100_000
 class Window:
     """`used` is an estimate, corrected by what the provider last reported."""
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, model: ChosenModel, emit: Callable[[Event], None]) -> None:
+        self._model, self._emit = model, emit
         self._learnt: dict[str, int] = {}
         self._preface = self._messages = self._correction = 0
 
     @property
     def size(self) -> int | None:
-        session = self._session
-        stated = (
-            session.settings.context_window
-            or session.provider.profile(session.model).context_window
-        )
-        return min(filter(None, (stated, self._learnt.get(session.model))), default=None)
+        known = self._model.stated_window, self._learnt.get(self._model.id)
+        return min(filter(None, known), default=None)
 
     @property
     def used(self) -> int:
@@ -48,10 +43,12 @@ class Window:
         limit = self.size
         return limit is not None and self.used > _COMPACT_AT * limit
 
-    def measure(self, messages: Sequence[Message], system: str | None = None) -> None:
-        if system is not None:
-            specs = ToolSet(entry.tool for entry in self._session.toolbox).specs
-            self._preface = estimate(system) + tools_tokens(specs, estimate)
+    def measure_preface(self, system: str, toolbox: Toolbox) -> None:
+        """What comes before the messages in every request."""
+        specs = ToolSet(entry.tool for entry in toolbox).specs
+        self._preface = estimate(system) + tools_tokens(specs, estimate)
+
+    def measure(self, messages: Sequence[Message]) -> None:
         measured = size(messages)
         if measured < self._messages:
             self._correction = 0
@@ -67,26 +64,31 @@ class Window:
     def learn(self, error: ContextExceeded) -> None:
         """The provider refused the prompt, so the window is smaller than it."""
         named = error.context_window
-        self._learnt[self._session.model] = named or int(0.9 * self.used)
+        self._learnt[self._model.id] = named or int(0.9 * self.used)
 
     async def make_room(
-        self, messages: Sequence[Message], *, focus: str = "", everything: bool = False
+        self,
+        conversation: Conversation,
+        messages: Sequence[Message],
+        *,
+        focus: str = "",
+        everything: bool = False,
     ) -> list[Message]:
         """Compact and save the history. If that fails, it raises and nothing has changed."""
-        session, before = self._session, self.used
+        before = self.used
         room = self.size or _ASSUMED_WINDOW
         if not messages or (len(messages) == 1 and not everything):
             raise HostError("there is nothing older to summarise")
-        session.emit(Notice("Summarising the conversation to make room."))
+        self._emit(Notice("Summarising the conversation to make room."))
         # Scaled by the estimate's error, as the provider's counts have shown it.
         keep = int(_KEPT_SHARE * min(room, before) * self._messages / max(before, 1))
-        request = session.bare_request().on(RoundFinished, session.account)
+        request = self._model.bare_request().on(RoundFinished, self._model.account)
         shorter = await compacted(
             messages, request, room, keep=0 if everything else keep, focus=focus
         )
         if size(shorter) >= size(messages) and not everything:
             raise HostError("the summary was no shorter than the history")
-        session.conversation.rewrite(shorter)
+        conversation.rewrite(shorter)
         self.measure(shorter)
-        session.emit(Compacted(before, self.used))
+        self._emit(Compacted(before, self.used))
         return shorter

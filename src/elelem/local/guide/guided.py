@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing
 from secrets import token_hex
@@ -19,13 +18,14 @@ from elelem.events import TextDelta, ToolCallDelta
 from elelem.local.guide import prompt, review, steps
 from elelem.local.guide.task import TaskWording
 from elelem.local.guide.task_record import TaskRecord
+from elelem.proof.feedback import read_feedback
 
 UNFINISHED = "I could not finish"
 _ROUTINE = "routine_"  # begins the id of a call that the guide made, not the model
 _TEMPERATURES = (0.0, 0.6, 0.9)  # one for each attempt at a step
 _MAX_TOKENS = 700
 _REMEMBERED_CHARACTERS = 10_000  # past this, a new task starts without the earlier ones
-_CHECK_FAILED = re.compile(r"The check `(.+?)` failed:\n(.*)\n.*?\Z", re.DOTALL)
+
 _KNOWN = {tool.name for tool in prompt.TOOLS} | prompt.WITHHELD
 
 
@@ -146,8 +146,8 @@ class _Story:
 
     def _hear(self, text: str) -> None:
         work = self.work
-        if (failed := _CHECK_FAILED.match(text)) and work.task.text:
-            self._notes.append(work.check_failed(failed[1], failed[2]))
+        if (failed := read_feedback(text)) and work.task.text:
+            self._notes.append(work.check_failed(*failed))
         elif text.startswith("[Note: "):
             self._notes.append(text)
         else:

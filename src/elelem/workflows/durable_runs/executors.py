@@ -16,11 +16,11 @@ from elelem.agentlang import Runner, limits
 from elelem.agentlang.calls import Branch, Outcome, TaskCall
 from elelem.agentlang.executor import TOO_MANY_BRANCHES, Executor
 from elelem.durable.runtime import Halt, Runtime, settle
+from elelem.host import saved_flags
 from elelem.host.display.streams import say
 from elelem.host.errors import HostError
 from elelem.workflows.durable_runs.questions import Asker, as_step
 from elelem.workflows.durable_runs.records import Order, Spec, StoredStep
-from elelem.workflows.durable_runs.spec import lasting_flags
 from elelem.workflows.durable_runs.steps import Performer
 from elelem.workflows.durable_runs.store import UNFINISHED, RunStore
 
@@ -161,7 +161,7 @@ class Queued(Durable):
             return msgspec.convert(finished["outcome"], Outcome)
         if (question := self.asker.consult(call)) and (answer := as_step(question)):
             return answer.outcome
-        flags, approved = lasting_flags(job.host), question is not None
+        flags, approved = saved_flags.lasting(job.host.flags), question is not None
         order = Order(self._run_id, self._spec.token, call, flags, job.options.adapter, approved)
         self._store.enqueue(id, self.performer.stored(order))
         future = self._awaited[id] = Future()

@@ -4,9 +4,11 @@ import time
 
 from elelem.agentlang import ExecutionError
 from elelem.agentlang.calls import Outcome, TaskCall
+from elelem.base.threads import run_blocking
 from elelem.durable.runtime import Halt
+from elelem.host.access import Question, UserAnswer
 from elelem.host.display.streams import say
-from elelem.workflows.approve_task import ask_person, has_person
+from elelem.workflows.approve_task import approve_result, ask_on_terminal, has_person
 from elelem.workflows.durable_runs.records import StoredQuestion, StoredStep
 from elelem.workflows.durable_runs.store import RunStore
 from elelem.workflows.workflow_run import WorkflowRun
@@ -20,43 +22,51 @@ class Asker:
 
     def consult(self, call: TaskCall) -> StoredQuestion | None:
         """The answered question, if the call needs one. Raises Halt if it has to wait."""
-        store, run_id, job = self._store, self._run_id, self._job
-        question = store.question(run_id, call.path) if call.path in self._asked else None
-        if question and question.answered:
-            return question
-        if (text := job.question(call)) is None:
-            if question:  # this time there is --yes, or a rule
+        store, run_id = self._store, self._run_id
+        stored = store.question(run_id, call.path) if call.path in self._asked else None
+        if not (stored and stored.answered):
+            if question := self._job.question(call):
+                self._ask(call, question)
+            elif stored:  # this time there is --yes, or a rule
                 store.withdraw(run_id, call.path)
-            return question and store.question(run_id, call.path)
-        store.ask(run_id, call, text := job.host.redact(text))
-        with job.terminal():
-            if not self._asks_now(call, text):
-                say(f"Waiting for an answer: {text}")
+            else:
+                return None
+        # Read again: an answer from another process may have come first.
+        settled = store.question(run_id, call.path)
+        if ended := settled or stored:
+            self._job.session.questions.decided(ended.question, ended.question.answer)
+        return settled
+
+    def _ask(self, call: TaskCall, question: Question) -> None:
+        self._store.ask(self._run_id, call, question.preview)
+        self._job.session.questions.asked(question)
+        with self._job.terminal():
+            answer = self._answer_on_terminal(question)
+            if answer is None:
+                say(f"Waiting for an answer: {question.preview}")
                 self.left_waiting.add(call.path)
                 raise Halt
-        return store.question(run_id, call.path)
+            if not self._store.answer(self._run_id, answer, call.path):
+                say("This was answered elsewhere first, and that answer stands.")
 
-    def _asks_now(self, call: TaskCall, text: str) -> bool:
+    def _answer_on_terminal(self, question: Question) -> UserAnswer | None:
         if not has_person():
-            return False
+            return None
         try:
-            answer = ask_person(text)
+            answer = run_blocking(self._job.session.questions.put(question, ask_on_terminal))
         except ExecutionError:  # the input ended
-            return False
-        feedback = self._job.host.redact(answer["feedback"])
-        if not self._store.answer(self._run_id, answer["approved"], feedback, call.path):
-            say("This was answered elsewhere first, and that answer stands.")
-        return True
+            return None
+        return answer and UserAnswer(answer.approved, self._job.host.redact(answer.text))
 
 
-def as_step(question: StoredQuestion) -> StoredStep | None:
+def as_step(stored: StoredQuestion) -> StoredStep | None:
     """The step that an answer amounts to. None if the task is now to be performed."""
-    call = question.call
+    call, answer = stored.call, stored.question.answer or UserAnswer(False)
     if call.task == "approve":
-        outcome = Outcome({"approved": question.approved, "feedback": question.feedback})
-    elif question.approved:
+        outcome = Outcome(approve_result(answer))
+    elif answer.approved:
         return None
     else:
-        reason = f"denied by the user: {question.feedback}".removesuffix(": ")
+        reason = f"denied by the user: {answer.text}".removesuffix(": ")
         outcome = Outcome(error=f"Task '{call.task}' was {reason}", cause=f"Denied: {reason}")
-    return StoredStep(call, outcome, question.asked, question.answered or time.time())
+    return StoredStep(call, outcome, stored.asked, stored.answered or time.time())

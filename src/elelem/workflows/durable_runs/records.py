@@ -8,6 +8,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from elelem.agentlang.calls import Outcome, TaskCall, WorkflowEvent
+from elelem.host.access import Question
 
 State = Literal["running", "waiting", "stopped", "done", "failed", "cancelled"]
 
@@ -59,9 +60,9 @@ class Order(Struct, frozen=True):
 
 
 class StoredQuestion(Struct, frozen=True):
+    """A `Question`, with the task call that it holds up and the times of asking and answering."""
+
+    question: Question
     call: TaskCall
-    text: str
     asked: float
     answered: float | None
-    approved: bool | None
-    feedback: str

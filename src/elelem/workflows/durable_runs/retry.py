@@ -10,7 +10,8 @@ from elelem.workflows.durable_runs.store import RunStore
 def reopen(store: RunStore, run: StoredRun) -> None:
     """Parents go first: a crash halfway leaves a run that fails as it did before."""
     steps, questions = store.steps(run), store.questions(run.id)
-    denied = {question.call.path for question in questions if question.approved is False}
+    answers = {each.call.path: each.question.answer for each in questions}
+    denied = {path for path, answer in answers.items() if answer and not answer.approved}
     failed = {step.call.path for step in steps if step.outcome.error is not None} - denied
     recorded = [step.call.path for step in steps] + [each.call.path for each in questions]
     recorded += [each.workflow_id.partition(":")[2] for each in store.parts(run.id)]

@@ -17,6 +17,8 @@ from elelem.agentlang import ExecutionError, Trace, loads
 from elelem.agentlang.calls import Outcome
 from elelem.durable.locks import Lock
 from elelem.durable.runtime import Halt, Runtime
+from elelem.host import saved_flags
+from elelem.host.access import UserAnswer
 from elelem.host.display.streams import say, stdout_to_stderr
 from elelem.host.errors import HostError
 from elelem.host.host import Host
@@ -25,8 +27,6 @@ from elelem.workflows.durable_runs.questions import Asker
 from elelem.workflows.durable_runs.records import Spec, StoredRun
 from elelem.workflows.durable_runs.retry import reopen
 from elelem.workflows.durable_runs.spec import (
-    lasting_flags,
-    overridden,
     require_handlers,
 )
 from elelem.workflows.durable_runs.steps import Performer
@@ -55,7 +55,7 @@ class DurableRunner:
         run = self._store.get(self._id)
         if run.outcome or run.cancelled:
             raise HostError(f"nothing is waiting: run {run.id} is {self._store.state(run)}")
-        if not self._store.answer(run.id, approved, self._host.redact(reason), began):
+        if not self._store.answer(run.id, UserAnswer(approved, self._host.redact(reason)), began):
             raise HostError(
                 f"nothing was waiting in run {run.id}, or it has been answered already; "
                 f"see `elelem runs show {run.id}`"
@@ -207,13 +207,17 @@ class DurableRunner:
 
     def _host_for(self, spec: Spec) -> contextlib.AbstractContextManager[Host]:
         """The project, flags and plugins that the run began with, under the flags given now."""
-        flags = overridden(spec.flags, lasting_flags(self._host))
+        flags = saved_flags.resumed(spec.flags, saved_flags.lasting(self._host.flags))
         if not os.path.isdir(spec.root):
             raise HostError(f"run {self._id} works in {spec.root}, which is not a folder here")
         moved = os.getcwd() != spec.directory and os.path.isdir(spec.directory)
         if moved:
             os.chdir(spec.directory)
-        if not moved and str(self._host.root) == spec.root and flags == lasting_flags(self._host):
+        if (
+            not moved
+            and str(self._host.root) == spec.root
+            and flags == saved_flags.lasting(self._host.flags)
+        ):
             self._host.load_requested()
             require_handlers(self._host, spec)
             return contextlib.nullcontext(self._host)

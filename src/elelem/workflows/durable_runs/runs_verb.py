@@ -34,7 +34,7 @@ def show(host: Host, store: RunStore, run_id: str, trace_path: str | None) -> No
     ended = run.outcome or run.cancelled
     facts = _summary(store, run) | {"input": run.spec.input, "project": run.spec.root}
     facts |= _usage(steps) | {"steps": [_step(step) for step in steps]}
-    facts["waiting"] = [] if ended else [question.text for question in store.waiting(run.id)]
+    facts["waiting"] = [] if ended else [each.question.preview for each in store.waiting(run.id)]
     if outcome := run.outcome:
         facts |= {"result": outcome.value} if outcome.error is None else {"error": outcome.error}
     if host.settings.json:

@@ -12,12 +12,15 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 from dbos import DBOSClient, WorkflowStatus
+from msgspec.structs import replace
 
 from elelem.agentlang.calls import Outcome, TaskCall
 from elelem.durable.database import SCHEMA, DurableDatabase, questions, rounds
 from elelem.durable.locks import Lock
 from elelem.durable.runtime import APPLICATION, TASKS, VERSION, Json
+from elelem.host.access import UserAnswer
 from elelem.host.errors import HostError
+from elelem.workflows.approve_task import question_about
 from elelem.workflows.durable_runs.records import Spec, State, StoredQuestion, StoredRun, StoredStep
 
 UNFINISHED = ["PENDING", "ENQUEUED"]
@@ -165,16 +168,7 @@ class RunStore:
 
     def questions(self, run_id: str, *where: sa.ColumnElement[bool]) -> list[StoredQuestion]:
         query = sa.select(questions).where(questions.c.run == run_id, *where)
-        unanswered = {"answered": None, "approved": None, "feedback": ""}
-        return [
-            msgspec.convert(
-                json.loads(row.question)
-                | {"asked": row.asked}
-                | (json.loads(row.answer) if row.answer else unanswered),
-                StoredQuestion,
-            )
-            for row in self._execute(query.order_by(questions.c.asked))
-        ]
+        return [_stored_question(row) for row in self._execute(query.order_by(questions.c.asked))]
 
     def waiting(self, run_id: str) -> list[StoredQuestion]:
         return self.questions(run_id, questions.c.answer.is_(None))
@@ -191,12 +185,13 @@ class RunStore:
         this = questions.c.run == run_id, questions.c.path == path, questions.c.answer.is_(None)
         self._execute(questions.delete().where(*this))
 
-    def answer(self, run_id: str, approved: bool, feedback: str, which: str | float) -> int:
+    def answer(self, run_id: str, given: UserAnswer, which: str | float) -> int:
         """Answer the question at a path, or all asked by a time. Counts those that were open.
 
         It is one statement, so of two answers that race, one finds nothing left.
         """
-        answer = json.dumps({"answered": time.time(), "approved": approved, "feedback": feedback})
+        fields = {"answered": time.time(), "approved": given.approved, "feedback": given.text}
+        answer = json.dumps(fields)
         chosen = questions.c.path == which if isinstance(which, str) else questions.c.asked <= which
         open = questions.c.run == run_id, questions.c.answer.is_(None), chosen
         update = questions.update().where(*open).values(answer=answer)
@@ -214,6 +209,17 @@ class RunStore:
 
     def drop_rounds(self, run_id: str) -> None:
         self._execute(rounds.delete().where(rounds.c.run == run_id))
+
+
+def _stored_question(row: sa.Row[Any]) -> StoredQuestion:
+    asked = json.loads(row.question)
+    call = msgspec.convert(asked["call"], TaskCall)
+    question = question_about(call.path, call.task, call.args, asked["text"])
+    if not row.answer:
+        return StoredQuestion(question, call, row.asked, None)
+    given = json.loads(row.answer)
+    answered = replace(question, answer=UserAnswer(given["approved"], given["feedback"]))
+    return StoredQuestion(answered, call, row.asked, given["answered"])
 
 
 def _chunks(ids: Sequence[str]) -> Iterator[list[str]]:

@@ -19,14 +19,13 @@ from elelem.agentlang.mock import needs_model
 from elelem.base.text import counted
 from elelem.durable.locks import GRACE
 from elelem.durable.runtime import TASKS, Halt, Runtime
+from elelem.host import saved_flags
 from elelem.host.display.streams import say
 from elelem.host.errors import HostError
 from elelem.host.failures import explain
 from elelem.host.host import Host
 from elelem.workflows.durable_runs.records import Order, Spec
 from elelem.workflows.durable_runs.spec import (
-    lasting_flags,
-    overridden,
     require_handlers,
 )
 from elelem.workflows.durable_runs.steps import Performer
@@ -49,7 +48,7 @@ class Worker:
     def __init__(self, host: Host, store: RunStore) -> None:
         self._host, self._store, self._runtime = host, store, Runtime()
         self._runtime.perform = self._perform
-        self._hosts = {_key(str(host.root), lasting_flags(host)): host}
+        self._hosts = {_key(str(host.root), saved_flags.lasting(host.flags)): host}
         self._benches: dict[str, _Bench] = {}
         self._lock = threading.Lock()
         self._missing_since: dict[str, float] = {}
@@ -133,7 +132,7 @@ class Worker:
     def _set_up(self, order: Order) -> _Bench:
         spec = self._store.get(order.run_id).spec
         root = spec.root if os.path.isdir(spec.root) else str(self._host.root)
-        flags = overridden(order.flags, lasting_flags(self._host))
+        flags = saved_flags.resumed(order.flags, saved_flags.lasting(self._host.flags))
         if (key := _key(root, flags)) not in self._hosts:
             self._hosts[key] = Host(root, **flags)
         require_handlers(host := self._hosts[key], spec)

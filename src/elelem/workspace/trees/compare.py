@@ -2,20 +2,13 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from typing import Literal
 
 import msgspec
 
+from elelem.workspace.change import FileChange
 from elelem.workspace.trees.store import HUGE, SKIPPED_FILE, Entry, Store, digest_of
 
 _EMPTY_TREE = digest_of(msgspec.msgpack.encode({}))
-
-
-class FileChange(msgspec.Struct, frozen=True):
-    """A path that was added, modified or deleted."""
-
-    path: str  # from the root; an empty folder, or one whose mode changed, ends in a slash
-    kind: Literal["added", "modified", "deleted"]
 
 
 class PathStep(msgspec.Struct, frozen=True, gc=False):

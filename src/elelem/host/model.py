@@ -1,0 +1,98 @@
+"""The provider and model that a Session talks to, and what they have cost."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+
+from elelem.engine.driver import Driver
+from elelem.engine.events import RoundFinished
+from elelem.engine.options import Options
+from elelem.engine.profile import ModelProfile
+from elelem.engine.request import Request
+from elelem.engine.usage import Usage
+from elelem.host.settings import Settings
+from elelem.host.spending import Spending
+from elelem.host.turn.compaction import estimate
+
+_MAX_ARGUMENT_BYTES = 16 << 20
+
+
+class ChosenModel:
+    """`settings` and `options` are functions, since a command or a reload may replace either.
+
+    A sub-agent's has a `parent`, whose driver it uses until it is given its own.
+    """
+
+    def __init__(
+        self,
+        provider_name: str,
+        *,
+        make_driver: Callable[[str, str | None], Driver],
+        settings: Callable[[], Settings],
+        options: Callable[[], Options],
+        spending: Spending,
+        parent: ChosenModel | None,
+    ) -> None:
+        self.provider_name, self.spending = provider_name, spending
+        self._make_driver, self._parent = make_driver, parent
+        self._settings, self._options = settings, options
+        self._driver: Driver | None = None
+        self._made: list[Driver] = []
+
+    @property
+    def driver(self) -> Driver:
+        """Made at first use."""
+        if self._driver is None:
+            return self._parent.driver if self._parent else self.use(self.provider_name, None)
+        return self._driver
+
+    @driver.setter
+    def driver(self, driver: Driver) -> None:
+        self._driver = driver
+
+    @property
+    def id(self) -> str:
+        return self._options().get("model") or self.driver.model or self.provider_name
+
+    @property
+    def profile(self) -> ModelProfile:
+        return self.driver.profile(self.id)
+
+    @property
+    def stated_window(self) -> int | None:
+        return self._settings().context_window or self.profile.context_window
+
+    @property
+    def has_a_price(self) -> bool:
+        if self.profile.pricing is not None:
+            return True
+        return self.spending.price(self.provider_name, self.id, Usage()) is not None
+
+    def use(self, provider_name: str, model: str | None) -> Driver:
+        self._driver = self._make_driver(provider_name, model)
+        self.provider_name = provider_name
+        self._made.append(self._driver)
+        return self._driver
+
+    def bare_request(self) -> Request:
+        """A request with no tools, instructions or saving."""
+        effort = self._settings().effort
+        return Request(
+            self.driver,
+            model=self.id,
+            reasoning_effort=effort and self.profile.nearest_effort(effort),
+            max_argument_bytes=_MAX_ARGUMENT_BYTES,
+            token_counter=estimate,
+            around=self._options().get("around"),
+            force_final_answer=False,
+            max_rounds=sys.maxsize,  # the turn's limits and the window see to these two
+            max_context_tokens=sys.maxsize,
+        )
+
+    def account(self, round: RoundFinished) -> None:
+        self.spending.add(self.provider_name, self.id, round.usage, round.cost)
+
+    async def aclose(self) -> None:
+        while self._made:
+            await self._made.pop().aclose()

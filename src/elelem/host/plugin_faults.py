@@ -1,0 +1,45 @@
+"""Saying where a plugin's code went wrong."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from types import CoroutineType
+
+from elelem.host.errors import HostError
+
+
+def must_block(returned: object, what: str) -> None:
+    """Otherwise an async function would do nothing, and say nothing."""
+    if isinstance(returned, CoroutineType):
+        code = returned.cr_code
+        returned.close()
+        raise HostError(
+            f"{what} ({code.co_filename}:{code.co_firstlineno}) must be a plain def; "
+            "give async work to session.before_turn"
+        )
+
+
+def blame(error: BaseException, source: str) -> str:
+    """`file:line: what went wrong`, at the deepest line that is the plugin's own."""
+    if isinstance(error, SyntaxError) and error.filename:
+        return f"{error.filename}:{error.lineno or 1}: SyntaxError: {error.msg}"
+    places = [(file, line) for file, line in _frames(error) if not file.startswith("<")]
+    files = [file for file, _ in places]
+    culprit = source if source in files else next(filter(_is_foreign, files), None)
+    own = [place for place in places if place[0] == culprit]
+    where = "{}:{}".format(*own[-1]) if own else source
+    what = str(error) if isinstance(error, HostError) else f"{type(error).__name__}: {error}"
+    return f"{where}: {what}"
+
+
+def _is_foreign(file: str) -> bool:
+    """Neither elelem's nor the standard library's."""
+    standard = file.startswith(os.path.dirname(os.__file__)) and "site-packages" not in file
+    return not standard and not Path(file).is_relative_to(Path(__file__).parents[1])
+
+
+def _frames(error: BaseException) -> Iterator[tuple[str, int]]:
+    trace = error.__traceback__
+    while trace:
+        yield trace.tb_frame.f_code.co_filename, trace.tb_lineno
+        trace = trace.tb_next

@@ -1,0 +1,68 @@
+"""One project's folder, and what elelem has stored about it."""
+
+from __future__ import annotations
+
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+from zlib import adler32, crc32
+
+from elelem.base.folders import cache_folder, state_folder
+from elelem.base.secrets import Redactor
+from elelem.host.errors import HostError
+from elelem.host.store.database import Database
+from elelem.host.store.trust import Trust
+
+if TYPE_CHECKING:
+    from elelem.host.store.changes import Changes
+    from elelem.host.store.conversations import Conversations
+
+
+class Project:
+    """The part of a Host that knows nothing of settings, plugins or Sessions."""
+
+    def __init__(self, root: Path | str | None = None) -> None:
+        named = Path(root or os.environ.get("CODER_ALLOWED_DIRECTORY") or ".").expanduser()
+        try:
+            self.root = named.resolve()
+        except FileNotFoundError:
+            raise HostError("the current folder has been deleted; cd to your project") from None
+        if not self.root.is_dir():
+            raise HostError(f"{self.root} is not a folder; check CODER_ALLOWED_DIRECTORY")
+        self.user_dir = Path.home() / ".agents"
+        self.state_dir, self.cache_dir = state_folder(), cache_folder()
+        self.database = Database(self.state_dir / "state.db")
+        self.trust = Trust(self.root, self.database)
+
+    @cached_property
+    def redact(self) -> Redactor:
+        """`redact(text)` is the text with the environment's keys blanked."""
+        return Redactor()
+
+    @cached_property
+    def project_key(self) -> str:
+        """A name for this project's own folders under the state and cache folders."""
+        path = os.fsencode(self.root)
+        return f"{crc32(path):08x}{adler32(path):08x}"
+
+    @property
+    def project_state_dir(self) -> Path:
+        self.database.run("SELECT 1")  # makes the state folder, or says how to choose another
+        folder = self.state_dir / "projects" / self.project_key
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    @cached_property
+    def conversations(self) -> Conversations:
+        from elelem.host.store.conversations import Conversations
+
+        return Conversations(self.database, self.root, self.redact)
+
+    @cached_property
+    def changes(self) -> Changes:
+        from elelem.host.store.changes import Changes
+
+        return Changes(
+            self.database, self.root, self.project_state_dir, self.state_dir, self.cache_dir
+        )
