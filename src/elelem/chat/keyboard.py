@@ -20,7 +20,7 @@ from elelem.chat.completion import Completions
 from elelem.chat.editor import Editor
 from elelem.chat.history import InputHistory
 from elelem.chat.outbox import UnsentMessages
-from elelem.chat.questions import Asked, Questions, Reply, for_approval, for_text, settle
+from elelem.chat.questions import Asked, QuestionQueue, Reply, for_approval, for_text, settle
 from elelem.chat.screen import Screen
 from elelem.chat.status import status
 from elelem.chat.stoppable import StoppableInput
@@ -64,7 +64,7 @@ class TerminalInput(StoppableInput):
             complete_while_typing=Condition(lambda: not self._questions.current),
             tempfile_suffix=".md",
         )
-        self._questions: Questions = Questions(screen, self.buffer)
+        self._questions: QuestionQueue = QuestionQueue(screen, self.buffer)
         self._outbox = UnsentMessages(screen, session)
         self._editor = Editor(
             screen,

@@ -53,7 +53,7 @@ def for_text(screen: Screen, prompt: str) -> Asked:
     return Asked(shown, "Type your answer, then Enter", "", None, Future())
 
 
-class Questions:
+class QuestionQueue:
     """Any thread may append to `waiting`. The rest is for the input line's thread."""
 
     def __init__(self, screen: Screen, buffer: Buffer) -> None:

@@ -82,9 +82,8 @@ class HostDelegates(Delegates):
     async def changing(self) -> AsyncIterator[Snapshots]:
         async with contextlib.AsyncExitStack() as stack:
             session = self._session or await stack.enter_async_context(Session(self._host))
-            with session.recording(self.label):
-                async with session.changing():
-                    yield self._host.changes.snapshots
+            async with session.recording(self.label), session.changing():
+                yield self._host.changes.snapshots
 
     async def run_check(self, command: str, folder: Path) -> CheckResult:
         async with session_in(self._host, self._session, folder) as session:
