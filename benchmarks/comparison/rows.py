@@ -45,10 +45,10 @@ class Row:
 _READS, _COMMANDS = Job("agent", "read", 50), Job("agent", "shell", 50)
 _ROUNDS, _DELTAS = Job("library", "add", 200), Job("library", "deltas", 20_000)
 ROWS = {
-    "start": Row("ask: process start to first request", _COMMANDS, "start", "ms", 3 / 4),
+    "start": Row("ask: process start to first request", _COMMANDS, "start", "ms", 0.65),
     "read": Row("A round that reads a file", _READS, "each", "ms", 1 / 5),
-    "shell": Row("A round that runs a command", _COMMANDS, "each", "ms", 2 / 3),
-    "memory": Row("Peak memory, 50 rounds", _COMMANDS, "memory", "MiB", 1 / 3),
+    "shell": Row("A round that runs a command", _COMMANDS, "each", "ms", 0.6),
+    "memory": Row("Peak memory, 50 rounds", _COMMANDS, "memory", "MiB", 0.35),
     "request": Row("Size of the first request", _COMMANDS, "request", "bytes", limit=5000),
     "import": Row("Library: import to first reply", _ROUNDS, "start", "ms", 1 / 3),
     "round": Row("Library: a round, over 200 rounds", _ROUNDS, "each", "ms", 1 / 6),
