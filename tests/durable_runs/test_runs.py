@@ -18,6 +18,7 @@ def test_runs_lists_and_shows(project):
     assert rows == [["RUN", "STATE"], ["A_b", "waiting"], ["a_b", "done"]]
 
     shown = project.elelem("runs", "show", "a_b", "--output-trace", "t.html").stdout
+    assert shown.split()[:3] == ["Run", "a_b", "(done)"]
     steps = [line.split() for line in shown.partition("RESULT\n")[2].splitlines()]
     assert [(step[0], step[-1]) for step in steps] == [
         ("1.0/2", '"x\'"'),

@@ -13,6 +13,7 @@ from elelem.base.text import fenced
 from elelem.engine.messages import Message, ToolCall, ToolResult
 from elelem.host import events as host
 from elelem.host.access import Access
+from elelem.host.display.wording import sentence_for
 from elelem.host.io import Output, Style
 from elelem.host.session import Session
 from elelem.host.text import visible
@@ -89,10 +90,8 @@ class View(Output):
                 self.stop_reason = _CUT_SHORT.get(event.finish_reason, "end_turn")
                 self._gap = "\n\n" * self._has_text
                 self._report_usage()
-            case host.ReplyDiscarded(reason):
-                self.say(f"That reply broke off, and is being asked for again: {reason}")
-            case host.Compacted(before, after):
-                self.say(f"Compacted the conversation from {before:,} tokens to {after:,}.")
+            case host.ReplyDiscarded() | host.Compacted():
+                self.say(sentence_for(event))
             case host.TurnFinished(result) if result.status in ("stopped", "check_failed"):
                 self.say(f"Stopped: {result.reason}.")
                 if result.status == "stopped":
@@ -116,8 +115,8 @@ class View(Output):
                 self.calls.start(_CHECK, Access("command", command=command))
             case host.CheckFinished(result=checked):
                 self.calls.finish(_CHECK, ToolResult(checked.describe(), not checked.ok))
-            case events.Retrying(failure):
-                self.say(f"Trying again in {failure.delay:.1f} s: {failure.error}")
+            case events.Retrying():
+                self.say(sentence_for(event))
             case host.Notice(text, level):
                 if level == "warning" or not self.calls.add_output(None, f"{text}\n"):
                     self.say(text)

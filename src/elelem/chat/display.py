@@ -13,6 +13,7 @@ from elelem.chat.screen import Screen, without_colours
 from elelem.chat.stream import TextStream
 from elelem.engine.messages import Message, ToolCall, ToolResult
 from elelem.host import events as session_events
+from elelem.host.display.wording import sentence_for
 from elelem.host.io import Output, Style, gist
 from elelem.host.text import one_line, visible
 
@@ -112,14 +113,13 @@ class TerminalOutput(Output):
                 self._start(child + _CHECK, ToolCall(_CHECK, "check", {"command": command}), indent)
             case session_events.CheckFinished(_, outcome):
                 self._finish(child + _CHECK, ToolResult(outcome.describe(), not outcome.ok))
-            case events.Retrying(failure):
-                error = one_line(failure.error, 200)
-                self._remark(f"Trying again in {failure.delay:.1f} s: {error}", indent, "yellow")
+            case events.Retrying():
+                self._remark(sentence_for(event), indent, "yellow")
             case session_events.ReplyDiscarded() if not child:
                 self._end_stream()
-                self._remark("That reply broke off. Asking again.", indent, "yellow")
-            case session_events.Compacted(before, after):
-                self._remark(f"Compacted about {before:,} tokens to {after:,}.", indent)
+                self._remark(sentence_for(event), indent, "yellow")
+            case session_events.Compacted():
+                self._remark(sentence_for(event), indent)
             case session_events.Notice(text, level):
                 self._remark(text, indent, "yellow" if level == "warning" else "dim")
             case session_events.ChildEvent(id, inner):

@@ -12,6 +12,7 @@ from elelem.delegation.events import RaceFinished
 from elelem.delegation.live import LiveStatus
 from elelem.delegation.service import HostDelegates, warning
 from elelem.engine.decisions import Deny
+from elelem.host.display.tables import columns
 from elelem.host.errors import HostError, UsageError
 from elelem.host.events import Notice
 from elelem.host.flags import Parser
@@ -123,9 +124,7 @@ def _report_race(race: Race, live: LiveStatus) -> None:
         files = "-" if result.outcome == "stopped" else str(len(result.files))
         outcome = "passed" if result.ok else result.outcome.replace("_", " ")
         rows.append((str(number), result.agent, outcome, files, *_figures(result)))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    print(columns(rows))
     for number, (result, diff) in enumerate(zip(race.results, race.diffs, strict=True), 1):
         if result.error:
             print(f"{number} {result.agent}: {one_line(both_ends(result.error, 300), 400)}")

@@ -8,13 +8,16 @@ from typing import TYPE_CHECKING
 
 from elelem.delegation.events import CodeStatus
 from elelem.events import Event
+from elelem.host.display.live_rows import LiveRows, can_redraw
+from elelem.host.display.tables import columns
 from elelem.host.events import ChildEvent, Notice
 from elelem.host.io import Output
 from elelem.host.text import visible
 
 if TYPE_CHECKING:
-    from rich.table import Table
+    from rich.text import Text
 
+_HEADINGS = ("agent", "state", "progress", "files", "time", "now")
 _COLOURS = {"done": "green", "failed": "red"}
 
 
@@ -39,36 +42,35 @@ class LiveStatus(Output):
 
     @contextlib.contextmanager
     def drawing(self) -> Iterator[None]:
-        from rich.console import Console
-        from rich.live import Live
-
-        console = Console(stderr=True)
-        self._drawing = sys.stderr.isatty() and not console.is_dumb_terminal
-        live = Live(console=console, get_renderable=self._table, redirect_stdout=False)
-        with live if self._drawing else contextlib.nullcontext():
+        self._drawing = can_redraw()
+        with LiveRows(self._table, keep=True) if self._drawing else contextlib.nullcontext():
             yield
 
     def _label(self, status: CodeStatus) -> str:
         number = list(self._rows).index(status.id) + 1
         return f"{number} {status.agent}" if self._numbered else status.agent
 
-    def _table(self) -> "Table":
-        from rich.table import Table
+    def _table(self) -> list["Text"]:
         from rich.text import Text
 
-        table = Table(box=None, pad_edge=False, expand=True)
-        for heading in ("agent", "state", "progress", "files", "time"):
-            table.add_column(heading, no_wrap=True)
-        table.add_column("now", no_wrap=True, overflow="ellipsis", ratio=1)
-        for status, heard in list(self._rows.values()):
-            colour = _COLOURS.get(status.state)
-            seconds = (heard if colour else time.monotonic()) - self._started
-            table.add_row(
-                self._label(status),
-                Text(status.state, colour or "cyan"),
-                f"{status.progress}%",
-                str(len(status.written)),
-                f"{seconds:.0f} s",
-                Text(visible(status.detail)),
-            )
+        latest = list(self._rows.values())
+        cells = [self._cells(status, heard) for status, heard in latest]
+        heading, *lines = columns([_HEADINGS, *cells]).split("\n")
+        table = [Text(heading, "bold")]
+        for (status, _), line in zip(latest, lines, strict=True):
+            start = line.index(status.state, len(self._label(status)))
+            row = Text(line)
+            row.stylize(_COLOURS.get(status.state, "cyan"), start, start + len(status.state))
+            table.append(row)
         return table
+
+    def _cells(self, status: CodeStatus, heard: float) -> tuple[str, ...]:
+        until = heard if status.state in ("done", "failed") else time.monotonic()
+        return (
+            self._label(status),
+            status.state,
+            f"{status.progress}%",
+            str(len(status.written)),
+            f"{until - self._started:.0f} s",
+            status.detail,
+        )

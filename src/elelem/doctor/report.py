@@ -10,9 +10,9 @@ from elelem.base import programs
 from elelem.base.version import __version__
 from elelem.doctor.trials import Finding, try_guards
 from elelem.errors import ElelemError
+from elelem.host.display.tables import columns
 from elelem.host.flags import Parser
 from elelem.host.host import Host
-from elelem.host.text import visible
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.paths import Workspace
 from elelem.workspace.shell import Shell
@@ -61,12 +61,11 @@ async def report(host: Host, arguments: list[str]) -> int:
 
 
 def _section(title: str, findings: list[Finding]) -> str:
-    width = max(len(each.name) for each in findings)
-    lines = [
-        f"  {each.name:<{width}}  {each.verdict}{f' ({each.detail})' if each.detail else ''}"
+    rows = [
+        (each.name, f"{each.verdict} ({each.detail})" if each.detail else each.verdict)
         for each in findings
     ]
-    return "\n".join([title.capitalize(), *map(visible, lines)])
+    return f"{title.capitalize()}\n{columns(rows, indent='  ')}"
 
 
 def _all_clear(sandbox: list[Finding]) -> str:

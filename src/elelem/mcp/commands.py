@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from elelem.base.text import counted
 from elelem.base.threads import run_blocking
+from elelem.host.display.tables import columns
 from elelem.host.errors import UsageError
 from elelem.host.flags import Parser
 from elelem.host.text import one_line, visible
@@ -108,7 +109,8 @@ async def _act(action: str, server: McpServer, say: Say) -> None:
 
 def _overview(service: Mcp | None, servers: list[McpServer]) -> str:
     rows = [(one_line(server.name, 40), _state(server)) for server in servers]
-    return "\n".join([*(service.problems if service else ()), *_columns(rows)]) or _NONE
+    problems = service.problems if service else ()
+    return "\n".join(filter(None, [*problems, columns(rows)])) or _NONE
 
 
 def _state(server: McpServer) -> str:
@@ -132,13 +134,10 @@ async def _details(server: McpServer) -> str:
     lines = [_overview(None, [server])]
     for title, rows in sections.items():
         shown = [(one_line(name), one_line(what, 60)) for name, what in rows[:_MAX_ROWS]]
-        more = [f"and {len(rows) - _MAX_ROWS:,} more"] * (len(rows) > _MAX_ROWS)
-        lines += [f"{title}:", *(f"  {row}" for row in _columns(shown) + more)] * bool(rows)
+        if shown:
+            lines += [f"{title}:", columns(shown, indent="  ", widest=40)]
+        if len(rows) > _MAX_ROWS:
+            lines.append(f"  and {len(rows) - _MAX_ROWS:,} more")
     if log := server.log:
         lines += ["The end of its stderr:", *(f"  {line}" for line in log.splitlines()[-20:])]
     return "\n".join(lines)
-
-
-def _columns(rows: list[tuple[str, str]]) -> list[str]:
-    width = min(max((len(name) for name, _ in rows), default=0), 40)
-    return [f"{name:<{width}}  {text}".rstrip() for name, text in rows]

@@ -5,6 +5,7 @@ import sys
 
 from elelem import events
 from elelem.base.text import counted
+from elelem.host.display.wording import sentence_for
 from elelem.host.events import (
     CheckFinished,
     CheckStarted,
@@ -42,12 +43,8 @@ class PlainProgress(Output):
                 self.say(f"{indent}  x {one_line(' '.join(last), 300)}")
             case events.AssistantMessage(message) if message.tool_calls and not indent:
                 self.say(message.text)
-            case events.Retrying(failure):
-                self.say(
-                    f"{indent}Trying again in {failure.delay:.1f} s: {one_line(failure.error, 100)}"
-                )
-            case ReplyDiscarded():
-                self.say(f"{indent}The reply broke off. Asking again.")
+            case events.Retrying() | ReplyDiscarded() | Compacted():
+                self.say(indent + sentence_for(event))
             case CheckStarted(command):
                 self.say(f"{indent}+ check {one_line(command)}")
             case CheckFinished(_, result, retries_left) if not result.ok:
@@ -55,8 +52,6 @@ class PlainProgress(Output):
                 self.say("\n".join(f"{indent}  | {line[:300]}" for line in lines))
                 if retries_left:
                     self.say(f"{indent}  x the check failed; handing it back ({retries_left} left)")
-            case Compacted(before, after):
-                self.say(f"{indent}Compacted about {before:,} tokens to {after:,}.")
             case Notice(text):
                 self.say(indent + text)
             case ChildEvent(_, inner):

@@ -6,11 +6,11 @@ import msgspec
 
 from elelem.engine.messages import Message
 from elelem.host.chat_loop import pick_up
+from elelem.host.display.tables import columns
 from elelem.host.errors import HostError
 from elelem.host.io import gist
 from elelem.host.session import Session
 from elelem.host.text import one_line
-from elelem.slash_commands.listing import columns
 
 _LISTED = 15
 

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from elelem.engine.errors import ElelemError
 from elelem.engine.profile import EFFORTS
+from elelem.host.display.tables import columns
 from elelem.host.errors import HostError
 from elelem.host.session import Session
-from elelem.slash_commands.listing import columns
 
 _LISTING_SECONDS = 10
 _MODELS_LISTED = 40

@@ -4,11 +4,11 @@ import json
 
 from elelem.base.text import counted, fenced
 from elelem.host.chat_loop import Exit
+from elelem.host.display.tables import columns
 from elelem.host.errors import HostError
 from elelem.host.failures import explain
 from elelem.host.session import Session
 from elelem.host.text import one_line
-from elelem.slash_commands.listing import columns
 
 
 async def help(session: Session, rest: str) -> None:

@@ -2,10 +2,10 @@
 
 from elelem.engine.messages import Message
 from elelem.host.attachments import with_attachments
+from elelem.host.display.tables import columns
 from elelem.host.errors import HostError
 from elelem.host.session import Session
 from elelem.host.text import one_line
-from elelem.slash_commands.listing import columns
 from elelem.workspace.snapshots import Conflict
 
 INIT = (

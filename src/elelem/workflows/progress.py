@@ -2,16 +2,16 @@
 
 import contextlib
 import json
-import sys
 import threading
 import time
 from collections import Counter, deque
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from elelem.agentlang.calls import WorkflowEvent
 from elelem.base.secrets import Redactor
 from elelem.base.text import counted
+from elelem.host.display.live_rows import FRAMES_PER_SECOND, LiveRows
 from elelem.host.display.streams import say
 from elelem.host.text import one_line
 
@@ -42,48 +42,23 @@ class TaskProgress:
     """An observer that keeps the running tasks, the last few finished and totals on screen."""
 
     def __init__(self) -> None:
-        from rich.console import Console
-
         self._running: dict[str, tuple[WorkflowEvent, str]] = {}  # with the latest news of each
         self._finished: deque[tuple[WorkflowEvent, WorkflowEvent]] = deque(maxlen=_SHOWN_FINISHED)
         self._totals: Counter[str] = Counter()
-        self._cost, self._began, self._pauses = 0.0, time.time(), 0
-        self._lock, self._switch = threading.Lock(), threading.Lock()
+        self._cost, self._began = 0.0, time.time()
+        self._lock = threading.Lock()
         self._redact = Redactor()
-        self._console = Console(file=sys.stderr)
-
-    def __enter__(self) -> Self:
-        from rich.live import Live
-
-        # A new one each time: a restarted Live erases the lines that it last covered.
-        self._live = Live(
-            console=self._console,
-            get_renderable=self._picture,
-            transient=True,
-            refresh_per_second=8,
-        )
-        self._live.start()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        with self._switch:
-            self._pauses += 1
-            self._live.stop()
-        if self._totals:
-            self._console.print(self._summary(), style="dim", highlight=False)
+        self.live = LiveRows(self._rows)
 
     @contextlib.contextmanager
-    def paused(self) -> Iterator[None]:
-        with self._switch:
-            self._pauses += 1
-            self._live.stop()
+    def drawing(self) -> Iterator[None]:
+        """Afterwards only the totals stay on the screen."""
         try:
-            yield
+            with self.live:
+                yield
         finally:
-            with self._switch:
-                self._pauses -= 1
-                if not self._pauses:
-                    self.__enter__()
+            if self._totals:
+                self.live.console.print(self._summary(), style="dim", highlight=False)
 
     def __call__(self, event: WorkflowEvent) -> None:
         data = event.data
@@ -116,26 +91,29 @@ class TaskProgress:
         ]
         return " · ".join(filter(None, parts))
 
-    def _picture(self) -> "Text":
+    def _rows(self) -> list["Text"]:
         from rich.text import Text
 
         with self._lock:
             finished, running = list(self._finished), list(self._running.values())[:_SHOWN_RUNNING]
-        picture, now = Text(no_wrap=True, overflow="ellipsis"), time.time()
-
-        def line(mark: str, style: str, start: WorkflowEvent, until: float, news: str) -> None:
-            data = start.data
-            subject = next((v for v in data["args"].values() if isinstance(v, str)), "")
-            picture.append(f"{mark} ", style).append(data["task"], "bold")
-            picture.append(f" by {data['agent']}" if data["agent"] else "")
-            picture.append(f" {one_line(self._redact(subject), 40)}".rstrip())
-            news = one_line(self._redact(news))
-            picture.append(f"  {until - start.timestamp:.1f} s  {news}".rstrip() + "\n", "dim")
-
+        rows, now = [], time.time()
         for start, end in finished:
             mark, style = ("✗", "red") if "error" in end.data else ("✓", "green")
             news = "failed; used its fallback" if end.data.get("fell_back") else ""
-            line(mark, style, start, end.timestamp, end.data.get("error", news))
-        for start, news in running:
-            line(_SPINNER[int(now * 8) % len(_SPINNER)], "cyan", start, now, news)
-        return picture.append(self._summary(), "dim")
+            rows.append(self._row(mark, style, start, end.timestamp, end.data.get("error", news)))
+        spinner = _SPINNER[int(now * FRAMES_PER_SECOND) % len(_SPINNER)]
+        rows += [self._row(spinner, "cyan", start, now, news) for start, news in running]
+        return [*rows, Text(self._summary(), "dim")]
+
+    def _row(self, mark: str, style: str, start: WorkflowEvent, until: float, news: str) -> "Text":
+        from rich.text import Text
+
+        data = start.data
+        subject = next((v for v in data["args"].values() if isinstance(v, str)), "")
+        return Text.assemble(
+            (f"{mark} ", style),
+            (data["task"], "bold"),
+            f" by {data['agent']}" if data["agent"] else "",
+            f" {one_line(self._redact(subject), 40)}".rstrip(),
+            (f"  {until - start.timestamp:.1f} s  {one_line(self._redact(news))}".rstrip(), "dim"),
+        )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -18,6 +17,7 @@ from elelem.agentlang.executor import Executor
 from elelem.agentlang.mock import mock_handler, needs_model
 from elelem.agentlang.syntax import Task
 from elelem.host.access import Question, UserAnswer
+from elelem.host.display.live_rows import can_redraw
 from elelem.host.display.streams import say, stdout_to_stderr
 from elelem.host.host import Host
 from elelem.workflows.approve_task import (
@@ -81,7 +81,7 @@ class WorkflowRun:
             from elelem.workflows.progress import trace_line
 
             observers.append(trace_line)
-        elif not quiet and sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+        elif not quiet and can_redraw():
             from elelem.workflows.progress import TaskProgress
 
             self._progress = TaskProgress()
@@ -102,7 +102,7 @@ class WorkflowRun:
             self.stdout = self._cleanup.enter_context(stdout_to_stderr())
             self._cleanup.enter_context(contextlib.redirect_stdout(sys.stderr))
         if self._progress:
-            self._cleanup.enter_context(self._progress)
+            self._cleanup.enter_context(self._progress.drawing())
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -115,7 +115,7 @@ class WorkflowRun:
 
     def terminal(self) -> contextlib.AbstractContextManager[object]:
         """Live progress stands aside in here."""
-        return self._progress.paused() if self._progress else contextlib.nullcontext()
+        return self._progress.live.paused() if self._progress else contextlib.nullcontext()
 
     def question(self, call: TaskCall) -> Question | None:
         """What a person has to be asked before this call can be answered or run, if anything."""

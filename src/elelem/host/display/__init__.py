@@ -1,1 +1,1 @@
-"""What every Output shares: tables, live rows, the wording of events, events as JSON."""
+"""What Outputs and verbs share: tables, live rows, the wording of events, and stderr."""

@@ -5,6 +5,7 @@ import time
 from typing import Any
 
 from elelem.host.display.streams import say
+from elelem.host.display.tables import columns
 from elelem.host.errors import HostError
 from elelem.host.host import Host
 from elelem.host.text import one_line, visible
@@ -21,7 +22,7 @@ def list_runs(host: Host, store: RunStore, limit: int | None) -> None:
             print(json.dumps(summary))
     elif found:
         rows = [[s["id"], s["state"], _when(s["started"]), s["name"], s["file"]] for s in found]
-        _table([["RUN", "STATE", "STARTED", "PIPELINE", "FILE"], *rows])
+        _print_table([["RUN", "STATE", "STARTED", "PIPELINE", "FILE"], *rows])
     else:
         say("There are no durable runs yet; start one with `elelem run FILE NAME --durable`.")
 
@@ -96,7 +97,7 @@ def _step(step: StoredStep) -> dict[str, Any]:
 def _describe(facts: dict[str, Any]) -> None:
     tokens = f"{facts['input_tokens']:,} tokens in, {facts['output_tokens']:,} out"
     rows = [
-        ["StoredRun", f"{facts['id']} ({facts['state']})"],
+        ["Run", f"{facts['id']} ({facts['state']})"],
         ["Pipeline", f"{facts['name']} of {facts['file']}, in {facts['project']}"],
         ["Input", _json(facts["input"])],
         ["Started", _when(facts["started"])],
@@ -105,14 +106,14 @@ def _describe(facts: dict[str, Any]) -> None:
     ]
     if "result" in facts or "error" in facts:
         rows.append(["Result" if "result" in facts else "Error", _ending(facts)])
-    _table(rows)
+    _print_table(rows)
     if facts["steps"]:
         print()
         steps = [
             [s["path"], s["task"], f"{s['seconds']:.2f}", _dollars(s["cost"]), _ending(s, 60)]
             for s in facts["steps"]
         ]
-        _table([["STEP", "TASK", "SECONDS", "COST", "RESULT"], *steps])
+        _print_table([["STEP", "TASK", "SECONDS", "COST", "RESULT"], *steps])
     for question in facts["waiting"]:
         print(f"\nWaiting for an answer: {visible(question)}")
 
@@ -133,8 +134,5 @@ def _when(timestamp: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(timestamp))
 
 
-def _table(rows: list[list[str]]) -> None:
-    cells = [[one_line(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+def _print_table(rows: list[list[str]]) -> None:
+    print(columns([[one_line(cell) for cell in row] for row in rows]))
