@@ -15,6 +15,7 @@ HEAVY = {
     "tomllib",
     "difflib",
     "ctypes",
+    "ssl",
 }
 NOT_YET = ("elelem.agentlang", "elelem.workspace.sandbox", "elelem.workspace.trees")
 REPORT = """

@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from elelem.base.deferred_imports import import_deferring
+
 if TYPE_CHECKING:
     from elelem.host.host import Host
 
@@ -74,6 +76,8 @@ def _mend_streams() -> None:
 
 
 def _run(arguments: Sequence[str]) -> int:
+    # Requests use libcurl's TLS, so Python's own, a twentieth of start-up, can wait for a user.
+    import_deferring("asyncio", ("ssl", "asyncio.sslproto"))
     from elelem.host import flags, logs
     from elelem.host.display.streams import stdout_to_stderr
     from elelem.host.host import Host

@@ -43,7 +43,6 @@ from elelem.host.spending import Prices, Spending
 from elelem.host.store.conversations import Conversation, Conversations
 from elelem.host.store.database import Database
 from elelem.host.toolbox import Toolbox
-from elelem.host.turn.check import TurnCheck
 from elelem.host.turn.recorder import Recording
 from elelem.host.turn.tool_calls import ToolCalls
 from elelem.host.turn.turn import Decisions, RunningTurn, TurnParts
@@ -54,6 +53,7 @@ from elelem.workspace.shell import Shell
 
 if TYPE_CHECKING:
     from elelem.host.store.changes import TurnChanges
+    from elelem.host.turn.check import TurnCheck
 
 E = TypeVar("E", bound=Event)
 _MAX_DEPTH = 4
@@ -485,6 +485,8 @@ class Session:
             self._turn = None
 
     def _checker(self, command: str) -> TurnCheck:
+        from elelem.host.turn.check import TurnCheck
+
         return TurnCheck(
             command,
             self.settings,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -36,11 +36,13 @@ from elelem.host.resources import SharedResources
 from elelem.host.settings import Settings
 from elelem.host.store.conversations import Conversation
 from elelem.host.text import one_line
-from elelem.host.turn.check import TurnCheck
 from elelem.host.turn.limits import LimitReached, Limits
 from elelem.host.turn.tool_calls import ToolCalls
 from elelem.host.turn.window import Window
 from elelem.workspace.paths import Workspace
+
+if TYPE_CHECKING:
+    from elelem.host.turn.check import TurnCheck
 
 Decisions = Mapping[str, Decision] | None
 
