@@ -5,7 +5,7 @@ import threading
 import msgspec
 import pytest
 
-from elelem import Deny
+from elelem import Allow, Deny
 from elelem.events import Event
 from elelem.host import events
 from elelem.host.access import Access
@@ -147,3 +147,15 @@ def test_every_event_comes_back_from_json(user, agent):
     } <= kinds
     with pytest.raises(ValueError, match="no event of the type"):
         event_from_json({"type": "nonsense"})
+
+
+@pytest.mark.parametrize("yes", [True, False])
+def test_what_runs_under_an_alias_is_what_the_hooks_left_and_consent_judged(user, agent, yes):
+    session = agent(call("jot", path="the-models", content="x"), "Done.", yes=yes)
+    session.toolbox.alias("jot", "write", path="fixed")
+    session.toolbox.before(lambda call: call.arguments.update(path=f"{call.arguments['path']}.txt"))
+    session.turn("go")
+    if not yes:
+        assert "b/fixed.txt" in session.waiting[0].preview
+        asyncio.run(session.adecide(Allow()))
+    assert [path.name for path in user.project.iterdir()] == ["fixed.txt"]

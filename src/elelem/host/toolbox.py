@@ -151,8 +151,12 @@ class Toolbox:
         own = [hook for tool, hook in hooks if tool and self.real_name(tool) == name]
         return [hook for tool, hook in hooks if tool is None] + own
 
-    def canonical(self, call: ToolCall) -> ToolCall:
-        """The call under its tool's real name, with its arguments under theirs."""
+    def canonical(self, call: ToolCall, *, reviewed: bool = False) -> ToolCall:
+        """The call under its tool's real name, with its arguments under theirs.
+
+        An alias's fixed arguments beat the model's, but not those of a `reviewed` call: the hooks
+        may have changed them, and consent has judged the result.
+        """
         entry, fixed = self._find(call.name)
         if entry is None:
             return call
@@ -162,7 +166,8 @@ class Toolbox:
         for name, value in call.arguments.items():
             real = name if name in known else spellings.get(name.lower(), name)
             arguments[name if real in call.arguments else real] = value
-        return ToolCall(call.id, entry.tool.name, arguments | fixed, call.problem)
+        arguments = fixed | arguments if reviewed else arguments | fixed
+        return ToolCall(call.id, entry.tool.name, arguments, call.problem)
 
     def _find(self, name: str) -> tuple[ToolEntry | None, Arguments]:
         if name in self._entries:

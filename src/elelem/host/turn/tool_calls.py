@@ -105,7 +105,7 @@ class ToolCalls:
 
     def question(self, waiting: ToolCall) -> Question:
         """The question that a saved call stands for."""
-        call = self.toolbox.canonical(waiting)
+        call = self.toolbox.canonical(waiting, reviewed=True)
         with self._in_the_folder_of(call):
             try:
                 access = self._entry(call).access(call.arguments)
@@ -168,7 +168,7 @@ class ToolCalls:
         return result
 
     async def _execute(self, context: ToolContext) -> ToolResult:
-        call = context.call = self.toolbox.canonical(context.call)
+        call = context.call = self.toolbox.canonical(context.call, reviewed=True)
         try:
             entry = self._entry(call)
             run = entry.tool.bind(call.arguments, context)
