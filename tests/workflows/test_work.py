@@ -117,7 +117,7 @@ def test_an_approval_from_elsewhere_covers_one_call(run, user):
     assert (user.project / "log").read_text() == "x\n"
 
 
-def test_branches_that_start_together_share_the_lock_on_merges(run, user):
+def test_branches_that_start_together_share_one_tool_tasks(run, user):
     script = """if True:
         import time
         from concurrent.futures import ThreadPoolExecutor
@@ -129,9 +129,9 @@ def test_branches_that_start_together_share_the_lock_on_merges(run, user):
         from elelem.workflows.workflow_run import WorkflowRun
 
         class SlowToMake(tool_tasks.ToolTasks):
-            def __init__(self, job):
+            def __init__(self, *given):
                 time.sleep(0.1)
-                super().__init__(job)
+                super().__init__(*given)
 
         tool_tasks.ToolTasks, program = SlowToMake, load("job.agent")
         with WorkflowRun(Host(), program, RunOptions()) as job, ThreadPoolExecutor(4) as pool:

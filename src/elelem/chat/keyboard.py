@@ -49,8 +49,8 @@ class TerminalInput(StoppableInput):
         self._status: list[str] = []
         self._began = self._last_key = 0.0
         self._in_turn = self._cut_short = self._priced = self._ended = False
-        self._ticking = self._in_editor = self.in_burst = False
-        self.working = False  # from the moment that a line is handed over, until its work ends
+        self._ticking = self._in_editor = self._in_burst = False
+        self._working = False  # from the moment that a line is handed over, until its work ends
         self._keys_pressed, self._leave_at = 0, -1
 
     def attach(self, session: Session) -> None:
@@ -58,18 +58,29 @@ class TerminalInput(StoppableInput):
         session.on(Event, self._heard)
         host, screen = session.host, self._screen
         path = host.project_state_dir / "input-history.jsonl"
-        self.buffer = Buffer(
+        self._buffer = Buffer(
             history=InputHistory(path, host.redact, session.output.say),
             completer=ThreadedCompleter(Completions(session)),
             complete_while_typing=Condition(lambda: not self._questions.current),
             tempfile_suffix=".md",
         )
-        self._questions: QuestionQueue = QuestionQueue(screen, self.buffer)
+        self._questions: QuestionQueue = QuestionQueue(screen, self._buffer)
         self._outbox = UnsentMessages(screen, session)
+        bindings = keys.bindings(
+            self._buffer,
+            in_burst=Condition(lambda: self._in_burst),
+            working=Condition(lambda: self._working),
+            submit=self._submit,
+            stop=self.stop,
+            clear_or_leave=self._clear_or_leave,
+            end_of_input=self._end_of_input,
+            answer_first=self._questions.take_keys,
+            open_in_editor=self._open_in_editor,
+        )
         self._editor = Editor(
             screen,
-            self.buffer,
-            keys.bindings(self),
+            self._buffer,
+            bindings,
             above=self._above,
             prompt=lambda: "? " if self._questions.current else PROMPT,
             below=self._below,
@@ -93,7 +104,7 @@ class TerminalInput(StoppableInput):
         return approval(answer or "")
 
     async def during(self, work: Awaitable[Any]) -> Any:
-        self._began, self.working, self._screen.activity = time.monotonic(), True, "Working"
+        self._begin_work()
         self._editor.call(self._tick_soon)
         if self._cut_short:  # Esc came before the work began
             asyncio.get_running_loop().call_soon(self.stop)
@@ -103,7 +114,7 @@ class TerminalInput(StoppableInput):
             self._screen.gap()
 
     def stop(self) -> None:
-        self._cut_short = self.working
+        self._cut_short = self._working
         super().stop()
 
     def suggest(self, text: str) -> None:
@@ -112,13 +123,17 @@ class TerminalInput(StoppableInput):
     def close(self) -> None:
         self._editor.close()
         self._outbox.turn_ended()
-        draft = self._questions.draft or self.buffer.document
+        draft = self._questions.draft or self._buffer.document
         for unsent in (*self._outbox.lines, draft.text):
             self._remember(unsent)
         if self.session.conversation.messages:
             back = f"Go on with: elelem --resume {self.session.conversation.id}"
             with contextlib.suppress(OSError):
                 self._screen.rows([self._screen.paint(back, "dim")])
+
+    def _begin_work(self) -> None:
+        self._began, self._working = time.monotonic(), True
+        self._screen.activity = "Working"
 
     def _next_line(self, prompt: str) -> Reply:
         if self.busy or prompt != PROMPT:
@@ -166,14 +181,14 @@ class TerminalInput(StoppableInput):
 
     # On the input line's thread.
 
-    def submit(self) -> None:
-        text, asked = self.buffer.text, self._questions.current
+    def _submit(self) -> None:
+        text, asked = self._buffer.text, self._questions.current
         if asked:
             if text.strip() or asked.call_id is None:  # a bare Enter approves nothing
                 if asked.call_id is None:
                     self._outbox.echo(text)
                 if settle(asked.reply, text):
-                    self.buffer.reset()
+                    self._buffer.reset()
                 self._attend()
         elif text.strip():
             self._remember(text)
@@ -182,51 +197,48 @@ class TerminalInput(StoppableInput):
             except Exception as error:
                 self.session.output.say(explain(error), "error")
             else:
-                self.buffer.reset()
+                self._buffer.reset()
                 self._hand_over()
 
-    def clear_or_leave(self) -> None:
-        if self.buffer.text:
-            self._remember(self.buffer.text)
-            self.buffer.reset()
+    def _clear_or_leave(self) -> None:
+        if self._buffer.text:
+            self._remember(self._buffer.text)
+            self._buffer.reset()
         elif self._keys_pressed == self._leave_at:
-            self.end_of_input()
+            self._end_of_input()
         else:
             self._leave_at = self._keys_pressed + 1
 
-    def end_of_input(self) -> None:
+    def _end_of_input(self) -> None:
         if asked := self._questions.current:
             settle(asked.reply, None)
         elif not self._questions.waiting:
             self._ended = True
             self._hand_over()
 
-    def answer_first(self) -> None:
-        self._questions.take_keys()
-
-    def open_in_editor(self) -> None:
+    def _open_in_editor(self) -> None:
         def returned(task: object) -> None:
             self._in_editor, self._last_key = False, time.monotonic()
 
         self._in_editor = True
-        self.buffer.open_in_editor().add_done_callback(returned)
+        self._buffer.open_in_editor().add_done_callback(returned)
 
     def _pressed(self, processor: Any) -> None:
-        self._last_key, self.in_burst = time.monotonic(), bool(processor.input_queue)
+        self._last_key, self._in_burst = time.monotonic(), bool(processor.input_queue)
         self._keys_pressed += 1
 
     def _remember(self, text: str) -> None:
-        if text.strip() and self.buffer.history.get_strings()[-1:] != [text]:
-            self.buffer.history.append_string(text)
+        if text.strip() and self._buffer.history.get_strings()[-1:] != [text]:
+            self._buffer.history.append_string(text)
 
     def _hand_over(self) -> None:
         lines = self._outbox.lines
-        if self._reader and not self.working and (lines or self._ended):
+        if self._reader and not self._working and (lines or self._ended):
             reader, self._reader = self._reader, None
             line = lines.popleft() if lines else None
             if line:
                 self._outbox.echo(line)
-                self._began, self.working, self._screen.activity = time.monotonic(), True, "Working"
+                self._begin_work()
             settle(reader, line)
         self._screen.changed()
 
@@ -237,12 +249,12 @@ class TerminalInput(StoppableInput):
         if self._cut_short:
             self._give_back(list(self._outbox.lines))
             self._outbox.lines.clear()
-        self.working = self._cut_short = False
+        self._working = self._cut_short = False
         self._hand_over()
 
     def _give_back(self, texts: list[str]) -> None:
         if texts:
-            self.buffer.reset(Document("\n".join(filter(None, [*texts, self.buffer.text]))))
+            self._buffer.reset(Document("\n".join(filter(None, [*texts, self._buffer.text]))))
             self._screen.changed()
 
     def _attend(self) -> None:
@@ -252,7 +264,7 @@ class TerminalInput(StoppableInput):
     def _tick_soon(self) -> None:
         def tick() -> None:
             self._ticking = False
-            if self.working or self._questions.waiting:
+            if self._working or self._questions.waiting:
                 self._tick_soon()
 
         self._attend()
@@ -268,18 +280,18 @@ class TerminalInput(StoppableInput):
 
     def _above(self) -> list[str]:
         screen = self._screen
-        rows = screen.live() if self.working else []
+        rows = screen.live() if self._working else []
         rows += [screen.unfinished[-screen.width :]] if screen.unfinished else []
         if self._questions.waiting:
             rows += self._questions.rows()
-        elif self.working:
+        elif self._working:
             seconds = time.monotonic() - self._began
             spinner = screen.paint(_SPINNER[int(seconds / _TICK_SECONDS) % len(_SPINNER)], "cyan")
             doing = screen.fit(f"{screen.activity} · {seconds:.0f}s · Esc stops", 2)
             rows += [""] if rows or not screen.after_gap else []
             rows.append(f"{spinner} {screen.paint(doing, 'dim')}")
         rows += self._outbox.rows()
-        return rows[-max(screen.height - 3 - self.buffer.document.line_count, 4) :]
+        return rows[-max(screen.height - 3 - self._buffer.document.line_count, 4) :]
 
     def _below(self) -> list[str]:
         text = " · ".join(self._status)

@@ -1,19 +1,15 @@
 """What each key does. Those not named here edit as they do in Emacs and readline."""
 
-from __future__ import annotations
-
 import os
 import signal
 import time
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 from prompt_toolkit.application import get_app, run_in_terminal
+from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.filters import Condition, has_completions, is_searching
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.search import accept_search, stop_search
-
-if TYPE_CHECKING:
-    from elelem.chat.keyboard import TerminalInput
 
 HELP = {
     "Enter": "send; while the model works, join its next round",
@@ -27,8 +23,20 @@ HELP = {
 }
 
 
-def bindings(line: TerminalInput) -> KeyBindings:
-    keys, buffer, editing = KeyBindings(), line.buffer, ~is_searching
+def bindings(
+    buffer: Buffer,
+    *,
+    in_burst: Condition,
+    working: Condition,
+    submit: Callable[[], None],
+    stop: Callable[[], None],
+    clear_or_leave: Callable[[], None],
+    end_of_input: Callable[[], None],
+    answer_first: Callable[[], None],
+    open_in_editor: Callable[[], None],
+) -> KeyBindings:
+    """`in_burst` holds if the key before this one came in the same read."""
+    keys, editing = KeyBindings(), ~is_searching
     # Keys that came in one read were not pressed one by one: Alt and a letter, or a paste.
     alone = Condition(lambda: not get_app().key_processor.input_queue)
 
@@ -37,7 +45,7 @@ def bindings(line: TerminalInput) -> KeyBindings:
         following = next(iter(get_app().key_processor.input_queue), None)
         return following is not None and (following.data.isprintable() or following.data in "\r\t")
 
-    @keys.add("tab", filter=editing & text_follows & Condition(lambda: line.in_burst))
+    @keys.add("tab", filter=editing & text_follows & in_burst)
     def pasted_tab(event: KeyPressEvent) -> None:
         buffer.insert_text("\t")
 
@@ -57,11 +65,11 @@ def bindings(line: TerminalInput) -> KeyBindings:
             buffer.complete_state = None
             buffer.insert_text("" if chosen.text.endswith("/") else " ")
         else:
-            line.submit()
+            submit()
 
     @keys.add("c-j", filter=editing)
     def line_feed(event: KeyPressEvent) -> None:
-        if line.in_burst:  # Enter, typed before the terminal was ours
+        if in_burst():  # Enter, typed before the terminal was ours
             enter(event)
         else:
             buffer.insert_text("\n")
@@ -79,27 +87,30 @@ def bindings(line: TerminalInput) -> KeyBindings:
     def escape(event: KeyPressEvent) -> None:
         if is_searching():
             stop_search()
-        elif has_completions() and not line.working:
+        elif has_completions() and not working():
             buffer.cancel_completion()
         else:
-            line.stop()
+            stop()
 
     @keys.add("c-c", filter=editing)
     def control_c(event: KeyPressEvent) -> None:
-        line.stop() if line.working else line.clear_or_leave()
+        if working():
+            stop()
+        else:
+            clear_or_leave()
 
     @keys.add("c-d", filter=editing & Condition(lambda: not buffer.text))
     def control_d(event: KeyPressEvent) -> None:
-        line.end_of_input()
+        end_of_input()
 
     @keys.add("c-o", filter=editing)
-    def answer_first(event: KeyPressEvent) -> None:
-        line.answer_first()
+    def control_o(event: KeyPressEvent) -> None:
+        answer_first()
 
     @keys.add("c-g", filter=editing)
     @keys.add("c-x", "c-e", filter=editing)
     def edit_elsewhere(event: KeyPressEvent) -> None:
-        line.open_in_editor()
+        open_in_editor()
 
     @keys.add("c-z")
     def suspend(event: KeyPressEvent) -> None:

@@ -1,30 +1,25 @@
 """Tasks that a model answers. Each attempt is one turn of a Session of its own."""
 
-from __future__ import annotations
-
 import asyncio
 import json
-from typing import TYPE_CHECKING, Any
-
-import msgspec
+from collections.abc import Callable
+from typing import Any
 
 from elelem import events
-from elelem.agentlang import ExecutionError, current_call
+from elelem.agentlang import ExecutionError, Program, current_call
 from elelem.agentlang.calls import CallContext
 from elelem.agentlang.mock import WRITING_TASKS
 from elelem.agentlang.syntax import Task
 from elelem.agentlang.types import json_schema
-from elelem.engine.messages import Message
 from elelem.errors import ElelemError
 from elelem.host.events import TurnResult
 from elelem.host.io import gist
 from elelem.host.session import Session
 from elelem.host.text import one_line
 from elelem.workflows.agent_tools import equip
+from elelem.workflows.journal import SavedRounds
+from elelem.workflows.models import Models
 from elelem.workflows.options import number_from_environment
-
-if TYPE_CHECKING:
-    from elelem.workflows.workflow_run import WorkflowRun
 
 _TOOL_ROUNDS = 8
 _WRITING_PROMPTS = {
@@ -36,50 +31,38 @@ _WRITING_PROMPTS = {
 }
 
 
-class _Rounds(msgspec.Struct, frozen=True):
-    """What a journal keeps."""
+class AgentTasks:
+    """`parent` gives the run's Session, which is not made until a task needs it."""
 
-    version: int
-    messages: list[Message]
-
-
-class Agents:
-    def __init__(self, job: WorkflowRun) -> None:
-        self._job = job
+    def __init__(
+        self, program: Program, models: Models, parent: Callable[[], Session], rounds: SavedRounds
+    ) -> None:
+        self._program, self._models, self._parent, self._rounds = program, models, parent, rounds
 
     async def answer(self, args: dict[str, Any], agent_name: str | None) -> Any:
-        call, declared = current_call(), self._job.program.declared
+        call, declared = current_call(), self._program.declared
         task, agent = call.task, declared.agents.get(agent_name or "")
         listed = agent.tools if agent and (task.by_agent or task.name == "research") else ()
         try:
-            async with self._job.session.child(history=self._recall(call)) as session:
-                session.provider = self._job.models.driver(agent)
+            async with self._parent().child(history=self._rounds.load(call)) as session:
+                session.provider = self._models.driver(agent)
                 borrowed = equip(session, [declared.tools[name] for name in listed])
                 self._instruct(session, task, agent_name, works_on_files=bool(borrowed))
-                result = await _Attempt(self._job, session, call, borrowed).take(
-                    _prompt(task, args)
-                )
+                attempt = _Attempt(session, call, borrowed, self._rounds)
+                result = await attempt.take(_prompt(task, args))
         except Exception as error:
-            _remember(self._job, call, [])  # the next attempt starts afresh
+            self._rounds.save(call, [])  # the next attempt starts afresh
             if isinstance(error, ElelemError):
                 raise ExecutionError(str(error)) from error
             raise
         return result.value if task.by_agent else {WRITING_TASKS[task.name][0]: result.text.strip()}
-
-    def _recall(self, call: CallContext) -> list[Message]:
-        journal = self._job.journal
-        if not journal or not (text := journal.load(call.idempotency_key)):
-            return []
-        if json.loads(text)["version"] != 1:
-            raise ExecutionError("this task's rounds were saved by a newer elelem; upgrade")
-        return msgspec.json.decode(text, type=_Rounds).messages
 
     def _instruct(
         self, session: Session, task: Task, agent: str | None, *, works_on_files: bool
     ) -> None:
         if not works_on_files:
             session.instructions.clear()
-            if self._job.options.adapter:
+            if self._models.adapter:
                 session.options["max_output_tokens"] = 1800 if task.by_agent else 700
         if task.by_agent:
             session.instructions["workflow"] = (
@@ -102,19 +85,13 @@ def _prompt(task: Task, args: dict[str, Any]) -> str:
     )
 
 
-def _remember(job: WorkflowRun, call: CallContext, messages: list[Message]) -> None:
-    if job.journal:
-        text = job.host.redact(msgspec.json.encode(_Rounds(1, messages)).decode())
-        job.journal.save(call.idempotency_key, text)
-
-
 class _Attempt:
     """One turn, reported to the run as it goes and held to the language's rules for tools."""
 
     def __init__(
-        self, job: WorkflowRun, session: Session, call: CallContext, borrowed: set[str]
+        self, session: Session, call: CallContext, borrowed: set[str], rounds: SavedRounds
     ) -> None:
-        self._job, self._session, self._call, self._borrowed = job, session, call, borrowed
+        self._session, self._call, self._borrowed, self._rounds = session, call, borrowed, rounds
         self._patience = number_from_environment("AGENTLANG_HTTP_TIMEOUT_S")
         self._deadline = asyncio.timeout(None)
         self._tool_rounds = 0
@@ -153,7 +130,7 @@ class _Attempt:
         match event:
             case events.RoundStarted():
                 if len(messages := list(session.conversation.messages)) > 1:
-                    _remember(self._job, call, messages)
+                    self._rounds.save(call, messages)
                 call.note(f"asking {event.model}")
                 if self._patience:
                     self._deadline.reschedule(asyncio.get_running_loop().time() + self._patience)

@@ -2,23 +2,34 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from elelem.agentlang import ExecutionError, current_call
+from elelem.agentlang import ExecutionError, Program, current_call
+from elelem.workflows.models import Models
 from elelem.workspace.errors import WorkspaceError
 
 if TYPE_CHECKING:
-    from elelem.workflows.workflow_run import WorkflowRun
+    from elelem.host.session import Session
 
 Args = dict[str, Any]
 
 
 class CodeTask:
-    def __init__(self, job: WorkflowRun) -> None:
-        self._job = job
+    """`parent` gives the run's Session, which is not made until a task needs it."""
+
+    def __init__(
+        self,
+        program: Program,
+        models: Models,
+        parent: Callable[[], Session],
+        say_once: Callable[[str], None],
+    ) -> None:
+        self._agents, self._models = program.declared.agents, models
+        self._parent, self._say_once = parent, say_once
 
     def _delegates(self) -> Any:
-        if (delegates := self._job.host.registry.get_service("delegates")) is None:
+        if (delegates := self._parent().host.registry.get_service("delegates")) is None:
             raise ExecutionError("'code' needs the plugin `delegation`, which is switched off")
         return delegates
 
@@ -27,13 +38,13 @@ class CodeTask:
         return name if name in self._delegates().agents else "native"
 
     async def attempt(self, goal: str, name: str, check: str | None, caller: str | None) -> Args:
-        job, call = self._job, current_call()
-        async with job.session.child() as session:
+        call = current_call()
+        async with self._parent().child() as session:
             delegates = self._delegates().through(session)
             if delegates.choose(name).external:
-                job.say_once(f"Note: {name} runs outside elelem's sandbox, under its own rules.")
+                self._say_once(f"Note: {name} runs outside elelem's sandbox, under its own rules.")
             else:
-                session.provider = job.models.driver(job.program.declared.agents.get(caller or ""))
+                session.provider = self._models.driver(self._agents.get(caller or ""))
             announce = delegates.on_status
 
             def on_status(status: Any) -> None:

@@ -26,13 +26,13 @@ _ON_ANTHROPIC = {
 
 
 class Models:
-    """One driver for each model, shared by all the tasks of a job."""
+    """One driver for each model, shared by all the tasks of a run."""
 
     def __init__(self, host: Host, adapter: str | None) -> None:
         self.provider, key = _ADAPTERS.get(adapter or "", (host.default_provider(), None))
         if key and not os.environ.get(key, "").strip():
             raise HostError(f"--adapter {adapter} needs {key} to be set")
-        self._host = host
+        self._host, self.adapter = host, adapter
         self._default = os.environ.get("AGENTLANG_DEFAULT_MODEL") or (key and "gpt-4.1-mini")
         self._drivers: dict[str | None, Driver] = {}
 

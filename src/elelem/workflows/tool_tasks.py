@@ -6,6 +6,7 @@ Each runs as a call of the tool of its name, so hooks, rules, consent and `undo`
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from elelem.agentlang import ExecutionError, current_call
@@ -16,15 +17,18 @@ from elelem.host.access import Access
 from elelem.workflows.code_task import CodeTask
 
 if TYPE_CHECKING:
-    from elelem.workflows.workflow_run import WorkflowRun
+    from elelem.host.session import Session
 
 Args = dict[str, Any]
 
 
 class ToolTasks:
-    def __init__(self, job: WorkflowRun) -> None:
-        self._job = job
-        self._code = CodeTask(job)
+    """`parent` gives the run's Session. `is_approved` is set if a person has allowed the call."""
+
+    def __init__(
+        self, parent: Callable[[], Session], code: CodeTask, is_approved: ContextVar[bool]
+    ) -> None:
+        self._parent, self._code, self._is_approved = parent, code, is_approved
 
     def question(self, call: TaskCall) -> str | None:
         if call.task == "shell":
@@ -35,11 +39,12 @@ class ToolTasks:
             outside = "" if access.subject == "native" else ", outside the sandbox"
             question = f"Let {access.subject} work on this{outside}?\n{call.args['goal']}"
             question += f"\nThen run: {call.args['check']}" if call.args.get("check") else ""
-        verdict = self._job.session.judge(call.task, access)
+        verdict = self._parent().judge(call.task, access)
         return question if verdict == "ask" else None
 
     async def shell(self, args: Args, agent: str | None) -> Args:
-        session, limits = self._job.session, self._job.host.settings.shell
+        session = self._parent()
+        limits = session.host.settings.shell
         clause = current_call().timeout
         timeout = min(clause + 1, limits.max_timeout) if clause else limits.timeout
 
@@ -56,10 +61,10 @@ class ToolTasks:
         return {"ok": not result.is_error, "output": result.text}
 
     async def code(self, args: Args, agent: str | None) -> Args:
-        check = args.get("check") or self._job.host.settings.check
+        check = args.get("check") or self._parent().host.settings.check
         if check:
             access = Access("command", command=check)
-            if isinstance(verdict := self._job.session.judge("shell", access), Deny):
+            if isinstance(verdict := self._parent().judge("shell", access), Deny):
                 raise ExecutionError(verdict.reason)
         caller, outcome = agent, Args()
 
@@ -77,11 +82,11 @@ class ToolTasks:
         arguments: Args,
         access: Callable[[Args], Access],
     ) -> ToolResult:
-        if not self._job.host.settings.toolkit:
+        if not self._parent().host.settings.toolkit:
             raise ExecutionError("CODER_ENABLED has switched off commands and changes")
-        async with self._job.session.child() as session:
+        async with self._parent().child() as session:
             session.toolbox.add(tool, access=access)
-            approved = self._job.is_approved.get()
+            approved = self._is_approved.get()
             result = await session.toolbox.arun(tool.__name__, arguments, approved=approved)
         if not result.metadata.get("ran"):
             raise ExecutionError(result.text)

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from functools import cache
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from elelem.agentlang import ExecutionError, Program, Runner, current_call
 from elelem.agentlang.built_in import built_in_handler
@@ -31,26 +31,17 @@ from elelem.workflows.options import RunOptions
 
 if TYPE_CHECKING:
     from elelem.host.session import Session
+    from elelem.workflows.journal import Journal
     from elelem.workflows.progress import TaskProgress
     from elelem.workflows.tool_tasks import ToolTasks
 
 _MAIN_PARAMETER = {"approve": "question", "code": "goal", "shell": "command"}
 
 
-class Journal(Protocol):
-    """Keeps an agent task's finished rounds, so that it can go on after a crash.
-
-    Both are called on the job's event loop. `key` is the call's idempotency key.
-    """
-
-    def load(self, key: str) -> str | None: ...
-    def save(self, key: str, rounds: str) -> None: ...
-
-
 class WorkflowRun:
     """Use `runner` inside `with WorkflowRun(...)`. In there, only `stdout` reaches the real stdout.
 
-    A `quiet` job leaves stdout and the terminal alone, so several can be open at once.
+    A `quiet` run leaves stdout and the terminal alone, so several can be open at once.
     """
 
     def __init__(
@@ -65,9 +56,10 @@ class WorkflowRun:
         journal: Journal | None = None,
         quiet: bool = False,
     ) -> None:
-        self.host, self.program, self.options, self.journal = host, program, options, journal
+        self.host, self.program, self.options = host, program, options
+        self._journal = journal
         self.models = Models(host, options.adapter)
-        self.is_approved = ContextVar("is_approved", default=False)
+        self._is_approved = ContextVar("is_approved", default=False)
         self._handlers = host.registry.get_task_handlers()
         self._quiet, self.stdout = quiet, sys.stdout
         self._cleanup, self._lock = contextlib.ExitStack(), threading.RLock()
@@ -75,7 +67,7 @@ class WorkflowRun:
         self._session: Session | None = None
         self._made_tool_tasks: ToolTasks | None = None
         self._progress: TaskProgress | None = None
-        self.say_once = cache(say)
+        self._say_once = cache(say)
         observers = list(observers)
         if options.trace_live:
             from elelem.workflows.progress import trace_line
@@ -133,11 +125,11 @@ class WorkflowRun:
     @contextlib.contextmanager
     def approved(self) -> Iterator[None]:
         """A person has said yes to the `code` or `shell` call that is performed in here."""
-        token = self.is_approved.set(True)
+        token = self._is_approved.set(True)
         try:
             yield
         finally:
-            self.is_approved.reset(token)
+            self._is_approved.reset(token)
 
     @property
     def session(self) -> Session:
@@ -150,7 +142,7 @@ class WorkflowRun:
             if isinstance(event, ChildEvent):
                 warn(event.event)
             elif isinstance(event, Notice) and event.level == "warning":
-                self.say_once(event.text)
+                self._say_once(event.text)
 
         with self._lock:
             if self._session is None:
@@ -164,20 +156,25 @@ class WorkflowRun:
 
     @property
     def _tool_tasks(self) -> ToolTasks:
-        """Branches ask for it at once, and must all get the same one: its lock orders merges."""
+        """Made at first use, which several branches may reach at once."""
+        from elelem.workflows.code_task import CodeTask
         from elelem.workflows.tool_tasks import ToolTasks
 
         with self._lock:
-            self._made_tool_tasks = self._made_tool_tasks or ToolTasks(self)
+            if self._made_tool_tasks is None:
+                code = CodeTask(self.program, self.models, lambda: self.session, self._say_once)
+                self._made_tool_tasks = ToolTasks(lambda: self.session, code, self._is_approved)
             return self._made_tool_tasks
 
     def _default_handler(self, task: Task) -> Handler | None:
         if needs_model(task) and self.options.adapter == "mock":
             return self._mocked(task)
         if needs_model(task):
-            from elelem.workflows.agent_task import Agents
+            from elelem.workflows.agent_task import AgentTasks
+            from elelem.workflows.journal import SavedRounds
 
-            return Agents(self).answer
+            rounds = SavedRounds(self._journal, self.host.redact)
+            return AgentTasks(self.program, self.models, lambda: self.session, rounds).answer
         if task.name not in _MAIN_PARAMETER:
             return built_in_handler(task)
         if not _is_well_declared(task):
@@ -192,7 +189,9 @@ class WorkflowRun:
 
         def handle(args: dict[str, Any], agent: str | None) -> Any:
             with self._lock:
-                self.say_once("Note: the mock adapter is answering; pass -p NAME for a real model.")
+                self._say_once(
+                    "Note: the mock adapter is answering; pass -p NAME for a real model."
+                )
             return answer(args, agent)
 
         return handle
