@@ -8,8 +8,8 @@ from typing import Any
 from acp import Client, RequestError, schema
 
 from elelem.acp.content import line_of, message_of
-from elelem.acp.outbox import Updates
-from elelem.acp.view import View
+from elelem.acp.editor_output import View
+from elelem.acp.updates import Updates
 from elelem.base.text import counted
 from elelem.engine.decisions import Deny
 from elelem.engine.messages import Message

@@ -8,9 +8,9 @@ from typing import Any
 
 from elelem import events
 from elelem.base.text import counted, fenced
-from elelem.chat.calls import Running, heading
 from elelem.chat.screen import Screen, without_colours
-from elelem.chat.stream import TextStream
+from elelem.chat.text_stream import TextStream
+from elelem.chat.tool_calls import Running, heading
 from elelem.engine.messages import Message, ToolCall, ToolResult
 from elelem.host import events as session_events
 from elelem.host.display.wording import sentence_for

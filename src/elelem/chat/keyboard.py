@@ -15,15 +15,15 @@ from prompt_toolkit.completion import ThreadedCompleter
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition, is_searching
 
-from elelem.chat import keys
+from elelem.chat import key_bindings as keys
 from elelem.chat.completion import Completions
-from elelem.chat.editor import Editor
 from elelem.chat.history import InputHistory
-from elelem.chat.outbox import UnsentMessages
+from elelem.chat.input_line import Editor
 from elelem.chat.questions import Asked, QuestionQueue, Reply, for_approval, for_text, settle
 from elelem.chat.screen import Screen
-from elelem.chat.status import status
-from elelem.chat.stoppable import StoppableInput
+from elelem.chat.status_line import status
+from elelem.chat.stoppable_input import StoppableInput
+from elelem.chat.unsent_messages import UnsentMessages
 from elelem.events import Event, RoundFinished
 from elelem.host.chat_loop import PROMPT
 from elelem.host.events import ChildEvent, Compacted, MessageSaved, TurnFinished, TurnStarted

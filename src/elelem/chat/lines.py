@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Iterator
 from concurrent.futures import Future
 from typing import Any
 
-from elelem.chat.stoppable import StoppableInput
+from elelem.chat.stoppable_input import StoppableInput
 from elelem.host.access import Approval, Question
 from elelem.host.chat_loop import Exit
 from elelem.host.text import visible

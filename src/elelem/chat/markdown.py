@@ -10,7 +10,7 @@ from rich.text import Text
 
 from elelem.chat.highlight import Highlighter
 from elelem.chat.screen import Screen
-from elelem.chat.stream import TextStream
+from elelem.chat.text_stream import TextStream
 from elelem.host.text import visible
 
 _LONGEST_STYLED = 10_000  # characters of one line

@@ -18,7 +18,7 @@ from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
 
 from elelem.base.text import counted
-from elelem.chat import calls
+from elelem.chat import tool_calls as calls
 from elelem.chat.screen import Screen
 from elelem.host.text import one_line, visible
 

@@ -9,7 +9,7 @@ from elelem.base.threads import run_blocking
 from elelem.delegates import Agent, Race, Result
 from elelem.delegates.dispatcher import TIMEOUT
 from elelem.delegation.events import RaceFinished
-from elelem.delegation.live import LiveStatus
+from elelem.delegation.live_status import LiveStatus
 from elelem.delegation.service import HostDelegates, warning
 from elelem.engine.decisions import Deny
 from elelem.host.display.tables import columns

@@ -7,7 +7,7 @@ from elelem.agentlang import Program, Trace
 from elelem.host.host import Host
 from elelem.host.text import visible
 from elelem.workflows.options import RunOptions
-from elelem.workflows.output import print_result, write_trace
+from elelem.workflows.results import print_result, write_trace
 from elelem.workflows.workflow_run import WorkflowRun
 
 

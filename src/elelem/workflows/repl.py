@@ -14,8 +14,8 @@ from elelem.host.errors import UsageError
 from elelem.host.host import Host
 from elelem.host.text import visible
 from elelem.workflows.options import RunOptions, parse_input
-from elelem.workflows.output import guarded
 from elelem.workflows.plain_run import run_pipeline
+from elelem.workflows.results import guarded
 
 _HELP = """\
 load PATH        check a file, and keep it if it has no errors

@@ -13,7 +13,7 @@ from elelem.host.flags import Parser
 from elelem.host.host import Host
 from elelem.host.text import visible
 from elelem.workflows.options import parse_input, shared_flags, shared_options
-from elelem.workflows.output import guarded
+from elelem.workflows.results import guarded
 
 
 def check(host: Host, arguments: list[str]) -> int:

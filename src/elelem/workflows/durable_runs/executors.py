@@ -19,9 +19,9 @@ from elelem.durable.runtime import Halt, Runtime, settle
 from elelem.host import saved_flags
 from elelem.host.display.streams import say
 from elelem.host.errors import HostError
+from elelem.workflows.durable_runs.performer import Performer
 from elelem.workflows.durable_runs.questions import Asker, as_step
 from elelem.workflows.durable_runs.records import Order, Spec, StoredStep
-from elelem.workflows.durable_runs.steps import Performer
 from elelem.workflows.durable_runs.store import UNFINISHED, RunStore
 
 Start = Callable[[Branch, Callable[[], Any]], Future[Any]]

@@ -23,17 +23,17 @@ from elelem.host.display.streams import say, stdout_to_stderr
 from elelem.host.errors import HostError
 from elelem.host.host import Host
 from elelem.workflows.durable_runs.executors import Durable, Queued, Recorded
+from elelem.workflows.durable_runs.performer import Performer
 from elelem.workflows.durable_runs.questions import Asker
 from elelem.workflows.durable_runs.records import Spec, StoredRun
 from elelem.workflows.durable_runs.retry import reopen
 from elelem.workflows.durable_runs.spec import (
     require_handlers,
 )
-from elelem.workflows.durable_runs.steps import Performer
 from elelem.workflows.durable_runs.store import RunStore
 from elelem.workflows.durable_runs.stored_trace import stored_trace
 from elelem.workflows.options import RunOptions
-from elelem.workflows.output import guarded, print_result, write_trace
+from elelem.workflows.results import guarded, print_result, write_trace
 from elelem.workflows.workflow_run import WorkflowRun
 
 _WAITING, _INTERRUPTED = 3, 130

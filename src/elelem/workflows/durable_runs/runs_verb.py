@@ -12,7 +12,7 @@ from elelem.host.text import one_line, visible
 from elelem.workflows.durable_runs.records import StoredRun, StoredStep
 from elelem.workflows.durable_runs.store import RunStore
 from elelem.workflows.durable_runs.stored_trace import steps_of, stored_trace
-from elelem.workflows.output import write_trace
+from elelem.workflows.results import write_trace
 
 
 def list_runs(host: Host, store: RunStore, limit: int | None) -> None:

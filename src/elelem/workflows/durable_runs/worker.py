@@ -24,11 +24,11 @@ from elelem.host.display.streams import say
 from elelem.host.errors import HostError
 from elelem.host.failures import explain
 from elelem.host.host import Host
+from elelem.workflows.durable_runs.performer import Performer
 from elelem.workflows.durable_runs.records import Order, Spec
 from elelem.workflows.durable_runs.spec import (
     require_handlers,
 )
-from elelem.workflows.durable_runs.steps import Performer
 from elelem.workflows.durable_runs.store import RunStore
 from elelem.workflows.options import RunOptions
 

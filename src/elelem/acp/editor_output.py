@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from acp import schema
 
 from elelem import events
-from elelem.acp.calls import EditorCalls
 from elelem.acp.content import blocks_of
-from elelem.acp.outbox import Updates
+from elelem.acp.tool_calls import EditorCalls
+from elelem.acp.updates import Updates
 from elelem.base.text import fenced
 from elelem.engine.messages import Message, ToolCall, ToolResult
 from elelem.host import events as host

@@ -11,7 +11,7 @@ from acp import schema
 from msgspec import Struct
 
 from elelem.acp.content import blocks_of
-from elelem.acp.outbox import Updates
+from elelem.acp.updates import Updates
 from elelem.base.text import clip, fenced
 from elelem.engine.messages import ToolCall, ToolResult
 from elelem.host.access import Access, Question
