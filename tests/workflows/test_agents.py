@@ -151,8 +151,8 @@ def test_a_journal_lets_an_agent_task_go_on_after_a_crash(run, model, user):
         from elelem.workflows.options import RunOptions
         from elelem.workflows.workflow_run import WorkflowRun
         options = RunOptions(adapter=None)
-        with WorkflowRun(host, load("job.agent"), options, run_id="r", journal=Journal()) as job:
-            assert job.runner.run("main") == {"mood": "calm"}"""
+        with WorkflowRun(host, load("job.agent"), options, run_id="r", journal=Journal()) as run:
+            assert run.runner.run("main") == {"mood": "calm"}"""
     for extra, status in [({}, 9), ({"AGAIN": "1"}, 0)]:
         done = subprocess.run(
             [sys.executable, "-c", script], cwd=user.project, env=user.env | extra

@@ -108,11 +108,11 @@ def test_an_approval_from_elsewhere_covers_one_call(run, user):
         from elelem.workflows.options import RunOptions
         from elelem.workflows.workflow_run import WorkflowRun
         call = TaskCall("1", "shell", {"command": "echo x >> log"})
-        with WorkflowRun(host, load("job.agent"), RunOptions()) as job:
-            assert job.question(call).preview == "Run this command?\\necho x >> log"
-            with job.approved():
-                assert job.runner.perform(call).value["ok"]
-            assert "needs approval" in job.runner.perform(call).error"""
+        with WorkflowRun(host, load("job.agent"), RunOptions()) as run:
+            assert run.question(call).preview == "Run this command?\\necho x >> log"
+            with run.approved():
+                assert run.runner.perform(call).value["ok"]
+            assert "needs approval" in run.runner.perform(call).error"""
     subprocess.run([sys.executable, "-c", script], cwd=user.project, env=user.env, check=True)
     assert (user.project / "log").read_text() == "x\n"
 
@@ -134,8 +134,8 @@ def test_branches_that_start_together_share_one_tool_tasks(run, user):
                 super().__init__(*given)
 
         tool_tasks.ToolTasks, program = SlowToMake, load("job.agent")
-        with WorkflowRun(Host(), program, RunOptions()) as job, ThreadPoolExecutor(4) as pool:
-            handlers = pool.map(job.runner.handler, [program.declared.tasks["code"]] * 4)
+        with WorkflowRun(Host(), program, RunOptions()) as run, ThreadPoolExecutor(4) as pool:
+            handlers = pool.map(run.runner.handler, [program.declared.tasks["code"]] * 4)
             assert len({handler.__self__ for handler in handlers}) == 1"""
     ended = subprocess.run([sys.executable, "-c", script], cwd=user.project, env=user.env)
     assert ended.returncode == 0

@@ -23,7 +23,7 @@ _PAGE = 100
 class EditorAgent:
     def __init__(self, host: Host) -> None:
         self._host = host
-        self._threads: dict[str, EditorSession] = {}
+        self._sessions: dict[str, EditorSession] = {}
 
     def on_connect(self, client: Client) -> None:
         self._client = client
@@ -32,9 +32,9 @@ class EditorAgent:
         """An editor drops updates to a session whose id it has not been told yet."""
         result = event.message.get("result")
         if event.direction == "outgoing" and isinstance(result, dict):
-            thread = self._threads.get(result.get("sessionId", ""))
-            if thread:
-                thread.outbox.start()
+            session = self._sessions.get(result.get("sessionId", ""))
+            if session:
+                session.updates.start()
 
     async def initialize(self, **_: Any) -> schema.InitializeResponse:
         capabilities = schema.AgentCapabilities(
@@ -55,14 +55,14 @@ class EditorAgent:
         )
 
     async def new_session(self, **given: Any) -> schema.NewSessionResponse:
-        thread = await self._open(None, **given)
-        return schema.NewSessionResponse(session_id=thread.id, modes=thread.modes)
+        session = await self._open(None, **given)
+        return schema.NewSessionResponse(session_id=session.id, modes=session.modes)
 
     async def load_session(self, session_id: str, **given: Any) -> schema.LoadSessionResponse:
-        thread = await self._open(session_id, **given)
+        session = await self._open(session_id, **given)
         with self._explained():
-            await thread.replay()
-        return schema.LoadSessionResponse(modes=thread.modes)
+            await session.replay()
+        return schema.LoadSessionResponse(modes=session.modes)
 
     async def list_sessions(
         self, cwd: str | None = None, cursor: str | None = None, **_: Any
@@ -86,26 +86,26 @@ class EditorAgent:
 
     async def prompt(self, session_id: str, prompt: list[Any], **_: Any) -> schema.PromptResponse:
         with self._explained():
-            return schema.PromptResponse(stop_reason=await self._thread(session_id).prompt(prompt))
+            return schema.PromptResponse(stop_reason=await self._session(session_id).prompt(prompt))
 
     async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> None:
-        thread = self._thread(session_id)
+        session = self._session(session_id)
         with self._explained(_INVALID_PARAMS):
-            thread.set_mode(mode_id)
+            session.set_mode(mode_id)
 
     async def cancel(self, session_id: str, **_: Any) -> None:
-        if thread := self._threads.get(session_id):
-            thread.cancel()
+        if session := self._sessions.get(session_id):
+            session.cancel()
 
     async def close_session(self, session_id: str, **_: Any) -> None:
-        if thread := self._threads.pop(session_id, None):
-            await thread.aclose()
+        if session := self._sessions.pop(session_id, None):
+            await session.aclose()
 
     async def aclose(self) -> None:
         async with contextlib.AsyncExitStack() as closing:
-            for thread in self._threads.values():
-                thread.cancel()
-                closing.push_async_callback(thread.aclose)
+            for session in self._sessions.values():
+                session.cancel()
+                closing.push_async_callback(session.aclose)
 
     async def _open(
         self,
@@ -120,14 +120,14 @@ class EditorAgent:
             with self._explained(_NOT_FOUND):
                 saved = host.conversations
                 conversation = saved.new() if id is None else saved.open(id)
-            if id in self._threads:
+            if id in self._sessions:
                 await self.close_session(id)
                 conversation.refresh()
-            thread = EditorSession(self._client, id or conversation.id, host, conversation)
-            self._threads[thread.id] = thread
+            session = EditorSession(self._client, id or conversation.id, host, conversation)
+            self._sessions[session.id] = session
             on_failure.pop_all()
-            thread.add_servers(mcp_servers or ())
-        return thread
+            session.add_servers(mcp_servers or ())
+        return session
 
     def _host_at(self, cwd: str, extra: Sequence[str] = ()) -> Host:
         for folder in (cwd, *extra):
@@ -138,10 +138,10 @@ class EditorAgent:
             flags["add_dirs"] = [*flags.get("add_dirs", ()), *extra]
         return Host(cwd, **flags)
 
-    def _thread(self, id: str) -> EditorSession:
-        if id not in self._threads:
+    def _session(self, id: str) -> EditorSession:
+        if id not in self._sessions:
             raise RequestError(_NOT_FOUND, f"the session {id!r} is not open; load it first")
-        return self._threads[id]
+        return self._sessions[id]
 
     @contextlib.contextmanager
     def _explained(self, code: int = _FAILED) -> Iterator[None]:

@@ -27,16 +27,16 @@ _CUT_SHORT: dict[str | None, schema.StopReason] = {
 }
 
 
-class View(Output):
-    def __init__(self, outbox: Updates) -> None:
-        self._outbox = outbox
+class EditorOutput(Output):
+    def __init__(self, updates: Updates) -> None:
+        self._updates = updates
         self._printed: processes.BoundedOutput | None = None
         self._gap = ""  # the editor joins chunks, so this parts what was said from what follows
         self._has_text = False
         self.stop_reason: schema.StopReason = "end_turn"
 
     def attach(self, session: Session) -> None:
-        self._session, self.calls = session, EditorCalls(session, self._outbox)
+        self._session, self.calls = session, EditorCalls(session, self._updates)
 
     def print(self, text: str) -> None:
         self._printed = self._printed or processes.BoundedOutput(_MAX_PRINTED_CHARACTERS)
@@ -58,7 +58,7 @@ class View(Output):
         for message in messages:
             if message.role == "user":
                 for block in blocks_of(message.text, message.parts):
-                    self._outbox.post(schema.UserMessageChunk(content=block))
+                    self._updates.post(schema.UserMessageChunk(content=block))
             elif message.role == "assistant":
                 self.thinking(message.reasoning)
                 self._write(message.text)
@@ -70,7 +70,7 @@ class View(Output):
 
     def thinking(self, text: str) -> None:
         for block in blocks_of(text):
-            self._outbox.post(schema.AgentThoughtChunk(content=block))
+            self._updates.post(schema.AgentThoughtChunk(content=block))
 
     def begin(self) -> None:
         self.stop_reason, self._gap, self._has_text = "end_turn", "", False
@@ -123,7 +123,7 @@ class View(Output):
 
     def _write(self, text: str) -> None:
         for block in blocks_of(text):
-            self._outbox.post(schema.AgentMessageChunk(content=block))
+            self._updates.post(schema.AgentMessageChunk(content=block))
             self._has_text = True
 
     def _show_printed(self) -> None:
@@ -134,4 +134,4 @@ class View(Output):
     def _report_usage(self) -> None:
         window = self._session.window
         if window.size:
-            self._outbox.post(schema.UsageUpdate(used=window.used, size=window.size))
+            self._updates.post(schema.UsageUpdate(used=window.used, size=window.size))

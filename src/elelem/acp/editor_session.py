@@ -8,7 +8,7 @@ from typing import Any
 from acp import Client, RequestError, schema
 
 from elelem.acp.content import line_of, message_of
-from elelem.acp.editor_output import View
+from elelem.acp.editor_output import EditorOutput
 from elelem.acp.updates import Updates
 from elelem.base.text import counted
 from elelem.engine.decisions import Deny
@@ -27,18 +27,18 @@ _MODES = {
     "unattended": "Make changes and run sandboxed commands unasked",
 }
 _SESSION_MODES: dict[str, Mode] = {"ask": "ask", "plan": "plan", "unattended": "yes"}
-# A thread stands for one conversation, so the editor's own buttons do these.
+# An editor's session stands for one conversation, so the editor's own buttons do these.
 _LEFT_TO_THE_EDITOR = ("clear", "resume", "exit")
 
 
 class EditorSession:
     def __init__(self, client: Client, id: str, host: Host, conversation: Conversation) -> None:
-        self.id, self._client, self.outbox = id, client, Updates(client, id)
-        self._view = View(self.outbox)
-        self._session = Session(host, conversation, output=self._view)
+        self.id, self._client, self.updates = id, client, Updates(client, id)
+        self._output = EditorOutput(self.updates)
+        self._session = Session(host, conversation, output=self._output)
         self._session.approver = self._approve
         self._notices = list(host.notices)
-        self._work: asyncio.Task[None] | None = None
+        self._responding: asyncio.Task[None] | None = None
         self._prompting = asyncio.Lock()
         self._told_mode = self._mode
         self._told_commands: list[schema.AvailableCommand] = []
@@ -66,49 +66,49 @@ class EditorSession:
             self._notices.append("The editor's MCP servers are not used: the plugin `mcp` is off.")
 
     async def replay(self) -> None:
-        self._view.recap(self._session.conversation.everything())
+        self._output.recap(self._session.conversation.everything())
         waiting = self._session.waiting
         for question in waiting:
-            self._view.calls.announce(question.call)
-        self._view.end()
+            self._output.calls.announce(question.call)
+        self._output.end()
         if waiting:
             calls = counted(len(waiting), "call")
-            self._view.say(f"Waiting for approval of {calls}. Send any message to decide.")
-        await self.outbox.flush()
-        self.outbox.start()
+            self._output.say(f"Waiting for approval of {calls}. Send any message to decide.")
+        await self.updates.flush()
+        self.updates.start()
 
     async def prompt(self, blocks: Sequence[Any]) -> schema.StopReason:
-        if self._work and not self._work.cancelling():
+        if self._responding and not self._responding.cancelling():
             raise HostError("this session is still working; cancel that, or wait for it")
         async with self._prompting:
-            self._view.begin()
+            self._output.begin()
             while self._notices:
-                self._view.say(self._notices.pop(0))
-            work = self._work = asyncio.create_task(self._respond(blocks))
+                self._output.say(self._notices.pop(0))
+            responding = self._responding = asyncio.create_task(self._respond(blocks))
             try:
-                await asyncio.wait([work])
+                await asyncio.wait([responding])
             finally:
                 self.cancel()  # in case the request itself was cancelled
-                await asyncio.wait([work])
-                self._work = None
-                self._view.end()
+                await asyncio.wait([responding])
+                self._responding = None
+                self._output.end()
                 self._tell_changes()
-                await self.outbox.flush()
-        if work.cancelled():
+                await self.updates.flush()
+        if responding.cancelled():
             return "cancelled"
-        work.result()
-        return self._view.stop_reason
+        responding.result()
+        return self._output.stop_reason
 
     def cancel(self) -> None:
-        if self._work and not self._work.cancelling():
-            self._work.cancel()
+        if self._responding and not self._responding.cancelling():
+            self._responding.cancel()
 
     async def aclose(self) -> None:
         self.cancel()
         async with self._prompting:
             with self._session.host:
                 await self._session.aclose()
-        self.outbox.stop()
+        self.updates.stop()
 
     @property
     def _mode(self) -> str:
@@ -119,7 +119,7 @@ class EditorSession:
         line = line_of(blocks, session)
         found = command_in(session, line)
         if found and found[0].name in _LEFT_TO_THE_EDITOR:
-            self._view.say("Use the editor to start, open or close a thread.")
+            self._output.say("Use the editor to start, open or close a thread.")
         elif found:
             with contextlib.suppress(Exit):
                 await respond(session, line)
@@ -139,17 +139,17 @@ class EditorSession:
 
     async def _approve(self, question: Question) -> Approval:
         """A blocking tool may ask from a loop of its own, and the connection has only one."""
-        asking = asyncio.run_coroutine_threadsafe(self._ask(question), self.outbox.loop)
+        asking = asyncio.run_coroutine_threadsafe(self._ask(question), self.updates.loop)
         return await asyncio.wrap_future(asking)
 
     async def _ask(self, question: Question) -> Approval:
-        call, option = self._view.calls.question(question), schema.PermissionOption
+        call, option = self._output.calls.question(question), schema.PermissionOption
         options = [option(option_id="once", name="Allow", kind="allow_once")]
         if question.always:
             name = f"Always allow {question.always}"
             options.append(option(option_id="always", name=name, kind="allow_always"))
         options.append(option(option_id="deny", name="Deny", kind="reject_once"))
-        await self.outbox.flush()
+        await self.updates.flush()
         try:
             answer = await self._client.request_permission(
                 session_id=self.id, tool_call=call, options=options
@@ -164,14 +164,14 @@ class EditorSession:
         chosen = answer.outcome.option_id
         if chosen != "once" and not (chosen == "always" and question.always):
             return Deny()
-        self._view.calls.approved(question.call)
+        self._output.calls.approved(question.call)
         return "once" if chosen == "once" else "always"
 
     def _tell_changes(self) -> None:
         """A command may have changed the mode, or the commands."""
         if self._mode != self._told_mode:
             self._told_mode = self._mode
-            self.outbox.post(schema.CurrentModeUpdate(current_mode_id=self._mode))
+            self.updates.post(schema.CurrentModeUpdate(current_mode_id=self._mode))
         hint = schema.AvailableCommandInput(
             schema.UnstructuredCommandInput(hint="arguments, if any")
         )
@@ -182,7 +182,7 @@ class EditorSession:
         ]
         if commands != self._told_commands:
             self._told_commands = commands
-            self.outbox.post(schema.AvailableCommandsUpdate(available_commands=commands))
+            self.updates.post(schema.AvailableCommandsUpdate(available_commands=commands))
 
 
 def _mcp_entry(server: Any) -> dict[str, Any] | None:

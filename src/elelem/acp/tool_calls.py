@@ -37,15 +37,15 @@ class _Shown(Struct):
 class EditorCalls:
     """Models reuse ids, as do sub-agents, so the editor gets ids of our own."""
 
-    def __init__(self, session: Session, outbox: Updates) -> None:
-        self._session, self._outbox = session, outbox
+    def __init__(self, session: Session, updates: Updates) -> None:
+        self._session, self._updates = session, updates
         self._open: dict[tuple[str, str], _Shown] = {}
 
     def announce(self, call: ToolCall, access: Access | None = None) -> _Shown:
         if (call.id, call.name) not in self._open:
             shown = self._open[call.id, call.name] = _Shown(os.urandom(6).hex())
             about = _about(call, access or self.access(call))
-            self._outbox.post(
+            self._updates.post(
                 schema.ToolCallStart(tool_call_id=shown.id, status="pending", **about)
             )
         return self._open[call.id, call.name]
@@ -81,7 +81,7 @@ class EditorCalls:
         shown.output = (shown.output + text)[-MAX_SHOWN_CHARACTERS:]
         if not shown.update_is_due:
             shown.update_is_due = True
-            self._outbox.post_later(_LIVE_SECONDS, partial(_live, shown))
+            self._updates.post_later(_LIVE_SECONDS, partial(_live, shown))
         return True
 
     def finish(self, call: ToolCall, result: ToolResult) -> None:
@@ -107,7 +107,7 @@ class EditorCalls:
         return Access()
 
     def _update(self, shown: _Shown, **changes: Any) -> None:
-        self._outbox.post(schema.ToolCallProgress(tool_call_id=shown.id, **changes))
+        self._updates.post(schema.ToolCallProgress(tool_call_id=shown.id, **changes))
 
 
 def _about(call: ToolCall, access: Access) -> dict[str, Any]:

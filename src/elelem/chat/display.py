@@ -10,7 +10,7 @@ from elelem import events
 from elelem.base.text import counted, fenced
 from elelem.chat.screen import Screen, without_colours
 from elelem.chat.text_stream import TextStream
-from elelem.chat.tool_calls import Running, heading
+from elelem.chat.tool_calls import RunningCall, heading
 from elelem.engine.messages import Message, ToolCall, ToolResult
 from elelem.host import events as session_events
 from elelem.host.display.wording import sentence_for
@@ -27,9 +27,9 @@ class TerminalOutput(Output):
         self._screen = screen
         self._stream: TextStream | None = None
         self._is_thinking = False
-        self._running: dict[str, Running] = {}
-        self._latest: Running | None = None
-        self._previewed: set[Running] = set()
+        self._running: dict[str, RunningCall] = {}
+        self._latest: RunningCall | None = None
+        self._previewed: set[RunningCall] = set()
         screen.live, screen.keep_live = self._live, self._keep_output
 
     def print(self, text: str) -> None:
@@ -160,7 +160,7 @@ class TerminalOutput(Output):
 
     def _start(self, key: str, call: ToolCall, indent: str) -> None:
         screen = self._screen
-        self._latest = self._running[key] = Running(screen, call.name, call.arguments, indent)
+        self._latest = self._running[key] = RunningCall(screen, call.name, call.arguments, indent)
         screen.activity = f"Running {one_line(call.name, 30)}"
         if call.id in screen.previewed:
             self._previewed.add(self._latest)
@@ -172,7 +172,7 @@ class TerminalOutput(Output):
             self._under(running, running.ending(result, previewed=running in self._previewed))
             self._previewed.discard(running)
 
-    def _under(self, running: Running, rows: list[str]) -> None:
+    def _under(self, running: RunningCall, rows: list[str]) -> None:
         """Calls may overlap, so a call's line is repeated if another's has come since."""
         if rows:
             self._screen.rows(rows if running is self._latest else [running.heading, *rows])

@@ -49,7 +49,7 @@ _STYLE = {
 _FRAME_SECONDS = 1 / 40
 
 
-class Editor:
+class InputLine:
     """Draws `above()`, the buffer and `below()` under the scrollback, and owns the keyboard.
 
     `ended` is called when the line has closed, which it also does if the terminal goes.

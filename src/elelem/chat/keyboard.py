@@ -15,10 +15,10 @@ from prompt_toolkit.completion import ThreadedCompleter
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition, is_searching
 
-from elelem.chat import key_bindings as keys
+from elelem.chat import key_bindings
 from elelem.chat.completion import Completions
 from elelem.chat.history import InputHistory
-from elelem.chat.input_line import Editor
+from elelem.chat.input_line import InputLine
 from elelem.chat.questions import Asked, QuestionQueue, Reply, for_approval, for_text, settle
 from elelem.chat.screen import Screen
 from elelem.chat.status_line import status
@@ -39,9 +39,9 @@ _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
 
 class TerminalInput(StoppableInput):
-    """The buffer is touched only on the input line's thread; others get there by `Editor.call`."""
+    """The buffer is touched only on the input line's thread, which `InputLine.call` reaches."""
 
-    keys = keys.HELP
+    keys = key_bindings.HELP
 
     def __init__(self, screen: Screen) -> None:
         self._screen = screen
@@ -65,8 +65,8 @@ class TerminalInput(StoppableInput):
             tempfile_suffix=".md",
         )
         self._questions: QuestionQueue = QuestionQueue(screen, self._buffer)
-        self._outbox = UnsentMessages(screen, session)
-        bindings = keys.bindings(
+        self._unsent = UnsentMessages(screen, session)
+        bindings = key_bindings.bindings(
             self._buffer,
             in_burst=Condition(lambda: self._in_burst),
             working=Condition(lambda: self._working),
@@ -77,7 +77,7 @@ class TerminalInput(StoppableInput):
             answer_first=self._questions.take_keys,
             open_in_editor=self._open_in_editor,
         )
-        self._editor = Editor(
+        self._line = InputLine(
             screen,
             self._buffer,
             bindings,
@@ -86,7 +86,7 @@ class TerminalInput(StoppableInput):
             below=self._below,
             ended=self._line_closed,
         )
-        self._editor.app.key_processor.after_key_press += self._pressed
+        self._line.app.key_processor.after_key_press += self._pressed
 
     # For the chat's thread, or any other.
 
@@ -105,7 +105,7 @@ class TerminalInput(StoppableInput):
 
     async def during(self, work: Awaitable[Any]) -> Any:
         self._begin_work()
-        self._editor.call(self._tick_soon)
+        self._line.call(self._tick_soon)
         if self._cut_short:  # Esc came before the work began
             asyncio.get_running_loop().call_soon(self.stop)
         try:
@@ -118,13 +118,13 @@ class TerminalInput(StoppableInput):
         super().stop()
 
     def suggest(self, text: str) -> None:
-        self._editor.call(lambda: self._give_back([text]))
+        self._line.call(lambda: self._give_back([text]))
 
     def close(self) -> None:
-        self._editor.close()
-        self._outbox.turn_ended()
+        self._line.close()
+        self._unsent.turn_ended()
         draft = self._questions.draft or self._buffer.document
-        for unsent in (*self._outbox.lines, draft.text):
+        for unsent in (*self._unsent.lines, draft.text):
             self._remember(unsent)
         if self.session.conversation.messages:
             back = f"Go on with: elelem --resume {self.session.conversation.id}"
@@ -140,14 +140,14 @@ class TerminalInput(StoppableInput):
             return self._put(for_text(self._screen, prompt))
         reader: Reply = Future()
         self._reader = reader
-        if not self._editor.call(self._after_work):
+        if not self._line.call(self._after_work):
             settle(reader, None)
         return reader
 
     def _put(self, asked: Asked) -> Reply:
-        asked.reply.add_done_callback(lambda _: self._editor.call(self._attend))
+        asked.reply.add_done_callback(lambda _: self._line.call(self._attend))
         self._questions.waiting.append(asked)
-        if not self._editor.call(self._tick_soon):
+        if not self._line.call(self._tick_soon):
             settle(asked.reply, None)
         return asked.reply
 
@@ -171,7 +171,7 @@ class TerminalInput(StoppableInput):
                 self._in_turn = False
                 self._cut_short = self._cut_short or result.status != "done"
             case MessageSaved(message):
-                self._outbox.joined(message)
+                self._unsent.joined(message)
             case RoundFinished() | Compacted() | ChildEvent(_, RoundFinished()):
                 self._update_status()
 
@@ -186,14 +186,14 @@ class TerminalInput(StoppableInput):
         if asked:
             if text.strip() or asked.call_id is None:  # a bare Enter approves nothing
                 if asked.call_id is None:
-                    self._outbox.echo(text)
+                    self._unsent.echo(text)
                 if settle(asked.reply, text):
                     self._buffer.reset()
                 self._attend()
         elif text.strip():
             self._remember(text)
             try:
-                self._outbox.send(text, in_turn=self._in_turn)
+                self._unsent.send(text, in_turn=self._in_turn)
             except Exception as error:
                 self.session.output.say(explain(error), "error")
             else:
@@ -232,12 +232,12 @@ class TerminalInput(StoppableInput):
             self._buffer.history.append_string(text)
 
     def _hand_over(self) -> None:
-        lines = self._outbox.lines
+        lines = self._unsent.lines
         if self._reader and not self._working and (lines or self._ended):
             reader, self._reader = self._reader, None
             line = lines.popleft() if lines else None
             if line:
-                self._outbox.echo(line)
+                self._unsent.echo(line)
                 self._begin_work()
             settle(reader, line)
         self._screen.changed()
@@ -245,10 +245,10 @@ class TerminalInput(StoppableInput):
     def _after_work(self) -> None:
         """What was typed meanwhile is sent next, unless the work was stopped or it failed."""
         self._attend()
-        self._outbox.turn_ended()
+        self._unsent.turn_ended()
         if self._cut_short:
-            self._give_back(list(self._outbox.lines))
-            self._outbox.lines.clear()
+            self._give_back(list(self._unsent.lines))
+            self._unsent.lines.clear()
         self._working = self._cut_short = False
         self._hand_over()
 
@@ -290,7 +290,7 @@ class TerminalInput(StoppableInput):
             doing = screen.fit(f"{screen.activity} · {seconds:.0f}s · Esc stops", 2)
             rows += [""] if rows or not screen.after_gap else []
             rows.append(f"{spinner} {screen.paint(doing, 'dim')}")
-        rows += self._outbox.rows()
+        rows += self._unsent.rows()
         return rows[-max(screen.height - 3 - self._buffer.document.line_count, 4) :]
 
     def _below(self) -> list[str]:

@@ -18,7 +18,7 @@ from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
 
 from elelem.base.text import counted
-from elelem.chat import tool_calls as calls
+from elelem.chat import tool_calls
 from elelem.chat.screen import Screen
 from elelem.host.text import one_line, visible
 
@@ -39,7 +39,7 @@ class Asked(Struct):
 
 
 def for_approval(screen: Screen, question: Question) -> Asked:
-    shown = calls.preview(screen, question)
+    shown = tool_calls.preview(screen, question)
     height = sum(len(row) // screen.width + 1 for row in shown)
     long = f" (all {counted(height, 'line')} above)" if height > screen.height - 5 else ""
     always = f", a (always for {one_line(question.always)})" if question.always else ""

@@ -16,33 +16,33 @@ class StoppableInput(Input):
     """An Input that can stop the turn or command in hand, and leave the chat going."""
 
     session: Session
-    _work: asyncio.Future[Any] | None = None
+    _running: asyncio.Future[Any] | None = None
 
     def attach(self, session: Session) -> None:
         self.session = session
 
     @property
     def busy(self) -> bool:
-        return self._work is not None
+        return self._running is not None
 
     def stop(self) -> None:
         """Any thread may call this."""
 
         def stop_on_its_loop() -> None:
-            if work is self._work and not self.session.cancel() and work:
-                work.cancel()
+            if running is self._running and not self.session.cancel() and running:
+                running.cancel()
 
-        if work := self._work:
-            work.get_loop().call_soon_threadsafe(stop_on_its_loop)
+        if running := self._running:
+            running.get_loop().call_soon_threadsafe(stop_on_its_loop)
 
     async def during(self, work: Awaitable[Any]) -> Any:
-        self._work = asyncio.ensure_future(work)
+        self._running = asyncio.ensure_future(work)
         this = asyncio.current_task()
         try:
-            return await self._work
+            return await self._running
         except asyncio.CancelledError:
             if this and this.cancelling():
                 raise
             self.session.output.say("Interrupted.")
         finally:
-            self._work = None
+            self._running = None

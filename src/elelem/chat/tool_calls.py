@@ -20,7 +20,7 @@ DIFF_ROWS = 40
 _LINE_CHARACTERS = 1000
 
 
-class Running:
+class RunningCall:
     """A call that has started, and the last lines of its output."""
 
     def __init__(self, screen: Screen, name: str, arguments: dict[str, Any], indent: str) -> None:

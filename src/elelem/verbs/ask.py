@@ -1,3 +1,5 @@
+"""`ask`, which runs one turn, and `approve` and `deny`, which answer one that waits."""
+
 import os
 import select
 import stat

@@ -13,8 +13,8 @@ from elelem.workflows.workflow_run import WorkflowRun
 
 def run_pipeline(host: Host, program: Program, options: RunOptions) -> None:
     with _tracing(host, options, f"{options.name} · {program.name}") as observers:
-        with WorkflowRun(host, program, options, observers=observers) as job:
-            result = job.runner.run(options.name, options.input)
+        with WorkflowRun(host, program, options, observers=observers) as workflow_run:
+            result = workflow_run.runner.run(options.name, options.input)
         print_result(result)
 
 
@@ -22,13 +22,13 @@ def run_tests(host: Host, program: Program, options: RunOptions) -> int:
     failed = 0
     with (
         _tracing(host, options, f"tests · {program.name}") as observers,
-        WorkflowRun(host, program, options, observers=observers) as job,
+        WorkflowRun(host, program, options, observers=observers) as workflow_run,
     ):
-        for name, failure in job.runner.tests():
+        for name, failure in workflow_run.runner.tests():
             failed += failure is not None
             line = f"  PASS: {name}" if failure is None else f"  FAIL: {name} — {failure}"
-            with job.terminal():
-                print(visible(host.redact(line)), file=job.stdout, flush=True)
+            with workflow_run.terminal():
+                print(visible(host.redact(line)), file=workflow_run.stdout, flush=True)
     total = len(program.declared.tests)
     print(f"\n{total - failed} passed, {failed} failed, {total} total")
     return 1 if failed else 0

@@ -29,8 +29,8 @@ Start = Callable[[Branch, Callable[[], Any]], Future[Any]]
 _CROWDED = limits.THREADS // 4
 
 
-class Durable(Executor, ABC):
-    """`performer` and `asker` are set once there is a job, which needs its executor first."""
+class DurableExecutor(Executor, ABC):
+    """`performer` and `asker` are set later, as their WorkflowRun needs its executor first."""
 
     performer: Performer
     asker: Asker
@@ -101,7 +101,7 @@ class Durable(Executor, ABC):
         return [msgspec.convert(future.result(), Outcome) for future in futures]
 
 
-class Recorded(Durable):
+class RecordingExecutor(DurableExecutor):
     """A task call is a step, and a branch is a child workflow.
 
     DBOS numbers steps in the order in which they start, and only within a branch is that fixed.
@@ -137,7 +137,7 @@ class Recorded(Durable):
         return start
 
 
-class Queued(Durable):
+class QueueExecutor(DurableExecutor):
     """A task call is a workflow that a worker runs. Its path names it, so order does not matter.
 
     A worker answers with a step, or with the reason why it could not try.
@@ -156,13 +156,14 @@ class Queued(Durable):
         self._has_seen_a_worker = False
 
     def task(self, runner: Runner, call: TaskCall) -> Outcome:
-        id, job = f"{self._run_id}:{call.path}", self.performer.job
+        id, workflow_run = f"{self._run_id}:{call.path}", self.performer.workflow_run
+        adapter = workflow_run.options.adapter
         if finished := self._finished.pop(id, None):
             return msgspec.convert(finished["outcome"], Outcome)
         if (question := self.asker.consult(call)) and (answer := as_step(question)):
             return answer.outcome
-        flags, approved = saved_flags.lasting(job.host.flags), question is not None
-        order = Order(self._run_id, self._spec.token, call, flags, job.options.adapter, approved)
+        flags, approved = saved_flags.lasting(workflow_run.host.flags), question is not None
+        order = Order(self._run_id, self._spec.token, call, flags, adapter, approved)
         self._store.enqueue(id, self.performer.stored(order))
         future = self._awaited[id] = Future()
         while not wait([future], timeout=1).done:
@@ -183,7 +184,7 @@ class Queued(Durable):
         if ids and quiet > 5 and not self._has_seen_a_worker:
             self._has_seen_a_worker = True
             if all(e.status == "ENQUEUED" for e in self._store.these(ids, status=UNFINISHED)):
-                with self.performer.job.terminal():
+                with self.performer.workflow_run.terminal():
                     say("No worker has taken a task yet; start one with `elelem worker`.")
         return min(0.02 + quiet / 10 + len(ids) / 2000, 0.5)
 

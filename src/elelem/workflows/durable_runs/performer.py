@@ -21,7 +21,7 @@ _KEPT_EVENTS = ("retry", "note", "usage")
 
 
 class Performer:
-    """Owns the run's `job`, and is its journal. `how` goes to the Job."""
+    """Owns a WorkflowRun, and is its journal. `how` goes to the WorkflowRun."""
 
     def __init__(
         self,
@@ -37,21 +37,27 @@ class Performer:
         self._handlers = host.registry.get_task_handlers()
         self._lock = threading.Lock()
         how["observers"] = [self._keep, *how.get("observers", ())]
-        self.job = WorkflowRun(host, program, options, run_id=run_id, journal=self, **how)
+        self.workflow_run = WorkflowRun(host, program, options, run_id=run_id, journal=self, **how)
 
     def perform(self, call: TaskCall, *, approved: bool) -> Any:
-        """A Step as JSON data. Raises if this process is not equipped to try."""
-        job = self.job
-        task = job.program.declared.tasks[call.task]
-        if needs_model(task) and job.options.adapter != "mock" and call.task not in self._handlers:
+        """A StoredStep as JSON data. Raises if this process is not equipped to try."""
+        workflow_run = self.workflow_run
+        task = workflow_run.program.declared.tasks[call.task]
+        if (
+            needs_model(task)
+            and workflow_run.options.adapter != "mock"
+            and call.task not in self._handlers
+        ):
             with self._lock:  # a key that is missing here must not become the task's failure
-                job.models.driver(job.program.declared.agents.get(call.agent or ""))
+                workflow_run.models.driver(
+                    workflow_run.program.declared.agents.get(call.agent or "")
+                )
         started = time.time()
         events: list[WorkflowEvent] = []
         self._events[call.path] = events
         try:
-            with job.approved() if approved else contextlib.nullcontext():
-                outcome = job.runner.perform(call)
+            with workflow_run.approved() if approved else contextlib.nullcontext():
+                outcome = workflow_run.runner.perform(call)
         finally:
             self._events.pop(call.path, None)
         return self.stored(StoredStep(call, outcome, started, time.time(), events))

@@ -15,8 +15,8 @@ from elelem.workflows.workflow_run import WorkflowRun
 
 
 class Asker:
-    def __init__(self, store: RunStore, run_id: str, job: WorkflowRun) -> None:
-        self._store, self._run_id, self._job = store, run_id, job
+    def __init__(self, store: RunStore, run_id: str, workflow_run: WorkflowRun) -> None:
+        self._store, self._run_id, self._workflow_run = store, run_id, workflow_run
         self._asked = {question.call.path for question in store.questions(run_id)}
         self.left_waiting: set[str] = set()
 
@@ -25,7 +25,7 @@ class Asker:
         store, run_id = self._store, self._run_id
         stored = store.question(run_id, call.path) if call.path in self._asked else None
         if not (stored and stored.answered):
-            if question := self._job.question(call):
+            if question := self._workflow_run.question(call):
                 self._ask(call, question)
             elif stored:  # this time there is --yes, or a rule
                 store.withdraw(run_id, call.path)
@@ -34,13 +34,13 @@ class Asker:
         # Read again: an answer from another process may have come first.
         settled = store.question(run_id, call.path)
         if ended := settled or stored:
-            self._job.session.questions.decided(ended.question, ended.question.answer)
+            self._workflow_run.session.questions.decided(ended.question, ended.question.answer)
         return settled
 
     def _ask(self, call: TaskCall, question: Question) -> None:
         self._store.ask(self._run_id, call, question.preview)
-        self._job.session.questions.asked(question)
-        with self._job.terminal():
+        self._workflow_run.session.questions.asked(question)
+        with self._workflow_run.terminal():
             answer = self._answer_on_terminal(question)
             if answer is None:
                 say(f"Waiting for an answer: {question.preview}")
@@ -53,10 +53,12 @@ class Asker:
         if not has_person():
             return None
         try:
-            answer = run_blocking(self._job.session.questions.put(question, ask_on_terminal))
+            answer = run_blocking(
+                self._workflow_run.session.questions.put(question, ask_on_terminal)
+            )
         except ExecutionError:  # the input ended
             return None
-        return answer and UserAnswer(answer.approved, self._job.host.redact(answer.text))
+        return answer and UserAnswer(answer.approved, self._workflow_run.host.redact(answer.text))
 
 
 def as_step(stored: StoredQuestion) -> StoredStep | None:

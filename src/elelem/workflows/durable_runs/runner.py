@@ -22,7 +22,11 @@ from elelem.host.access import UserAnswer
 from elelem.host.display.streams import say, stdout_to_stderr
 from elelem.host.errors import HostError
 from elelem.host.host import Host
-from elelem.workflows.durable_runs.executors import Durable, Queued, Recorded
+from elelem.workflows.durable_runs.executors import (
+    DurableExecutor,
+    QueueExecutor,
+    RecordingExecutor,
+)
 from elelem.workflows.durable_runs.performer import Performer
 from elelem.workflows.durable_runs.questions import Asker
 from elelem.workflows.durable_runs.records import Spec, StoredRun
@@ -130,9 +134,10 @@ class DurableRunner:
         spec = run.spec if run else new
         assert spec
         store.database.patient = True
-        executor = (Queued if spec.queue else Recorded)(store, runtime, id, spec, resumed=bool(run))
+        kind = QueueExecutor if spec.queue else RecordingExecutor
+        executor = kind(store, runtime, id, spec, resumed=bool(run))
         self._live = Trace() if self._trace_path and not (run or spec.queue) else None
-        with self._job(spec, executor, resumed=bool(run)) as job:
+        with self._workflow_run(spec, executor, resumed=bool(run)) as workflow_run:
             store.open_queue(id, executor.own_queue)
             runtime.launch(store.database, executor.own_queue)
             starting = threading.Lock()
@@ -143,7 +148,7 @@ class DurableRunner:
                 with starting:
                     with SetWorkflowID(id):
                         DBOS.start_workflow(runtime.run, msgspec.to_builtins(spec))
-                    with job.terminal():
+                    with workflow_run.terminal():
                         say(f"Run {id}")
             try:
                 self._watch(executor, future, lock)
@@ -158,7 +163,7 @@ class DurableRunner:
         store.drop_queues(id)
         return executor.asker.left_waiting
 
-    def _watch(self, executor: Durable, future: Future[Any], lock: Lock) -> None:
+    def _watch(self, executor: DurableExecutor, future: Future[Any], lock: Lock) -> None:
         checked = time.monotonic()
         while not wait([future], timeout=executor.tend()).done:
             if time.monotonic() - checked >= 0.5:
@@ -182,7 +187,9 @@ class DurableRunner:
         return found.status
 
     @contextlib.contextmanager
-    def _job(self, spec: Spec, executor: Durable, *, resumed: bool) -> Iterator[WorkflowRun]:
+    def _workflow_run(
+        self, spec: Spec, executor: DurableExecutor, *, resumed: bool
+    ) -> Iterator[WorkflowRun]:
         with stdout_to_stderr():  # whatever a plugin prints as it loads
             hosting = self._host_for(spec) if resumed else contextlib.nullcontext(self._host)
         with hosting as host:
@@ -201,9 +208,9 @@ class DurableRunner:
                 executor=executor,
                 observers=[self._live] if self._live else [],
             )
-            executor.asker = Asker(self._store, self._id, performer.job)
-            with performer.job as job:
-                yield job
+            executor.asker = Asker(self._store, self._id, performer.workflow_run)
+            with performer.workflow_run as workflow_run:
+                yield workflow_run
 
     def _host_for(self, spec: Spec) -> contextlib.AbstractContextManager[Host]:
         """The project, flags and plugins that the run began with, under the flags given now."""
@@ -232,11 +239,11 @@ class DurableRunner:
             write_trace(self._host, self._trace_path, trace, f"run {self._id}")
 
 
-def _run(executor: Durable, spec: Spec, starting: threading.Lock) -> Any:
+def _run(executor: DurableExecutor, spec: Spec, starting: threading.Lock) -> Any:
     with starting:  # the run's id is printed once it is stored, and before all that the run prints
         pass
     try:
-        outcome = Outcome(executor.performer.job.runner.run(spec.name, spec.input))
+        outcome = Outcome(executor.performer.workflow_run.runner.run(spec.name, spec.input))
     except ExecutionError as error:
         outcome = Outcome(error=str(error))
     return executor.performer.stored(outcome)

@@ -32,11 +32,11 @@ from elelem.workflows.durable_runs.spec import (
 from elelem.workflows.durable_runs.store import RunStore
 from elelem.workflows.options import RunOptions
 
-_ROUND = 1.0  # seconds between looks for dead workers and ended runs
-_IDLE = 5.0  # a run that has sent nothing for this long is put away
+_POLL_SECONDS = 1.0  # between looks for dead workers and ended runs
+_IDLE_SECONDS = 5.0  # a run that has sent nothing for this long is closed
 
 
-class _Bench:
+class _OpenRun:
     """What a worker has set up for one run."""
 
     def __init__(self, run_id: str, spec: Spec, performer: Performer) -> None:
@@ -49,7 +49,7 @@ class Worker:
         self._host, self._store, self._runtime = host, store, Runtime()
         self._runtime.perform = self._perform
         self._hosts = {_key(str(host.root), saved_flags.lasting(host.flags)): host}
-        self._benches: dict[str, _Bench] = {}
+        self._open_runs: dict[str, _OpenRun] = {}
         self._lock = threading.Lock()
         self._missing_since: dict[str, float] = {}
         self._outages = 0
@@ -67,8 +67,8 @@ class Worker:
                 say(f"Worker {runtime.executor_id} is ready: {limits}.")
                 while True:
                     self._take_over()
-                    self._put_away()
-                    time.sleep(_ROUND)
+                    self._close_unused()
+                    time.sleep(_POLL_SECONDS)
             except KeyboardInterrupt:
                 status = self._drain()
         runtime.close(status)
@@ -76,27 +76,27 @@ class Worker:
 
     def _drain(self) -> int:
         try:
-            running = counted(sum(bench.users for bench in list(self._benches.values())), "task")
+            running = counted(sum(run.users for run in list(self._open_runs.values())), "task")
             say(f"Finishing {running}; a second signal leaves them to other workers.")
             self._runtime.drain()
             status = 0
         except KeyboardInterrupt:
             status = 130
         self._leaving = True
-        for bench in list(self._benches.values()):
-            bench.performer.job.close()
+        for run in list(self._open_runs.values()):
+            run.performer.workflow_run.close()
         return status
 
     def _perform(self, given: Any) -> Any:
         order = msgspec.convert(given, Order)
         try:
-            with self._bench(order) as bench:
-                root = bench.spec.root
-                if not os.path.isdir(root) and self._needs_files(bench, order.call):
+            with self._using(order) as run:
+                root = run.spec.root
+                if not os.path.isdir(root) and self._needs_files(run, order.call):
                     raise HostError(
                         f"it works on the project {root}, which the worker does not have"
                     )
-                return bench.performer.perform(order.call, approved=order.approved)
+                return run.performer.perform(order.call, approved=order.approved)
         except Exception as error:
             if self._leaving:
                 raise Halt(error) from None
@@ -105,31 +105,33 @@ class Worker:
             say(f"Run {order.run_id}, task {order.call.task}: {explain(error)}")
             return self._host.redact(explain(error))
 
-    def _needs_files(self, bench: _Bench, call: TaskCall) -> bool:
-        job = bench.performer.job
-        program: Program = job.program
-        if call.task in job.host.registry.get_task_handlers():
+    def _needs_files(self, run: _OpenRun, call: TaskCall) -> bool:
+        workflow_run = run.performer.workflow_run
+        program: Program = workflow_run.program
+        if call.task in workflow_run.host.registry.get_task_handlers():
             return False
         if not needs_model(program.declared.tasks[call.task]):
             return call.task in ("code", "shell")
         agent = program.declared.agents.get(call.agent or "")
-        return bool(agent and set(agent.tools) - job.host.registry.get_tool_handlers().keys())
+        return bool(
+            agent and set(agent.tools) - workflow_run.host.registry.get_tool_handlers().keys()
+        )
 
     @contextlib.contextmanager
-    def _bench(self, order: Order) -> Iterator[_Bench]:
+    def _using(self, order: Order) -> Iterator[_OpenRun]:
         key = _key(order.run_id, order.token, order.adapter, order.flags)
         with self._lock:
-            if key not in self._benches:
-                self._benches[key] = self._set_up(order)
-            bench = self._benches[key]
-            bench.users += 1
+            if key not in self._open_runs:
+                self._open_runs[key] = self._set_up(order)
+            run = self._open_runs[key]
+            run.users += 1
         try:
-            yield bench
+            yield run
         finally:
             with self._lock:
-                bench.users, bench.last_used = bench.users - 1, time.monotonic()
+                run.users, run.last_used = run.users - 1, time.monotonic()
 
-    def _set_up(self, order: Order) -> _Bench:
+    def _set_up(self, order: Order) -> _OpenRun:
         spec = self._store.get(order.run_id).spec
         root = spec.root if os.path.isdir(spec.root) else str(self._host.root)
         flags = saved_flags.resumed(order.flags, saved_flags.lasting(self._host.flags))
@@ -140,21 +142,21 @@ class Worker:
         options = RunOptions(name=spec.name, adapter=adapter)
         program = loads(spec.text, spec.file)
         performer = Performer(host, self._store, order.run_id, program, options, quiet=True)
-        return _Bench(order.run_id, spec, performer)
+        return _OpenRun(order.run_id, spec, performer)
 
-    def _put_away(self) -> None:
-        """Closing the job of a cancelled run stops its tasks."""
-        ids = [bench.run_id for bench in list(self._benches.values())]
+    def _close_unused(self) -> None:
+        """Closing a cancelled run stops its tasks."""
+        ids = [run.run_id for run in list(self._open_runs.values())]
         live = {each.workflow_id for each in self._store.these(ids) if each.status != "CANCELLED"}
-        gone, before = set(ids) - live, time.monotonic() - _IDLE
+        gone, before = set(ids) - live, time.monotonic() - _IDLE_SECONDS
         with self._lock:
             ended = [
-                self._benches.pop(key)
-                for key, bench in list(self._benches.items())
-                if bench.run_id in gone or (not bench.users and bench.last_used < before)
+                self._open_runs.pop(key)
+                for key, run in list(self._open_runs.items())
+                if run.run_id in gone or (not run.users and run.last_used < before)
             ]
-        for bench in ended:
-            bench.performer.job.close()
+        for run in ended:
+            run.performer.workflow_run.close()
 
     def _take_over(self) -> None:
         """A worker is dead once its lock has stayed free for longer than reconnecting takes."""
