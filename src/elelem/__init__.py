@@ -43,9 +43,19 @@ if TYPE_CHECKING:
         Pricing as Pricing,
         Usage as Usage,
     )
+    from elelem.host.commands import Commands as Commands
     from elelem.host.registry import PluginRegistry as PluginRegistry
     from elelem.host.session import Session as Session
+    from elelem.host.spending import Prices as Prices
+    from elelem.host.toolbox import EditableResult as EditableResult, Toolbox as Toolbox
     from elelem.mcp.library import mcp_tools as mcp_tools
+    from elelem.service_types import (
+        AroundDelegate as AroundDelegate,
+        DelegatesService as DelegatesService,
+        McpService as McpService,
+        Progress as Progress,
+        WorkflowRunner as WorkflowRunner,
+    )
     from elelem.toolkit.library import coding_tools as coding_tools
 
 _EXPORTS = {
@@ -65,9 +75,13 @@ _EXPORTS = {
     "engine.tool_context": "ToolContext",
     "engine.tools": "Tool tool",
     "engine.usage": "FailedAttempt Pricing Usage",
+    "host.commands": "Commands",
     "host.registry": "PluginRegistry",
     "host.session": "Session",
+    "host.spending": "Prices",
+    "host.toolbox": "EditableResult Toolbox",
     "mcp.library": "mcp_tools",
+    "service_types": "AroundDelegate DelegatesService McpService Progress WorkflowRunner",
     "toolkit.library": "coding_tools",
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names.split()}

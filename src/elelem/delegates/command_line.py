@@ -31,7 +31,7 @@ class Transcript:
         self._stderr: collections.deque[str] = collections.deque(maxlen=5)
 
     def line(self, text: str) -> None:
-        """A line of standard output, by default a JSON event."""
+        """Read a line of standard output, by default a JSON event."""
         try:
             event = json.loads(text)
         except (ValueError, RecursionError):
@@ -40,21 +40,23 @@ class Transcript:
             self.event(event)
 
     def event(self, event: Event) -> None:
-        pass
+        """Read one JSON event, which is what a subclass usually overrides."""
 
     def stderr_line(self, text: str) -> None:
         if text.strip():
             self._stderr.append(text.strip()[:2000])
 
     def wrote(self, path: str) -> None:
+        """Note that the agent wrote a file."""
         self._refused.pop(path, None)
         self.job.note("write", path)
 
     def refused(self, path: str) -> None:
-        """An edit was not allowed. A later write of the same file makes up for it."""
+        """Note that an edit was not allowed. A later write of the same file makes up for it."""
         self._refused[path] = None
 
     def spend(self, input: float, output: float, cached: float = 0, cost: object = None) -> None:
+        """Add to the tokens and the cost so far."""
         self.usage = Usage(
             self.usage.input_tokens + round(input),
             self.usage.output_tokens + round(output),
@@ -65,6 +67,7 @@ class Transcript:
         self.job.spent(self.usage, self.cost)
 
     def report(self, status: int) -> Report:
+        """The agent's account, once its program has exited with this status."""
         error = self.error
         if not error and (status or not (self.finished or self._refused)):
             error = f"it exited with status {status}" if status else "it stopped before the end"
@@ -88,7 +91,7 @@ class CommandLineAgent(Agent):
 
     @abc.abstractmethod
     def arguments(self, job: Job) -> list[str]:
-        """The prompt is not among them: it goes to standard input, where nothing is an option."""
+        """The program's arguments, without the prompt, which goes to standard input."""
 
     def environment(self, job: Job) -> Mapping[str, str]:
         return job.env

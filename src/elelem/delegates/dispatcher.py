@@ -155,6 +155,7 @@ class Delegates:
         check: str | None = None,
         timeout: float = TIMEOUT,
     ) -> Result:
+        """Give a task to the named agent or the best one, for one attempt."""
         return asyncio.run(self.arun(task, agent=agent, check=check, timeout=timeout))
 
     async def arun(
@@ -167,8 +168,9 @@ class Delegates:
         folder: Path | None = None,
         in_copy: bool = False,
     ) -> Result:
-        """One attempt. It works in the project, or in a private copy if another already does.
+        """The async form of `run`.
 
+        The attempt works in the project, or in a private copy if another already works there.
         `in_copy` asks for a copy, whose change is merged if it succeeds. With a `folder`, it works
         right there, whoever else does.
         """

@@ -31,4 +31,5 @@ class Result(msgspec.Struct, frozen=True):
 
     @property
     def ok(self) -> bool:
+        """Whether the attempt succeeded."""
         return self.outcome == "succeeded"

@@ -7,7 +7,7 @@ from elelem.engine.profile import ModelProfile
 
 
 class Decorator(Driver):
-    """Hands everything to `inner`. Override what should differ."""
+    """A driver that hands everything to `inner`. Override what should differ."""
 
     def __init__(self, inner: Driver) -> None:
         self.inner = inner

@@ -185,19 +185,19 @@ class HttpDriver(Driver):
 
 
 class OpenAIChat(HttpDriver):
-    """Chat completions: OpenAI's, or those of any compatible server. `base_url` ends in /v1."""
+    """A driver for chat completions, at OpenAI or a compatible server. `base_url` ends in /v1."""
 
     _module, _default_url = "openai_chat", "https://api.openai.com/v1"
 
 
 class OpenAIResponses(HttpDriver):
-    """OpenAI's Responses, with nothing stored at the provider. `base_url` ends in /v1."""
+    """A driver for OpenAI's Responses API that stores nothing there. `base_url` ends in /v1."""
 
     _module, _default_url = "openai_responses", "https://api.openai.com/v1"
 
 
 class Anthropic(HttpDriver):
-    """Anthropic's Messages. As in their SDK, `base_url` is the part before /v1."""
+    """A driver for Anthropic's Messages API. As in their SDK, `base_url` is the part before /v1."""
 
     _module, _default_url = "anthropic", "https://api.anthropic.com"
     _models_path, _key_header = "/v1/models", "x-api-key"

@@ -51,6 +51,7 @@ MODELS: dict[str, ModelProfile] = {
     **_rows("deepseek-flash deepseek-v4", 1_000_000),
     **_rows("codestral mistral-large-2512 mistral-medium-3-5 mistral-small-2603", 256_000),
 }
+"""The built-in profiles of models."""
 
 
 def find_profile(model: str, rows: Mapping[str, ModelProfile]) -> ModelProfile | None:

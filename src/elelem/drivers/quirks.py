@@ -6,7 +6,10 @@ from msgspec import Struct
 
 
 class Quirks(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """The defaults suit local servers. A driver given no row takes the one for its `host`."""
+    """How one service departs from the protocol that it speaks.
+
+    The defaults suit local servers. A driver given no row takes the one for its `host`.
+    """
 
     host: str | None = None
     key_header: str | None = None
@@ -54,6 +57,7 @@ SERVICES: dict[str, Quirks] = {
     "ollama": Quirks(),
     "openrouter": Quirks(host="openrouter.ai"),
 }
+"""The built-in quirks, by the service's name."""
 
 
 def quirks_for(host: str) -> Quirks:

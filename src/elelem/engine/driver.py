@@ -91,6 +91,7 @@ class Finish(Struct, frozen=True):
 
 
 Delta = TextDelta | ReasoningDelta | ToolCallDelta | ProviderData | Retrying | Finish
+"""Anything that a driver's `stream` may yield."""
 
 
 class RawDelta(Event, frozen=True):

@@ -64,4 +64,7 @@ class Question(Struct, frozen=True):
 
 
 Approval = Literal["once", "always"] | Deny
+"""What an approver returns: yes for this call, yes from now on, or no with a reason."""
+
 Approver = Callable[[Question], Awaitable[Approval]]
+"""An async function that puts a yes-or-no question to a person."""

@@ -22,6 +22,8 @@ class Command(Struct, frozen=True):
 
 
 class Commands:
+    """A Session's slash commands, as `session.commands`."""
+
     def __init__(self) -> None:
         self._commands: dict[str, Command] = {}
         self._aliases: dict[str, str] = {}
@@ -35,13 +37,14 @@ class Commands:
         completions: Completions = (),
         aliases: Iterable[str] = (),
     ) -> Self:
-        """The blocking or async handler gets the rest of the line, which may be empty."""
+        """Add `/name`, whose blocking or async handler gets the rest of the line."""
         name = name.removeprefix("/").lower()
         self._commands[name] = Command(name, handler, description, completions)
         self._aliases |= {alias.removeprefix("/").lower(): name for alias in aliases}
         return self
 
     def get(self, name: str) -> Command | None:
+        """Find a command by name or alias, in any letter case."""
         name = name.removeprefix("/").lower()
         return self._commands.get(name) or self._commands.get(self._aliases.get(name, ""))
 

@@ -1,9 +1,13 @@
+"""The errors with which a plugin ends a verb."""
+
 from elelem.engine.errors import ElelemError
+
+__all__ = ["HostError", "UsageError"]
 
 
 class HostError(ElelemError):
-    """Shown to the user as one line, which names the cause and the way out. Exit status 1."""
+    """An error that ends a verb with status 1 and one line, naming the cause and the way out."""
 
 
 class UsageError(HostError):
-    """The command line is wrong. Exit status 2."""
+    """A mistake in the command line, which ends a verb with status 2."""

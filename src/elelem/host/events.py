@@ -101,13 +101,13 @@ class ApprovalAsked(Event, frozen=True):
 
 
 class ApprovalDecided(Event, frozen=True):
-    """A question waits no more."""
+    """A question has been answered or withdrawn."""
 
     question: Question
 
     @property
     def answer(self) -> UserAnswer | None:
-        """None if the question was withdrawn, as by an interrupt or a new prompt."""
+        """The person's answer, or None if the question was withdrawn or nobody answered."""
         return self.question.answer
 
 

@@ -11,11 +11,13 @@ from typing import Any, NoReturn
 from elelem.engine.profile import EFFORTS
 from elelem.host.errors import UsageError
 
+__all__ = ["Parser"]
+
 Flags = dict[str, Any]
 
 
 class Parser(argparse.ArgumentParser):
-    """For a verb's own arguments. Its help lists the global flags too."""
+    """An `argparse` parser for a verb's own arguments, whose help lists the global flags too."""
 
     def __init__(self, verb: str = "", description: str | None = None, **options: Any) -> None:
         options.setdefault("prog", f"elelem {verb}".strip())

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from elelem.host.session import Session
     from elelem.host.store.conversations import Conversation
 
+__all__ = ["Host"]
+
 
 class _Loaded:
     """All that a reload replaces."""
@@ -170,7 +172,7 @@ class Host(Project):
         )
 
     def driver(self, provider: str | None = None, model: str | None = None) -> Driver:
-        """A provider's driver. With no names, the one that the flags and settings choose."""
+        """A provider's driver, by default the one that the flags and settings choose."""
         name = provider or self.default_provider()
         if name == self.default_provider():
             model = model or self.flags.get("model")
@@ -195,7 +197,7 @@ class Host(Project):
         input: Input | Callable[[Commands], Input] | None = None,
         output: Output | None = None,
     ) -> Session:
-        """On the conversation that -c or --resume names, or a new one. It shows its progress."""
+        """A Session that shows its progress, on the conversation of -c or --resume or a new one."""
         from elelem.host.session import Session
 
         if conversation is None and "resume" in self.flags:

@@ -18,39 +18,44 @@ from elelem.host.text import one_line, visible
 if TYPE_CHECKING:
     from elelem.host.session import Session
 
+__all__ = ["Input", "NullInput", "NullOutput", "Output"]
+
 T = TypeVar("T")
 Style = Literal["text", "markdown", "diff", "error"]
 
 
 class Output:
-    """Plain text on stdout. `event` gets all that happens, and calls the other methods."""
+    """What shows a Session to a person, by default as plain text on stdout."""
 
     def attach(self, session: Session) -> None:
         """Called once, before the setups."""
 
     def print(self, text: str) -> None:
+        """Write text as it is, but with its control characters spelt out."""
         sys.stdout.write(visible(text))
         sys.stdout.flush()
 
     def say(self, text: str, style: Style = "text") -> None:
+        """Show whole lines in a style: `"text"`, `"markdown"`, `"diff"` or `"error"`."""
         if text.strip():
             self.print(text.rstrip("\n") + "\n")
 
     def thinking(self, text: str) -> None:
-        """A piece of the model's reasoning."""
+        """Show a piece of the model's reasoning."""
 
     def waiting(self) -> None:
-        """The model has been asked."""
+        """Show that the model has been asked."""
 
     def doing(self, name: str, arguments: dict[str, Any], state: str = "+") -> None:
-        """A call has started (`+`) or failed (`x`)."""
+        """Show that a call has started (`+`) or failed (`x`)."""
         self.say(f"{state} {name} {gist(arguments)}")
 
     def display_file(self, path: Path | str, fallback: str = "") -> None:
+        """Show `fallback` if there is one, or else the file's text."""
         self.say(fallback or Path(path).read_text(encoding="utf-8-sig", errors="replace"))
 
     def recap(self, messages: Sequence[Message]) -> None:
-        """The end of a conversation that is being resumed."""
+        """Show the end of a conversation that is being resumed."""
         for message in messages:
             if message.role == "user":
                 self.say(f"> {one_line(message.text)}")
@@ -63,6 +68,7 @@ class Output:
         """Called once, when the chat ends."""
 
     def event(self, event: events.Event) -> None:
+        """Show any event, by calling the other methods."""
         match event:
             case events.RoundStarted():
                 self.waiting()
@@ -81,6 +87,8 @@ class Output:
 
 
 class NullOutput(Output):
+    """An Output that shows nothing."""
+
     def print(self, text: str) -> None:
         pass
 
@@ -89,7 +97,7 @@ class NullOutput(Output):
 
 
 class Input:
-    """Only `ask` must be written. It may be blocking or async."""
+    """What reads a person's messages and answers, of which a subclass must write only `ask`."""
 
     interactive = True
     keys: Mapping[str, str] = {}  # what each key does, for /help
@@ -98,7 +106,7 @@ class Input:
         """Called once, before the setups."""
 
     def ask(self, prompt: str) -> str | Awaitable[str | None] | None:
-        """One message or answer. None ends the chat."""
+        """Read one message or answer, blocking or async, or return None to end the chat."""
         raise NotImplementedError
 
     async def read(self, prompt: str) -> str | None:
@@ -106,6 +114,7 @@ class Input:
         return answer
 
     async def approve(self, question: Question) -> Approval:
+        """Put a yes-or-no question to the person, by default through `ask`."""
         shown = "\n".join(filter(None, (question.preview.rstrip("\n"), question.warning)))
         always = f", a = always for {question.always}" if question.always else ""
         prompt = f"{shown}\nAllow {question.call.name}? (y = yes{always}, or no and why) "
@@ -116,13 +125,15 @@ class Input:
         return await work
 
     def suggest(self, text: str) -> None:
-        """Text that the user may want to edit and send, such as the prompt of an undone turn."""
+        """Offer text for the user to edit and send, such as the prompt of an undone turn."""
 
     def close(self) -> None:
         """Called once, however the chat ends."""
 
 
 class NullInput(Input):
+    """An Input with nobody behind it."""
+
     interactive = False
 
     def ask(self, prompt: str) -> None:

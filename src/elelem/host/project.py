@@ -48,6 +48,7 @@ class Project:
 
     @property
     def project_state_dir(self) -> Path:
+        """This project's own folder in elelem's state folder, made at first use."""
         self.database.run("SELECT 1")  # makes the state folder, or says how to choose another
         folder = self.state_dir / "projects" / self.project_key
         folder.mkdir(parents=True, exist_ok=True)
@@ -55,12 +56,14 @@ class Project:
 
     @cached_property
     def conversations(self) -> Conversations:
+        """The saved conversations, with `list()`, `open(id)` and `latest()`."""
         from elelem.host.store.conversations import Conversations
 
         return Conversations(self.database, self.root, self.redact)
 
     @cached_property
     def changes(self) -> Changes:
+        """What turns have changed, with `latest()`, `diff()` and `undo()`."""
         from elelem.host.store.changes import Changes
 
         return Changes(

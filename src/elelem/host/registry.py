@@ -1,4 +1,4 @@
-"""The one door by which everything comes in."""
+"""Where plugins register what they add."""
 
 from __future__ import annotations
 
@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 
 class PluginRegistry(Registrations):
-    """Only records: nothing runs until it is used. A name used again is replaced in its place."""
+    """What a plugin's `register` is given, to record what the plugin adds.
+
+    Nothing runs until it is used. A name that is used again is replaced in its place.
+    """
 
     def __init__(self, host: Host | None = None) -> None:
         super().__init__()
@@ -34,16 +37,22 @@ class PluginRegistry(Registrations):
     def provider(
         self, name: str, factory: Callable[..., Driver], *, ready: Callable[[], bool] | None = None
     ) -> Self:
-        """`factory(model=)` makes a driver. With no -p, the first that is `ready()` is used."""
+        """Add a provider, whose `factory(model=)` makes a driver.
+
+        With no -p, the first provider that is `ready()` is used.
+        """
         return self._add("provider", name, factory, ready=ready)
 
     def setup(self, name: str, setup: Callable[[Session], object]) -> Self:
+        """Call `setup(session)` for each new Session, sub-agents' included."""
         return self._add("setup", name, setup)
 
     def output(self, factory: Callable[[], Output]) -> Self:
+        """Replace chat's Output with what `factory()` makes."""
         return self._add("output", "chat", factory)
 
     def input(self, factory: Callable[[Commands], Input]) -> Self:
+        """Replace chat's Input with what `factory(commands)` makes."""
         return self._add("input", "chat", factory)
 
     def verb(
@@ -54,7 +63,7 @@ class PluginRegistry(Registrations):
         description: str = "",
         loads_plugins: bool = False,
     ) -> Self:
-        """A subcommand. Its blocking or async handler gets the arguments, and gives the status.
+        """Add a subcommand, whose blocking or async handler gets the arguments and gives a status.
 
         With `loads_plugins`, each --plugin waits for the handler to call `host.load_requested()`.
         """
@@ -63,7 +72,7 @@ class PluginRegistry(Registrations):
         )
 
     def service(self, name: str, factory: Callable[[], object]) -> Self:
-        """Something for other plugins. `factory()` is called at the first `get_service`."""
+        """Offer an object to other plugins, which `factory()` makes at the first `get_service`."""
         self._services.pop(name, None)
         return self._add("service", name, factory)
 
@@ -77,13 +86,17 @@ class PluginRegistry(Registrations):
         return self._services[name]
 
     def register_task(self, name: str, handler: Callable[..., Any]) -> Self:
+        """Add the handler of a workflow's task."""
         return self._add("task", name, handler)
 
     def register_tool(self, name: str, handler: Callable[..., Any]) -> Self:
+        """Add the handler of a workflow's tool."""
         return self._add("tool", name, handler)
 
     def get_task_handlers(self) -> dict[str, Callable[..., Any]]:
+        """The handlers of workflows' tasks, by name."""
         return {name: each.value for name, each in self.registered("task").items()}
 
     def get_tool_handlers(self) -> dict[str, Callable[..., Any]]:
+        """The handlers of workflows' tools, by name."""
         return {name: each.value for name, each in self.registered("tool").items()}

@@ -6,7 +6,8 @@ from collections.abc import Callable
 
 from elelem.engine.usage import Usage
 
-Prices = Callable[[str, str, Usage], float | None]  # provider, model, one round's usage
+Prices = Callable[[str, str, Usage], float | None]
+"""The service `prices`, which gives dollars or None for a provider, a model and a round's usage."""
 
 
 class Spending:

@@ -2,6 +2,8 @@
 
 import re
 
+__all__ = ["visible"]
+
 # C0 and C1 controls but for tab and newline, the marks that reorder text, and lone surrogates.
 _CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 

@@ -33,6 +33,8 @@ class EditableResult(Struct):
 
 
 class Toolbox:
+    """A Session's tools and the hooks around them, as `session.toolbox`."""
+
     def __init__(self, call: Caller) -> None:
         self._call = call
         self._entries: dict[str, ToolEntry] = {}
@@ -87,12 +89,13 @@ class Toolbox:
         return self
 
     def alias(self, alias: str, name: str, /, **arguments: Any) -> Self:
-        """Another name for a tool, which may fix some of its arguments. It is not advertised."""
+        """Give a tool another name, which is not advertised and may fix some arguments."""
         self._aliases[alias.lower()] = name, arguments
         self.revision += 1
         return self
 
     def remove(self, name: str) -> Self:
+        """Take away the tool of this name, if there is one."""
         self._entries.pop(name, None)
         self.revision += 1
         return self
@@ -105,13 +108,14 @@ class Toolbox:
             self.remove(name)
 
     def before(self, hook: Callable[[ToolCall], object], *, tool: str | None = None) -> Self:
-        """`hook(call)` may edit `call.arguments`, or raise to veto this one call."""
+        """Call `hook(call)` first, which may edit `call.arguments` or raise to veto the call."""
         self._hooks["before"].append((tool, hook))
         return self
 
     def after(
         self, hook: Callable[[ToolCall, EditableResult], object], *, tool: str | None = None
     ) -> Self:
+        """Call `hook(call, result)` afterwards, which may change the result."""
         self._hooks["after"].append((tool, hook))
         return self
 
@@ -122,7 +126,7 @@ class Toolbox:
     async def arun(
         self, name: str, arguments: Arguments | None = None, *, approved: bool = False
     ) -> ToolResult:
-        """With `approved`, the user has said yes to this very call, and is not asked again."""
+        """The async form of `run`, where `approved` says that the user has agreed to this call."""
         return await self._call(name, arguments or {}, approved)
 
     def __iter__(self) -> Iterator[ToolEntry]:
@@ -132,7 +136,7 @@ class Toolbox:
         return self.get(name) is not None
 
     def get(self, name: str) -> ToolEntry | None:
-        """By name or alias, in any letter case. A real name beats an alias."""
+        """Find a tool's entry by name or alias, in any letter case. A real name beats an alias."""
         return self._find(name)[0]
 
     def real_name(self, name: str) -> str:

@@ -1,4 +1,7 @@
-"""The built-in plugins, in the order in which they load. Each uses only what any plugin can use."""
+"""The built-in plugins, in the order in which they load.
+
+Each joins a feature to a Host, and imports only documented names from the host and the engine.
+"""
 
 BUILT_IN = (
     "instructions",

@@ -6,9 +6,8 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from elelem import PluginRegistry
+    from elelem import Commands, PluginRegistry
     from elelem.chat.screen import Screen
-    from elelem.host.commands import Commands
     from elelem.host.io import Input, Output
 
 

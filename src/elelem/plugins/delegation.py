@@ -6,10 +6,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from elelem import PluginRegistry, Session, ToolCall
+    from elelem import DelegatesService, PluginRegistry, Session, ToolCall
     from elelem.delegation.service import HostDelegates
     from elelem.host.access import Access
-    from elelem.host.context import Detail
 
 # A verb and slash command, its family of context blocks, and what it shows.
 _VIEWS = (
@@ -27,7 +26,7 @@ _DETAILS = ("overview", "table", "full")
 
 
 def register(registry: PluginRegistry) -> None:
-    def service() -> HostDelegates:
+    def service() -> DelegatesService:
         from elelem.delegation.service import HostDelegates
 
         return HostDelegates(registry.host)
@@ -88,7 +87,7 @@ def _delegates(session: Session) -> HostDelegates:
     return service.through(session)
 
 
-def _block(session: Session, name: str, detail: Detail) -> str:
+def _block(session: Session, name: str, detail: str) -> str:
     from elelem.delegation.views import render
 
     return render(_delegates(session), name, detail, for_model=True)

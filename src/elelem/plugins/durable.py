@@ -3,28 +3,35 @@
 from __future__ import annotations
 
 from functools import partial
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from elelem import PluginRegistry
 
-_VERBS = {
-    "resume": "go on with a durable run",
-    "runs": "list, show, cancel or delete durable runs",
-    "worker": "perform the tasks of runs started with --queue",
-}
-
 
 def register(registry: PluginRegistry) -> None:
-    def handle(verb: str, arguments: list[str]) -> Any:
-        return getattr(import_module("elelem.workflows.durable_runs.verbs"), verb)(
-            registry.host, arguments
-        )
+    def resume(arguments: list[str]) -> int:
+        from elelem.workflows.durable_runs.verbs import resume
 
-    for verb, description in _VERBS.items():
-        registry.verb(verb, partial(handle, verb), description=description, loads_plugins=True)
-    registry.service(
-        "durable",
-        lambda: import_module("elelem.workflows.durable_runs.verbs").Service(registry.host),
-    )
+        return resume(registry.host, arguments)
+
+    def runs(arguments: list[str]) -> int:
+        from elelem.workflows.durable_runs.verbs import runs
+
+        return runs(registry.host, arguments)
+
+    def worker(arguments: list[str]) -> int:
+        from elelem.workflows.durable_runs.verbs import worker
+
+        return worker(registry.host, arguments)
+
+    def service() -> object:
+        from elelem.workflows.durable_runs.verbs import Service
+
+        return Service(registry.host)
+
+    verb = partial(registry.verb, loads_plugins=True)
+    verb("resume", resume, description="go on with a durable run")
+    verb("runs", runs, description="list, show, cancel or delete durable runs")
+    verb("worker", worker, description="perform the tasks of runs started with --queue")
+    registry.service("durable", service)

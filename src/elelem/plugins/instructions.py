@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 from elelem.base.folders import repository_top
 
 if TYPE_CHECKING:
-    from elelem import PluginRegistry, Session, ToolCall
-    from elelem.host.toolbox import EditableResult
+    from elelem import EditableResult, PluginRegistry, Session, ToolCall
 
 ROLE = (
     "You are elelem, a coding agent in the user's terminal. Use the tools to do what is asked: "

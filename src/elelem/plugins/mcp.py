@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from elelem import PluginRegistry, Session
+    from elelem import McpService, PluginRegistry, Session
     from elelem.host.host import Host
-    from elelem.mcp.service import Mcp
 
 
 def _config_files(host: Host) -> list[Path]:
@@ -19,7 +18,7 @@ def _config_files(host: Host) -> list[Path]:
 
 
 def register(registry: PluginRegistry) -> None:
-    def service() -> Mcp:
+    def service() -> McpService:
         from elelem.mcp.service import Mcp
 
         return Mcp(registry.host, _config_files(registry.host))

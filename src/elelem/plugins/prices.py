@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from elelem import PluginRegistry, Usage
-    from elelem.host.spending import Prices
+    from elelem import PluginRegistry, Prices, Usage
 
 _LISTED_AS = {"openai-chat": "openai", "openai-responses": "openai", "gemini": "google"}
 _ON_THIS_MACHINE = ("local", "stub", "ollama")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from elelem import PluginRegistry
+    from elelem import PluginRegistry, Progress
     from elelem.host.io import Output
 
 
@@ -19,4 +19,7 @@ def register(registry: PluginRegistry) -> None:
 
         return PlainProgress()
 
-    registry.service("progress", lambda: make_output)
+    def service() -> Progress:
+        return make_output
+
+    registry.service("progress", service)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from functools import partial
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from elelem import PluginRegistry, Request
+    from elelem import AroundDelegate, PluginRegistry, Request, Session, WorkflowRunner
     from elelem.tracing.spans import Spans
+
+__all__ = ["traced"]
 
 
 def register(registry: PluginRegistry) -> None:
@@ -20,13 +20,9 @@ def register(registry: PluginRegistry) -> None:
     if not wants_spans():
         return
 
-    def made(module: str, name: str, *arguments: object) -> object:
-        spans = _spans()
-        return spans and getattr(import_module(f"elelem.tracing.{module}"), name)(spans, *arguments)
-
-    registry.setup("tracing", partial(made, "agents", "watch"))
-    registry.service("around_delegate", partial(made, "delegates", "wrapper"))
-    registry.service("workflow_runner", partial(made, "workflows", "runner_class"))
+    registry.setup("tracing", _setup)
+    registry.service("around_delegate", _around_delegate)
+    registry.service("workflow_runner", _workflow_runner)
 
 
 def traced(request: Request, provider: str | None = None) -> Request:
@@ -36,6 +32,29 @@ def traced(request: Request, provider: str | None = None) -> Request:
 
         return traced_request(spans, request, provider)
     return request
+
+
+def _setup(session: Session) -> None:
+    if spans := _spans():
+        from elelem.tracing.agents import watch
+
+        watch(spans, session)
+
+
+def _around_delegate() -> AroundDelegate | None:
+    if spans := _spans():
+        from elelem.tracing.delegates import wrapper
+
+        return wrapper(spans)
+    return None
+
+
+def _workflow_runner() -> WorkflowRunner | None:
+    if spans := _spans():
+        from elelem.tracing.workflows import runner_class
+
+        return runner_class(spans)
+    return None
 
 
 def _spans() -> Spans | None:

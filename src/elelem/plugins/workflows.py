@@ -3,22 +3,29 @@
 from __future__ import annotations
 
 from functools import partial
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from elelem import PluginRegistry
 
-_VERBS = {
-    "run": "run a pipeline or workflow of an AgentLang file",
-    "check": "report every error in AgentLang files",
-    "repl": "load and run AgentLang files at a prompt",
-}
-
 
 def register(registry: PluginRegistry) -> None:
-    def handle(verb: str, arguments: list[str]) -> Any:
-        return getattr(import_module("elelem.workflows.verbs"), verb)(registry.host, arguments)
+    def run(arguments: list[str]) -> int:
+        from elelem.workflows.verbs import run
 
-    for verb, description in _VERBS.items():
-        registry.verb(verb, partial(handle, verb), description=description, loads_plugins=True)
+        return run(registry.host, arguments)
+
+    def check(arguments: list[str]) -> int:
+        from elelem.workflows.verbs import check
+
+        return check(registry.host, arguments)
+
+    def repl(arguments: list[str]) -> int:
+        from elelem.workflows.verbs import repl
+
+        return repl(registry.host, arguments)
+
+    verb = partial(registry.verb, loads_plugins=True)
+    verb("run", run, description="run a pipeline or workflow of an AgentLang file")
+    verb("check", check, description="report every error in AgentLang files")
+    verb("repl", repl, description="load and run AgentLang files at a prompt")

@@ -25,6 +25,7 @@ class Change(msgspec.Struct, frozen=True):
     summary: str
 
     def diff(self) -> str:
+        """The change as a unified diff."""
         from elelem.workspace.hunks import hunks
 
         source = "/dev/null" if self.before is None else f"a/{self.name}"

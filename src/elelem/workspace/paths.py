@@ -101,6 +101,7 @@ class Workspace:
         return _below(str(path), str(self.root)) or str(path)
 
     def for_reading(self, path: str) -> Path:
+        """The real path that `path` names, or an error if it may not be read."""
         real = self.resolve(path)
         if self._relative(str(real), readable=True) is None:
             raise self._outside(path, real)
@@ -115,6 +116,7 @@ class Workspace:
         return real
 
     def for_writing(self, path: str) -> Path:
+        """The real path that `path` names, or an error if it may not be written."""
         real = self.resolve(path)
         if self.private_copy and self.private_copy.is_original(str(real)):
             raise WorkspaceError(

@@ -45,6 +45,7 @@ class CommandResult(msgspec.Struct, frozen=True):
 
     @property
     def ok(self) -> bool:
+        """Whether the command exited with status 0."""
         return self.status == 0
 
     def describe(self) -> str:

@@ -65,6 +65,7 @@ class Snapshots:
             return [os.fsdecode(step.path) for step in steps if step.is_beyond_undo]
 
     def diff(self, before: str, after: str | None = None) -> str:
+        """The unified diff between two snapshots, or between one and now."""
         from elelem.workspace.trees.patch import patch
 
         with Store.open(self.store) as store:

@@ -124,6 +124,7 @@ class Worktree:
         self.close()
 
     def close(self) -> None:
+        """Delete the copy, as leaving `with` does."""
         self._cleanup.close()
 
     def take(self) -> str:
@@ -131,9 +132,11 @@ class Worktree:
         return self.snapshots.take(since=self.base)
 
     def changes(self, end: str | None = None) -> list[FileChange]:
+        """The paths that have changed in the copy."""
         return self.snapshots.changes(self.base, end)
 
     def diff(self, end: str | None = None) -> str:
+        """The copy's changes as a unified diff."""
         return self.snapshots.diff(self.base, end)
 
     def patch(self, end: str | None = None) -> bytes:
