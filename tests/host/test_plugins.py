@@ -2,14 +2,17 @@ import ast
 import json
 import subprocess
 import sys
+from importlib.util import resolve_name
 
 import pytest
 
 from elelem import PluginRegistry
 from elelem.host.errors import HostError
+from elelem.plugins import BUILT_IN
 from elelem.testing import call as scripted
 from support.agent import call, one_line, results, say
 from support.docs import ROOT, blocks
+from support.reference import reference
 
 
 def verb(name, text):
@@ -216,6 +219,60 @@ def test_a_failed_reload_leaves_the_working_set(user, agent, source):
     assert session.host.registry is registry
 
 
+def undocumented_imports(source):
+    """What a module in `plugins/` takes from the host or the engine that no plugin may rely on."""
+
+    def is_core(module):
+        return module == "elelem" or f"{module}.".startswith(("elelem.host.", "elelem.engine."))
+
+    def is_allowed(module, name):
+        if module in reference.MODULES:
+            return name in reference.exports(module)
+        if not module.startswith("elelem"):
+            return True
+        definition = reference.find(module, name)  # a feature may have imported it from the host
+        return not is_core(module) and not (definition and is_core(definition.module))
+
+    found = []
+    for node in ast.walk(ast.parse(source)):
+        match node:
+            case ast.ImportFrom(module, names, level):
+                module = resolve_name("." * level + (module or ""), "elelem.plugins")
+                found += [f"{module}.{n.name}" for n in names if not is_allowed(module, n.name)]
+            case ast.Import(names):
+                found += [each.name for each in names if is_core(each.name)]
+            case ast.Constant(str(text)) if text != "elelem" and is_core(text):
+                found.append(text)  # as for `import_module`
+    return found
+
+
+def test_built_ins_import_only_documented_names():
+    paths = list((ROOT / "src/elelem/plugins").rglob("*.py"))
+    assert len(paths) > len(BUILT_IN)
+    found = {path.name: undocumented_imports(path.read_text()) for path in paths}
+    assert not {name: imports for name, imports in found.items() if imports}
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("from elelem import Session; from elelem.host.text import visible", []),
+        ("from elelem.verbs.ask import ask", []),
+        ("from elelem.host.text import one_line", ["elelem.host.text.one_line"]),
+        ("from elelem.host.session import Session", ["elelem.host.session.Session"]),
+        ("from elelem import host", ["elelem.host"]),
+        ("from elelem.host import consent", ["elelem.host.consent"]),
+        ("def f():\n from elelem.engine.state import new_id", ["elelem.engine.state.new_id"]),
+        ("if TYPE_CHECKING:\n from ..host.consent import Mode", ["elelem.host.consent.Mode"]),
+        ("from elelem.verbs.ask import Parser", ["elelem.verbs.ask.Parser"]),
+        ("import elelem.engine.loop", ["elelem.engine.loop"]),
+        ("import_module('elelem.host.consent')", ["elelem.host.consent"]),
+    ],
+)
+def test_an_undocumented_import_is_found(source, expected):
+    assert undocumented_imports(source) == expected
+
+
 def test_built_ins_touch_nothing_private():
     """They may use their own underscored names, but no one else's."""
     for path in (ROOT / "src/elelem/plugins").rglob("*.py"):
@@ -239,7 +296,7 @@ def test_the_manuals_first_plugin_works(user, model):
 
 
 def test_the_manuals_other_examples_work(user):
-    _, provider, embedding = blocks("docs/plugins.md")
+    _, provider, embedding, *_ = blocks("docs/plugins.md")
     user.write("~/.agents/plugins/echo.py", provider)
     assert user.run("ask", "-p", "echo", "hello").stdout == "hello\n"
     assert user.run("shout", "a", "b").stdout == "A B\n"
