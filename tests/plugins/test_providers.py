@@ -2,6 +2,7 @@ import os
 import socket
 
 import pytest
+from msgspec.structs import replace
 
 from elelem import Request
 from elelem.drivers import SERVICES, OpenAIChat, OpenAIResponses
@@ -93,6 +94,35 @@ def test_an_anthropic_token_is_sent_as_a_bearer(driver, serve):
     server = serve({"text": "hi"})
     Request(driver(ANTHROPIC_AUTH_TOKEN=KEY, ANTHROPIC_BASE_URL=server.url)).run("go")
     assert server.requests[0].headers["authorization"] == f"Bearer {KEY}"
+
+
+@pytest.mark.parametrize(
+    ("name", "protocol"),
+    [("mine", "openai-chat"), ("mine", "anthropic"), ("openai", "openai"), ("groq", "openai-chat")],
+)
+def test_a_rows_quirks_shape_its_headers(name, protocol, driver, user, serve):
+    server = serve({"text": "hi"})
+    user.write(
+        "~/.agents/elelem.toml",
+        f'[providers.{name}]\nprotocol = "{protocol}"\nbase_url = "{server.url}"\nmodel = "m"\n'
+        'key_env = "MY_KEY"\nquirks = { key_header = "X-Door" }',
+    )
+    Request(driver(name, MY_KEY=KEY)).run("go")
+    headers = server.requests[0].headers
+    assert [header for header, value in headers.items() if KEY in value] == ["x-door"]
+
+
+@pytest.mark.parametrize(
+    ("line", "service"),
+    [
+        ('base_url = "https://API.mistral.ai:443/v1"', "mistral"),
+        ('base_url = "https://team.openai.azure.com/v1"', "azure"),
+    ],
+)
+def test_a_rows_quirks_amend_those_of_its_address(line, service, driver, user):
+    table = f'[providers.mine]\n{line}\nmodel = "m"\nquirks = {{ seed_field = "dice" }}'
+    user.write("~/.agents/elelem.toml", table)
+    assert driver("mine").inner.inner.quirks == replace(SERVICES[service], seed_field="dice")
 
 
 def test_the_manuals_own_row_works(user, serve):

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Meta, Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from elelem.drivers import (
     SERVICES,
@@ -24,6 +24,7 @@ from elelem.drivers import (
     Quirks,
     Retry,
 )
+from elelem.drivers.quirks import quirks_for
 from elelem.errors import InvalidRequest, ProviderError, Unauthenticated
 from elelem.host.errors import HostError
 
@@ -56,7 +57,7 @@ class Row(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 def connect(name: str, built_in: dict[str, Any], own: object, model: str | None) -> Driver:
-    row, quirks = _read(name, built_in, own)
+    row = _read(name, built_in, own)
     prefix = name.upper().replace("-", "_")
     url_envs = (row.url_env or f"{prefix}_BASE_URL", f"{prefix}_BASE_URL")
     url_env = next(filter(_variable, url_envs), url_envs[0])
@@ -83,7 +84,7 @@ def connect(name: str, built_in: dict[str, Any], own: object, model: str | None)
             model=model,
             streaming=row.streaming,
             headers=({"authorization": f"Bearer {token}"} if token else {}) | row.headers,
-            quirks=quirks,
+            quirks=_quirks(name, row, url),
             timeout=timeout or row.timeout,
             start_timeout=timeout or row.start_timeout or usual_start,
             trust_env=not (row.default_port and urlsplit(url or "").hostname in _LOOPBACK),
@@ -93,27 +94,35 @@ def connect(name: str, built_in: dict[str, Any], own: object, model: str | None)
         raise HostError(
             f"{error}; check {row.key_env if 'key' in str(error) else source}"
         ) from None
-    if quirks is None and row.quirks:
-        driver.quirks = replace(driver.quirks, **row.quirks)
     if window := int(_number(row.window_env)) or row.context_window:
         driver.profiles[model] = replace(driver.profile(model), context_window=window)
     key_env = row.token_env if token and not key else row.key_env or "key_env in the settings"
     return Retry(_Advice(driver, key_env), attempts=row.attempts, first_delay=0.5, max_delay=8)
 
 
-def _read(name: str, built_in: dict[str, Any], own: object) -> tuple[Row, Quirks | None]:
-    """The row, and its quirks unless those should follow from the host."""
+def _read(name: str, built_in: dict[str, Any], own: object) -> Row:
     try:
         if not isinstance(own, dict):
             raise ValueError("it must be a table")
         if "api_key" in own or not re.fullmatch(r"[A-Za-z_]\w*", str(own.get("key_env", "_"))):
             raise ValueError("keys are never stored, so give a variable's name as `key_env`")
         row = msgspec.convert(built_in | own, Row)
-        quirks = msgspec.convert(asdict(SERVICES.get(name, Quirks())) | row.quirks, Quirks)
+        msgspec.convert(row.quirks, Quirks)
     except ValueError as error:
         problem = str(error).replace("`$.", "`")
         raise HostError(f"[providers.{name}] in elelem.toml: {problem}; correct it") from None
-    return row, quirks if name in SERVICES and row.protocol != "openai" else None
+    return row
+
+
+def _quirks(name: str, row: Row, url: str | None) -> Quirks:
+    """The row's own, on top of those of the service that its name or its address stands for."""
+    if name in SERVICES and row.protocol != "openai":
+        usual = SERVICES[name]
+    elif url:
+        usual = quirks_for(urlsplit(url).hostname or "")
+    else:
+        usual = SERVICES["anthropic" if row.protocol == "anthropic" else "openai"]
+    return replace(usual, **row.quirks)
 
 
 def _completed(url: str, row: Row) -> str:
