@@ -9,6 +9,7 @@ from pathlib import Path
 
 from elelem.workspace.safe_git import git
 from elelem.workspace.sandbox.gitconfig import parse_listing
+from elelem.workspace.sandbox.policy import git_top
 
 _COPIED = re.compile(
     r"(?:user|author|committer)\.(?:name|email)|init\.defaultbranch|safe\.directory|pull\.\w+"
@@ -45,10 +46,8 @@ class GitView:
         """
         by_repository: dict[str, list[str]] = {}
         for path in paths:
-            top = os.path.dirname(path)
-            while top != "/" and not os.path.exists(f"{top}/.git"):
-                top = os.path.dirname(top)
-            if top != "/" and "\n" not in path:
+            top = git_top(os.path.dirname(path))
+            if top and top != "/" and "\n" not in path:
                 by_repository.setdefault(top, []).append(path[len(top) + 1 :])
         ignored, filtered = [""], [""]
         for top, names in by_repository.items():

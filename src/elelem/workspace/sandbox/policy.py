@@ -7,9 +7,11 @@ import pwd
 import re
 import sys
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 import msgspec
 
+from elelem.base.folders import repository_top
 from elelem.workspace.containment import inside
 from elelem.workspace.paths import HOME_SECRETS, Workspace
 
@@ -128,15 +130,25 @@ def lay_out(
     }
 
 
+def git_top(folder: str) -> str | None:
+    """Like git, this passes over a `.git` that is a broken link."""
+    top = repository_top(Path(folder))
+    while top and not os.path.exists(top / ".git"):
+        top = repository_top(top.parent) if top != top.parent else None
+    return str(top) if top else None
+
+
 def repository(root: str) -> tuple[str, list[str]] | None:
     """The top of the repository that holds `root`, and those of its git folders that lie outside.
 
     A `.git` file may come with a download and name any folder, so that folder must point back.
     """
-    top = root
-    while not os.path.exists(marker := f"{top}/.git"):
-        if (top := os.path.dirname(top)) in ("/", *_PRIVATE, *homes()):
-            return None
+    if (top := git_top(root)) is None:
+        return None
+    climbed = {str(folder) for folder in Path(root).parents if folder.is_relative_to(top)}
+    if climbed & {"/", *_PRIVATE, *homes()}:
+        return None
+    marker = f"{top}/.git"
     if os.path.isdir(marker):
         return top, [marker] if top != root and not os.path.islink(marker) else []
     folder = _named_in(marker, r"gitdir: (.+)", top)
