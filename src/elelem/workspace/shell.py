@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from elelem.workspace.copies.description import CopyDescription
     from elelem.workspace.processes import Process
     from elelem.workspace.sandbox.jail import Jail
-    from elelem.workspace.sandbox.jail_pool import Jails
+    from elelem.workspace.sandbox.jail_pool import JailPool
 
 __all__ = ["CommandResult", "Grant", "Shell"]
 
@@ -67,8 +67,8 @@ class _Job(msgspec.Struct):
 class _SharedByForks:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace  # the first shell's, whose rules the sandbox enforces
-        self.jails: Jails | None = None
-        self.close_jails: Callable[[], list[str] | None] = list
+        self.jail_pool: JailPool | None = None
+        self.close_jail_pool: Callable[[], list[str] | None] = list
         self.jobs: dict[int, _Job] = {}
         self.notes: list[str] = []
 
@@ -144,7 +144,7 @@ class Shell:
         try:
             in_time = await job.process.wait(timeout, on_output)
         finally:
-            self._shared.notes += self._jails.repair() if self._shared.jails else []
+            self._shared.notes += self._jail_pool.repair() if self._shared.jail_pool else []
         if not in_time:
             job.stopped = True
             self._shared.notes.append(f"Timed out after {timeout:g} s, and was stopped.")
@@ -176,7 +176,7 @@ class Shell:
     def read(self, number: int) -> CommandResult:
         """What a background command has printed since it was last read, and its state."""
         job = self._job(number)
-        self._shared.notes += self._jails.repair()
+        self._shared.notes += self._jail_pool.repair()
         return self._result(job)
 
     def stop(self, number: int) -> CommandResult:
@@ -192,7 +192,7 @@ class Shell:
     def repair(self) -> list[str]:
         """Undo what commands still running have done to protected paths; return unread notes."""
         notes, self._shared.notes = self._shared.notes, []
-        return notes + (self._shared.jails.repair() if self._shared.jails else [])
+        return notes + (self._shared.jail_pool.repair() if self._shared.jail_pool else [])
 
     @contextlib.contextmanager
     def own_changes(self) -> Iterator[None]:
@@ -201,29 +201,33 @@ class Shell:
         try:
             yield
         finally:
-            if self._shared.jails:
+            if self._shared.jail_pool:
                 records = str(self.workspace.root / RECORDS_FOLDER)
-                self._shared.notes += self._shared.jails.repair(excused=records)
+                self._shared.notes += self._shared.jail_pool.repair(excused=records)
 
     def close(self) -> list[str]:
         """End everything that was started, and return the notes that nobody has read."""
         notes, self._shared.notes = self._shared.notes, []
-        if self._shared.jails:
-            self._shared.jails = None
-            notes += self._shared.close_jails() or []
+        if self._shared.jail_pool:
+            self._shared.jail_pool = None
+            notes += self._shared.close_jail_pool() or []
         while self._shared.jobs:
             self._shared.jobs.popitem()[1].process.close()
         return notes
 
     @property
-    def _jails(self) -> "Jails":
-        if self._shared.jails is None:
+    def _jail_pool(self) -> "JailPool":
+        if self._shared.jail_pool is None:
             from elelem.workspace.sandbox import environment, jail_pool
 
             env = environment.scrubbed(os.environ, self._secret_names, self._passed_names)
-            self._shared.jails = jail_pool.Jails(self._shared.workspace, env, self._cache_dir)
-            self._shared.close_jails = weakref.finalize(self._shared, self._shared.jails.close)
-        return self._shared.jails
+            self._shared.jail_pool = jail_pool.JailPool(
+                self._shared.workspace, env, self._cache_dir
+            )
+            self._shared.close_jail_pool = weakref.finalize(
+                self._shared, self._shared.jail_pool.close
+            )
+        return self._shared.jail_pool
 
     def _choose(self) -> tuple[str, str]:
         from elelem.workspace.sandbox.backends import choose
@@ -246,7 +250,7 @@ class Shell:
             argv, folder = _argv(self._in_copy(command, copy)), copy.translate(folder)
         if not os.path.isdir(folder):
             raise WorkspaceError(f"The folder {folder} no longer exists. Change to another.")
-        jails, backend = self._jails, "none"
+        pool, backend = self._jail_pool, "none"
         granted = [os.path.realpath(path) for path in grant.paths] if grant else []
         if self.sandbox or read_only:
             backend, problem = self._choose()
@@ -256,21 +260,21 @@ class Shell:
                     f"There is no sandbox here ({problem}). "
                     f"Install bubblewrap, or {' and '.join(steps)} to run commands unconfined."
                 )
-            for path in filter(jails.is_secret, granted):
+            for path in filter(pool.is_secret, granted):
                 raise WorkspaceError(f"{path} is secret, and cannot be granted to a command.")
             for path in filter(copy.is_original, granted) if copy else ():
                 raise WorkspaceError(f"{path} cannot be granted to a command in a private copy.")
-            await jails.survey(granted)
-            if jails is not self._shared.jails:
+            await pool.survey(granted)
+            if pool is not self._shared.jail_pool:
                 raise WorkspaceError("The shell was closed before the command started.")
-            self._shared.notes += jails.check()
+            self._shared.notes += pool.check()
         network = not read_only and (self.network or bool(grant and grant.network))
         try:
-            jail = jails.enter(backend, granted, network=network, read_only=read_only)
+            jail = pool.enter(backend, granted, network=network, read_only=read_only)
         except OSError as error:
             raise WorkspaceError(f"The sandbox could not be set up: {error}.") from None
         text = command if isinstance(command, str) else " ".join(command)
-        censored = jails.exposed_lines(jail)
+        censored = pool.exposed_lines(jail)
         return _Job(text, Process(*jail.spawn(argv, folder), censored), jail, folder)
 
     def _in_copy(self, command: str | Sequence[str], copy: "CopyDescription") -> str | list[str]:
@@ -291,13 +295,13 @@ class Shell:
         if status is None and not (job.stopped or running):
             notes.append("The command ended along with its sandbox.")
         blocked = None
-        if job.jail.backend != "none" and self._shared.jails:
+        if job.jail.backend != "none" and self._shared.jail_pool:
             network, folders, more = explain(
                 output,
                 job.cwd,
                 job.jail,
                 failed=status != 0,
-                is_secret=self._shared.jails.is_secret,
+                is_secret=self._shared.jail_pool.is_secret,
             )
             notes += more
             if (network or folders) and not job.jail.policy.read_only:

@@ -187,7 +187,7 @@ def test_the_index_always_agrees_with_a_fresh_walk(tmp_path, monkeypatch, watche
     if not watched:
         monkeypatch.setattr(folder_watcher._Watcher, "add", lambda *_: False)
     rng = random.Random(1)
-    index = folder_watcher.Tree(str(tmp_path), lambda folder, names: (sorted(names), ()))
+    index = folder_watcher.FolderWatcher(str(tmp_path), lambda folder, names: (sorted(names), ()))
     for _ in range(150):
         for _ in range(rng.randrange(1, 6)):
             folders = [folder for folder, _, _ in os.walk(tmp_path)]
@@ -211,7 +211,7 @@ def test_the_index_always_agrees_with_a_fresh_walk(tmp_path, monkeypatch, watche
 def test_only_changed_folders_are_listed_again(tmp_path):
     for number in range(50):
         (tmp_path / str(number)).mkdir()
-    index = folder_watcher.Tree(str(tmp_path), lambda folder, names: (names, ()))
+    index = folder_watcher.FolderWatcher(str(tmp_path), lambda folder, names: (names, ()))
     assert len(list(index.update())) == 51
     (tmp_path / "7/file").touch()
     assert len(list(index.update())) == 1

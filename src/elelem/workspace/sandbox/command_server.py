@@ -3,9 +3,9 @@
 It runs as a script under `python -I -S`, and imports little because it stays in memory. Standard
 input is a socket to elelem; the end of that stream, however elelem ended, is the order to stop.
 
-    elelem -> keeper   the plan; then a byte for each command, carrying two descriptors:
+    elelem -> server   the plan; then a byte for each command, carrying two descriptors:
                        the command's channel and its output
-    keeper -> elelem   one byte, carrying its mount table and network namespace on Linux;
+    server -> elelem   one byte, carrying its mount table and network namespace on Linux;
                        then, whenever no process is left, how many commands it has been given
     on a channel       (argv, cwd) and then signal numbers in; the exit status out
 """
@@ -132,7 +132,7 @@ def spawn(argv: list[str], env: dict[str, str], output: int) -> int:
         return process.pid
 
 
-class Keeper:
+class CommandServer:
     def __init__(self, control: _socket.socket) -> None:
         self.control = control
         self.given = 0
@@ -249,24 +249,24 @@ def main() -> None:
     if landlock:
         ruleset = make_ruleset(*landlock)
         call("syscall", LANDLOCK_RESTRICT_SELF, ruleset, 0)
-    keeper, finished = Keeper(control), _thread.allocate_lock()
+    server, finished = CommandServer(control), _thread.allocate_lock()
 
     def serve() -> None:
         try:
             # Commands descend from this thread and its second Landlock domain. They can signal each
-            # other but not the first thread, so `pkill python` does not end their keeper.
+            # other but not the first thread, so `pkill python` does not end their server.
             if ruleset is not None:
                 call("syscall", LANDLOCK_RESTRICT_SELF, ruleset, 0)
             rights = [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, pack(4, *handles))]
             control.sendmsg([b"!"], rights if handles else [])
-            keeper.serve()
+            server.serve()
         finally:
             finished.release()
 
     finished.acquire()
     _thread.start_new_thread(serve, ())
     finished.acquire()
-    keeper.end_everything()
+    server.end_everything()
     os._exit(0)
 
 

@@ -19,18 +19,18 @@ _OVERFLOW, _WATCH_ENDED = 0x4000, 0x8000
 _CLOCK_STEP = 2_000_000_000  # nanoseconds: a change this recent may share its time with the next
 
 
-class Tree(Generic[T]):
+class FolderWatcher(Generic[T]):
     def __init__(self, root: str, inspect: Inspector[T]) -> None:
         self.found: dict[str, list[T]] = {}
         self._inspect = inspect
         self._children: dict[str, dict[str, int]] = {root: {}}  # folder -> subfolder -> inode
         self._unwatched: dict[str, int | None] = {}  # folder -> its ctime, if that can be trusted
-        self._watcher = _Watcher()
+        self._notifications = _Notifications()
         self._pending = [root]
 
     def update(self) -> Iterator[None]:
         """Catch up with the disk, yielding after each folder. It may be dropped at any yield."""
-        changed = self._watcher.changed()
+        changed = self._notifications.changed()
         stale = set(self._children) if changed is None else changed
         stale |= {f for f, seen in self._unwatched.items() if seen is None or seen != _ctime(f)}
         self._pending += sorted(stale, reverse=True)  # parents first: they may drop their children
@@ -40,10 +40,10 @@ class Tree(Generic[T]):
                 yield
 
     def close(self) -> None:
-        self._watcher.close()
+        self._notifications.close()
 
     def _scan(self, folder: str) -> None:
-        if self._watcher.add(folder):
+        if self._notifications.add(folder):
             self._unwatched.pop(folder, None)
         else:
             changed = _ctime(folder)
@@ -99,7 +99,7 @@ def _listing(folder: str) -> tuple[list[str], dict[str, int]]:
     return [entry.name for entry in entries], folders
 
 
-class _Watcher:
+class _Notifications:
     """inotify, where there is any. It leaves half of the user's watches to their other programs."""
 
     def __init__(self) -> None:

@@ -14,7 +14,7 @@ from elelem.workspace import globs, paths
 from elelem.workspace.containment import inside
 from elelem.workspace.receipts import RECORDS_FOLDER, has_receipt
 from elelem.workspace.sandbox import gitconfig
-from elelem.workspace.sandbox.folder_watcher import Tree
+from elelem.workspace.sandbox.folder_watcher import FolderWatcher
 from elelem.workspace.sandbox.policy import homes
 from elelem.workspace.sandbox.saved import Saved, restore, save, set_aside
 
@@ -70,10 +70,10 @@ class Guard:
         self._at_home = {p for p in at_home - self._closed if inside(p, root) and p != root}
         self._packages_from = len(os.path.dirname(root) if read_only else root)
         self._checked_at = 0
-        self.tree = Tree(root, self._inspect)
+        self.watcher = FolderWatcher(root, self._inspect)
 
     def of_kind(self, kind: Kind) -> list[str]:
-        return [path for found in self.tree.found.values() for k, path in found if k is kind]
+        return [path for found in self.watcher.found.values() for k, path in found if k is kind]
 
     def pin(self, room: int) -> list[str]:
         """Up to `room` protected paths for the caller to make read-only; they need no repair."""
@@ -89,7 +89,7 @@ class Guard:
 
         So are changes to the protected path `excused`. Returns the paths that were put right.
         """
-        for _ in self.tree.update():
+        for _ in self.watcher.update():
             pass
         store, now = store if self._checked_at else None, time.time_ns()
         in_git = set(self.of_kind(Kind.GIT))

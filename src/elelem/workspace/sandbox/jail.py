@@ -1,4 +1,4 @@
-"""elelem's end of a jail: one confined keeper process, which starts commands cheaply."""
+"""elelem's end of a jail: one confined command server, which starts commands cheaply."""
 
 import contextlib
 import marshal
@@ -12,9 +12,9 @@ import tempfile
 from collections.abc import Mapping, Sequence
 
 from elelem.workspace.errors import WorkspaceError
-from elelem.workspace.sandbox.policy import KEEPER, Policy
+from elelem.workspace.sandbox.policy import COMMAND_SERVER, Policy
 
-_PATIENCE = 60  # seconds; a keeper answers in milliseconds unless something is broken
+_PATIENCE = 60  # seconds; a command server answers in milliseconds unless it is broken
 _CAP_DAC_OVERRIDE = 1 << 1
 
 
@@ -22,7 +22,7 @@ class Jail:
     def __init__(
         self, backend: str, policy: Policy, env: Mapping[str, str], loopback: int | None = None
     ) -> None:
-        """Start a keeper. `loopback` is the `network_namespace` of a jail to share one with."""
+        """Start a command server. `loopback` is the `network_namespace` of a jail to share."""
         self.backend, self.policy = backend, policy
         self._given = self._finished = 0
         self._handles: list[int] = []
@@ -69,7 +69,7 @@ class Jail:
 
     @property
     def intact(self) -> bool:
-        """False once the keeper is gone, or a mount is: replacing a file outside unmounts it."""
+        """False once the command server or a mount is gone, as when a file is replaced outside."""
         self._remounted |= bool(self._mounts.poll(0))
         return not self._remounted and self._process.poll() is None
 
@@ -123,14 +123,14 @@ def _frame(value: object) -> bytes:
 def _launch(
     backend: str, policy: Policy, loopback: int | None, cleanup: contextlib.ExitStack
 ) -> tuple[list[str], list[int], object]:
-    """The keeper's command line, the descriptors it needs, and how it is to confine itself."""
-    keeper = [os.path.realpath(sys.executable), "-I", "-S", KEEPER]
+    """The command server's arguments, the descriptors it needs, and how it confines itself."""
+    server = [os.path.realpath(sys.executable), "-I", "-S", COMMAND_SERVER]
     if backend == "none":
-        return keeper, [], (None, 0, b"")
+        return server, [], (None, 0, b"")
     if backend == "seatbelt":
         from elelem.workspace.sandbox import seatbelt
 
-        return seatbelt.arguments(policy) + keeper, [], (None, 0, b"")
+        return seatbelt.arguments(policy) + server, [], (None, 0, b"")
 
     from elelem.workspace.sandbox import bubblewrap, landlock, seccomp
 
@@ -141,13 +141,13 @@ def _launch(
         chmod=not (policy.read_only and backend == "landlock"),
     )
     if backend == "landlock":
-        return keeper, [], (landlock.ruleset(policy), capabilities, program)
+        return server, [], (landlock.ruleset(policy), capabilities, program)
 
     options = bubblewrap.arguments(policy, new_network=not policy.network and loopback is None)
     file = cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     file.write(b"".join(os.fsencode(option) + b"\0" for option in options))
     file.seek(0)
-    argv, inherited = [bubblewrap.program(), "--args", str(file.fileno()), *keeper], [file.fileno()]
+    argv, inherited = [bubblewrap.program(), "--args", str(file.fileno()), *server], [file.fileno()]
     if loopback is not None and not policy.network:
-        argv, inherited = [*keeper, str(loopback), *argv], [*inherited, loopback]
+        argv, inherited = [*server, str(loopback), *argv], [*inherited, loopback]
     return argv, inherited, (landlock.socket_ruleset(policy), capabilities, program)

@@ -29,7 +29,7 @@ _KEY_FILES = (".pem", ".key", ".p12", ".pfx")
 _SLICE = 0.01  # seconds of walking between turns of the event loop
 
 
-class Jails:
+class JailPool:
     def __init__(self, workspace: Workspace, env: Mapping[str, str], cache: Path | None) -> None:
         self._workspace, self._env = workspace, dict(env)
         self._scratch = make_scratch()
@@ -63,7 +63,7 @@ class Jails:
             self._shared = [Guard(self._workspace, f, (), read_only=True) for f in dependencies]
         pause = time.monotonic() + _SLICE
         for guard in self._all_guards():
-            for _ in guard.tree.update():
+            for _ in guard.watcher.update():
                 if time.monotonic() > pause:
                     await asyncio.sleep(0)
                     pause = time.monotonic() + _SLICE
@@ -123,7 +123,7 @@ class Jails:
         self._open.clear()
         notes = self.repair()
         for guard in self._all_guards():
-            guard.tree.close()
+            guard.watcher.close()
         if self._loopback is not None:
             os.close(self._loopback)
         remove_folder(self._scratch)

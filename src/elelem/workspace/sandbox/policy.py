@@ -15,7 +15,7 @@ from elelem.base.folders import repository_top
 from elelem.workspace.containment import inside
 from elelem.workspace.paths import HOME_SECRETS, Workspace
 
-KEEPER = os.path.realpath(os.path.join(os.path.dirname(__file__), "command_server.py"))
+COMMAND_SERVER = os.path.realpath(os.path.join(os.path.dirname(__file__), "command_server.py"))
 
 _PRIVATE = ("/home", "/root", "/Users", "/tmp", "/var/tmp", "/run/user", "/run/secrets")
 # The home folder is hidden, but for these and for what PATH leads to.
@@ -103,7 +103,7 @@ def lay_out(
     if copy := workspace.private_copy:
         # The original is hidden, so that no check can pass by reading it.
         areas |= dict.fromkeys(copy.originals, AccessLevel.NONE)
-        own = filter(copy.is_original, (KEEPER, os.path.realpath(sys.base_prefix)))
+        own = filter(copy.is_original, (COMMAND_SERVER, os.path.realpath(sys.base_prefix)))
         areas |= dict.fromkeys((copy.support, *copy.shared, *own), AccessLevel.READ)
         project += copy.originals
 
@@ -188,7 +188,7 @@ def _toolchains(
         f"{home}/{name}" for home in homes() for name in (".gitconfig", ".config/git/config")
     )
     found |= {config for config in configs if not _named_in(config, _GIT_CREDENTIAL, "/")}
-    found |= {sys.prefix, sys.base_prefix, os.path.realpath(sys.executable), KEEPER}
+    found |= {sys.prefix, sys.base_prefix, os.path.realpath(sys.executable), COMMAND_SERVER}
     found |= {os.environ.get(name, "") for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME")}
     for folder in {os.path.normpath(entry) for entry in search_path.split(os.pathsep)}:
         if not (folder.startswith("/") and os.access(folder, os.R_OK) and os.path.isdir(folder)):
