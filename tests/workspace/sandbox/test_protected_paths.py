@@ -185,7 +185,7 @@ def test_the_paths_that_a_git_config_names_are_read_as_git_reads_them():
 @pytest.mark.parametrize("watched", [True, False])
 def test_the_index_always_agrees_with_a_fresh_walk(tmp_path, monkeypatch, watched):
     if not watched:
-        monkeypatch.setattr(folder_watcher._Watcher, "add", lambda *_: False)
+        monkeypatch.setattr(folder_watcher._Notifications, "add", lambda *_: False)
     rng = random.Random(1)
     index = folder_watcher.FolderWatcher(str(tmp_path), lambda folder, names: (sorted(names), ()))
     for _ in range(150):
