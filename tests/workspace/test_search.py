@@ -69,6 +69,8 @@ def test_globs(user, find):
     assert find("", ".", "src/*.{py,md}") == ["src/c.py"]
     assert find("", "src", "deep/*") == find("", "src", "src/deep/*") == ["src/deep/d.py"]
     assert find("word", ".", "!*.py") == ["b.md:L1: word"]
+    with pytest.raises(WorkspaceError, match=r"^The braces .* over 20,000"):
+        find("", ".", "{a,b}" * 40)
     with pytest.raises(WorkspaceError, match="blank"):
         find(" ")
 

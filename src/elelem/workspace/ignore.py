@@ -13,28 +13,11 @@ from functools import cached_property
 from pathlib import Path
 
 from elelem.base.folders import repository_top
+from elelem.workspace import globs
 
 VERSION_CONTROL = frozenset({b".git", b".hg", b".jj", b".svn"})
 # Weaker than any ignore file, so `!node_modules/` brings that folder back.
 _DEFAULTS = b"__pycache__/\nnode_modules/\n.venv/\n"
-
-_NOTHING = b"(?!)"
-_TOKEN = re.compile(rb"\\.|\[[!^]?+\]?+(?:\[:\w+:\]|\\.|[^\]\\])*+\]|\*+|.", re.DOTALL)
-_MEMBER = re.compile(rb"\[:(\w+):\]|\\?(.)(?:-\\?(.))?", re.DOTALL)
-_CLASSES = {
-    b"alnum": rb"a-zA-Z0-9",
-    b"alpha": rb"a-zA-Z",
-    b"blank": rb" \t",
-    b"cntrl": rb"\x00-\x1f\x7f",
-    b"digit": rb"0-9",
-    b"graph": rb"!-~",
-    b"lower": rb"a-z",
-    b"print": rb" -~",
-    b"punct": rb"!-/:-@\[-`{-~",
-    b"space": rb"\s",
-    b"upper": rb"A-Z",
-    b"xdigit": rb"0-9a-fA-F",
-}
 
 
 class Rules:
@@ -168,58 +151,9 @@ def _trim(line: bytes) -> bytes:
 
 
 def _any_of(expressions: list[bytes]) -> re.Pattern[bytes]:
-    return re.compile(b"|".join(expressions) or _NOTHING, re.DOTALL)
+    return re.compile(b"|".join(expressions) or b"(?!)", re.DOTALL)
 
 
 def _path(glob: bytes) -> bytes:
-    names: list[list[bytes]] = [[]]
-    for token in _TOKEN.findall(glob):
-        if token in (b"/", b"\\/"):
-            names.append([])
-        else:
-            names[-1].append(token)
-    stretches = [b""]
-    for number, tokens in enumerate(names, 1):
-        is_any_depth = len(tokens) == 1 and tokens[0].startswith(b"**")
-        if is_any_depth:
-            stretches.append(b"")
-        if number == len(names):
-            stretches[-1] += _name(tokens)
-        elif not is_any_depth:
-            stretches[-1] += _name(tokens) + b"/"
-    return _join(stretches, b"(?:[^/]+/)*")
-
-
-def _name(tokens: list[bytes]) -> bytes:
-    stretches = [b""]
-    for token in tokens:
-        if token.startswith(b"*"):
-            stretches.append(b"")
-        else:
-            stretches[-1] += _character(token)
-    return b"(?=[^/])" + _join(stretches, b"[^/]*")
-
-
-def _join(stretches: list[bytes], wildcard: bytes) -> bytes:
-    """Inner stretches take their first match for good, so that no pattern is exponential."""
-    first, *rest = stretches
-    if not rest:
-        return first
-    inner = b"".join(b"(?>%s?%s)" % (wildcard, stretch) for stretch in rest[:-1])
-    return first + inner + wildcard + rest[-1]
-
-
-def _character(token: bytes) -> bytes:
-    if token == b"?":
-        return b"[^/]"
-    if token in (b"[", b"\\"):  # left open: git matches nothing
-        return _NOTHING
-    if not token.startswith(b"["):
-        return re.escape(token[-1:])
-    negated = token[1] in b"!^"
-    members = b""
-    for named, low, high in _MEMBER.findall(token[1 + negated : -1]):
-        if named and named not in _CLASSES:
-            return _NOTHING
-        members += _CLASSES[named] if named else b"\\x%02x-\\x%02x" % (low[0], max(low, high)[0])
-    return b"(?!/)[%s%s]" % (b"^" * negated, members)
+    """Latin-1 makes a character of each byte, so that `?` matches one byte, as it does for git."""
+    return globs.translate_as_git(glob.decode("latin-1")).encode("latin-1")

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 from elelem.base import programs
+from elelem.workspace import globs
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.paths import Workspace
 
@@ -41,6 +42,7 @@ async def search(
         )
     if len(pattern) + len(glob) > MAX_PATTERN or "\n" in pattern.strip("\n"):
         raise WorkspaceError("Search matches one line at a time. Give a short piece of one line.")
+    globs.anywhere(glob)  # refuses too many braces here, where the error reaches the caller whole
     start = workspace.for_reading(path)
     if not os.path.exists(start):
         advice = "Give wildcards as glob" if "*" in path else "Leave out path to search everywhere"
