@@ -36,6 +36,7 @@ def test_files_as_people_save_them_read_alike(user, text):
     [
         ('/* a\nb */ {\n"mcpServers": {"a": {} "b": {}}}', "line 3, column 24: .*',' delimiter"),
         ("{'mcpServers': {}}", "line 1, column 2: .*double quotes"),
+        (r'{"mcpServers": {"a": {"args": ["\d+"]}}}', "line 1, column 33: .*escape"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         ('{"a": {"command": "x"}}', 'must hold {"mcpServers"'),
         ("[]", "must hold"),
@@ -44,7 +45,7 @@ def test_files_as_people_save_them_read_alike(user, text):
         (" " * 2_000_000, "over 1 MiB"),
         ('"\\' * 300_000, "not valid JSON"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_bad_file_is_named_with_its_cause(user, text, cause):
     with pytest.raises(McpError, match=f"mcp.json.*{cause}"):

@@ -1,18 +1,104 @@
-"""Run another program and hear it line by line. However the run ends, its whole tree ends."""
+"""Run another program under a supervisor. However it or elelem ends, its whole tree ends."""
 
 import asyncio
+import contextlib
+import marshal
 import os
+import signal
+import socket
 import sys
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
+from typing import IO
 
 from elelem.base.threads import to_the_end
 
 LINE_LIMIT = 64 << 20  # an event can hold a whole file; a longer line is skipped
 _SUPERVISOR = (sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py")))
+_NEEDED_BY_PYTHON = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
+_END_SECONDS = 8  # for a process out of the supervisor's reach that holds a pipe
 
 Listener = Callable[[str], object]  # returning True stops the program
+
+
+class CannotStart(Exception):
+    """The message is the system's reason, such as "Permission denied"."""
+
+
+class SupervisedProcess:
+    """Made by `start_program`. `status` is the program's own, and negative for a signal."""
+
+    def __init__(
+        self,
+        supervisor: asyncio.subprocess.Process,
+        reports: asyncio.StreamReader,
+        lifeline: asyncio.StreamWriter,
+    ) -> None:
+        assert supervisor.stdout and supervisor.stderr
+        self.stdin = supervisor.stdin
+        self.stdout, self.stderr = supervisor.stdout, supervisor.stderr
+        self.status = asyncio.create_task(_exit_status(reports))
+        self.stopped = False
+        self._supervisor, self._lifeline = supervisor, lifeline
+
+    def stop(self) -> None:
+        """Have the tree sent SIGTERM, and a second later SIGKILL. This does not wait."""
+        self.stopped = True
+        with contextlib.suppress(OSError):  # the supervisor has ended already
+            self._lifeline.write_eof()
+
+    async def end(self, reading: Awaitable[object]) -> None:
+        """Stop it, and wait for that even if cancelled. `reading` is what drains its output."""
+        self.stop()
+        ending = asyncio.gather(
+            reading, self.status, self._supervisor.wait(), return_exceptions=True
+        )
+        try:
+            await to_the_end(asyncio.wait([ending], timeout=_END_SECONDS))
+        finally:
+            self._lifeline.close()
+
+
+async def start_program(
+    command: Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    stdin: IO[bytes] | int = asyncio.subprocess.PIPE,
+) -> SupervisedProcess:
+    """`command[0]` is a path, and `env` is all that it gets. The caller must `end` it."""
+    plan = marshal.dumps((list(map(str, command)), str(cwd.absolute()), dict(env)))
+    ours, theirs = socket.socketpair()
+    with theirs:
+        reports, lifeline = await asyncio.open_unix_connection(sock=ours)
+        starting = asyncio.create_subprocess_exec(
+            *_SUPERVISOR,
+            str(theirs.fileno()),
+            cwd="/",
+            env={name: os.environ[name] for name in _NEEDED_BY_PYTHON if name in os.environ},
+            stdin=stdin,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.PIPE,
+            pass_fds=[theirs.fileno()],
+            start_new_session=True,  # out of reach of the terminal and its Ctrl-C
+            limit=LINE_LIMIT,
+        )
+        launch = asyncio.create_task(starting)
+        try:
+            # If it were cancelled while starting, asyncio would kill the supervisor.
+            supervisor = await to_the_end(launch)
+            theirs.close()
+            lifeline.write(plan)
+            if (problem := await _next_report(reports)) != "":
+                raise CannotStart(problem or "its supervisor ended early")
+        except BaseException:
+            lifeline.close()
+            if not launch.exception():
+                ending = asyncio.create_task(launch.result().communicate())
+                await to_the_end(asyncio.wait([ending], timeout=_END_SECONDS))
+            raise
+    return SupervisedProcess(supervisor, reports, lifeline)
 
 
 async def run_program(
@@ -24,41 +110,43 @@ async def run_program(
     on_stdout: Listener,
     on_stderr: Listener,
 ) -> int:
-    """Returns the exit status."""
-    theirs, ours = os.pipe()
-    with open(theirs, "rb"), open(ours, "wb") as lifeline, tempfile.TemporaryFile() as text:
+    """Hear a program line by line. Returns the exit status, as a shell would give it."""
+    env = {**env, "PWD": str(cwd)}  # OpenCode believes PWD over its real directory
+    with tempfile.TemporaryFile() as text:
         text.write(stdin.encode(errors="replace"))
         text.seek(0)
-        starting = asyncio.create_subprocess_exec(
-            *(*_SUPERVISOR, str(theirs), *command),
-            cwd=cwd,
-            env={**env, "PWD": str(cwd)},  # OpenCode believes PWD over its real directory
-            stdin=text,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.PIPE,
-            pass_fds=[theirs],
-            start_new_session=True,
-            limit=LINE_LIMIT,
-        )
-        process = await to_the_end(starting)  # cancelled here, asyncio would kill the supervisor
-
-        async def hear(stream: asyncio.StreamReader | None, listener: Listener) -> None:
-            assert stream is not None
-            while not stream.at_eof():
-                try:
-                    line = await stream.readline()
-                except ValueError:
-                    continue
-                heard = line and not lifeline.closed
-                if heard and listener(line.decode(errors="replace").rstrip("\r\n")) is True:
-                    lifeline.close()
-
-        hearing = asyncio.gather(hear(process.stdout, on_stdout), hear(process.stderr, on_stderr))
         try:
-            await asyncio.shield(hearing)
-            return await process.wait()
-        finally:
-            lifeline.close()
-            # The time limit is for a process out of the supervisor's reach that holds a pipe.
-            ending = asyncio.gather(hearing, process.wait(), return_exceptions=True)
-            await to_the_end(asyncio.wait([ending], timeout=8))
+            process = await start_program(command, cwd=cwd, env=env, stdin=text)
+        except CannotStart as error:
+            on_stderr(f"cannot start {command[0]}: {error}")
+            return 127
+
+    async def hear(stream: asyncio.StreamReader, listener: Listener) -> None:
+        while not stream.at_eof():
+            try:
+                line = await stream.readline()
+            except ValueError:
+                continue
+            heard = line and not process.stopped
+            if heard and listener(line.decode(errors="replace").rstrip("\r\n")) is True:
+                process.stop()
+
+    hearing = asyncio.gather(hear(process.stdout, on_stdout), hear(process.stderr, on_stderr))
+    try:
+        await asyncio.shield(hearing)
+        status = await asyncio.shield(process.status)
+        return 128 - status if status < 0 else status
+    finally:
+        await process.end(hearing)
+
+
+async def _next_report(reports: asyncio.StreamReader) -> str | None:
+    """None if the supervisor is gone."""
+    try:
+        return (await reports.readuntil(b"\n")).decode().strip()
+    except (asyncio.IncompleteReadError, ConnectionError):
+        return None
+
+
+async def _exit_status(reports: asyncio.StreamReader) -> int:
+    return int(await _next_report(reports) or -signal.SIGKILL)

@@ -1,14 +1,21 @@
 """A script: run a command, and end all that it started when it exits or elelem lets go.
 
-    supervisor.py LIFELINE PROGRAM [ARGUMENT ...]
+    supervisor.py LIFELINE
 
-Coding agents put their commands in other sessions, and some leave them running, so a process
-group is not enough. On Linux orphans are handed to this process, which keeps them findable.
-LIFELINE is a pipe that elelem holds open; it closes even if elelem is killed.
+Programs put their children in other sessions, and some leave them running, so a process group
+is not enough. On Linux orphans are handed to this process, which keeps them findable.
+LIFELINE is a socket that elelem holds open; it closes even if elelem is killed.
+
+    elelem -> supervisor   (command, folder, environment), marshalled
+    supervisor -> elelem   a line with the reason why it cannot start, or an empty one;
+                           then a line with its exit status, which is negative for a signal
+
+The command's environment is not this script's own, since Python both obeys and adds to that.
 """
 
 import contextlib
 import ctypes
+import marshal
 import os
 import select
 import signal
@@ -19,7 +26,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 _GRACE = 1.0  # seconds between SIGTERM and SIGKILL
 
 
-def main(lifeline: int, command: list[str]) -> int:
+def main(lifeline: int) -> None:
     os.set_inheritable(lifeline, False)
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -29,11 +36,12 @@ def main(lifeline: int, command: list[str]) -> int:
     for number in (signal.SIGCHLD, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
     try:
-        defaults = (signal.SIGPIPE, signal.SIGXFSZ)  # Python ignores them; the command must not
-        child = os.posix_spawn(command[0], command, os.environ, setpgroup=0, setsigdef=defaults)
-    except OSError as error:
-        print(f"cannot start {command[0]}: {error.strerror}", file=sys.stderr)
-        return 127
+        with open(lifeline, "rb", closefd=False) as plan:
+            child = _spawn(*marshal.load(plan))
+    except (OSError, ValueError, EOFError) as error:
+        _tell(lifeline, error.strerror if isinstance(error, OSError) else error)
+        return
+    _tell(lifeline, "")
 
     statuses: dict[int, int] = {}
     while child not in statuses:
@@ -42,6 +50,32 @@ def main(lifeline: int, command: list[str]) -> int:
             break
         _reap(statuses)
 
+    if child in statuses:  # at once, since what it left running may be slow to end
+        _tell(lifeline, statuses[child])
+        _end_all(child, statuses)
+    else:
+        _end_all(child, statuses)
+        _tell(lifeline, statuses.get(child, -signal.SIGKILL))
+
+
+def _spawn(command: list[str], folder: str, env: dict[str, str]) -> int:
+    os.chdir(folder)
+    defaults = (signal.SIGPIPE, signal.SIGXFSZ)  # Python ignores them; the command must not
+    child = os.posix_spawn(command[0], command, env, setpgroup=0, setsigdef=defaults)
+    os.chdir("/")
+    # With no copies held here, elelem sees when the command closes its input or output.
+    with open(os.devnull, "r+b") as nothing:
+        os.dup2(nothing.fileno(), 0)
+        os.dup2(nothing.fileno(), 1)
+    return child
+
+
+def _tell(lifeline: int, news: object) -> None:
+    with contextlib.suppress(OSError):  # elelem may be gone
+        os.write(lifeline, f"{news}\n".encode(errors="replace"))
+
+
+def _end_all(child: int, statuses: dict[int, int]) -> None:
     doomed = {-child, *_descendants()}
     _send(signal.SIGTERM, doomed)
     deadline = time.monotonic() + _GRACE
@@ -52,8 +86,6 @@ def main(lifeline: int, command: list[str]) -> int:
     while _reap(statuses) and time.monotonic() < deadline + 5:
         _send(signal.SIGKILL, _descendants())
         time.sleep(0.01)
-    code = statuses.get(child, -signal.SIGKILL)
-    return 128 - code if code < 0 else code
 
 
 def _reap(statuses: dict[int, int]) -> bool:
@@ -96,4 +128,4 @@ def _processes() -> list[tuple[int, int]]:
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1]), sys.argv[2:]))
+    main(int(sys.argv[1]))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -17,6 +17,8 @@ from elelem.engine.errors import ElelemError
 
 MAX_FILE_BYTES = 1 << 20
 MAX_SERVERS = 100
+SIGN_IN_SECONDS = 300
+OpenUrl = Callable[[str], object]
 _Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 _STRING = r'"(?:[^"\\\n]|\\.)*+"?'
 _TYPES = {"streamable-http": "http", "streamable_http": "http", "streamablehttp": "http"}
@@ -24,6 +26,10 @@ _TYPES = {"streamable-http": "http", "streamable_http": "http", "streamablehttp"
 
 class McpError(ElelemError):
     """An MCP server is described wrongly, cannot be reached, or refused a request."""
+
+
+class SessionExpired(McpError):
+    """The server has forgotten us, so the request did nothing and may be sent again."""
 
 
 class OAuth(Struct, frozen=True, rename="camel"):
@@ -176,7 +182,10 @@ def _expanded(value: Any, secrets: set[str]) -> Any:
 
 
 def _strict(text: str) -> str:
-    """Comments and trailing commas become spaces, so that errors keep their line and column."""
+    """Comments and trailing commas become spaces, so that errors keep their line and column.
+
+    JSON5 is no substitute: it drops an unknown escape's backslash, and so changes a path unseen.
+    """
 
     def blank(found: re.Match[str]) -> str:
         return found[0] if found[0][0] == '"' else re.sub(".", " ", found[0])

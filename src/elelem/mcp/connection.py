@@ -5,12 +5,12 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
 import httpx2
 from mcp import Client, types
-from mcp.client.oauth import AuthorizationRequiredError
+from mcp.client.oauth import AuthorizationRequiredError, Challenge
 from mcp.shared.exceptions import (
     ConnectionClosedError,
     MCPError,
@@ -19,16 +19,15 @@ from mcp.shared.exceptions import (
 )
 from pydantic import ValidationError
 
-from elelem.base.secrets import can_be_blanked
 from elelem.base.text import clip
 from elelem.base.version import __version__
 from elelem.engine.messages import Image, Text, ToolResult
 from elelem.host.text import one_line
 from elelem.mcp import content, forms
 from elelem.mcp.catalog import Catalog, RemotePrompt, RemoteTool
-from elelem.mcp.config import McpError
+from elelem.mcp.config import Config, McpError, OpenUrl, SessionExpired
 from elelem.mcp.process import ServerProcess
-from elelem.mcp.server import McpServer, SessionExpired
+from elelem.mcp.redaction import ServerSecrets
 from elelem.mcp.transports import over_http, over_pipes
 
 T = TypeVar("T")
@@ -44,8 +43,20 @@ _CHANGES = (
 class McpConnection:
     _client: Client
 
-    def __init__(self, server: McpServer, process: ServerProcess | None) -> None:
-        self._server, self._process, self._entry = server, process, server.config.entry
+    def __init__(
+        self,
+        config: Config,
+        process: ServerProcess | None,
+        *,
+        secrets: ServerSecrets,
+        askers: Sequence[forms.Ask | None],
+        open_url: OpenUrl | None,
+        on_challenge: Callable[[Challenge | None], object],
+    ) -> None:
+        """`askers` has an item for each use in hand, and its owner keeps it up to date."""
+        self._config, self._entry, self._process = config, config.entry, process
+        self._secrets, self._askers = secrets, askers
+        self._open_url, self._on_challenge = open_url, on_challenge
         self._wake = asyncio.Event()
         self._status = 0  # of the last HTTP reply, which the SDK's errors leave out
         self._broken = ""
@@ -59,7 +70,8 @@ class McpConnection:
         """Why it is of no more use, if so."""
         if not (self._process and self._process.ended.done()):
             return self._broken
-        last_words = [one_line(line) for line in self._server.log.splitlines() if line.strip()]
+        lines = self._process.log.text().splitlines()
+        last_words = [one_line(line) for line in lines if line.strip()]
         return ": ".join([self._process.ended.result(), *last_words[-1:]])
 
     async def run(self, publish: Callable[[Catalog], object]) -> None:
@@ -88,25 +100,25 @@ class McpConnection:
                 self._wake.set()
             raise McpError(told) from None
         finally:
-            if len(self._server.askers) == 1:  # nobody is left who wants the answers
+            if len(self._askers) == 1:  # nobody is left who wants the answers
                 for question in self._questions:
                     question.cancel()
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> ToolResult:
         result = await self._client.call_tool(tool, arguments)
-        return content.tool_result(result, self._server.redact)
+        return content.tool_result(result, self._secrets.redact)
 
     async def prompt(self, name: str, arguments: dict[str, str]) -> list[Text | Image]:
         result = await self._client.get_prompt(name, arguments)
-        return content.prompt_parts(result, self._server.redact)
+        return content.prompt_parts(result, self._secrets.redact)
 
     async def read(self, uri: str) -> ToolResult:
         result = await self._client.read_resource(uri)
-        return content.joined(result.contents, self._server.redact)
+        return content.joined(result.contents, self._secrets.redact)
 
     async def resources(self) -> list[tuple[str, str]]:
         """Each URI or URI template, and what it is."""
-        client, redact = self._client, self._server.redact
+        client, redact = self._client, self._secrets.redact
         fixed = await _listed(client.list_resources, "resources")
         templates = await _optional(_listed(client.list_resource_templates, "resource_templates"))
         found = [(str(r.uri), r) for r in fixed] + [(r.uri_template, r) for r in templates]
@@ -116,8 +128,12 @@ class McpConnection:
         process = self._process
         # The handshake comes first, since many servers exit or fall silent on anything else.
         for mode in ("legacy", "auto"):
+            if process:
+                transport = over_pipes(process)
+            else:
+                transport = over_http(self._config, self._open_url, self._replied)
             client = Client(
-                over_pipes(process) if process else over_http(self._server, self._replied),
+                transport,
                 mode=mode,
                 client_info=types.Implementation(name="elelem", version=__version__),
                 read_timeout_seconds=self._entry.call_timeout,
@@ -138,11 +154,10 @@ class McpConnection:
         if response.request.method == "POST":
             self._status = response.status_code
         token = response.request.headers.get("authorization", "").partition(" ")[2]
-        if can_be_blanked(token):
-            self._server.secrets |= {token}
+        self._secrets.add(token)
 
     async def _catalog(self) -> Catalog:
-        client, redact = self._client, self._server.redact
+        client, redact = self._client, self._secrets.redact
         offers = client.server_capabilities
 
         def described(text: str | None) -> str:
@@ -182,10 +197,10 @@ class McpConnection:
             self._wake.set()
 
     async def _elicit(self, context: object, params: Any) -> types.ElicitResult:
-        ask = self._server.askers[-1] if self._server.askers else None
+        ask = self._askers[-1] if self._askers else None
         if ask is None:
             return types.ElicitResult(action="decline")
-        opening = self._server.redact(f"The MCP server {self._server.name} asks: {params.message}")
+        opening = self._secrets.redact(f"The MCP server {self._config.name} asks: {params.message}")
         async with self._asking:
             question = asyncio.create_task(forms.fill(opening, params.requested_schema, ask))
             self._questions.add(question)
@@ -202,12 +217,12 @@ class McpConnection:
         )
 
     def _explain(self, outer: BaseException) -> str:
-        error, name = _innermost(outer), self._server.name
+        error, name = _innermost(outer), self._config.name
         if isinstance(error, ConnectionClosedError) and error.__cause__:
             error = error.__cause__
         match error:
             case AuthorizationRequiredError():
-                self._server.challenge = error.challenge
+                self._on_challenge(error.challenge)
                 if error.reason == "insufficient_scope" and error.challenge:
                     scopes = " ".join(error.challenge.scopes)
                     return (

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 from elelem.host.text import one_line
-from elelem.mcp.server import Ask
 
+Ask = Callable[[str], Coroutine[Any, Any, str | None]]
 _TRUTHS = {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False}
 _TRIES = 3
 

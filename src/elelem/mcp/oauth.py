@@ -19,28 +19,28 @@ from mcp.client.oauth import (
 )
 
 from elelem.host.text import one_line
-from elelem.mcp.config import McpError
-from elelem.mcp.server import SIGN_IN_SECONDS, McpServer, OpenUrl
+from elelem.mcp.config import SIGN_IN_SECONDS, Config, McpError, OpenUrl
+from elelem.mcp.redaction import ServerSecrets
 
 # The version is in the name, so that no release reads or spoils another's format.
 _STORE = "mcp-tokens-v1"
 
 
-async def auth(server: McpServer) -> UserAuth:
-    """It sends and refreshes the stored token, if there is one."""
-    url, given = server.config.entry.url, server.config.entry.oauth
-    store = FileOAuthStore(server.config.state_dir / _STORE, encryption_key=None)
-    server.config.state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+async def auth(config: Config, open_url: OpenUrl | None = None) -> UserAuth:
+    """It sends and refreshes the stored token, if there is one. `open_url` signs in at need."""
+    url, given = config.entry.url, config.entry.oauth
+    store = FileOAuthStore(config.state_dir / _STORE, encryption_key=None)
+    config.state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     async def when_needed(auth: UserAuth, challenge: Challenge | None) -> None:
-        assert server.open_url
-        await _in_browser(auth, challenge, server.open_url)
+        assert open_url
+        await _in_browser(auth, challenge, open_url)
 
     def made_with(settings: ServerSettings) -> UserAuth:
         return OAuthApp(
             "elelem",
             store=store,
-            authorization_handler=when_needed if server.open_url else None,
+            authorization_handler=when_needed if open_url else None,
             client_metadata_url=given.client_metadata_url or None,
             server_settings={url: settings},
         ).auth(url, user_id="local")
@@ -66,26 +66,27 @@ async def auth(server: McpServer) -> UserAuth:
     return made_with(settings)
 
 
-async def sign_in(server: McpServer, open_url: OpenUrl) -> None:
+async def sign_in(
+    config: Config, secrets: ServerSecrets, challenge: Challenge | None, open_url: OpenUrl
+) -> None:
     try:
-        await _in_browser(await auth(server), server.challenge, open_url)
+        await _in_browser(await auth(config), challenge, open_url)
     except PreRegistrationRequiredError as error:
         raise McpError(
             f"{one_line(error.issuer)} does not register clients by itself; register one there, "
-            f'and give its "clientId" and "callbackPort" in the "oauth" of {server.name}'
+            f'and give its "clientId" and "callbackPort" in the "oauth" of {config.name}'
         ) from None
     except (OAuthError, ValueError) as error:
-        cause = one_line(server.redact(str(error)), 500)
-        raise McpError(f"could not sign in to {server.name}: {cause}") from None
-    server.challenge = None
+        cause = one_line(secrets.redact(str(error)), 500)
+        raise McpError(f"could not sign in to {config.name}: {cause}") from None
 
 
-async def sign_out(server: McpServer) -> None:
+async def sign_out(config: Config, secrets: ServerSecrets) -> None:
     try:
-        await (await auth(server)).delete_tokens()
+        await (await auth(config)).delete_tokens()
     except (OAuthError, ValueError) as error:
-        cause = one_line(server.redact(str(error)), 500)
-        raise McpError(f"could not sign out of {server.name}: {cause}") from None
+        cause = one_line(secrets.redact(str(error)), 500)
+        raise McpError(f"could not sign out of {config.name}: {cause}") from None
 
 
 async def _in_browser(auth: UserAuth, challenge: Challenge | None, open_url: OpenUrl) -> None:

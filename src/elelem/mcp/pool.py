@@ -10,8 +10,8 @@ from collections.abc import Hashable, Iterable
 from concurrent.futures import Future, wait
 
 from elelem.base.threads import start_loop_thread
-from elelem.mcp.config import Config
-from elelem.mcp.server import McpServer, OpenUrl
+from elelem.mcp.config import Config, OpenUrl
+from elelem.mcp.server import McpServer
 
 _EXIT_SECONDS = 3
 

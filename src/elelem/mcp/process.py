@@ -1,4 +1,4 @@
-"""A stdio server's process, which ends with elelem however that ends."""
+"""A stdio server's process: its lines, its log, and the reason why it ended."""
 
 from __future__ import annotations
 
@@ -6,120 +6,96 @@ import asyncio
 import contextlib
 import os
 import shutil
-import signal
-import subprocess
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
-from typing import cast
 
 from elelem.base import programs
+from elelem.base.processes import CannotStart, SupervisedProcess, start_program
 from elelem.mcp.config import Config, McpError
+from elelem.mcp.redaction import ServerLog
 
 MAX_MESSAGE_BYTES = 64 << 20
-_LOG_BYTES = 32 << 10
+_CHUNK_BYTES = 256 << 10
 _INHERITED = ("HOME", "LANG", "LC_ALL", "LOGNAME", "SHELL", "TERM", "TMPDIR", "USER")
 _GRACE_SECONDS = 1
-# Its input is a pipe that only elelem holds, so even kill -9 ends the read.
-_WATCHER = 'read _; kill -s TERM -- "-$1" && sleep 1 && kill -s KILL -- "-$1"'
 
 
-class ServerProcess(asyncio.SubprocessProtocol):
+class ServerProcess:
     """`ended` gives the reason, once there will be no more lines."""
 
-    def __init__(self, log: bytearray) -> None:
+    def __init__(self, process: SupervisedProcess, log: ServerLog) -> None:
+        assert process.stdin
         self._loop = asyncio.get_running_loop()
-        self._log, self._partial = log, bytearray()
-        self.on_line: Callable[[bytes], object] = lambda line: self.note(line + b"\n")
+        self._process, self._stdin, self.log = process, process.stdin, log
+        self.on_line: Callable[[bytes], object] = lambda line: log.add(line + b"\n")
         self.ended: asyncio.Future[str] = self._loop.create_future()
-        self.exited = asyncio.Event()
+        self._reading = asyncio.gather(self._read_messages(), self._read_stderr(), process.status)
+        self._reading.add_done_callback(lambda _: self._end())
+        # A child of its own may keep the pipes open.
+        process.status.add_done_callback(lambda _: self._loop.call_later(0.2, self._end))
 
     def write(self, line: bytes) -> None:
-        if not self.stdin.is_closing():
-            self.stdin.write(line + b"\n")
+        if not self._stdin.is_closing():
+            self._stdin.write(line + b"\n")
 
-    def note(self, data: bytes) -> None:
-        self._log += data
-        del self._log[:-_LOG_BYTES]
+    async def close(self) -> None:
+        """The end of its input asks it to exit, and it has a moment to do so."""
+        self._stdin.close()
+        try:
+            await asyncio.wait([self._process.status], timeout=_GRACE_SECONDS)
+        finally:
+            await self._process.end(self._reading)
 
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.SubprocessTransport, transport)
-        self.stdin = cast(asyncio.WriteTransport, self._transport.get_pipe_transport(0))
+    async def _read_stderr(self) -> None:
+        while data := await self._process.stderr.read(_CHUNK_BYTES):
+            self.log.add(data)
 
-    def pipe_data_received(self, fd: int, data: bytes) -> None:
-        if fd == 2:
-            self.note(data)
-        elif not self.ended.done():
+    async def _read_messages(self) -> None:
+        partial = bytearray()
+        while data := await self._process.stdout.read(_CHUNK_BYTES):
+            if self.ended.done():
+                continue
             *lines, rest = data.split(b"\n")
             for line in lines:
-                whole, self._partial = bytes(self._partial + line), bytearray()
-                self.on_line(whole)
-            self._partial += rest
-            if len(self._partial) > MAX_MESSAGE_BYTES:
+                self.on_line(bytes(partial + line))
+                partial.clear()
+            partial += rest
+            if len(partial) > MAX_MESSAGE_BYTES:
                 self.ended.set_result("it sent a message of over 64 MiB")
-
-    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
-        if fd == 1:
-            self._loop.call_later(_GRACE_SECONDS, self._end)
-
-    def process_exited(self) -> None:
-        self.exited.set()
-        self._loop.call_later(0.2, self._end)  # a child of its own may keep the pipes open
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._end()
+        self._loop.call_later(_GRACE_SECONDS, self._end)
 
     def _end(self) -> None:
         if self.ended.done():
             return
-        status = self._transport.get_returncode()
-        if status is None:
+        if not self._process.status.done():
             self.ended.set_result("it closed its output")
-        elif status < 0:
+        elif (status := self._process.status.result()) < 0:
             self.ended.set_result(f"it was killed by signal {-status}")
         else:
             self.ended.set_result(f"it exited with status {status}")
 
 
 @contextlib.asynccontextmanager
-async def running(config: Config, log: bytearray) -> AsyncIterator[ServerProcess]:
-    """Its stderr, and whatever on its stdout is not a message, go to the end of `log`."""
+async def running(config: Config, log: ServerLog) -> AsyncIterator[ServerProcess]:
+    """Its stderr, and whatever on its stdout is not a message, go to `log`."""
     entry = config.entry
     folder = config.root / os.path.expanduser(entry.cwd)
     if not folder.is_dir():
         raise McpError(f'its "cwd", {folder}, is not a folder')
     environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     try:
-        transport, process = await asyncio.get_running_loop().subprocess_exec(
-            lambda: ServerProcess(log),
-            _program(config, folder),
-            *entry.args,
-            env=environment | {"PATH": programs.path_outside(config.root)} | entry.env,
+        started = await start_program(
+            [_program(config, folder), *entry.args],
             cwd=folder,
-            start_new_session=True,  # out of reach of the terminal and its Ctrl-C
+            env=environment | {"PATH": programs.path_outside(config.root)} | entry.env,
         )
-    except OSError as error:
-        raise McpError(f"cannot run {entry.command}: {error.strerror}") from None
-    group = transport.get_pid()
-    with subprocess.Popen(
-        ["/bin/sh", "-c", _WATCHER, "sh", str(group)],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        env={"PATH": os.defpath},
-        cwd="/",
-        start_new_session=True,
-    ) as watcher:
-        try:
-            yield process
-        finally:
-            process.stdin.close()
-            for number in (signal.SIGTERM, signal.SIGKILL):
-                with contextlib.suppress(TimeoutError, asyncio.CancelledError):
-                    await asyncio.wait_for(process.exited.wait(), _GRACE_SECONDS)
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    os.killpg(group, number)
-            watcher.kill()
-            transport.close()
+    except CannotStart as error:
+        raise McpError(f"cannot run {entry.command}: {error}") from None
+    process = ServerProcess(started, log)
+    try:
+        yield process
+    finally:
+        await process.close()
 
 
 def _program(config: Config, folder: Path) -> str:

@@ -5,15 +5,15 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Coroutine
-from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from elelem.base.secrets import Redactor
 from elelem.host.text import one_line
 from elelem.mcp.catalog import Catalog
-from elelem.mcp.config import Config, McpError
+from elelem.mcp.config import SIGN_IN_SECONDS, Config, McpError, OpenUrl, SessionExpired
+from elelem.mcp.forms import Ask
 from elelem.mcp.process import running
+from elelem.mcp.redaction import ServerLog, ServerSecrets
 
 if TYPE_CHECKING:
     from mcp.client.oauth import Challenge
@@ -21,14 +21,7 @@ if TYPE_CHECKING:
     from elelem.mcp.connection import McpConnection
 
 T = TypeVar("T")
-Ask = Callable[[str], Coroutine[Any, Any, str | None]]
-OpenUrl = Callable[[str], object]
-SIGN_IN_SECONDS = 300
 _NO_EXTRA = "MCP needs an extra: run `pip install '.[mcp]'` in elelem's checkout"
-
-
-class SessionExpired(McpError):
-    """The server has forgotten us, so the request did nothing and may be sent again."""
 
 
 class McpServer:
@@ -41,22 +34,23 @@ class McpServer:
         self.state: Literal["starting", "ready", "failed", "disabled", "stopped"] = "starting"
         self.problem = ""
         self.catalog = Catalog()
-        self.secrets = config.secrets
-        self.challenge: Challenge | None = None
-        self.askers: list[Ask | None] = []
         self.listeners: set[Callable[[], object]] = set()
-        self._loop, self._log = loop, bytearray()
+        self._loop = loop
+        self._secrets = ServerSecrets(config.secrets)
+        self._log = ServerLog(self._secrets)
+        self._challenge: Challenge | None = None
+        self._askers: list[Ask | None] = []
         self._life: asyncio.Task[None] | None = None
         self._connection: McpConnection | None = None
         self._settled = asyncio.Event()
 
     def redact(self, text: str) -> str:
-        return Redactor({}, also=self.secrets)(text)
+        return self._secrets.redact(text)
 
     @property
     def log(self) -> str:
-        """The end of its stderr. Cut after redacting, so that no half of a secret is left."""
-        return self.redact(bytes(self._log).decode(errors="replace"))[-4000:].strip()
+        """The end of its stderr."""
+        return self._log.text()
 
     def start(self) -> None:
         """Start it, ending the connection that it has now, if any."""
@@ -80,13 +74,14 @@ class McpServer:
         self._require_oauth("sign in to")
         from elelem.mcp import oauth
 
-        await self._on_loop(oauth.sign_in(self, open_url))
+        await self._on_loop(oauth.sign_in(self.config, self._secrets, self._challenge, open_url))
+        self._challenge = None
 
     async def sign_out(self) -> None:
         self._require_oauth("sign out of")
         from elelem.mcp import oauth
 
-        await self._on_loop(oauth.sign_out(self))
+        await self._on_loop(oauth.sign_out(self.config, self._secrets))
 
     async def stop(self) -> None:
         await self._on_loop(self._stop())
@@ -112,7 +107,7 @@ class McpServer:
         await _finish(self._life)
 
     async def _use(self, work: Callable[[McpConnection], Awaitable[T]], ask: Ask | None) -> T:
-        self.askers.append(ask)
+        self._askers.append(ask)
         try:
             with contextlib.suppress(SessionExpired):
                 connection = await self._connected()
@@ -123,7 +118,7 @@ class McpServer:
         except McpError as error:
             raise McpError(f"The MCP server {self.name} failed: {self._told(error)}") from None
         finally:
-            self.askers.remove(ask)
+            self._askers.remove(ask)
 
     async def _connected(self) -> McpConnection:
         if self.state == "failed" or (self._connection and self._connection.lost):
@@ -157,8 +152,15 @@ class McpServer:
         if entry.command:
             process = await stack.enter_async_context(running(self.config, self._log))
         # The SDK takes as long to load as many servers take to start, so the two overlap.
-        module = await asyncio.to_thread(import_module, "elelem.mcp.connection")
-        connection: McpConnection = module.McpConnection(self, process)
+        connect = await asyncio.to_thread(_connection_class)
+        connection = connect(
+            self.config,
+            process,
+            secrets=self._secrets,
+            askers=self._askers,
+            open_url=self.open_url,
+            on_challenge=self._challenged,
+        )
 
         def publish(catalog: Catalog) -> None:
             deadline.reschedule(None)
@@ -177,8 +179,17 @@ class McpServer:
                 f'it did not start in {entry.start_timeout:g} s; "startTimeout" allows more'
             ) from None
 
+    def _challenged(self, challenge: Challenge | None) -> None:
+        self._challenge = challenge
+
     def _told(self, error: Exception) -> str:
         return one_line(self.redact(str(error) or type(error).__name__), 2000)
+
+
+def _connection_class() -> type[McpConnection]:
+    from elelem.mcp.connection import McpConnection
+
+    return McpConnection
 
 
 async def _finish(task: asyncio.Task[None] | None) -> None:

@@ -41,17 +41,17 @@ class Mcp:
 
     def add(self, session: Session, servers: Mapping[str, Any]) -> None:
         """More servers until this Session closes. Entries are as in mcp.json, without ${VAR}."""
-        attachment, host = self.attach(session), self.host
+        session_servers, host = self.attach(session), self.host
         for name, entry in servers.items():
             described = config.describe(name, entry, host.root, host.state_dir, expand=False)
-            attachment.given[name] = described
-        attachment.connect()
+            session_servers.given[name] = described
+        session_servers.connect()
 
     def attach(self, session: Session) -> SessionServers:
-        attachment: SessionServers | None = session.shared.get("mcp")
-        if attachment is None or attachment.toolbox is not session.toolbox:
-            attachment = session.shared["mcp"] = SessionServers(self, session, attachment)
-        return attachment
+        session_servers: SessionServers | None = session.shared.get("mcp")
+        if session_servers is None or session_servers.toolbox is not session.toolbox:
+            session_servers = session.shared["mcp"] = SessionServers(self, session, session_servers)
+        return session_servers
 
     def set_up(self, session: Session) -> None:
         # Servers act on the project itself, so a sub-agent in a private copy must not have them.
@@ -61,13 +61,13 @@ class Mcp:
         ):
             return
         reloading = "mcp" in session.shared
-        attachment = self.attach(session)
+        session_servers = self.attach(session)
         if not self._reported:
             self._reported = True
             for problem in self.problems:
                 session.emit(Notice(problem, "warning"))
         # Unattended, they start with the first turn: some Sessions never take one.
         if reloading or session.input.interactive:
-            for server in attachment.connect():
+            for server in session_servers.connect():
                 if reloading and server.state == "failed":
                     server.start()

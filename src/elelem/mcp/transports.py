@@ -15,19 +15,20 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 
 from elelem.mcp import oauth
+from elelem.mcp.config import Config, OpenUrl
 from elelem.mcp.process import MAX_MESSAGE_BYTES, ServerProcess
-from elelem.mcp.server import McpServer
 
 
 @contextlib.asynccontextmanager
 async def over_http(
-    server: McpServer, replied: Callable[[httpx2.Response], Awaitable[None]]
+    config: Config, open_url: OpenUrl | None, replied: Callable[[httpx2.Response], Awaitable[None]]
 ) -> AsyncIterator[Any]:
-    entry = server.config.entry
+    entry = config.entry
     own_key = any(name.lower() == "authorization" for name in entry.headers)
+    signs_in = not (own_key or httpx2.URL(entry.url).userinfo)
     http = httpx2.AsyncClient(
         headers=entry.headers,
-        auth=None if own_key or httpx2.URL(entry.url).userinfo else await oauth.auth(server),
+        auth=await oauth.auth(config, open_url) if signs_in else None,
         timeout=httpx2.Timeout(30, read=None),
         event_hooks={"response": [replied]},
     )
@@ -64,7 +65,7 @@ async def over_pipes(process: ServerProcess) -> AsyncIterator[Any]:
             message = types.jsonrpc_message_adapter.validate_json(text, by_name=False)
             deliver.send_nowait(SessionMessage(message))
         except (ValueError, anyio.ClosedResourceError, anyio.BrokenResourceError):
-            process.note(line + b"\n")
+            process.log.add(line + b"\n")
 
     async def send() -> None:
         async for each in to_send:
