@@ -71,8 +71,10 @@ def tools_of(
 
 
 def _tool(server: McpServer, remote: RemoteTool, name: str, ask_user: AskUser | None) -> Tool:
-    async def call(arguments: dict[str, Any], context: ToolContext) -> ToolResult:
-        ask = partial(ask_user, context.call) if ask_user else None
+    async def call(arguments: dict[str, Any], context: ToolContext | None = None) -> ToolResult:
+        # A program may call the tool itself, outside any run.
+        tool_call = context.call if context else ToolCall("", name, arguments)
+        ask = partial(ask_user, tool_call) if ask_user else None
         try:
             if remote is not _READ_RESOURCE:
                 return await server.use(lambda to: to.call(remote.name, arguments), ask)
