@@ -265,3 +265,24 @@ def test_a_cancellation_waits_for_the_copying_and_leaves_nothing(root, parent, m
     monkeypatch.setattr(worktrees, "mirror_repository", slow_mirror)
     asyncio.run(cancel())
     assert (seen, list(parent.iterdir())) == ([True], [])
+
+
+@pytest.mark.parametrize("was_there", [True, False])
+def test_a_cache_that_ignores_itself_is_no_change(root, parent, was_there):
+    def run_tests(folder, result):
+        if not (folder / "cache").exists():  # as pytest does, only then
+            put(folder, {"cache/.gitignore": "*\n"})
+        put(folder, {"cache/v/last": result, "cache/tag": result})
+
+    if was_there:
+        run_tests(root, "failed")
+    before = state(root, skip=[".git"])
+    with Worktree.create(root, parent) as tree:
+        run_tests(tree.path, "passed")
+        put(tree.path, {"logs/deep/run.log": "ignored"})
+        assert tree.changes() == [] and tree.patch() == b"" and tree.apply() == []
+        assert state(root, skip=[".git"]) == before
+        put(tree.path, {"logs/README": "kept"})
+        (tree.path / "empty").mkdir()
+        assert [change.path for change in tree.apply()] == ["empty/", "logs/README"]
+    assert [path.name for path in (root / "logs").iterdir()] == ["README"]

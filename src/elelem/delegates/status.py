@@ -11,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from elelem.base.locks import is_held, locked
+from elelem.base.text import both_ends
 from elelem.delegates.records import VERSION, now, replace_file
 from elelem.delegates.scrub import Scrubber
 
@@ -124,7 +125,8 @@ class Tracker:
 
     def finish(self, ok: bool, detail: str) -> None:
         state, progress = ("done", 100) if ok else ("failed", self.status.progress)
-        self._post(state=state, progress=progress, detail=self._scrubber.line(detail, 200))
+        whole = self._scrubber.line(detail, len(detail) + 1)
+        self._post(state=state, progress=progress, detail=both_ends(whole, 200))
 
     def _post(self, **changes: object) -> None:
         self.status = replace(self.status, **changes)

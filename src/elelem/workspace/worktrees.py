@@ -31,7 +31,7 @@ from elelem.workspace.trees.compare import PathStep, compare, summarise
 from elelem.workspace.trees.patch import exact_patch
 from elelem.workspace.trees.rewrite import Disk
 from elelem.workspace.trees.scan import Scan
-from elelem.workspace.trees.store import HUGE, Snapshot, Store
+from elelem.workspace.trees.store import HUGE, SKIPPED_FILE, SKIPPED_FOLDER, Entry, Snapshot, Store
 
 __all__ = ["Worktree"]
 
@@ -163,7 +163,9 @@ class Worktree:
             return summarise(steps)
 
     def _steps(self, store: Store, end: str) -> list[PathStep]:
-        return list(compare(store, store.load(self.base).tree, store.load(end).tree))
+        """Ignored files stay behind, and so does a new folder that holds nothing else."""
+        steps = compare(store, store.load(self.base).tree, store.load(end).tree)
+        return [s for s in steps if s.old or not (s.new and _is_all_ignored(store, s.new))]
 
     def _write_root(self, start: tuple[Snapshots, str] | None) -> tuple[Checkout, str]:
         """The copy's store gets all that it needs, so the project's may be pruned meanwhile."""
@@ -219,6 +221,14 @@ class Worktree:
             if objects and any(inside(str(objects), folder) for folder in visible):
                 borrowed.append(objects)
         return borrowed
+
+
+def _is_all_ignored(store: Store, entry: Entry) -> bool:
+    """An empty folder is not: somebody made it on purpose."""
+    if not entry.is_folder:
+        return entry.mode in (SKIPPED_FILE, SKIPPED_FOLDER)
+    held = store.tree(entry.digest).values()
+    return bool(held) and all(_is_all_ignored(store, each) for each in held)
 
 
 def copies_folder(env: Mapping[str, str] = os.environ) -> Path:

@@ -53,7 +53,7 @@ class Checkout:
                 written[name] = self._write_file(path, entry)
             elif entry.mode == HUGE:
                 written[name] = self._copy_huge(path, entry)
-            elif entry.mode == SKIPPED_FILE and b"__init__.py" in stored and path.endswith(_BUILT):
+            elif entry.mode == SKIPPED_FILE and _is_needed_though_ignored(name, stored):
                 with contextlib.suppress(FileNotFoundError, PermissionError):
                     shutil.copy2(self._top + path, self._copy + path, follow_symlinks=False)
                     written[name] = entry
@@ -125,3 +125,10 @@ class Checkout:
                     is_link_farm or is_virtualenv(entry.path)
                 ):
                     self.dependencies.append(f"{path}/{entry.name}")
+
+
+def _is_needed_though_ignored(name: bytes, siblings: Tree) -> bool:
+    # A cache such as .pytest_cache ignores itself. Without that rule its files would be changes.
+    if name == b".gitignore":
+        return True
+    return b"__init__.py" in siblings and os.fsdecode(name).endswith(_BUILT)
