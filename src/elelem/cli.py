@@ -87,8 +87,8 @@ def _run(arguments: Sequence[str]) -> int:
         host = Host(defer_plugins=True, **given)
     with host:
         logs.start(host.state_dir, host.redact)
-        named = bool(rest) and not rest[0].startswith("-")
-        status = _dispatch(host, rest[0] if named else None, rest[named:])
+        verb = rest.pop(0) if rest and not rest[0].startswith("-") else None
+        status = _dispatch(host, verb, rest)
         sys.stdout.flush()
         return status
 
@@ -100,7 +100,7 @@ def _dispatch(host: Host, name: str | None, arguments: list[str]) -> int:
     from elelem.host.errors import UsageError
 
     verb = host.registry.registered("verb").get(name or "chat")
-    if not (verb and verb.loads_plugins):
+    if not (verb and verb.loads_plugins):  # such a verb loads each --plugin itself, if need be
         with stdout_to_stderr():
             host.load_requested()
     host.report_notices()

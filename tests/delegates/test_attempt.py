@@ -4,7 +4,7 @@ import json
 import pytest
 
 from elelem.base import processes
-from elelem.delegates import Agent, DelegateError, Delegates, Result, Usage
+from elelem.delegates import Agent, AgentUsage, DelegateError, Delegates, Result
 from support.agent import wait_until
 from support.stand_ins import (
     HANG,
@@ -34,7 +34,7 @@ def test_one_attempt_gives_one_typed_result(user):
     result = attempt(user, [["write", "unannounced.txt", "x"], *claude_edits()])
     assert (result.ok, result.agent, result.summary) == (True, "claude-code", "Done.")
     assert result.files == ("a.txt", "unannounced.txt")
-    assert (result.usage, result.cost, result.checked) == (Usage(100, 20), 0.25, False)
+    assert (result.usage, result.cost, result.checked) == (AgentUsage(100, 20), 0.25, False)
     assert result.seconds > 0
 
 

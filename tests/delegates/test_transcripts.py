@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from elelem.delegates import Delegates, Job, Usage
+from elelem.delegates import AgentUsage, Delegates, Job
 from elelem.delegates.adapters.aider import AiderTranscript
 
 STREAMS = Path(__file__).with_name("streams")
@@ -50,10 +50,10 @@ def stream(agent, case):
 @pytest.mark.parametrize(
     ("agent", "activity", "usage", "cost"),
     [
-        ("claude-code", ["read", "write", "run"], Usage(50876, 56), 0.204624),
-        ("codex", ["run", "write"], Usage(25156, 35), None),
-        ("opencode", ["read", "write"], Usage(24729, 59), 0),
-        ("aider", ["read", "write"], Usage(2000, 26), 0.0054),
+        ("claude-code", ["read", "write", "run"], AgentUsage(50876, 56), 0.204624),
+        ("codex", ["run", "write"], AgentUsage(25156, 35), None),
+        ("opencode", ["read", "write"], AgentUsage(24729, 59), 0),
+        ("aider", ["read", "write"], AgentUsage(2000, 26), 0.0054),
     ],
 )
 def test_a_successful_edit(tmp_path, agent, activity, usage, cost):
@@ -78,7 +78,7 @@ def test_failures_are_seen_whatever_the_exit_status(agent):
 
 def test_cursor():
     transcript, report, notes = follow("cursor", CURSOR)
-    assert (report.summary, report.error, transcript.usage) == ("Edited.", "", Usage(5, 2))
+    assert (report.summary, report.error, transcript.usage) == ("Edited.", "", AgentUsage(5, 2))
     assert notes == [("read", "a.txt"), ("write", "a.txt")]
     rejected = cursor_call("completed", "writeToolCall", "b.txt", rejected={})
     assert follow("cursor", [rejected, *CURSOR])[1].refused == ("b.txt",)

@@ -92,10 +92,11 @@ def test_before_done_sends_the_model_back_and_the_check_judges_last(user, agent)
     assert session.conversation.messages[2].text == "Say it again."
 
 
-def test_a_hook_that_always_objects_stops_the_turn(agent):
-    session = agent(*["Done."] * 4).before_done(lambda result: "Not yet.")
-    result = asyncio.run(session.aturn("go"))
-    assert (result.status, result.rounds, result.exit_status) == ("stopped", 4, 1)
+def test_a_hook_that_goes_on_objecting_is_named_even_after_a_failed_check(agent):
+    session = agent("First.", *["Done."] * 4)
+    session.before_done(lambda result: "Not yet." if result.text == "Done." else None)
+    result = asyncio.run(session.aturn("go", check="false"))
+    assert (result.status, result.rounds, result.exit_status) == ("stopped", 5, 1)
     assert "Not yet." in result.reason
 
 

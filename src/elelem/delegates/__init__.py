@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from elelem.delegates.agent import Agent, DelegateError, Job, Report, Usage
+    from elelem.delegates.agent import Agent, AgentUsage, DelegateError, Job, Report
     from elelem.delegates.command_line import CommandLineAgent, Transcript
     from elelem.delegates.dispatcher import Delegates
     from elelem.delegates.race import Race
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Agent",
+    "AgentUsage",
     "CommandLineAgent",
     "DelegateError",
     "Delegates",
@@ -22,11 +23,10 @@ __all__ = [
     "Result",
     "Status",
     "Transcript",
-    "Usage",
 ]
 
 _MODULES = {
-    **dict.fromkeys(("Agent", "DelegateError", "Job", "Report", "Usage"), "agent"),
+    **dict.fromkeys(("Agent", "DelegateError", "Job", "Report", "AgentUsage"), "agent"),
     **dict.fromkeys(("CommandLineAgent", "Transcript"), "command_line"),
     "Result": "result",
     "Race": "race",

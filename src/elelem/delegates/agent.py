@@ -16,7 +16,7 @@ class DelegateError(WorkspaceError):
     """The error of an attempt that cannot start. One that starts and fails is a result."""
 
 
-class Usage(msgspec.Struct, frozen=True):
+class AgentUsage(msgspec.Struct, frozen=True):
     """The tokens that an agent has used."""
 
     input_tokens: int = 0  # the cached ones included
@@ -31,7 +31,7 @@ class Job(msgspec.Struct, frozen=True):
     folder: Path
     env: Mapping[str, str]
     note: Callable[[Activity, str], None]  # tell the live status of a file or a command
-    spent: Callable[[Usage, float | None], None]  # running totals, which outlive a deadline
+    spent: Callable[[AgentUsage, float | None], None]  # running totals, which outlive a deadline
 
 
 class Report(msgspec.Struct, frozen=True):

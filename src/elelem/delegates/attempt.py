@@ -10,7 +10,7 @@ from pathlib import Path
 
 from elelem.base.folders import repository_top
 from elelem.base.threads import finish_off_loop
-from elelem.delegates.agent import Activity, Agent, Job, Report, Usage
+from elelem.delegates.agent import Activity, Agent, AgentUsage, Job, Report
 from elelem.delegates.result import Outcome, Result
 from elelem.delegates.scrub import Scrubber
 from elelem.delegates.status import KEPT, Tracker
@@ -45,7 +45,7 @@ class Attempt:
         self._scrubber = Scrubber(env)
         self._claimed: dict[str, None] = {}  # what the agent says that it wrote, in order
         self._noted: set[str] = set()  # the writes that the status has shown, claimed or found
-        self._usage = Usage()
+        self._usage = AgentUsage()
         self._cost: float | None = None
         self._files: tuple[str, ...] = ()
         self._notes: list[str] = []
@@ -166,7 +166,7 @@ class Attempt:
                 return
         self._tracker.note(activity, target)
 
-    def _spent(self, usage: Usage, cost: float | None) -> None:
+    def _spent(self, usage: AgentUsage, cost: float | None) -> None:
         self._usage, self._cost = usage, None if cost is None else round(float(cost), 6)
 
     def _shown(self, path: str) -> str:

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from elelem.delegates.agent import Agent, Job, Report, Usage
+from elelem.delegates.agent import Agent, AgentUsage, Job, Report
 
 Event = dict[str, Any]
 
@@ -25,7 +25,7 @@ class Transcript:
         self.summary = self.error = ""
         self.finished = False  # it said that it had reached the end
         self.unauthorized = False  # stops the program at once: retries cannot mend a key
-        self.usage = Usage()
+        self.usage = AgentUsage()
         self.cost: float | None = None
         self._refused: dict[str, None] = {}
         self._stderr: collections.deque[str] = collections.deque(maxlen=5)
@@ -57,7 +57,7 @@ class Transcript:
 
     def spend(self, input: float, output: float, cached: float = 0, cost: object = None) -> None:
         """Add to the tokens and the cost so far."""
-        self.usage = Usage(
+        self.usage = AgentUsage(
             self.usage.input_tokens + round(input),
             self.usage.output_tokens + round(output),
             self.usage.cached_tokens + round(cached),

@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from elelem.delegates.agent import Usage
+from elelem.delegates.agent import AgentUsage
 
 # "stopped" is for a racer that was cut short because another had won.
 # "unmerged" is for a change that succeeded in a private copy, and could not be brought back.
@@ -21,7 +21,7 @@ class Result(msgspec.Struct, frozen=True):
     summary: str = ""  # the agent's own words
     error: str = ""
     files: tuple[str, ...] = ()  # what really changed, whatever the agent says
-    usage: Usage = Usage()
+    usage: AgentUsage = AgentUsage()
     cost: float | None = None  # in US dollars, if the agent tells
     seconds: float = 0.0
     checked: bool = False  # there was a check to pass

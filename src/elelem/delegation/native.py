@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 
 from elelem.base.version import __version__
-from elelem.delegates import Agent, Job, Report, Usage
+from elelem.delegates import Agent, AgentUsage, Job, Report
 from elelem.engine.decisions import Deny
 from elelem.engine.messages import ToolCall
 from elelem.errors import Unauthenticated
@@ -83,7 +83,7 @@ class _Watch:
             else round.cost
             for round in self._rounds
         ]
-        usage = Usage(total.input_tokens, total.output_tokens, total.cache_read_tokens)
+        usage = AgentUsage(total.input_tokens, total.output_tokens, total.cache_read_tokens)
         self._job.spent(usage, None if None in costs else sum(filter(None, costs)))
 
     def _started(self, event: ToolStarted) -> None:

@@ -114,7 +114,8 @@ class HttpDriver(Driver):
         wanted = self.streaming if request.streaming is None else request.streaming
         streamed = wanted and profile.streaming
         body = self._protocol.encode(request, self.quirks, profile, streamed)
-        path, patience = self._protocol.PATH + self._query, streamed and self._start_timeout
+        path = self._protocol.PATH + self._query
+        patience = self._start_timeout if streamed else None
         reader: Decoder | None = None
         try:
             async with aclosing(await self._transport.send(path, body, patience or None)) as reply:

@@ -200,7 +200,7 @@ class OpenCalls:
         review = self._options.get("review")
         verdict = await call_hook("review", review, each.call.copy()) if review else None
         if isinstance(verdict, Ask):
-            each.decide(Allow(verdict.arguments))
+            each.decide(Allow(verdict.arguments))  # only to take up the hook's arguments
             each.allowed, each.held = False, True
         elif isinstance(verdict, Decision | None):
             each.decide(verdict or Allow())

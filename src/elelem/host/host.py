@@ -208,16 +208,22 @@ class Host(Project):
             output = make_output()
         return Session(self, conversation, input=input, output=output)
 
+    def _registered_provider(self, name: str) -> Callable[..., Any] | None:
+        providers = self.registry.registered("provider")
+        return next((p.value for p in providers.values() if p.name.lower() == name.lower()), None)
+
     def _provider(self, name: str) -> Any:
         from importlib.util import find_spec
 
         package = f"elelem_{name.lower().replace('-', '_')}"
-        for may_import in (True, False):
-            for known, each in self.registry.registered("provider").items():
-                if known.lower() == name.lower():
-                    return each.value
-            if may_import and package.isidentifier() and find_spec(package):
-                self._loaded.loader.requested(package)
+        if (
+            self._registered_provider(name) is None
+            and package.isidentifier()
+            and find_spec(package)
+        ):
+            self._loaded.loader.requested(package)
+        if factory := self._registered_provider(name):
+            return factory
         raise HostError(
             f"there is no provider {name!r}; use -p with one of "
             f"{', '.join(self.registry.registered('provider'))}, or install {package}"

@@ -6,9 +6,11 @@ from elelem.delegates import Result
 from elelem.engine.usage import Usage
 from elelem.tracing.spans import Spans, record_usage
 
+Perform = Callable[[], Awaitable[Result]]
 
-def wrapper(spans: Spans) -> Callable[..., Awaitable[Result]]:
-    async def around(agent: str, task: str, perform: Callable[[], Awaitable[Result]]) -> Result:
+
+def wrapper(spans: Spans) -> Callable[[str, str, Perform], Awaitable[Result]]:
+    async def around(agent: str, task: str, perform: Perform) -> Result:
         about = {"gen_ai.agent.name": agent, "gen_ai.provider.name": agent}
         with spans.operation("invoke_agent", agent, about) as span:
             asked = {"role": "user", "parts": [{"type": "text", "content": task}]}

@@ -139,7 +139,7 @@ class RunningTurn:
     async def _work(self, decisions: Decisions) -> TurnResult:
         """Work until the model is done and no hook objects, or something stops it."""
         request = await self._request()
-        objections = Counter[int]()  # by the hook's place in the order
+        objections = Counter[int]()  # each hook, by its id, gets `check_retries` more tries
         try:
             while True:
                 response = await self._until_it_stops(request, decisions)
@@ -151,9 +151,9 @@ class RunningTurn:
                 if (objected := await self._first_objection()) is None:
                     return self._result("done")
                 hook, objection = objected
-                objections[hook] += 1
-                if objections[hook] > self._parts.settings.check_retries:
-                    return self._given_up(objection)
+                objections[id(hook)] += 1
+                if objections[id(hook)] > self._parts.settings.check_retries:
+                    return self._given_up(hook, objection)
                 self._history.append(Message.user(objection))
                 self._add(self._history[-1])
         except LimitReached as limit:
@@ -167,22 +167,22 @@ class RunningTurn:
             self._parts.questions.asked(question)
         return result
 
-    async def _first_objection(self) -> tuple[int, str] | None:
+    async def _first_objection(self) -> tuple[BeforeDone, str] | None:
         """The check comes last, so that it judges whatever the other hooks have changed."""
         hooks = list(self._parts.before_done)
         if self._check:
             hooks.append(self._check)
-        for place, hook in enumerate(hooks):
+        for hook in hooks:
             if objection := await call_hook("before_done", hook, self._result("done")):
-                return place, str(objection)
+                return hook, str(objection)
         return None
 
     @property
     def _check_fails(self) -> bool:
         return bool(self._check and self._check.latest and not self._check.latest.passed)
 
-    def _given_up(self, objection: str) -> TurnResult:
-        if self._check and self._check_fails:
+    def _given_up(self, hook: BeforeDone, objection: str) -> TurnResult:
+        if self._check and hook is self._check:
             return self._result("check_failed", f"the check still fails: {self._check.command}")
         return self._result("stopped", f"a plugin still objects: {one_line(objection)}")
 
@@ -231,7 +231,7 @@ class RunningTurn:
             auto_tools=True,
             review=tool_calls.review,
             before_round=self._before_round,
-            checkpoint=self._save,
+            checkpoint=self._on_checkpoint,
         )
 
     async def _until_it_stops(self, request: Request, decisions: Decisions) -> Response[Any]:
@@ -305,7 +305,8 @@ class RunningTurn:
                 self._emit(Notice(f"Could not compact the conversation: {error}", "warning"))
         return messages
 
-    def _save(self, checkpoint: Checkpoint) -> None:
+    def _on_checkpoint(self, checkpoint: Checkpoint) -> None:
+        """Save what has happened, and only then announce a call's start or its result."""
         call, message = checkpoint.call, checkpoint.message
         shown = call and self._parts.tool_calls.toolbox.canonical(call)
         if checkpoint.stage == "tool_start" and call:
