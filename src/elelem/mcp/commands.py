@@ -28,16 +28,16 @@ _ACTIONS = ("login", "logout", "restart")
 _MAX_ROWS = 100
 
 
-async def command(attachment: SessionServers, rest: str) -> None:
+async def command(session_servers: SessionServers, rest: str) -> None:
     def say(text: str) -> None:
-        attachment.session.output.say(visible(text))
+        session_servers.session.output.say(visible(text))
 
-    servers = attachment.connect()
+    servers = session_servers.connect()
     action, name = _parsed(rest.split())
     if name:
         await _act(action, servers[_index(name, [each.name for each in servers])], say)
     else:
-        say(_overview(attachment.service, servers))
+        say(_overview(session_servers.problems, servers))
 
 
 def verb(service: Mcp, arguments: list[str]) -> int:
@@ -60,7 +60,7 @@ async def _in_shell(service: Mcp, action: str, name: str) -> int:
         servers = POOL.hold(service, configs)
         for server in servers:
             await server.settle()
-        say(_overview(service, servers))
+        say(_overview(service.problems, servers))
         return int(bool(service.problems) or any(each.state == "failed" for each in servers))
     for problem in service.problems:
         say(problem)
@@ -104,12 +104,11 @@ async def _act(action: str, server: McpServer, say: Say) -> None:
     if action == "logout":
         say(f"Signed out of {server.name}.")
     else:
-        say(_overview(None, [server]) if action else await _details(server))
+        say(_overview([], [server]) if action else await _details(server))
 
 
-def _overview(service: Mcp | None, servers: list[McpServer]) -> str:
+def _overview(problems: list[str], servers: list[McpServer]) -> str:
     rows = [(one_line(server.name, 40), _state(server)) for server in servers]
-    problems = service.problems if service else ()
     return "\n".join(filter(None, [*problems, columns(rows)])) or _NONE
 
 
@@ -131,7 +130,7 @@ async def _details(server: McpServer) -> str:
         "Prompts": [(usage(server, prompt), prompt.description) for prompt in catalog.prompts],
         "Resources": [(f"@{plain(server.name)}:{uri}", what) for uri, what in resources],
     }
-    lines = [_overview(None, [server])]
+    lines = [_overview([], [server])]
     for title, rows in sections.items():
         shown = [(one_line(name), one_line(what, 60)) for name, what in rows[:_MAX_ROWS]]
         if shown:

@@ -50,7 +50,8 @@ class Mcp:
     def attach(self, session: Session) -> SessionServers:
         session_servers: SessionServers | None = session.shared.get("mcp")
         if session_servers is None or session_servers.toolbox is not session.toolbox:
-            session_servers = session.shared["mcp"] = SessionServers(self, session, session_servers)
+            session_servers = SessionServers(session, self.configs, self.problems, session_servers)
+            session.shared["mcp"] = session_servers
         return session_servers
 
     def set_up(self, session: Session) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
 
 from elelem.base.text import clip, fenced
 from elelem.engine.errors import ElelemError
@@ -18,17 +17,22 @@ from elelem.mcp.pool import POOL
 from elelem.mcp.server import McpServer
 from elelem.mcp.tools import Names, plain
 
-if TYPE_CHECKING:
-    from elelem.mcp.service import Mcp
-
 MAX_ATTACHED = 20
 MAX_ATTACHED_CHARACTERS = 60_000
 _MENTION = r"(?<![^\s(\[])@([\w-]+):(\S*[^\s.,;:!?)\]'\"])"
 
 
 class SessionServers:
-    def __init__(self, service: Mcp, session: Session, earlier: SessionServers | None) -> None:
-        self.service, self.session, self.toolbox = service, session, session.toolbox
+    def __init__(
+        self,
+        session: Session,
+        configs: list[Config],
+        problems: list[str],
+        earlier: SessionServers | None,
+    ) -> None:
+        """`configs` are the project's servers, and `problems` what is wrong with their files."""
+        self.session, self.toolbox = session, session.toolbox
+        self._configs, self.problems = configs, problems
         self.given: dict[str, Config] = earlier.given if earlier else {}
         self.servers: list[McpServer] = []
         self._earlier, self._closed = earlier, False
@@ -50,8 +54,8 @@ class SessionServers:
             self.servers = self._parent.connect()
             return self.servers
         # The project holds its own too, so that they stay up between one Session and the next.
-        POOL.hold(self.service.host.root, self.service.configs)
-        configs = {each.name: each for each in self.service.configs} | self.given
+        POOL.hold(self.session.host.root, self._configs)
+        configs = {each.name: each for each in self._configs} | self.given
         self.servers = POOL.hold(self, configs.values())
         for server in self.servers:
             server.listeners.add(self._add_prompts)

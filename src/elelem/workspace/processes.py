@@ -42,7 +42,7 @@ class BoundedOutput:
 
 
 class Process:
-    """A command that a keeper started. The event loop follows it, or else a thread does."""
+    """A command that a command server started. The event loop follows it, or else a thread."""
 
     def __init__(self, channel: socket.socket, pipe: int, censored: list[str]) -> None:
         self.status: int | None = None
@@ -167,7 +167,7 @@ class Process:
         except OSError:
             report = b""
         self.ended = True
-        if len(report) == 4:  # otherwise the keeper went first, and took the command with it
+        if len(report) == 4:  # otherwise the command server went first, and took it along
             (code,) = struct.unpack("i", report)
             self.status = 128 - code if code < 0 else code
         return True
