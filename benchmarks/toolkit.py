@@ -10,7 +10,6 @@ import time
 from pathlib import Path
 from unittest import mock
 
-from elelem.workspace import commands
 from elelem.workspace.files import Files
 from elelem.workspace.paths import Workspace
 from elelem.workspace.search import search

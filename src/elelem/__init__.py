@@ -43,9 +43,9 @@ if TYPE_CHECKING:
         Pricing as Pricing,
         Usage as Usage,
     )
-    from elelem.host.commands import Commands as Commands
     from elelem.host.registry import PluginRegistry as PluginRegistry
     from elelem.host.session import Session as Session
+    from elelem.host.slash_commands import Commands as Commands
     from elelem.host.spending import Prices as Prices
     from elelem.host.toolbox import EditableResult as EditableResult, Toolbox as Toolbox
     from elelem.mcp.library import mcp_tools as mcp_tools
@@ -75,7 +75,7 @@ _EXPORTS = {
     "engine.tool_context": "ToolContext",
     "engine.tools": "Tool tool",
     "engine.usage": "FailedAttempt Pricing Usage",
-    "host.commands": "Commands",
+    "host.slash_commands": "Commands",
     "host.registry": "PluginRegistry",
     "host.session": "Session",
     "host.spending": "Prices",

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from elelem import Audio, Document, Image, JsonSchema, Message, ToolCall, ToolResult, ToolSpec
 from elelem.drivers import SERVICES, Quirks, anthropic, encoding, openai_chat, openai_responses
 from elelem.drivers.schemas import strict_schema
-from elelem.engine.history import units
+from elelem.engine.history_rules import units
 from elelem.errors import InvalidTranscript, UnsupportedContent, UnsupportedParameter
 from support.mock_llm import history_problem
 from support.streams import STREAMS, TEXT, THOUGHT

@@ -19,7 +19,7 @@ from elelem import (
     count_tokens,
     tool,
 )
-from elelem.engine.history import repair, validate
+from elelem.engine.history_rules import repair, validate
 from elelem.errors import ElelemError, HookFailed, InvalidTranscript, ProviderError
 from elelem.events import (
     AssistantMessage,

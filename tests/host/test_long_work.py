@@ -4,7 +4,7 @@ import json
 import pytest
 
 from elelem import ModelProfile, Pricing, Usage
-from elelem.engine.history import validate
+from elelem.engine.history_rules import validate
 from elelem.errors import ContextExceeded, ProviderError
 from elelem.events import ToolStarted
 from elelem.host.errors import HostError

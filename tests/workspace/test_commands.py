@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from elelem.workspace.commands import SimpleCommand, forbidden, parse
+from elelem.workspace.command_analysis import SimpleCommand, forbidden, parse
 
 
 def allowed(command, *patterns):

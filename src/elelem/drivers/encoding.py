@@ -12,7 +12,7 @@ from elelem.drivers.quirks import Quirks
 from elelem.engine.capabilities import check_content
 from elelem.engine.driver import ModelRequest, ToolSpec
 from elelem.engine.errors import InvalidRequest, UnsupportedParameter
-from elelem.engine.history import validate
+from elelem.engine.history_rules import validate
 from elelem.engine.messages import Document, Image, Message, well_formed
 from elelem.engine.profile import ModelProfile
 

@@ -22,7 +22,7 @@ from elelem.drivers.quirks import Quirks
 from elelem.drivers.schemas import strict_schema
 from elelem.engine.driver import FinishReason, ModelRequest, ToolSpec
 from elelem.engine.events import ToolCallDelta
-from elelem.engine.history import units
+from elelem.engine.history_rules import units
 from elelem.engine.messages import Audio, Document, Image, Message, Part, Text
 from elelem.engine.profile import ModelProfile
 

@@ -16,7 +16,7 @@ from elelem.drivers.text_grammar import grammar
 from elelem.engine.capabilities import check_params
 from elelem.engine.driver import Delta, Driver, Finish, Generation, ModelRequest, ToolSpec
 from elelem.engine.events import TextDelta, ToolCallDelta
-from elelem.engine.history import validate
+from elelem.engine.history_rules import validate
 from elelem.engine.messages import Message
 from elelem.engine.profile import ModelProfile
 

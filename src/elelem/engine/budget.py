@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
-from elelem.engine import history
+from elelem.engine import history_rules
 from elelem.engine.driver import TokenCounter, ToolSpec
 from elelem.engine.hooks import call_hook
 from elelem.engine.log import note
@@ -41,7 +41,7 @@ class Overflow:
 
     def drop_oldest(self) -> list[Message]:
         """The messages less the oldest that can go, so that the rest fit. It is the default."""
-        units = list(history.units(self.messages))
+        units = list(history_rules.units(self.messages))
         pinned, excess = _pinned(units), self.recount() - self.budget
         kept: list[Message] = []
         for index, unit in enumerate(units):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from msgspec.structs import replace
 
-from elelem.engine import events, history
+from elelem.engine import events, history_rules
 from elelem.engine.capabilities import check_content, check_params
 from elelem.engine.decisions import Decision
 from elelem.engine.driver import Generation, ModelRequest, ToolSpec
@@ -251,7 +251,7 @@ class ActiveRun:
     ) -> None:
         """Raise if `decide` cannot take these. It reads no state, which a rival may be changing."""
         check_decisions(waiting, decisions)
-        history.validate(messages)
+        history_rules.validate(messages)
         check_content(self.setup.model, self.setup.profile, messages)
 
     def decide(self, decisions: Mapping[str, Decision], messages: Sequence[Message]) -> None:

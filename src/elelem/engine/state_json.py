@@ -4,7 +4,7 @@ import msgspec
 from msgspec import Struct
 
 from elelem.engine.errors import InvalidPause, InvalidTranscript
-from elelem.engine.history import validate
+from elelem.engine.history_rules import validate
 from elelem.engine.messages import Message
 from elelem.engine.state import FORMAT_VERSION, RunState
 

@@ -8,7 +8,7 @@ from zlib import crc32
 import msgspec
 from msgspec.structs import replace
 
-from elelem.engine import history
+from elelem.engine import history_rules
 from elelem.engine.driver import TokenCounter, ToolSpec
 from elelem.engine.log import note
 from elelem.engine.messages import Message
@@ -44,8 +44,8 @@ class RunTranscript:
 
     def rewrite(self, messages: Iterable[Message], *, repair: bool = False) -> None:
         """Replace every message, or raise and change nothing."""
-        rewritten = history.repair(list(messages)) if repair else list(messages)
-        history.validate(rewritten)
+        rewritten = history_rules.repair(list(messages)) if repair else list(messages)
+        history_rules.validate(rewritten)
         new = set(map(id, self.messages[self.state.seeded :]))
         places = (index for index, message in enumerate(rewritten) if id(message) in new)
         self.state.seeded = next(places, len(rewritten))

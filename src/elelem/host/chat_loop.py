@@ -15,9 +15,9 @@ from elelem.host.failures import explain
 from elelem.host.io import Output
 
 if TYPE_CHECKING:
-    from elelem.host.commands import Command
     from elelem.host.host import Host
     from elelem.host.session import Session
+    from elelem.host.slash_commands import Command
 
 PROMPT = "> "  # any other prompt is a question
 _RECAP_MESSAGES = 8

@@ -15,7 +15,7 @@ from elelem.workspace.paths import DEFAULT_READ_DENIED, Workspace
 
 if TYPE_CHECKING:
     from elelem.host.toolbox import Toolbox
-    from elelem.workspace.commands import SimpleCommand
+    from elelem.workspace.command_analysis import SimpleCommand
 
 
 Mode = Literal["ask", "yes", "plan"]
@@ -110,7 +110,7 @@ class Consent:
             return "Refused: this is plan mode, so nothing may change. Describe the change instead."
         if access.command is None:
             return None
-        from elelem.workspace.commands import forbidden, parse
+        from elelem.workspace.command_analysis import forbidden, parse
 
         if reason := forbidden(access.command, self._settings.shell.forbidden):
             return f"Refused: {reason}."
@@ -154,7 +154,7 @@ class Consent:
         whole_tool = any(rule.pattern is None for rule in rules)
         patterns = [rule.pattern for rule in rules if rule.pattern]
         if access.command is not None:
-            from elelem.workspace.commands import parse
+            from elelem.workspace.command_analysis import parse
 
             parsed = parse(access.command)
             covered = all(any(_runs(rule, simple) for rule in rules) for simple in parsed.simple)
@@ -183,7 +183,7 @@ def _key(tool: str, access: Access) -> tuple[str, str]:
 def _simple_commands(access: Access) -> tuple[SimpleCommand, ...]:
     if access.command is None:
         return ()
-    from elelem.workspace.commands import parse
+    from elelem.workspace.command_analysis import parse
 
     return parse(access.command).simple
 

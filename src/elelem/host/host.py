@@ -24,9 +24,9 @@ from elelem.host.settings import Settings
 from elelem.host.text import visible
 
 if TYPE_CHECKING:
-    from elelem.host.commands import Commands
     from elelem.host.io import Input, Output
     from elelem.host.session import Session
+    from elelem.host.slash_commands import Commands
     from elelem.host.store.conversations import Conversation
 
 __all__ = ["Host"]

@@ -10,10 +10,10 @@ from elelem.host.registrations import Registrations
 
 if TYPE_CHECKING:
     from elelem.engine.driver import Driver
-    from elelem.host.commands import Commands
     from elelem.host.host import Host
     from elelem.host.io import Input, Output
     from elelem.host.session import Session
+    from elelem.host.slash_commands import Commands
 
 
 class PluginRegistry(Registrations):

@@ -25,12 +25,10 @@ from elelem.engine.tool_context import ToolContext
 from elelem.engine.tool_execution import NOT_RUN
 from elelem.host import saved_flags
 from elelem.host.access import Access, Approver, Question, UserAnswer
-from elelem.host.commands import Commands
 from elelem.host.consent import Consent, Mode, Verdict
-from elelem.host.context import ContextBlocks
+from elelem.host.context_blocks import ContextBlocks
 from elelem.host.errors import HostError
 from elelem.host.events import ChildEvent, Notice, TurnResult
-from elelem.host.extensions import BeforeDone, Extensions
 from elelem.host.host import Host
 from elelem.host.io import Input, NullInput, NullOutput, Output
 from elelem.host.listeners import Listeners
@@ -39,6 +37,8 @@ from elelem.host.plugin_faults import blame, must_block
 from elelem.host.questions import Questions
 from elelem.host.resources import SharedResources
 from elelem.host.settings import Settings
+from elelem.host.setup_additions import BeforeDone, SetupAdditions
+from elelem.host.slash_commands import Commands
 from elelem.host.spending import Prices, Spending
 from elelem.host.store.conversations import Conversation, Conversations
 from elelem.host.store.database import Database
@@ -67,7 +67,7 @@ class Session:
 
     # A reload replaces these two together.
     _tool_calls: ToolCalls
-    _extensions: Extensions
+    _additions: SetupAdditions
 
     def __init__(
         self,
@@ -94,7 +94,7 @@ class Session:
         self._choose_model()
         self._choose_folder(root)
         self._find_the_user()
-        self._new_extensions()
+        self._clear_additions()
         self.output.attach(self)
         if parent is None:
             self.input.attach(self)
@@ -151,22 +151,22 @@ class Session:
     @property
     def toolbox(self) -> Toolbox:
         """The tools, and the hooks around them."""
-        return self._extensions.toolbox
+        return self._additions.toolbox
 
     @property
     def context(self) -> ContextBlocks:
         """Named blocks of context, which cost no tokens until they are asked for."""
-        return self._extensions.context
+        return self._additions.context
 
     @property
     def instructions(self) -> dict[str, str | Callable[[], str]]:
         """The system prompt's sections by name: text, or a function that is called each turn."""
-        return self._extensions.instructions
+        return self._additions.instructions
 
     @property
     def options(self) -> Options:
         """Request options that override the Session's own."""
-        return self._extensions.options
+        return self._additions.options
 
     def on(self, kind: type[E], handler: Callable[[E], object]) -> Self:
         """Call a blocking handler for each such event, or for all if `kind` is `Event`.
@@ -185,17 +185,17 @@ class Session:
 
     def before_turn(self, hook: Callable[[], object]) -> Self:
         """Await a blocking or async hook before each turn reads the tools and instructions."""
-        self._extensions.before_turn.append(hook)
+        self._additions.before_turn.append(hook)
         return self
 
     def before_done(self, hook: BeforeDone) -> Self:
         """Await `hook(result)` when the model is done. Text that it returns goes to the model."""
-        self._extensions.before_done.append(hook)
+        self._additions.before_done.append(hook)
         return self
 
     def on_close(self, hook: Callable[[], object]) -> Self:
         """Call this when the Session ends, or a reload replaces what this setup added."""
-        self._extensions.closers.append(hook)
+        self._additions.closers.append(hook)
         return self
 
     # The model.
@@ -343,7 +343,7 @@ class Session:
 
     async def prepare(self) -> None:
         """Run the `before_turn` hooks, as each turn does."""
-        for hook in self._extensions.before_turn:
+        for hook in self._additions.before_turn:
             await call_hook("before_turn", hook)
 
     # The conversation.
@@ -407,19 +407,19 @@ class Session:
 
     def reload(self) -> None:
         """Load the settings and plugins again. If anything fails, what was working stays."""
-        settings, tool_calls, extensions = self.settings, self._tool_calls, self._extensions
+        settings, tool_calls, additions = self.settings, self._tool_calls, self._additions
         with self.host.reloading():
             commands = self.commands.swap(Commands())
             self.settings = replace(self.host.settings, effort=settings.effort)
-            self._new_extensions()
+            self._clear_additions()
             try:
                 self._run_setups()
             except BaseException:
-                self._extensions.close()
-                self.settings, self._tool_calls, self._extensions = settings, tool_calls, extensions
+                self._additions.close()
+                self.settings, self._tool_calls, self._additions = settings, tool_calls, additions
                 self.commands.swap(commands)
                 raise
-        extensions.close()
+        additions.close()
         if _sandbox_of(self.settings) != _sandbox_of(settings):
             self._warn("The sandbox keeps its old settings until you restart.")
 
@@ -431,7 +431,7 @@ class Session:
         """`close`, in an event loop."""
         if self.parent:  # its conversation is not saved, so nobody can answer later
             self._waiting_calls().withdraw()
-        self._extensions.close()
+        self._additions.close()
         if self._owns_resources:
             self._resources.close()
         await self._model.aclose()
@@ -473,7 +473,7 @@ class Session:
             tool_calls=self._tool_calls,
             questions=self.questions,
             steering=self.steering,
-            before_done=self._extensions.before_done,
+            before_done=self._additions.before_done,
             make_request=self._make_request,
             emit=self.emit,
         )
@@ -524,7 +524,7 @@ class Session:
             "add_dirs": [str(folder) for folder in self.workspace.extra_dirs],
         }
 
-    def _new_extensions(self) -> None:
+    def _clear_additions(self) -> None:
         self._tool_calls = ToolCalls(
             workspace=self.workspace,
             consent=self._consent,
@@ -533,7 +533,7 @@ class Session:
             notes=self._notes_on_calls,
             emit=self.emit,
         )
-        self._extensions = Extensions(self._tool_calls.toolbox)
+        self._additions = SetupAdditions(self._tool_calls.toolbox)
 
     def _run_setups(self) -> None:
         with self._listeners.running_setups():

@@ -70,7 +70,7 @@ class ModelServer:
         # -P keeps the project's files off the import path. In a process group of its own, the
         # server survives a Ctrl-C that only interrupts one turn.
         process = self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "elelem.local.serve"],
+            [sys.executable, "-P", "-m", "elelem.local.server_process"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 _OPENAI = {"key_env": "OPENAI_API_KEY", "url_env": "OPENAI_BASE_URL", "model": "gpt-6.2-sol"}
 
-# With no -p, the first row whose key is set is used. `providers.hosted.Row` describes the fields.
+# With no -p, the first row whose key is set is used. `from_settings.Row` describes the fields.
 ROWS: dict[str, dict[str, Any]] = {
     "anthropic": {
         "protocol": "anthropic",
@@ -90,7 +90,7 @@ def _has_key(row: dict[str, Any]) -> bool:
 
 
 def _service(name: str, own: object, model: str | None = None) -> Driver:
-    from elelem.providers.hosted import connect
+    from elelem.providers.from_settings import connect
 
     return connect(name, ROWS.get(name, {"base_url": ""}), own, model)
 

@@ -16,7 +16,7 @@ from elelem.engine.capabilities import check_content, check_params
 from elelem.engine.driver import Delta, Driver, Finish, FinishReason, ModelRequest, TokenCounter
 from elelem.engine.errors import ProviderError
 from elelem.engine.events import ReasoningDelta, TextDelta, ToolCallDelta
-from elelem.engine.history import validate
+from elelem.engine.history_rules import validate
 from elelem.engine.messages import ToolCall
 from elelem.engine.profile import ModelProfile
 from elelem.engine.usage import Usage

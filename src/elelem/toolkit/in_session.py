@@ -107,6 +107,6 @@ class SessionToolkit:
 
 
 def _block(name: str, session: Session) -> str:
-    from elelem.toolkit import blocks
+    from elelem.toolkit import context_blocks
 
-    return blocks.HELP if name == "help" else blocks.settings(session)
+    return context_blocks.HELP if name == "help" else context_blocks.settings(session)

@@ -14,7 +14,7 @@ from elelem.toolkit.activity import Activity
 from elelem.toolkit.command_tools import CommandTools, command_line
 from elelem.toolkit.definitions import COMMAND_TOOLS, DEFINITIONS, Arguments
 from elelem.toolkit.file_tools import FileTools
-from elelem.workspace import commands
+from elelem.workspace import command_analysis
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.paths import DEFAULT_READ_DENIED, Workspace
 from elelem.workspace.shell import Shell
@@ -68,7 +68,7 @@ def coding_tools(
         try:
             if name not in COMMAND_TOOLS:
                 return await file_tools.perform(name, arguments)
-            if reason := commands.forbidden(command_line(name, arguments), forbidden):
+            if reason := command_analysis.forbidden(command_line(name, arguments), forbidden):
                 raise ToolError(f"Refused: {reason}.")
             return await command_tools.perform(name, arguments, context)
         except WorkspaceError as error:

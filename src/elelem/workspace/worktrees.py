@@ -17,7 +17,6 @@ from elelem.base.folders import state_folder
 from elelem.base.locks import locked
 from elelem.base.threads import finish_off_loop
 from elelem.workspace import ignore
-from elelem.workspace.containment import inside
 from elelem.workspace.copies import dependencies, description
 from elelem.workspace.copies.checkout import Checkout
 from elelem.workspace.copies.merging import merged
@@ -27,6 +26,7 @@ from elelem.workspace.removal import remove_folder
 from elelem.workspace.safe_git import mirror_repository
 from elelem.workspace.sandbox import policy
 from elelem.workspace.snapshots import FileChange, Snapshots, TooLarge
+from elelem.workspace.subpaths import inside
 from elelem.workspace.trees.compare import PathStep, compare, summarise
 from elelem.workspace.trees.patch import exact_patch
 from elelem.workspace.trees.rewrite import Disk

@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from elelem.base.locks import claimed
 from elelem.base.secrets import Redactor, missing_key
-from elelem.engine.history import units
+from elelem.engine.history_rules import units
 from elelem.engine.messages import Message, ToolCall
 from elelem.engine.tool_execution import NOT_RUN, failed
 from elelem.host.errors import HostError

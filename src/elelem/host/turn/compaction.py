@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from elelem.base.text import clip
 from elelem.engine.errors import ContextExceeded
-from elelem.engine.history import units
+from elelem.engine.history_rules import units
 from elelem.engine.messages import Message
 from elelem.engine.request import Request
 from elelem.engine.tokens import message_tokens

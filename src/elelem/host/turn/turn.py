@@ -29,11 +29,11 @@ from elelem.host.events import (
     TurnResult,
     TurnStarted,
 )
-from elelem.host.extensions import BeforeDone
 from elelem.host.model import ChosenModel
 from elelem.host.questions import Questions
 from elelem.host.resources import SharedResources
 from elelem.host.settings import Settings
+from elelem.host.setup_additions import BeforeDone
 from elelem.host.store.conversations import Conversation
 from elelem.host.text import one_line
 from elelem.host.turn.limits import LimitReached, Limits

@@ -8,8 +8,8 @@ import stat
 import time
 from pathlib import Path
 
-from elelem.workspace.containment import inside
 from elelem.workspace.errors import WorkspaceError
+from elelem.workspace.subpaths import inside
 from elelem.workspace.trees.scan import is_virtualenv
 from elelem.workspace.trees.store import HUGE, SKIPPED_FILE, Entry, Store, Tree, identity
 

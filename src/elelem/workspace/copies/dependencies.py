@@ -7,9 +7,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from elelem.workspace.containment import inside
 from elelem.workspace.copies import node_modules, virtualenvs
 from elelem.workspace.copies.description import CopyDescription, describe
+from elelem.workspace.subpaths import inside
 from elelem.workspace.trees.scan import is_virtualenv
 
 

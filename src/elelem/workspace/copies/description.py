@@ -18,7 +18,7 @@ from pathlib import Path
 import msgspec
 
 from elelem.base.locks import is_held
-from elelem.workspace.containment import inside
+from elelem.workspace.subpaths import inside
 
 PREFIX = "worktree-"
 FILE_NAME = "copy.json"

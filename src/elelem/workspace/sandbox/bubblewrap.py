@@ -2,8 +2,8 @@
 
 import os
 
-from elelem.workspace.containment import inside
 from elelem.workspace.sandbox.policy import AccessLevel, Policy
+from elelem.workspace.subpaths import inside
 
 _CAP_SYS_ADMIN = 21
 _SYSTEM_FOLDERS = ("/usr/bin", "/bin", "/usr/local/bin", "/run/current-system/sw/bin")

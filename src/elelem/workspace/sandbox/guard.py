@@ -11,12 +11,12 @@ import msgspec
 
 from elelem.base.folders import state_folder
 from elelem.workspace import globs, paths
-from elelem.workspace.containment import inside
 from elelem.workspace.receipts import RECORDS_FOLDER, has_receipt
 from elelem.workspace.sandbox import gitconfig
 from elelem.workspace.sandbox.folder_watcher import FolderWatcher
 from elelem.workspace.sandbox.policy import homes
 from elelem.workspace.sandbox.saved import Saved, restore, save, set_aside
+from elelem.workspace.subpaths import inside
 
 # Packages ship test keys and their authors' agent settings, and installing them must work.
 _PACKAGES = re.compile(r"/(?:node_modules|site-packages)(?:/|$)")

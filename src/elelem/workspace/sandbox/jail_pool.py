@@ -10,7 +10,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from elelem.workspace.containment import inside
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.paths import Workspace
 from elelem.workspace.removal import remove_folder
@@ -20,6 +19,7 @@ from elelem.workspace.sandbox.guard import Guard, Kind
 from elelem.workspace.sandbox.jail import Jail
 from elelem.workspace.sandbox.policy import AccessLevel, Policy
 from elelem.workspace.sandbox.scratch import make_scratch
+from elelem.workspace.subpaths import inside
 
 # bubblewrap's time to start grows with the square of its mounts: about a second for 1,000.
 PIN_LIMIT = 200

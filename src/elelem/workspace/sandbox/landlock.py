@@ -3,8 +3,8 @@
 import functools
 import os
 
-from elelem.workspace.containment import inside
 from elelem.workspace.sandbox.policy import AccessLevel, Policy
+from elelem.workspace.subpaths import inside
 
 MINIMUM_ABI = 3  # earlier ones let a command truncate any file
 SIGNAL_ABI = 6

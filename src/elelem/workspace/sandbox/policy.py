@@ -12,8 +12,8 @@ from pathlib import Path
 import msgspec
 
 from elelem.base.folders import repository_top
-from elelem.workspace.containment import inside
 from elelem.workspace.paths import HOME_SECRETS, Workspace
+from elelem.workspace.subpaths import inside
 
 COMMAND_SERVER = os.path.realpath(os.path.join(os.path.dirname(__file__), "command_server.py"))
 

@@ -4,9 +4,9 @@ import os
 import re
 from collections.abc import Callable
 
-from elelem.workspace.containment import inside
 from elelem.workspace.sandbox.jail import Jail
 from elelem.workspace.sandbox.policy import AccessLevel, Policy
+from elelem.workspace.subpaths import inside
 
 _NETWORK = re.compile(
     "network is unreachable|could not resolve (?:host|proxy)|failed to lookup address"

@@ -7,14 +7,14 @@ from typing import Any
 
 from elelem.engine.log import note
 from elelem.engine.options import Options
-from elelem.host.context import ContextBlocks
+from elelem.host.context_blocks import ContextBlocks
 from elelem.host.events import TurnResult
 from elelem.host.toolbox import Toolbox
 
 BeforeDone = Callable[[TurnResult], Any]
 
 
-class Extensions:
+class SetupAdditions:
     def __init__(self, toolbox: Toolbox) -> None:
         self.toolbox = toolbox
         self.context = ContextBlocks()
