@@ -11,7 +11,9 @@ from elelem.workspace.sandbox import backends, bubblewrap, landlock, seatbelt
 from elelem.workspace.sandbox.policy import AccessLevel, Policy
 from elelem.workspace.shell import Grant
 from support.docs import ROOT, blocks
+from support.folders import put
 from support.shells import DECOY, LINUX_BACKENDS, eventually, python, site_fixture
+from support.venvs import PROJECT, make_venv
 
 site = site_fixture(LINUX_BACKENDS)
 REAL_PATH = os.environ["PATH"]
@@ -227,3 +229,15 @@ def test_the_manuals_example(site, monkeypatch, capsys):
     exec(example, {})
     assert f"--add-dir {site.home}" in capsys.readouterr().out
     assert (site.root / "inside").exists() and not (site.home / "outside").exists()
+
+
+def test_an_environment_that_imports_another_checkout_is_named(site, monkeypatch):
+    other = site.home / "other-checkout"
+    put(other, PROJECT)
+    make_venv(other / ".venv", other)
+    monkeypatch.setenv("PATH", f"{other}/.venv/bin:{os.environ['PATH']}")
+    result = site.run("python -c 'import helper, calc'")
+    assert "No module named 'calc'" in result.output
+    assert f"imports from {other}/src, which the sandbox hides" in result.describe()
+    granted = site.run("python -c 'import calc, absent'", grant=Grant(paths=(other / "src",)))
+    assert "No module named 'absent'" in granted.output and not granted.notes

@@ -1,8 +1,10 @@
 """Tells from a command's output what the sandbox seems to have refused, and how to grant it."""
 
+import contextlib
 import os
 import re
 from collections.abc import Callable
+from pathlib import Path
 
 from elelem.workspace.sandbox.jail import Jail
 from elelem.workspace.sandbox.policy import AccessLevel, Policy
@@ -21,6 +23,7 @@ _ABSENT = "no such file|directory nonexistent|ENOENT|cannot find|not found"
 _REFUSED = re.compile(f"({_DENIED})|{_ABSENT}", re.IGNORECASE)
 _CREATING = re.compile(r"creat|touch|line \d+: |Errno 2")
 _PATH = re.compile(r"""['"‘`]([^'"’`\0]+)['"’]|: ([^:'"‘`\0]+)(?=:)|(/[^\s:'"’`,\0]+)""")
+_PTH_CHARACTERS = 65_536
 _LINES = 40  # of those that complain, the last this many are looked at
 
 
@@ -56,6 +59,13 @@ def explain(
                     f"The sandbox refused {path}, which is outside the workspace (use $TMPDIR for "
                     f"scratch files). The user can grant it with --add-dir {shown}."
                 )
+    if failed and "ModuleNotFoundError" in output:
+        for source in _hidden_editable_installs(policy):
+            notes.append(
+                f"The virtual environment on PATH imports from {source}, which the sandbox hides. "
+                "If that is another checkout of this project, this one needs an environment of its "
+                f"own. Otherwise the user can grant it with --add-dir {source}."
+            )
     network = failed and not policy.network and bool(_NETWORK.search(output))
     if network:
         notes.append("The sandbox refused the network. The user can grant it with --network.")
@@ -68,6 +78,24 @@ def explain(
             "The user can grant a folder with --add-dir."
         )
     return network, folders, [os.fsencode(note).decode(errors="replace") for note in notes]
+
+
+def _hidden_editable_installs(policy: Policy) -> list[str]:
+    """Folders that a `.pth` file names. Python passes over one that it cannot see, in silence."""
+    named: list[str] = []
+    for folder in filter(os.path.isabs, os.get_exec_path()):
+        environment = Path(folder).parent
+        if os.path.isfile(environment / "pyvenv.cfg"):
+            for file in filter(os.path.isfile, environment.glob("lib/*/site-packages/*.pth")):
+                with contextlib.suppress(OSError), open(file, errors="replace") as lines:
+                    named += lines.read(_PTH_CHARACTERS).splitlines()
+    folders = (os.path.realpath(n) for n in named if os.path.isabs(n) and os.path.isdir(n))
+    return [
+        folder
+        for folder in dict.fromkeys(folders)
+        if policy.access(folder) is AccessLevel.NONE
+        and not any(inside(folder, original) for original in policy.originals)
+    ][:3]
 
 
 def _refused_paths(output: str, failed: bool, cwd: str, policy: Policy) -> list[str]:
