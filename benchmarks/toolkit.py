@@ -49,7 +49,7 @@ def main(argv):
         line = "cd src && pytest -q 2>&1 | tail -n 20"
         report("read 200 lines", lambda: files.read(path), 1000)
         report("two edits", edit_and_back, 200)
-        report("parse a command line", lambda: commands.parse.__wrapped__(line), 200)
+        report("parse a command line", lambda: command_analysis.parse.__wrapped__(line), 200)
         report("search, the first 50 matches", find("function_7("), 5)
         report(f"search {count:,} files in vain, rg if on PATH", find("absent"), 3)
         with mock.patch.dict(os.environ, PATH=""):

@@ -237,7 +237,9 @@ def test_an_environment_that_imports_another_checkout_is_named(site, monkeypatch
     make_venv(other / ".venv", other)
     monkeypatch.setenv("PATH", f"{other}/.venv/bin:{os.environ['PATH']}")
     result = site.run("python -c 'import helper, calc'")
-    assert "No module named 'calc'" in result.output
-    assert f"imports from {other}/src, which the sandbox hides" in result.describe()
+    [note] = result.notes
+    assert not result.ok and f"--add-dir {other}/src" in note
+    # Under Landlock the folder can be seen, so Python itself names the file that was refused.
+    assert ("another checkout" in note) == (site.backend == "bubblewrap")
     granted = site.run("python -c 'import calc, absent'", grant=Grant(paths=(other / "src",)))
     assert "No module named 'absent'" in granted.output and not granted.notes
