@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 from unittest import mock
 
+from elelem.workspace import command_analysis
 from elelem.workspace.files import Files
 from elelem.workspace.paths import Workspace
 from elelem.workspace.search import search
