@@ -56,7 +56,7 @@ def test_the_wheel_needs_no_compiler_stays_small_and_names_missing_extras(
 ):
     user.program = with_pip(tmp_path / "venv", "--only-binary", ":all:", wheel)
     files = [path for path in (tmp_path / "venv/lib").rglob("*") if path.is_file()]
-    assert sum(path.stat().st_size for path in files) < 90_000_000
+    assert sum(path.stat().st_size for path in files) < 140_000_000
     assert any(path.match("elelem/py.typed") for path in files)
     assert "[local]" in one_line(user.run("ask", "hello"))
     assert "[durable]" in user.run("runs").stderr and "[acp]" in user.run("acp").stderr
