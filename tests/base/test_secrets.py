@@ -12,7 +12,8 @@ from support.agent import say
 VALUE = "c0rrect-horse-battery"
 SECRET_NAMES = """
     PGPASSWORD GITHUB_PAT OPENAI_APIKEY STRIPE_SECRET_KEY MYSQL_PWD NPM_TOKEN npm_config__authToken
-    SENTRY_DSN DB_PASS GPG_PASSPHRASE AWS_ACCESS_KEY_ID SLACK_WEBHOOK_URL OTEL_EXPORTER_OTLP_HEADERS
+    SENTRY_DSN DB_PASS GPG_PASSPHRASE SLACK_WEBHOOK_URL API_KEY2 API_TOKEN_2 OPENAIKEY
+    DB_PASSWORD_PROD
     clientSecret X-Api-Key Authorization Cookie
 """
 
@@ -47,6 +48,11 @@ def test_a_look_alike_name_is_no_secret(name):
         ("GIT_CONFIG_KEY_0", "safe.directory"),
         ("HOST_AUTH_METHOD", "scram-sha-256"),
         ("AUTH_URL", "http://localhost:3000"),
+        ("AUTH_SERVICE", "auth-service"),
+        ("AUTH_EMAIL", "dev2@example.com"),
+        ("AUTH_CLIENT_ID", "0oa1b2c3d4e5f6g7h8"),
+        ("CACHE_KEY_PREFIX", "my-project"),
+        ("CORS_ALLOW_HEADERS", "Content-Type"),
     ],
 )
 def test_ordinary_values_are_withheld_but_never_blanked(name, value):
@@ -59,6 +65,10 @@ def test_ordinary_values_are_withheld_but_never_blanked(name, value):
     [
         ("postgres://app:s3cr3t%21pass@db/app", "s3cr3t!pass"),
         ("https://db/app?password=s3cr3t-pass&x=1", "s3cr3t-pass"),
+        ("redis://:first-pass1@a,redis://:second-pass2@b", "first-pass1"),
+        ("redis://:first-pass1@a,redis://:second-pass2@b", "second-pass2"),
+        ("AKIA" + "A1" * 8, "AKIA" + "A1" * 8),
+        ("sk_" + "a1" * 12, "sk_" + "a1" * 12),
         ("sk-" + "a1" * 12, "sk-" + "a1" * 12),
         ("Bearer abcdef0123456789", "abcdef0123456789"),
     ],
@@ -66,6 +76,19 @@ def test_ordinary_values_are_withheld_but_never_blanked(name, value):
 def test_a_key_under_an_innocent_name_is_known_by_its_shape(value, secret):
     assert without_secrets({"THING": value}) == {}
     assert Redactor({"THING": value})(f"<{secret}>") == "<[redacted]>"
+
+
+@pytest.mark.parametrize("name", ["GH_TOKENS", "SECRET_KEY_BASE", "OTEL_EXPORTER_OTLP_HEADERS"])
+def test_under_a_doubtful_name_a_random_value_is_a_secret(name):
+    environ = {name: "a1b2c3d4e5f6g7h8"}
+    assert without_secrets(environ) == {} and Redactor(environ)(environ[name]) == "[redacted]"
+
+
+def test_a_port_is_no_password_and_the_databases_password_may_hold_anything():
+    registry = "https://host:8080/packages/@scope"
+    assert Redactor({"REGISTRY": registry})(registry) == registry
+    redact = Redactor({"ELELEM_DATABASE_URL": "postgresql://u:my long/pass@h/db"})
+    assert redact("it is my long/pass") == "it is [redacted]"
 
 
 def test_a_key_that_starts_with_a_slash_is_no_path():

@@ -13,23 +13,20 @@ from msgspec.json import encode
 
 BLANK = "[redacted]"
 
-_KINDS_OF_KEY = ("", "API", "ACCESS", "APP", "AUTH", "LICENSE", "MASTER", "PRIVATE", "SIGNING")
-_WORDS = {
-    *(f"{kind}{key}" for kind in _KINDS_OF_KEY for key in ("KEY", "KEYS")),
-    *("AUTH", "AUTHORIZATION", "PASS", "PAT", "COOKIE", "COOKIES", "DSN", "WEBHOOK"),
-}
-_ANYWHERE = ("TOKEN_", "SECRET", "PASSW", "PASSPHRASE", "CREDENTIAL")
-_ENDINGS = ("_PWD", "_HEADERS")
+_WORDS = {"AUTH", "AUTHORIZATION", "PASS", "PAT", "COOKIE", "COOKIES", "DSN", "WEBHOOK"}
+_WORD_ENDINGS = ("KEY", "KEYS", "TOKEN")
+_NO_KEYS = ("MONKEY", "DONKEY", "TURKEY", "HOCKEY", "JOCKEY", "WHISKEY", "HOTKEY", "HOTKEYS")
+_PARTS_OF_WORDS = ("SECRET", "PASSW", "PASSPHRASE", "CREDENTIAL")
 # Whoever has this can make workers run commands, with or without a password in it.
 DATABASE_URL = "ELELEM_DATABASE_URL"
 # A name that ends in one of these words says something about a secret, and does not hold it.
 _DESCRIBING = {
-    *("NAME", "USER", "USERNAME", "METHOD", "MODE", "TYPE", "PROVIDER", "BACKEND", "REGION"),
+    *("NAME", "ID", "USER", "USERNAME", "METHOD", "MODE", "TYPE", "PROVIDER", "BACKEND", "REGION"),
     *("FILE", "PATH", "DIR", "SOCK", "HOST", "DOMAIN", "URL", "URI", "ENDPOINT"),
 }
 
 _KEY_PREFIXES = (
-    *("sk-", "sk_live_", "rk_live_", "sk_test_", "rk_test_", "gsk_", "xai-", "hf_", "AIza"),
+    *("sk-", "sk_", "rk_live_", "rk_test_", "gsk_", "xai-", "hf_", "AIza"),
     *("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-"),
     *("xoxa-", "xoxb-", "xoxe-", "xoxp-", "xoxr-", "xoxs-"),
 )
@@ -47,6 +44,7 @@ _IN_PROSE = rf"""(?x)
         | (?i:api[-_]?key|token|secret|password)["']?\ ?[=:]\ ?["']?(?=[^\s"']{{8}})
       ) [^\s"'@]+
 """
+_RANDOM = r"(?=[A-Za-z]*[0-9])(?=[0-9]*[A-Za-z])[A-Za-z0-9]{16}"
 _SEAL = r"\[redacted ([0-9a-f]{16}) ([^\]]+)\]"
 
 _declared: set[str] = set()  # for the whole process, as the environment is
@@ -62,12 +60,7 @@ def is_secret_name(name: str) -> bool:
     if name in _declared or name == DATABASE_URL:
         return True
     words = _words(name)
-    spelt = "_".join(words)
-    return (
-        not _WORDS.isdisjoint(words)
-        or any(part in f"{spelt}_" for part in _ANYWHERE)
-        or spelt.endswith(_ENDINGS)
-    )
+    return any(map(_is_secret_word, words)) or (len(words) > 1 and words[-1] in ("PWD", "HEADERS"))
 
 
 def can_be_blanked(value: str) -> bool:
@@ -84,7 +77,7 @@ def without_secrets(
     known = list(filter(can_be_blanked, keys))
 
     def is_secret(name: str, value: str) -> bool:
-        if name in names or is_secret_name(name):
+        if name in names or is_secret_name(name) or _holds_a_secret(name, value):
             return True
         if name in ("PATH", "HOME"):
             return False
@@ -98,7 +91,7 @@ def secrets_in(named: Mapping[str, str]) -> dict[str, str]:
     found = {}
     for name, spaced in named.items():
         value = spaced.strip()
-        is_secret = _holds_a_secret(name) or _is_a_key(value)
+        is_secret = _holds_a_secret(name, value) or _is_a_key(value)
         if is_secret and can_be_blanked(value) and not value.startswith("Bearer "):
             found[name] = value
         for number, part in enumerate(_secret_parts(name, value)):
@@ -106,17 +99,23 @@ def secrets_in(named: Mapping[str, str]) -> dict[str, str]:
     return found
 
 
-def url_passwords(text: str, *, even_short: bool = False) -> list[str]:
-    """The forms in which a URL's password may turn up. A short one counts only in its place."""
+def url_passwords(text: str, *, is_secret: bool = False) -> list[str]:
+    """The forms in which the passwords of the URLs in `text` may turn up.
+
+    With `is_secret`, the text is one URL that is known to be private. Its password may then hold
+    any character, and a short one counts too, though only in its place.
+    """
     if "://" not in text or not ("@" in text or "password=" in text):
-        return []
-    if not (found := re.search(r"://[^:/]*(:(\S+)@)|(password=([^&]+))", text)):
         return []
     from urllib.parse import unquote
 
-    placed, bare = filter(None, found.groups())
-    forms = list(filter(can_be_blanked, (bare, unquote(bare))))
-    return [placed] if even_short and not forms else forms
+    password = ".+" if is_secret else r"[^/\s]+"
+    forms = []
+    for found in re.finditer(rf"://[^:/]*(:({password})@)|(password=([^&]+))", text):
+        placed, bare = filter(None, found.groups())
+        long_enough = list(filter(can_be_blanked, (bare, unquote(bare))))
+        forms += [placed] if is_secret and not long_enough else long_enough
+    return forms
 
 
 def blank_key_shapes(text: str) -> str:
@@ -163,13 +162,24 @@ def missing_key(text: str) -> str | None:
     return found[2].partition("#")[0] if found else None
 
 
-def _holds_a_secret(name: str) -> bool:
-    if name in _declared:
+def _is_secret_word(word: str) -> bool:
+    if word in _WORDS or any(part in word for part in _PARTS_OF_WORDS):
         return True
-    if not is_secret_name(name) or name.startswith("GIT_CONFIG_KEY_"):  # that is a setting's name
-        return False
+    return word.endswith(_WORD_ENDINGS) and word not in _NO_KEYS
+
+
+def _holds_a_secret(name: str, value: str) -> bool:
+    """Narrower than `is_secret_name`: `AUTH_SERVICE` and `CACHE_KEY_PREFIX` hold ordinary words."""
     words = _words(name)
-    return words[-1] not in _DESCRIBING or "WEBHOOK" in words  # a webhook's URL is its key
+    if name in _declared or "WEBHOOK" in words:  # a webhook's URL is its key
+        return True
+    if words[-1] in _DESCRIBING or name.startswith("GIT_CONFIG_KEY_"):  # that is a setting's name
+        return False
+    spelt = "_".join(words)
+    if _is_secret_word(words[-1]) or "PASSW" in spelt or spelt.endswith("_PWD"):
+        return True
+    might = is_secret_name(name) or "KEY" in spelt or "TOKEN" in spelt
+    return might and bool(re.search(_RANDOM, value))
 
 
 def _is_a_key(value: str) -> bool:
@@ -179,7 +189,7 @@ def _is_a_key(value: str) -> bool:
 
 
 def _secret_parts(name: str, value: str) -> list[str]:
-    parts = url_passwords(value, even_short=is_secret_name(name))
+    parts = url_passwords(value, is_secret=is_secret_name(name))
     if "Bearer " in value:
         parts += filter(can_be_blanked, re.findall(r"Bearer ([^\s,]+)", value))
     return parts
@@ -189,7 +199,8 @@ def _secret_parts(name: str, value: str) -> list[str]:
 def _words(name: str) -> tuple[str, ...]:
     if name not in (name.upper(), name.lower()):
         name = re.sub("(?<=[a-z])(?=[A-Z])", "_", name)
-    return tuple(name.upper().replace("-", "_").split("_"))
+    words = (word.rstrip("0123456789") for word in name.upper().replace("-", "_").split("_"))
+    return tuple(filter(None, words)) or ("",)
 
 
 def _is_path(value: str) -> bool:
