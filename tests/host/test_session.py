@@ -18,6 +18,7 @@ from elelem.host.events import (
     event_from_json,
     event_to_json,
 )
+from elelem.host.store.changes import Changes
 from elelem.proof.feedback import read_feedback, write_feedback
 from elelem.testing import ScriptedDriver, call
 from elelem.workspace.snapshots import Snapshots
@@ -160,3 +161,36 @@ def test_what_runs_under_an_alias_is_what_the_hooks_left_and_consent_judged(user
         assert "b/fixed.txt" in session.waiting[0].preview
         asyncio.run(session.adecide(Allow()))
     assert [path.name for path in user.project.iterdir()] == ["fixed.txt"]
+
+
+@pytest.mark.parametrize("slow_step", [(Snapshots, "uncovered"), (Changes, "latest")])
+def test_an_interrupt_as_a_turn_closes_loses_neither_its_report_nor_its_guards(
+    user, agent, monkeypatch, slow_step
+):
+    user.write("~/.agents/elelem.toml", '[permissions]\nask = ["edit(a/**)", "edit(b/**)"]')
+    for folder in "ab":
+        user.write(f"{folder}/kept", "")
+    (link := user.project / "link").symlink_to("a")
+    writes = [call("write", path=path, content="") for path in ("first", "link/f")]
+    session, finished, step = agent(*writes, "Done.", yes=True), [], getattr(*slow_step)
+    session.on(TurnFinished, finished.append)
+
+    async def interrupted_turn():
+        task, loop = asyncio.current_task(), asyncio.get_running_loop()
+
+        def interrupt(*args):
+            loop.call_soon_threadsafe(task.cancel)
+            return step(*args)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(*slow_step, interrupt)
+            await session.aturn("go")
+
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(interrupted_turn())
+    [result] = [event.result for event in finished]
+    assert (result.status, [change.path for change in result.changes]) == ("waiting", ["first"])
+    link.unlink()
+    link.symlink_to("b")
+    asyncio.run(session.adecide(Allow()))
+    assert not (user.project / "b/f").exists()

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from elelem.base.threads import to_the_end
 from elelem.engine import events
 from elelem.engine.decisions import Decision
 from elelem.engine.errors import ContextExceeded, ElelemError, ProviderError
@@ -120,7 +121,8 @@ class RunningTurn:
                     self._can_be_cancelled = False
                     self._parts.resources.repair()
         except asyncio.CancelledError:
-            result = self._result("interrupted")
+            if result.status == "interrupted":  # else the work had ended, and its result stands
+                result = self._result("interrupted")  # with the rounds so far
             if not (self._cancelled and self._task and self._task.uncancel() == 0):
                 raise  # somebody other than `cancel` wants the whole task to end
         except ChildPaused:
@@ -133,7 +135,7 @@ class RunningTurn:
             raise
         finally:
             self._can_be_cancelled = False
-            result = await self._report(result)
+            result = await to_the_end(self._report(result))
         return result
 
     async def _work(self, decisions: Decisions) -> TurnResult:
