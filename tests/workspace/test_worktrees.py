@@ -286,3 +286,27 @@ def test_a_cache_that_ignores_itself_is_no_change(root, parent, was_there):
         (tree.path / "empty").mkdir()
         assert [change.path for change in tree.apply()] == ["empty/", "logs/README"]
     assert [path.name for path in (root / "logs").iterdir()] == ["README"]
+
+
+def test_the_copys_own_path_never_reaches_the_project(root, parent):
+    with Worktree.create(root, parent) as tree:
+        put(tree.path, {"Dockerfile": f"WORKDIR {tree.path}\n"})
+        (tree.path / "link").symlink_to(tree.path / "text")
+        assert str(tree.path).encode() not in tree.patch()
+        tree.apply()
+    assert (root / "Dockerfile").read_text() == f"WORKDIR {root}\n"
+    assert (root / "link").readlink() == root / "text"
+
+
+def test_links_lead_where_they_should_and_come_back_as_they_were(root, parent):
+    put(root.parent, {"shared/x": "shared"})
+    targets = {"out": "../shared", "in": str(root / "src")}
+    for name, target in targets.items():
+        (root / name).symlink_to(target)
+    with Worktree.create(root, parent) as tree:
+        assert (tree.path / "out/x").read_text() == "shared"
+        assert (tree.path / "in").resolve() == tree.path / "src"
+        for name in targets:
+            (tree.path / name).rename(tree.path / f"{name}-moved")
+        tree.apply()
+    assert {name: str((root / f"{name}-moved").readlink()) for name in targets} == targets

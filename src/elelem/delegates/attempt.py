@@ -19,6 +19,7 @@ from elelem.workspace.copies.description import describe
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.paths import PROTECTED
 from elelem.workspace.snapshots import Snapshots
+from elelem.workspace.worktrees import Worktree
 
 Checker = Callable[[str, Path], Awaitable[CheckResult]]  # runs a check in a folder
 
@@ -36,6 +37,7 @@ class Attempt:
         tracker: Tracker,
         env: Mapping[str, str],
         in_copy: bool,
+        tree: Worktree | None = None,
     ) -> None:
         self._agent, self._folder, self._snapshots = agent, folder, snapshots
         self._before, self._tracker, self._in_copy = before, tracker, in_copy
@@ -50,6 +52,7 @@ class Attempt:
         self._files: tuple[str, ...] = ()
         self._notes: list[str] = []
         self._started = time.monotonic()
+        self._tree = tree
         self.after: str | None = None  # the snapshot of what the agent left, before any check
 
     async def run(self, prompt: str, timeout: float, check: str | None, checker: Checker) -> Result:
@@ -66,6 +69,10 @@ class Attempt:
         self._note_writes(self._files)
 
         outcome, error = self._judge(report, timeout)
+        if outcome == "succeeded" and self._tree:  # the check would pass on what is then lost
+            strays = [change.path for change in await finish_off_loop(self._tree.changes_outside)]
+            if strays:
+                outcome, error = "failed", f"it changed files outside the project: {_some(strays)}"
         if check and outcome in ("succeeded", "unchanged"):
             self._tracker.note("check", check)
             checked = await checker(check, self._folder)

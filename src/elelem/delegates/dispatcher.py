@@ -208,7 +208,7 @@ class Delegates:
                 trees = [await stack.enter_async_context(self._copy(start)) for _ in chosen]
             racers = []
             for agent, tree in zip(chosen, trees, strict=True):
-                attempt = self._prepare(task, agent, tree.path, tree.snapshots, tree.base)
+                attempt = self._prepare(task, agent, tree.path, tree.snapshots, tree.base, tree)
                 racers.append((stack.enter_context(attempt), tree))
             return await run_race(racers, perform, self._handover, wait_for_all)
 
@@ -325,7 +325,9 @@ class Delegates:
                 return await self._perform(order, attempt)
 
     async def _run_in_copy(self, order: _Order, agent: Agent, tree: Worktree) -> Result:
-        with self._prepare(order.task, agent, tree.path, tree.snapshots, tree.base) as attempt:
+        with self._prepare(
+            order.task, agent, tree.path, tree.snapshots, tree.base, tree
+        ) as attempt:
             return await self._perform(order, attempt, partial(self._bring_back, tree, attempt))
 
     async def _bring_back(self, tree: Worktree, attempt: Attempt, result: Result) -> Result:
@@ -342,12 +344,25 @@ class Delegates:
 
     @contextlib.contextmanager
     def _prepare(
-        self, task: str, agent: Agent, folder: Path, snapshots: Snapshots, before: str
+        self,
+        task: str,
+        agent: Agent,
+        folder: Path,
+        snapshots: Snapshots,
+        before: str,
+        tree: Worktree | None = None,
     ) -> Iterator[Attempt]:
         env = {**self.env, _WORKING_IN: str(folder)}
         with Tracker(self._board, agent.name, task, self._scrubber, self.on_status) as tracker:
             yield Attempt(
-                agent, folder, snapshots, before, tracker, env, in_copy=folder != self.root
+                agent,
+                folder,
+                snapshots,
+                before,
+                tracker,
+                env,
+                in_copy=folder != self.root,
+                tree=tree,
             )
 
     async def _perform(

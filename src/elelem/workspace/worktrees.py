@@ -7,6 +7,7 @@ leave anything there. `copies/description.py` shows what lies beside a copy.
 
 import os
 import shutil
+import stat
 import tempfile
 from collections.abc import AsyncIterator, Mapping
 from contextlib import ExitStack, asynccontextmanager, suppress
@@ -47,7 +48,8 @@ class Worktree:
     ) -> None:
         self._root, self._home, self._cleanup = root, home, cleanup
         self._store = home / "store"
-        self._top = ignore.repository_of(root) or root
+        # A repository of dotfiles in the home folder is no part of the projects below it.
+        self._top = (ignore.repository_of(root) if policy.repository(str(root)) else None) or root
         self._copy_top = home / "tree" / self._top.name
         self._folder = "".join(f"{name}/" for name in root.relative_to(self._top).parts)
         self.path = self._copy_top / self._folder
@@ -66,6 +68,12 @@ class Worktree:
         cleanup.enter_context(locked(home / description.FILE_NAME))
         exclude = [*stand_ins, *checkout.extras, self.path / RECORDS_FOLDER]
         self.snapshots = Snapshots(self.path, self._store, exclude=exclude)
+        self._original_links = checkout.original_links
+        self._outside: tuple[Snapshots, str] | None = None
+        if self.path != self._copy_top:
+            left_out = [self.path, *stand_ins, *(path for c in checkouts for path in c.extras)]
+            outside = Snapshots(self._copy_top, home / "outside", exclude=left_out)
+            self._outside = outside, outside.take()
 
     @classmethod
     def create(
@@ -135,6 +143,13 @@ class Worktree:
         """The paths that have changed in the copy."""
         return self.snapshots.changes(self.base, end)
 
+    def changes_outside(self) -> list[FileChange]:
+        """What an unconfined agent changed in the rest of the repository. It is never merged."""
+        if self._outside is None:
+            return []
+        snapshots, base = self._outside
+        return snapshots.changes(base)
+
     def diff(self, end: str | None = None) -> str:
         """The copy's changes as a unified diff."""
         return self.snapshots.diff(self.base, end)
@@ -165,7 +180,26 @@ class Worktree:
     def _steps(self, store: Store, end: str) -> list[PathStep]:
         """Ignored files stay behind, and so does a new folder that holds nothing else."""
         steps = compare(store, store.load(self.base).tree, store.load(end).tree)
-        return [s for s in steps if s.old or not (s.new and _is_all_ignored(store, s.new))]
+        return [
+            PathStep(s.path, self._link_as_it_was(s.old), self._for_the_project(store, s.new))
+            for s in steps
+            if s.old or not (s.new and _is_all_ignored(store, s.new))
+        ]
+
+    def _link_as_it_was(self, entry: Entry | None) -> Entry | None:
+        if entry and stat.S_ISLNK(entry.mode) and entry.digest in self._original_links:
+            return Entry(entry.mode, self._original_links[entry.digest])
+        return entry
+
+    def _for_the_project(self, store: Store, entry: Entry | None) -> Entry | None:
+        """The copy's path will lead nowhere, so text and links that hold it get the project's."""
+        entry = self._link_as_it_was(entry)
+        if not entry or not entry.covered or entry.is_folder:
+            return entry
+        data, copy_top = store.get(entry.digest), os.fsencode(self._copy_top)
+        if copy_top not in data or b"\0" in data:
+            return entry
+        return Entry(entry.mode, store.put(data.replace(copy_top, os.fsencode(self._top))))
 
     def _write_root(self, start: tuple[Snapshots, str] | None) -> tuple[Checkout, str]:
         """The copy's store gets all that it needs, so the project's may be pruned meanwhile."""
@@ -185,15 +219,14 @@ class Worktree:
         """The rest of the repository, as it is now. A subfolder's tests often reach into it."""
         if self._root == self._top:
             return []
-        if policy.repository(str(self._root)):  # which a home folder of dotfiles is not
-            scratch = self._home / "surroundings"
-            try:
-                with suppress(TooLarge), Store.open(scratch, short_lived=True) as store:
-                    checkout = Checkout(self._top, self._copy_top, store, store)
-                    checkout.write(self._scan(self._top, store), "")
-                    return [checkout]
-            finally:
-                remove_folder(scratch)
+        scratch = self._home / "surroundings"
+        try:
+            with suppress(TooLarge), Store.open(scratch, short_lived=True) as store:
+                checkout = Checkout(self._top, self._copy_top, store, store)
+                checkout.write(self._scan(self._top, store), "")
+                return [checkout]
+        finally:
+            remove_folder(scratch)
         for folder in self._root.relative_to(self._top).parents:
             if (rules := self._top / folder / ".gitignore").is_file():
                 shutil.copy(rules, self._copy_top / folder, follow_symlinks=False)

@@ -10,12 +10,13 @@ from pathlib import Path
 
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.subpaths import inside
-from elelem.workspace.trees.scan import is_virtualenv
+from elelem.workspace.trees.scan import VIRTUALENV_FOLDERS, is_virtualenv
 from elelem.workspace.trees.store import HUGE, SKIPPED_FILE, Entry, Store, Tree, identity
 
 # What a build leaves in a Python package, such as _version.py, without which it cannot be imported.
 _BUILT = (".py", ".pyi", ".so", ".dylib")
 _NOT_SEARCHED = (".hg", ".jj", ".svn", ".tox", ".nox", "__pycache__")
+_VIRTUALENV_FILES = (b"pyvenv.cfg", b".gitignore", b".lock", b"CACHEDIR.TAG")
 _ENTRIES_SEARCHED = 64  # of an ignored folder, which may be a data set
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
@@ -35,15 +36,21 @@ class Checkout:
         self.repositories: list[str] = []
         self.dependencies: list[str] = []
         self.extras: list[Path] = []  # in the copy, but in no snapshot, so never merged
+        self.original_links: dict[bytes, bytes] = {}  # digests, of the links that were redirected
         self.folder_modes: list[tuple[str, int]] = []  # to be set last, as some forbid writing
 
     def write(self, digest: bytes, folder: str) -> bytes:
         """Write a tree into `folder`, and return the tree of what the copy then holds."""
         stored = self._source.tree(digest)
         written: Tree = {}
+        in_virtualenv = bool(folder) and is_virtualenv(self._top + folder)
+        if in_virtualenv:  # and it holds source too, or it would not be written
+            self.dependencies.append(folder.rstrip("/"))
         for name, entry in stored.items():
             path = folder + os.fsdecode(name)
-            if entry.is_folder and is_virtualenv(self._top + path):
+            if in_virtualenv and entry.is_folder and name in VIRTUALENV_FOLDERS:
+                continue
+            if entry.is_folder and self._is_only_a_virtualenv(path, entry):
                 self.dependencies.append(path)
             elif entry.is_folder:
                 os.makedirs(self._copy + path, exist_ok=True)
@@ -64,14 +71,31 @@ class Checkout:
                     self._consider(folder + found, is_skipped=os.fsencode(found) in stored)
         return self._kept.put_tree(written)
 
+    def _is_only_a_virtualenv(self, path: str, folder: Entry) -> bool:
+        if not is_virtualenv(self._top + path):
+            return False
+        own = (*VIRTUALENV_FOLDERS, *_VIRTUALENV_FILES)
+        held = self._source.tree(folder.digest)
+        return not any(entry.covered for name, entry in held.items() if name not in own)
+
+    def _write_link(self, path: str, entry: Entry, link: str) -> Entry:
+        """A link into the project leads into the copy, and one out of it where it always did."""
+        leads_to = os.path.normpath(os.path.join(os.path.dirname(self._top + path), link))
+        original = self._kept.put(os.fsencode(link))
+        if not inside(leads_to, self._top[:-1]):
+            link = link if os.path.isabs(link) else leads_to
+        elif inside(link, self._top[:-1]):
+            link = self._copy[:-1] + link[len(self._top) - 1 :]
+        os.symlink(link, self._copy + path)
+        digest = self._kept.put(os.fsencode(link))
+        if digest != original:
+            self.original_links[digest] = original
+        return Entry(entry.mode, digest)
+
     def _write_file(self, path: str, entry: Entry) -> Entry:
         data = self._source.get(entry.digest)
         if stat.S_ISLNK(entry.mode):
-            link = os.fsdecode(data)
-            if inside(link, self._top[:-1]):
-                link = self._copy[:-1] + link[len(self._top) - 1 :]
-            os.symlink(link, self._copy + path)
-            return Entry(entry.mode, self._kept.put(os.fsencode(link)))
+            return self._write_link(path, entry, os.fsdecode(data))
         file = os.open(self._copy + path, _NEW_FILE, 0o600)
         try:
             done = 0

@@ -38,7 +38,8 @@ def share(
             sources[support / f"venv-{len(sources)}"] = venv
 
     # What lies elsewhere is opened to commands by the rules for toolchains, or not at all.
-    within = [source for source in sources.values() if top in source.parents]
+    parts = {target: _dependencies_in(target) for target in sources}
+    within = [s / part for t, s in sources.items() if top in s.parents for part in parts[t]]
     shared = [str(folder) for folder in (*within, *borrowed) if not _is_link_farm(folder)]
     elsewhere = {str(s): str(t) for t, s in sources.items() if top not in s.parents}
     copy = CopyDescription(
@@ -69,7 +70,12 @@ def share(
         hook = support / "node_hook.cjs"
         hook.write_text(node_modules.hook_source(own_packages, copy))
         copy = replace(copy, node_hook=str(hook))
-    return copy, [target for target in sources if inside(str(target), copy.top)]
+    return copy, [t / part for t in sources if inside(str(t), copy.top) for part in parts[t]]
+
+
+def _dependencies_in(target: Path) -> tuple[str, ...]:
+    """All of a folder, unless it is a virtual environment whose source is in the copy already."""
+    return ("bin", "lib") if target.exists() else ("",)
 
 
 def _inheriting(copy: CopyDescription, outer: CopyDescription) -> CopyDescription:

@@ -80,7 +80,14 @@ class CopyDescription(msgspec.Struct, frozen=True):
 
     def translate_text(self, text: str) -> str:
         """`text`, with its paths into the project leading into the copy."""
-        starts = "|".join([*map(re.escape, self.originals), _HOME, "(?=/)"])
+        home = os.path.expanduser("~")
+        # Spelt out, as they may hold a space.
+        from_home = [o[len(home) :] for o in self.originals if inside(o, home)]
+        spellings = [
+            *map(re.escape, self.originals),
+            *(f"(?:{_HOME}){re.escape(o)}" for o in from_home),
+        ]
+        starts = "|".join([*spellings, _HOME, "(?=/)"])
         paths = re.compile(rf"(?<![\w.~/}})*-])(?:{starts}){_REST_OF_PATH}")
         return paths.sub(lambda found: self._translate_word(found[0]), text)
 
@@ -100,6 +107,9 @@ class CopyDescription(msgspec.Struct, frozen=True):
         home = os.path.expanduser("~")
         path = re.sub(rf"^(?:{_HOME})(?=/|$)", lambda _: home, word).replace("\\ ", " ")
         if not path.startswith("/") or "\0" in path or (meant := self.translate(path)) == path:
+            return word
+        # For a project at /app, `/app/login` is more likely a route than a file yet to be made.
+        if "/" + path.split("/")[1] in self.originals and not os.path.lexists(meant):
             return word
         return meant.replace(" ", "\\ ") if "\\ " in word else meant
 

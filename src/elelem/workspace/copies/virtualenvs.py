@@ -26,19 +26,21 @@ def in_use(env: Mapping[str, str]) -> list[Path]:
 
 def make_thin(source: Path, target: Path, copy: CopyDescription) -> None:
     """Links in `source` are never read through: a command may have aimed them at a secret."""
-    target.mkdir(parents=True)
-    (target / ".gitignore").write_text("*\n")
-    shutil.copy(source / "pyvenv.cfg", target / "pyvenv.cfg", follow_symlinks=False)
-    for entry in source.iterdir():
-        if entry.name not in _OWN:
-            (target / entry.name).symlink_to(entry)
+    if not target.exists():  # else it holds source as well, which is there already
+        target.mkdir(parents=True)
+        (target / ".gitignore").write_text("*\n")
+        for entry in source.iterdir():
+            if entry.name not in _OWN:
+                (target / entry.name).symlink_to(entry)
+    if not os.path.lexists(target / "pyvenv.cfg"):
+        shutil.copy(source / "pyvenv.cfg", target / "pyvenv.cfg", follow_symlinks=False)
     for packages in source.glob("lib/*/site-packages"):
         own = target / packages.relative_to(source)
         own.mkdir(parents=True)
         # The hook is named here too, so that it outlives `python -I` and a lost PYTHONPATH.
         line = f"site.addsitedir({str(packages)!a}); sys.path.insert(0, {copy.python_hooks[0]!a})"
         (own / "elelem-shared.pth").write_text(f"import site, sys; {line}\n")
-    if (source / "lib64").is_symlink():
+    if (source / "lib64").is_symlink() and not (target / "lib64").is_symlink():
         (target / "lib64").symlink_to("lib")
     if (source / "bin").is_symlink():
         return

@@ -101,6 +101,10 @@ def check_size(root: Path) -> None:
             )
 
 
+# Whatever else a virtual environment holds may be source, as after `python -m venv backend`.
+VIRTUALENV_FOLDERS = (b"bin", b"lib", b"lib64", b"include", b"share", b"etc")
+
+
 def is_virtualenv(folder: Path | str) -> bool:
     return os.path.isfile(f"{folder}/pyvenv.cfg") and os.path.lexists(f"{folder}/bin/python")
 
@@ -242,7 +246,8 @@ class Scan:
     ) -> Entry:
         if path + name in self._exclude or path.count(b"/") >= MAX_DEPTH:
             return Entry(SKIPPED_FOLDER, b"")
-        if self._skip_virtualenvs and is_virtualenv(os.fsdecode(self._top + path + name)):
+        may_skip = self._skip_virtualenvs and path and name in VIRTUALENV_FOLDERS
+        if may_skip and is_virtualenv(os.fsdecode(self._top + path)):
             return _skipped(info)
         try:
             fd = os.open(name, FOLDER_FLAGS, dir_fd=parent)
