@@ -128,7 +128,7 @@ class Definition(NamedTuple):
 @functools.cache
 def source(module: str) -> str:
     path = ROOT.joinpath("src", *module.split("."))
-    file = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+    file = path / "__init__.py" if (path / "__init__.py").exists() else path.with_suffix(".py")
     return file.read_text(encoding="utf-8")
 
 
