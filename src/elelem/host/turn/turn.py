@@ -135,7 +135,7 @@ class RunningTurn:
             raise
         finally:
             self._can_be_cancelled = False
-            result = await to_the_end(self._report(result))
+            result = await self._report(result)
         return result
 
     async def _work(self, decisions: Decisions) -> TurnResult:
@@ -207,17 +207,24 @@ class RunningTurn:
 
     async def _report(self, result: TurnResult) -> TurnResult:
         """Save the conversation's state, and announce the result with the files that changed."""
+
+        async def add_changes() -> None:
+            nonlocal result
+            changes = await self._parts.resources.recorder.files_changed(self._id)
+            result = replace(result, changes=changes)
+
         try:
             self._note_cwd()
             if result.status != "waiting":
                 self._conversation.state.pop("pending", None)
             self._conversation.save()
-            changes = await self._parts.resources.recorder.files_changed(self._id)
-            result = replace(result, changes=changes)
-        except ElelemError:
+            await to_the_end(add_changes())
+        except ElelemError as error:
             if result.status != "failed":  # after a failure, the first error is the one to report
+                result = self._result("failed", str(error))
                 raise
-        self._emit(TurnFinished(result))
+        finally:
+            self._emit(TurnFinished(result))  # in the turn's own task, where its exception shows
         return result
 
     # Running the engine.
