@@ -169,7 +169,8 @@ def test_every_kind_of_checkout(site, copy_of, layout):
     make_venv((main if inner else root) / ".venv", root)
     tree = copy_of(root)
     top = "../" if inner else "./"
-    assert site.out(f"{top}.venv/bin/python show.py; cat {top}lib.txt") == "copy\nlib"
+    python = f'"$(cd {top} && pwd)/.venv/bin/python"'  # Python 3.15 warns of a `..` in its own path
+    assert site.out(f"{python} show.py; cat {top}lib.txt") == "copy\nlib"
     commit = "git -c user.name=a -c user.email=a@b commit -qam second"
     assert site.out(f"{commit} && git log --format=%s && git status -suno") == "second\nfirst"
     git(root, "apply", "-", stdin=tree.patch())

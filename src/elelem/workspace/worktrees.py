@@ -59,7 +59,7 @@ class Worktree:
         borrowed = self._mirror_repositories([r for c in checkouts for r in c.repositories])
         found = [path for each in checkouts for path in each.dependencies]
         copy, stand_ins = dependencies.share(
-            self._top, self._copy_top, home / "support", found, borrowed, os.environ
+            root, self._top, self._copy_top, home / "support", found, borrowed, os.environ
         )
         for each in checkouts:
             for folder, mode in each.folder_modes:

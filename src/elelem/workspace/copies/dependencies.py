@@ -9,11 +9,13 @@ from msgspec.structs import replace
 
 from elelem.workspace.copies import node_modules, virtualenvs
 from elelem.workspace.copies.description import CopyDescription, describe
+from elelem.workspace.editable_installs import editable_folders
 from elelem.workspace.subpaths import inside
 from elelem.workspace.trees.scan import is_virtualenv
 
 
 def share(
+    root: Path,
     top: Path,
     copy_top: Path,
     support: Path,
@@ -42,6 +44,9 @@ def share(
     within = [s / part for t, s in sources.items() if top in s.parents for part in parts[t]]
     shared = [str(folder) for folder in (*within, *borrowed) if not _is_link_farm(folder)]
     elsewhere = {str(s): str(t) for t, s in sources.items() if top not in s.parents}
+    # The project may also be installed into a Python that is no virtual environment.
+    import_roots = [str(folder) for folder in (root, root / "src") if folder.is_dir()]
+    import_roots += [folder for source in sources.values() for folder in editable_folders(source)]
     copy = CopyDescription(
         top=str(copy_top),
         support=str(support),
@@ -49,6 +54,7 @@ def share(
         shared=shared,
         environments=elsewhere,
         python_hooks=[str(support / "python")],
+        import_roots=[folder for folder in import_roots if inside(folder, str(top))],
         has_virtualenv=any(is_virtualenv(s) for t, s in sources.items() if copy_top in t.parents),
     )
     if outer:
@@ -86,6 +92,7 @@ def _inheriting(copy: CopyDescription, outer: CopyDescription) -> CopyDescriptio
         originals=[*copy.originals, *outer.originals],
         shared=[*copy.shared, *outer.shared, outer.support],
         environments=copy.environments | stand_ins,
+        import_roots=[*copy.import_roots, *outer.import_roots],
         python_hooks=[*copy.python_hooks, *outer.python_hooks],
     )
 

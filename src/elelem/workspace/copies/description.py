@@ -39,6 +39,7 @@ class CopyDescription(msgspec.Struct, frozen=True):
     python_hooks: list[str]  # folders with a `sitecustomize`: this copy's, then outer copies'
     has_virtualenv: bool = False  # in the project
     node_hook: str | None = None
+    import_roots: list[str] = []  # folders of the originals that editable installs may name
 
     def holds(self, path: str) -> bool:
         return inside(path, self.top) or inside(path, self.support)

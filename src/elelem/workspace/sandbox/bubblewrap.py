@@ -30,7 +30,7 @@ def arguments(policy: Policy, *, new_network: bool) -> list[str]:
     if own_tmp:
         # What is mounted below the private /tmp gets a read-only frame. Otherwise a write beside
         # the project would seem to succeed, and a command could put a link where a mount will go.
-        for path in [*areas, *policy.links]:
+        for path in [*areas, *policy.links, *policy.placeholders]:
             if inside(os.path.dirname(path), "/tmp") and path.count("/") > 2:
                 areas.setdefault("/".join(path.split("/")[:3]), AccessLevel.NONE)
     sealed = []
@@ -51,6 +51,13 @@ def arguments(policy: Policy, *, new_network: bool) -> list[str]:
             options += ["--dev", "/dev", "--proc", "/proc"]
     for link, target in policy.links.items():
         options += ["--symlink", target, link] if os.path.dirname(link) != "/tmp" else []
+    made = {*areas, *policy.links}
+    for path in sorted(policy.placeholders, reverse=True):  # the deepest first
+        is_hidden = policy.access(path) is AccessLevel.NONE and os.path.dirname(path) != "/tmp"
+        if is_hidden and not any(inside(other, path) for other in made):
+            # Not an empty folder, in which a linter would find nothing wrong.
+            options += ["--ro-bind", os.devnull, path]
+            made.add(path)
     return options + sealed
 
 

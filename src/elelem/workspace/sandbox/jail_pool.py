@@ -163,6 +163,7 @@ class JailPool:
             read_only=read_only,
             stand_ins=self._git.stand_ins,
             originals=tuple(copy.originals) if (copy := workspace.private_copy) else (),
+            placeholders=tuple(dict.fromkeys(copy.import_roots)) if copy else (),
             sockets=tuple(map(str, sockets)),
             overrides_ownership=os.getuid() == 0 and workspace.root.stat().st_uid != 0,
         )

@@ -51,6 +51,7 @@ class Policy(msgspec.Struct, frozen=True):
     overrides_ownership: bool = False  # root is working in a project that belongs to another user
     stand_ins: str = "/dev/null"  # a folder that may hold what to show for an unreadable path
     originals: tuple[str, ...] = ()  # the project that a private copy stands in for
+    placeholders: tuple[str, ...] = ()  # hidden, but must seem to exist, or Python 3.15 complains
     unreadable: frozenset[str] = frozenset()  # read denials
     pinned: frozenset[str] = frozenset()  # read-only, inside writable areas
     fixed: frozenset[str] = frozenset()  # writable folders that cannot be moved

@@ -1,11 +1,11 @@
 """Tells from a command's output what the sandbox seems to have refused, and how to grant it."""
 
-import contextlib
 import os
 import re
 from collections.abc import Callable
 from pathlib import Path
 
+from elelem.workspace.editable_installs import editable_folders
 from elelem.workspace.sandbox.jail import Jail
 from elelem.workspace.sandbox.policy import AccessLevel, Policy
 from elelem.workspace.subpaths import inside
@@ -19,11 +19,10 @@ _CONNECT = re.compile(
     r"(?:failed to|couldn't|could not) connect|connection refused|ECONNREFUSED", re.I
 )
 _DENIED = "read-only file system|permission denied|not permitted|resource busy|EROFS|EACCES|EPERM"
-_ABSENT = "no such file|directory nonexistent|ENOENT|cannot find|not found"
+_ABSENT = "no such file|not a directory|ENOTDIR|directory nonexistent|ENOENT|cannot find|not found"
 _REFUSED = re.compile(f"({_DENIED})|{_ABSENT}", re.IGNORECASE)
 _CREATING = re.compile(r"creat|touch|line \d+: |Errno 2")
 _PATH = re.compile(r"""['"‘`]([^'"’`\0]+)['"’]|: ([^:'"‘`\0]+)(?=:)|(/[^\s:'"’`,\0]+)""")
-_PTH_CHARACTERS = 65_536
 _LINES = 40  # of those that complain, the last this many are looked at
 
 
@@ -81,15 +80,10 @@ def explain(
 
 
 def _hidden_editable_installs(policy: Policy) -> list[str]:
-    """Folders that a `.pth` file names. Python passes over one that it cannot see, in silence."""
-    named: list[str] = []
-    for folder in filter(os.path.isabs, os.get_exec_path()):
-        environment = Path(folder).parent
-        if os.path.isfile(environment / "pyvenv.cfg"):
-            for file in filter(os.path.isfile, environment.glob("lib/*/site-packages/*.pth")):
-                with contextlib.suppress(OSError), open(file, errors="replace") as lines:
-                    named += lines.read(_PTH_CHARACTERS).splitlines()
-    folders = (os.path.realpath(n) for n in named if os.path.isabs(n) and os.path.isdir(n))
+    """Python passes over a folder that it cannot see, and then only misses the module."""
+    on_path = (Path(folder).parent for folder in os.get_exec_path() if os.path.isabs(folder))
+    environments = (each for each in on_path if os.path.isfile(each / "pyvenv.cfg"))
+    folders = (folder for each in environments for folder in editable_folders(each))
     return [
         folder
         for folder in dict.fromkeys(folders)
