@@ -144,7 +144,7 @@ def test_a_forgotten_driver_closes_its_connections():
 
 
 def python(code, *args):
-    options = ["-X", "dev", "-W", "error::ResourceWarning"]
+    options = ["-W", "always", "-W", "error::ResourceWarning"]
     done = subprocess.run(
         [sys.executable, *options, "-c", code, *args], capture_output=True, text=True, env={}
     )

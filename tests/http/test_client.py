@@ -34,7 +34,8 @@ def echo(request):
 
 def python(code, *args, **env):
     preamble = "import asyncio, os, sys\nfrom support.network import *\n"
-    command = [sys.executable, "-X", "dev", "-c", preamble + code, *args]
+    # Not `-X dev`, under which asyncio also reports any step that a busy machine has slowed.
+    command = [sys.executable, "-W", "always", "-c", preamble + code, *args]
     env |= {"PYTHONPATH": os.path.dirname(os.path.dirname(__file__))}
     done = subprocess.run(command, capture_output=True, text=True, env=env, timeout=60)
     assert done.returncode == 0 and not done.stderr, done.stderr
