@@ -169,7 +169,7 @@ def _is_secret_word(word: str) -> bool:
 
 
 def _holds_a_secret(name: str, value: str) -> bool:
-    """Narrower than `is_secret_name`: `AUTH_SERVICE` and `CACHE_KEY_PREFIX` hold ordinary words."""
+    """Under a doubtful name, such as `AUTH_SERVICE` or `GH_TOKENS`, only a random value is one."""
     words = _words(name)
     if name in _declared or "WEBHOOK" in words:  # a webhook's URL is its key
         return True
@@ -178,8 +178,8 @@ def _holds_a_secret(name: str, value: str) -> bool:
     spelt = "_".join(words)
     if _is_secret_word(words[-1]) or "PASSW" in spelt or spelt.endswith("_PWD"):
         return True
-    might = is_secret_name(name) or "KEY" in spelt or "TOKEN" in spelt
-    return might and bool(re.search(_RANDOM, value))
+    is_doubtful = is_secret_name(name) or "KEY" in spelt or "TOKEN" in spelt
+    return is_doubtful and bool(re.search(_RANDOM, value))
 
 
 def _is_a_key(value: str) -> bool:

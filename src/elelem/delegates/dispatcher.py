@@ -208,7 +208,7 @@ class Delegates:
                 trees = [await stack.enter_async_context(self._copy(start)) for _ in chosen]
             racers = []
             for agent, tree in zip(chosen, trees, strict=True):
-                attempt = self._prepare(task, agent, tree.path, tree.snapshots, tree.base, tree)
+                attempt = self._prepare_in_copy(task, agent, tree)
                 racers.append((stack.enter_context(attempt), tree))
             return await run_race(racers, perform, self._handover, wait_for_all)
 
@@ -325,9 +325,7 @@ class Delegates:
                 return await self._perform(order, attempt)
 
     async def _run_in_copy(self, order: _Order, agent: Agent, tree: Worktree) -> Result:
-        with self._prepare(
-            order.task, agent, tree.path, tree.snapshots, tree.base, tree
-        ) as attempt:
+        with self._prepare_in_copy(order.task, agent, tree) as attempt:
             return await self._perform(order, attempt, partial(self._bring_back, tree, attempt))
 
     async def _bring_back(self, tree: Worktree, attempt: Attempt, result: Result) -> Result:
@@ -341,6 +339,11 @@ class Delegates:
                 return result
             result = replace(result, outcome="unmerged", error=problem)
         return replace(result, diff=diff or await save_diff())
+
+    def _prepare_in_copy(
+        self, task: str, agent: Agent, tree: Worktree
+    ) -> contextlib.AbstractContextManager[Attempt]:
+        return self._prepare(task, agent, tree.path, tree.snapshots, tree.base, tree)
 
     @contextlib.contextmanager
     def _prepare(

@@ -11,13 +11,15 @@ class ServerSecrets:
 
     def __init__(self, known: frozenset[str]) -> None:
         self._known = known
+        self._redact = Redactor({}, also=known)
 
     def add(self, secret: str) -> None:
-        if can_be_blanked(secret):
+        if secret not in self._known and can_be_blanked(secret):
             self._known |= {secret}
+            self._redact = Redactor({}, also=self._known)
 
     def redact(self, text: str) -> str:
-        return Redactor({}, also=self._known)(text)
+        return self._redact(text)
 
 
 class ServerLog:

@@ -152,8 +152,8 @@ class McpServer:
         if entry.command:
             process = await stack.enter_async_context(running(self.config, self._log))
         # The SDK takes as long to load as many servers take to start, so the two overlap.
-        connect = await asyncio.to_thread(_connection_class)
-        connection = connect(
+        connection_class = await asyncio.to_thread(_connection_class)
+        connection = connection_class(
             self.config,
             process,
             secrets=self._secrets,
@@ -187,6 +187,7 @@ class McpServer:
 
 
 def _connection_class() -> type[McpConnection]:
+    """Slow to import, so this is called off the event loop."""
     from elelem.mcp.connection import McpConnection
 
     return McpConnection

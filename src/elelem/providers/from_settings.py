@@ -107,7 +107,7 @@ def _read(name: str, built_in: dict[str, Any], own: object) -> Row:
         if "api_key" in own or not re.fullmatch(r"[A-Za-z_]\w*", str(own.get("key_env", "_"))):
             raise ValueError("keys are never stored, so give a variable's name as `key_env`")
         row = msgspec.convert(built_in | own, Row)
-        msgspec.convert(row.quirks, Quirks)
+        msgspec.convert(row.quirks, Quirks)  # only to validate them
     except ValueError as error:
         problem = str(error).replace("`$.", "`")
         raise HostError(f"[providers.{name}] in elelem.toml: {problem}; correct it") from None

@@ -28,7 +28,6 @@ CHECKS = (
     "cuts",
 )
 """The names of the checks that `check_driver` makes."""
-"""The names of the checks that `check_driver` makes, any of which its `skip` takes."""
 _SECONDS_A_CHECK = 60
 _SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 _TOOLS = (ToolSpec("weather", "Tell the weather.", _SCHEMA),)

@@ -121,8 +121,9 @@ class RunningTurn:
                     self._can_be_cancelled = False
                     self._parts.resources.repair()
         except asyncio.CancelledError:
-            if result.status == "interrupted":  # else the work had ended, and its result stands
-                result = self._result("interrupted")  # with the rounds so far
+            work_had_ended = result.status != "interrupted"  # then its own result stands
+            if not work_had_ended:
+                result = self._result("interrupted")  # made anew, to count the rounds so far
             if not (self._cancelled and self._task and self._task.uncancel() == 0):
                 raise  # somebody other than `cancel` wants the whole task to end
         except ChildPaused:

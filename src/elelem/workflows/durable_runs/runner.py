@@ -214,17 +214,14 @@ class DurableRunner:
 
     def _host_for(self, spec: Spec) -> contextlib.AbstractContextManager[Host]:
         """The project, flags and plugins that the run began with, under the flags given now."""
-        flags = saved_flags.resumed(spec.flags, saved_flags.lasting(self._host.flags))
+        given = saved_flags.lasting(self._host.flags)
+        flags = saved_flags.resumed(spec.flags, given)
         if not os.path.isdir(spec.root):
             raise HostError(f"run {self._id} works in {spec.root}, which is not a folder here")
         moved = os.getcwd() != spec.directory and os.path.isdir(spec.directory)
         if moved:
             os.chdir(spec.directory)
-        if (
-            not moved
-            and str(self._host.root) == spec.root
-            and flags == saved_flags.lasting(self._host.flags)
-        ):
+        if not moved and str(self._host.root) == spec.root and flags == given:
             self._host.load_requested()
             require_handlers(self._host, spec)
             return contextlib.nullcontext(self._host)
