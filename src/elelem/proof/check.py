@@ -1,10 +1,26 @@
-"""The one way to run a check, for a turn, a delegate, a race or a workflow."""
+"""The one way to run a check, for a turn, a delegate, a race, a workflow or `prove`."""
 
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
+from typing import Protocol
 
 from msgspec import Struct
 
+from elelem.base.threads import finish_off_loop
+from elelem.proof.results import RunResults, joined
+from elelem.proof.runners.probe import Probe, Watch
+from elelem.workspace.removal import remove_folder
 from elelem.workspace.shell import CommandResult, Shell
+
+
+class Runner(Protocol):
+    def prepare(self, probe: Probe) -> None: ...
+
+    def read(self, probe: Probe) -> RunResults: ...
+
+
+RUNNERS: tuple[Runner, ...] = ()
 
 
 class CheckResult(Struct, frozen=True):
@@ -12,6 +28,7 @@ class CheckResult(Struct, frozen=True):
 
     command: str
     run: CommandResult
+    results: RunResults = RunResults()
 
     @property
     def passed(self) -> bool:
@@ -28,12 +45,25 @@ async def run_check(
     command: str,
     *,
     timeout: float,
+    watch: Watch | None = None,
     read_only: bool = False,
     on_output: Callable[[str], None] | None = None,
 ) -> CheckResult:
     """Run it in the sandbox, at the project's root, wherever the agent has gone with `cd`."""
     root = shell.workspace.root
-    run = await shell.run(
-        command, timeout=timeout, read_only=read_only, cwd=root, on_output=on_output
-    )
-    return CheckResult(command, run)
+    folder = Path(tempfile.mkdtemp(prefix="check-", dir=shell.tmp))
+    try:
+        probe = Probe(command, root, folder, watch or Watch())
+        for runner in RUNNERS:
+            runner.prepare(probe)
+        run = await shell.run(
+            probe.wrapped_command(),
+            timeout=timeout,
+            read_only=read_only,
+            cwd=root,
+            on_output=on_output,
+        )
+        results = await finish_off_loop(lambda: joined(each.read(probe) for each in RUNNERS))
+    finally:
+        remove_folder(folder)
+    return CheckResult(command, run, results)

@@ -125,6 +125,11 @@ class Shell:
         """Why better back ends than the one in use do not work here."""
         return self._choose()[1]
 
+    @property
+    def tmp(self) -> Path:
+        """A private folder that commands can write to, even read-only ones, at this very path."""
+        return Path(self._jail_pool.tmp)
+
     async def run(
         self,
         command: str | Sequence[str],

@@ -33,7 +33,7 @@ class JailPool:
     def __init__(self, workspace: Workspace, env: Mapping[str, str], cache: Path | None) -> None:
         self._workspace, self._env = workspace, dict(env)
         self._scratch = make_scratch()
-        self._tmp = f"{self._scratch}/tmp"
+        self.tmp = f"{self._scratch}/tmp"
         self._cache = os.path.realpath(cache) if cache else f"{self._scratch}/cache"
         self._repository = policy.repository(str(workspace.root))
         self._bases: dict[object, Policy] = {}
@@ -74,7 +74,7 @@ class JailPool:
         folders = (*granted, None, *workspace.extra_dirs, None, *workspace.readable_dirs)
         mode: object = (backend, network, read_only, folders)
         if backend == "none":
-            mode, wanted = backend, Policy({"/": AccessLevel.WRITE}, {}, self._tmp, network=True)
+            mode, wanted = backend, Policy({"/": AccessLevel.WRITE}, {}, self.tmp, network=True)
         else:
             if mode not in self._bases:
                 self._bases[mode] = self._base(granted, network, read_only)
@@ -151,14 +151,14 @@ class JailPool:
             workspace,
             self._env.get("PATH", ""),
             readable=readable + ([self._repository[0]] if self._repository else []),
-            writable=[self._tmp, self._cache, *([] if read_only else project)],
-            project=[*project, self._tmp, self._cache],
+            writable=[self.tmp, self._cache, *([] if read_only else project)],
+            project=[*project, self.tmp, self._cache],
         )
         sockets = () if read_only else (*workspace.extra_dirs, *granted)
         return Policy(
             areas,
             links,
-            self._tmp,
+            self.tmp,
             network=network,
             read_only=read_only,
             stand_ins=self._git.stand_ins,
@@ -209,7 +209,7 @@ class JailPool:
         if copy := self._workspace.private_copy:
             env = copy.environment(env)
         if backend != "none":
-            env = env | environment.confined(self._tmp, self._cache, self._git.config)
+            env = env | environment.confined(self.tmp, self._cache, self._git.config)
         if backend == "bubblewrap":
             self._git.hide(wanted.unreadable)
         try:
