@@ -96,6 +96,8 @@ class EditorOutput(Output):
                 self.say(f"Stopped: {result.reason}.")
                 if result.status == "stopped":
                     self.stop_reason = "max_turn_requests"
+            case host.TurnFinished(result) if result.status == "blocked":
+                self.say(f"Blocked: {result.reason}")
             case _:
                 self._activity(event)
 

@@ -197,6 +197,8 @@ class TerminalOutput(Output):
             self._remark("Interrupted.", "", "yellow")
         elif result.status in ("stopped", "check_failed"):
             self._remark(f"Stopped: {result.reason}. Send a message to go on.", "", "yellow")
+        elif result.status == "blocked":
+            self._remark(f"Blocked: {result.reason}", "", "yellow")
         elif result.check_passed:
             self._remark("The check passed.", "", "green")
         elif result.status == "done" and not (result.text.strip() or result.changes):

@@ -36,14 +36,15 @@ __all__ = [
     "event_to_json",
 ]
 
-Status = Literal["done", "waiting", "check_failed", "stopped", "interrupted", "failed"]
+Status = Literal["done", "waiting", "check_failed", "blocked", "stopped", "interrupted", "failed"]
 _EXIT_STATUS = {"done": 0, "waiting": 3, "check_failed": 4, "interrupted": 130}
 
 
 class TurnResult(Struct, frozen=True, kw_only=True):
     """How a turn ended.
 
-    `changes` come from snapshots, whatever the model claimed. `stopped` is by a limit.
+    `changes` come from snapshots, whatever the model claimed. `stopped` is by a limit, and
+    `blocked` is by the model, for the `reason` that it gave.
     """
 
     status: Status

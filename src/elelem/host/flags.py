@@ -74,6 +74,7 @@ def global_parser() -> Parser:
     add("--yes", action="store_true", help="make changes and run sandboxed commands unasked")
     add("--plan", action="store_true", help="change nothing: commands run read-only")
     add("--check", metavar="COMMAND", help="the work is done only when this command passes")
+    add("--tests-may-change", action="store_true", help="accept tests that expect something new")
     add("--max-rounds", type=_positive(int), metavar="N", help="stop a turn after N rounds (200)")
     add("--max-cost", type=_positive(float), metavar="USD", help="stop once this much is spent")
     add("--network", action="store_true", help="let commands and tools use the network")

@@ -84,6 +84,8 @@ class Output:
                 self.say(text)
             case TurnFinished(result) if result.status in ("stopped", "check_failed"):
                 self.say(f"Stopped: {result.reason}.")
+            case TurnFinished(result) if result.status == "blocked":
+                self.say(f"Blocked: {result.reason}")
 
 
 class NullOutput(Output):

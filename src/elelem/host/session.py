@@ -341,6 +341,12 @@ class Session:
             turn.cancel()
         return turn is not None
 
+    def block(self, reason: str) -> None:
+        """From a tool: end the running turn as `blocked`, with no further call or request."""
+        if self._turn is None:
+            raise HostError("no turn is running, so there is none to end as blocked")
+        self._tool_calls.blocked = reason
+
     async def prepare(self) -> None:
         """Run the `before_turn` hooks, as each turn does."""
         for hook in self._additions.before_turn:

@@ -64,6 +64,7 @@ class FileSettings(Struct, frozen=True, kw_only=True):
 class Settings(FileSettings, frozen=True, kw_only=True):
     yes: bool = False
     plan: bool = False
+    tests_may_change: bool = False
     sandbox: bool = True
     json: bool = False
     toolkit: bool = True

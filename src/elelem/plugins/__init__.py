@@ -9,6 +9,7 @@ BUILT_IN = (
     "providers",
     "local",
     "toolkit",
+    "blocked",
     "ask",
     "chat",
     "commands",

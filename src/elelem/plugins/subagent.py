@@ -25,6 +25,8 @@ def _setup(session: Session) -> None:
         async with session.child() as child:
             child.instructions["subagent"] = ROLE
             result = await child.aturn(prompt, within=context)
+        if result.status == "blocked":
+            raise ToolError(f"The sub-agent is blocked: {result.reason}")
         if result.status != "done":
             raise ToolError(f"The sub-agent did not finish: {result.reason or result.status}.")
         return result.text or "The sub-agent finished without a report."

@@ -74,6 +74,8 @@ class PlainProgress(Output):
             self.say("The check passed." if result.check_passed else "The check failed.")
         if result.status == "stopped":
             self.say(f'Stopped: {result.reason}. Go on with `elelem ask -c "continue"`.')
+        elif result.status == "blocked":
+            self.say(f"Blocked: {result.reason}")
         for question in result.waiting:
             self.say(f"Waiting for approval: {question.call.name}\n{question.preview}")
             self.say(question.warning)

@@ -32,6 +32,7 @@ from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.paths import Workspace
 
 MAX_RESULT_CHARACTERS = 60_000
+_BLOCKED = "Not run: the turn had ended as blocked."
 
 
 class ToolCalls:
@@ -56,6 +57,7 @@ class ToolCalls:
         self._revision = -1
         self._tools: tuple[Tool, ...] = ()
         self.something_waits = False
+        self.blocked: str | None = None  # why the running turn is to end
 
     def tools(self) -> tuple[Tool, ...]:
         """The toolbox for the engine, each tool wrapped so that it cannot go around consent."""
@@ -78,6 +80,8 @@ class ToolCalls:
         self, asked: ToolCall, *, approved: bool = False
     ) -> Allow | Deny | Answer | Ask:
         """With `approved`, a person has said yes already, so only a refusal stops the call."""
+        if self.blocked is not None:
+            return Answer(failed(_BLOCKED))
         call, attended = self.toolbox.canonical(asked), self._questions.approver is not None
         try:
             entry = self._entry(call)
@@ -168,6 +172,8 @@ class ToolCalls:
         return result
 
     async def _execute(self, context: ToolContext) -> ToolResult:
+        if self.blocked is not None:  # it was approved together with a call before the block
+            return failed(_BLOCKED)
         call = context.call = self.toolbox.canonical(context.call, reviewed=True)
         try:
             entry = self._entry(call)

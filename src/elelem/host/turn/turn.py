@@ -21,6 +21,7 @@ from elelem.engine.request import Request
 from elelem.engine.response import Response
 from elelem.engine.tool_context import ChildPaused, ToolContext
 from elelem.engine.usage import Usage
+from elelem.host.errors import HostError
 from elelem.host.events import (
     MessageSaved,
     Notice,
@@ -59,6 +60,10 @@ _CUT_SHORT: dict[str | None, str] = {
     "content_filter": "The provider refused to give a reply.",
 }
 _MAX_RECOVERIES = 3  # in a row, from overflows and from replies that broke off
+
+
+class _Blocked(HostError):
+    """Ends the engine's run between rounds, where the history is whole."""
 
 
 class TurnParts(Struct, frozen=True, kw_only=True):
@@ -135,7 +140,7 @@ class RunningTurn:
             result = self._result("failed", str(error))
             raise
         finally:
-            self._can_be_cancelled = False
+            self._can_be_cancelled, self._parts.tool_calls.blocked = False, None
             result = await self._report(result)
         return result
 
@@ -159,6 +164,8 @@ class RunningTurn:
                     return self._given_up(hook, objection)
                 self._history.append(Message.user(objection))
                 self._add(self._history[-1])
+        except _Blocked as blocked:
+            return self._result("blocked", str(blocked))
         except LimitReached as limit:
             return self._result("check_failed" if self._check_fails else "stopped", str(limit))
 
@@ -297,6 +304,8 @@ class RunningTurn:
     async def _before_round(self, round: Round) -> Sequence[Message] | None:
         window, steering = self._window, self._parts.steering
         self._parts.tool_calls.something_waits = False
+        if (reason := self._parts.tool_calls.blocked) is not None:
+            raise _Blocked(reason)
         if self._within and not self._limits.rounds:  # its history may have come out of a pause
             window.measure(round.messages)
         remark = self._limits.check()

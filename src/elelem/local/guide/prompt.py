@@ -32,7 +32,8 @@ TOOLS = (
 )
 # Built-in tools that a small model cannot use well enough to repay their place in its prompt.
 WITHHELD = frozenset(
-    {"cd", "code", "context", "fetch", "git", "interview", "list", "task", "todo", "verify"}
+    {"blocked", "cd", "code", "context", "fetch", "git"}
+    | {"interview", "list", "task", "todo", "verify"}
 )
 MEND = "Find the cause and fix the code."
 NEXT = "If the task is done, answer. If not, make the next change."
