@@ -206,14 +206,14 @@ def _as_toml(code: bytes, ours: _Table, wanted: _Table) -> bytes:
         _edit(document, ours, wanted)
         if tomllib.loads(text := document.as_string()) == wanted:
             return text.encode()
-    except (TOMLKitError, ValueError, KeyError):
+    except (TOMLKitError, ValueError, LookupError):
         pass
     # An edit among dotted keys, or in a table that comes in several pieces, can go astray.
     return tomlkit.dumps(wanted).encode()
 
 
 def _edit(document: MutableMapping[str, Any], ours: _Table, wanted: _Table) -> None:
-    for key in ours.keys() - wanted.keys():
+    for key in sorted(ours.keys() - wanted.keys()):
         del document[key]
     for key, value in wanted.items():
         if value == ours.get(key):
