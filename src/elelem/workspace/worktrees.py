@@ -20,6 +20,7 @@ from elelem.base.threads import finish_off_loop
 from elelem.workspace import ignore
 from elelem.workspace.copies import dependencies, description
 from elelem.workspace.copies.checkout import Checkout
+from elelem.workspace.copies.ignored_files import IgnoredFiles
 from elelem.workspace.copies.merging import merged
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.receipts import RECORDS_FOLDER
@@ -44,7 +45,12 @@ class Worktree:
     """
 
     def __init__(
-        self, root: Path, home: Path, start: tuple[Snapshots, str] | None, cleanup: ExitStack
+        self,
+        root: Path,
+        home: Path,
+        start: tuple[Snapshots, str] | None,
+        ignored: bool,
+        cleanup: ExitStack,
     ) -> None:
         self._root, self._home, self._cleanup = root, home, cleanup
         self._store = home / "store"
@@ -58,6 +64,7 @@ class Worktree:
         checkouts = [checkout, *self._write_surroundings()]
         borrowed = self._mirror_repositories([r for c in checkouts for r in c.repositories])
         found = [path for each in checkouts for path in each.dependencies]
+        found += self._write_ignored(found) if ignored else []
         copy, stand_ins = dependencies.share(
             root, self._top, self._copy_top, home / "support", found, borrowed, os.environ
         )
@@ -82,10 +89,12 @@ class Worktree:
         parent_dir: Path | None = None,
         *,
         start: tuple[Snapshots, str] | None = None,
+        ignored: bool = False,
     ) -> Self:
         """Copy `root` as it is now, or as it was at `start`: its `Snapshots`, and an id there.
 
-        Copies go in the state folder unless `parent_dir` names another place.
+        Copies go in the state folder unless `parent_dir` names another place. With `ignored`,
+        the copy also has the files that git ignores, as they are now.
         """
         parent_dir = parent_dir or copies_folder()
         sweep(parent_dir)
@@ -97,7 +106,7 @@ class Worktree:
                     home = Path(tempfile.mkdtemp(prefix=description.PREFIX, dir=parent_dir))
                     cleanup.enter_context(locked(home))
                 cleanup.callback(remove_folder, home)
-                tree = cls(root.resolve(), home.resolve(), start, cleanup)
+                tree = cls(root.resolve(), home.resolve(), start, ignored, cleanup)
                 tree._cleanup = cleanup.pop_all()
                 return tree
         except OSError as error:
@@ -113,12 +122,14 @@ class Worktree:
         parent_dir: Path | None = None,
         *,
         start: tuple[Snapshots, str] | None = None,
+        ignored: bool = False,
     ) -> AsyncIterator["Worktree"]:
         """`create` and `close`, off the event loop. A cancellation leaves no copy behind."""
         cleanup = ExitStack()
 
         def create() -> "Worktree":
-            return cleanup.enter_context(Worktree.create(root, parent_dir, start=start))
+            tree = Worktree.create(root, parent_dir, start=start, ignored=ignored)
+            return cleanup.enter_context(tree)
 
         try:
             yield await finish_off_loop(create)
@@ -231,6 +242,12 @@ class Worktree:
             if (rules := self._top / folder / ".gitignore").is_file():
                 shutil.copy(rules, self._copy_top / folder, follow_symlinks=False)
         return []
+
+    def _write_ignored(self, dependencies: list[str]) -> list[str]:
+        """Returns those that are too large to copy, which are shared as dependencies are."""
+        left_out = {str(self._top / path) for path in dependencies}
+        left_out |= {str(self._home.parent), str(state_folder().resolve())}
+        return IgnoredFiles(str(self._top), str(self._copy_top), left_out).copy()
 
     def _scan(self, folder: Path, store: Store) -> bytes:
         left_out = (
