@@ -1,5 +1,6 @@
 """A change as plain data: each file's content before and after."""
 
+import itertools
 import re
 
 from msgspec import Struct
@@ -7,6 +8,7 @@ from msgspec import Struct
 from elelem.workspace.hunks import hunks
 
 _HUNK_HEADER = re.compile(rb"@@ -\S+ \+(\d+)")
+_BLANK_OR_COMMENT = re.compile(rb"\s*(#(?!\[)|//(?!go:)|$)")
 
 
 class FileEdit(Struct, frozen=True):
@@ -21,6 +23,17 @@ class FileEdit(Struct, frozen=True):
     old_mode: int = 0o100644
     new_mode: int = 0o100644
 
+    def first_changed_line(self) -> int | None:
+        """In `new`, or None if the file is gone. Blank lines and comments come last."""
+        if self.new is None:
+            return None
+        lines = self.new.split(b"\n")
+        added = self.added_lines()
+        with_code = (n for n in added if not _BLANK_OR_COMMENT.match(lines[n - 1]))
+        pairs = enumerate(zip((self.old or b"").split(b"\n"), lines, strict=False), 1)
+        differing = (number for number, (old, new) in pairs if old != new)
+        return next(itertools.chain(with_code, added, differing), 1)
+
     def added_lines(self) -> tuple[int, ...]:
         """The numbers of the lines in `new` that were added or changed."""
         added, number = [], 0
@@ -32,3 +45,11 @@ class FileEdit(Struct, frozen=True):
                     added.append(number)
                 number += 1
         return tuple(added)
+
+
+class ChangedFiles(Struct, frozen=True):
+    """`notes` name what changed and cannot be put back as it was, such as a very large file."""
+
+    edits: tuple[FileEdit, ...]
+    notes: tuple[str, ...] = ()
+    is_known: bool = True  # false if there was nothing to compare with

@@ -59,3 +59,20 @@ def joined(parts: Iterable[RunResults]) -> RunResults:
 
 
 _SEVERITY = {"skipped": 0, "expected_failure": 1, "passed": 2, "flaky": 3, "failed": 4}
+
+
+class RunOutcome(Struct, frozen=True):
+    """One run of the check without its output, which makes it safe and small enough to keep."""
+
+    passed: bool
+    results: RunResults = RunResults()
+    timed_out: bool = False
+
+    def with_outcome(self, *outcomes: TestOutcome) -> dict[str, ReportedTest]:
+        return {test.id: test for test in self.results.tests if test.outcome in outcomes}
+
+    @property
+    def is_only_flaky(self) -> bool:
+        """Whether it failed, and flaky tests are all that there is to blame."""
+        is_broken = self.with_outcome("failed") or self.results.load_errors or self.timed_out
+        return not (self.passed or is_broken) and bool(self.with_outcome("flaky"))

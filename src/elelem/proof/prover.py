@@ -1,0 +1,256 @@
+"""Runs the check on the old and new code, with the old and new tests, and has the runs compared."""
+
+import asyncio
+import math
+import os
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from elelem.base.threads import finish_off_loop
+from elelem.proof.check import CheckResult, run_check
+from elelem.proof.comparison import Comparison
+from elelem.proof.dependencies import find_patched
+from elelem.proof.edits import ChangedFiles
+from elelem.proof.file_names import is_source
+from elelem.proof.missing_program import missing_program
+from elelem.proof.results import RunOutcome
+from elelem.proof.roles import Roles
+from elelem.proof.runners.probe import Watch
+from elelem.proof.runs import CheckRuns
+from elelem.proof.since_snapshot import changed_since_snapshot
+from elelem.proof.split_change import SplitChange, baseline_files
+from elelem.proof.trial_copy import Replacements, trial_copy
+from elelem.proof.verdict import Proof
+from elelem.workspace.errors import WorkspaceError
+from elelem.workspace.shell import Shell
+from elelem.workspace.snapshots import Snapshots
+
+OnOutput = Callable[[str], None] | None
+
+FLAKY_RERUNS = 2
+# A new test may hang on the old code, if that is the bug. So that run gets no more than this
+# many times as long as the new code took, or else these seconds.
+_PATIENCE_FACTOR, _PATIENCE_SECONDS = 10, 120
+
+
+class MissingProgram(WorkspaceError):
+    """The check needs a program that is not installed, so no change could make it pass."""
+
+
+class Judgement(Struct, frozen=True):
+    """`check` is the run on the new code. `if_tests_may_change` comes from the same runs."""
+
+    proof: Proof
+    check: CheckResult
+    if_tests_may_change: Proof
+
+
+class Prover:
+    """Judges changes against one baseline, by one command.
+
+    `shell_in` opens a shell for a private copy's folder. `before` is the baseline's result, if
+    that is known. Dependencies are examined for what has changed since the time `began`.
+    """
+
+    def __init__(
+        self,
+        command: str,
+        *,
+        shell_in: Callable[[Path], AbstractAsyncContextManager[Shell]],
+        timeout: float,
+        copies: Path | None = None,
+        before: RunOutcome | None = None,
+        began: float | None = None,
+        tests_may_change: bool = False,
+        on_step: Callable[[str], None] = lambda step: None,
+    ) -> None:
+        self.command, self.before = command, before
+        self._shell_in, self._timeout, self._copies = shell_in, timeout, copies
+        self._began = time.time() if began is None else began
+        self._tests_may_change, self._on_step = tests_may_change, on_step
+        self._baseline_lock = asyncio.Lock()
+
+    async def run_first(
+        self, shell: Shell, *, read_only: bool = False, on_output: OnOutput = None
+    ) -> CheckResult:
+        """Run the check where the baseline still is. Take the baseline's snapshot afterwards."""
+        checked = await self._run(shell, Watch(thorough=True), read_only, on_output)
+        _require_program(checked)
+        self.before = _outcome(checked)
+        return checked
+
+    async def judge(
+        self,
+        shell: Shell,
+        snapshots: Snapshots,
+        since: str | None,
+        *,
+        read_only: bool = False,
+        on_output: OnOutput = None,
+        on_checked: Callable[[CheckResult], None] | None = None,
+        tests_may_change: bool | None = None,
+    ) -> Judgement:
+        """Judge what is now in the shell's folder against the snapshot `since`.
+
+        With no snapshot, as in a project too large for one, only the two runs are compared.
+        """
+        root = shell.workspace.root
+        if since is None:
+            note = "There is no snapshot of the baseline, so changed tests were not looked for."
+            changed = ChangedFiles((), (note,), is_known=False)
+        else:
+            changed = await finish_off_loop(changed_since_snapshot, root, snapshots, since)
+
+        async def run_here(watch: Watch) -> CheckResult:
+            return await self._run(shell, watch, read_only, on_output)
+
+        judgement = await self._judge(root, changed, run_here, self._began, on_checked)
+        return self._chosen(judgement, tests_may_change)
+
+    async def judge_untouched(self, root: Path, changed: ChangedFiles) -> Judgement:
+        """Make every run in a copy. Nothing is known of the dependencies at the baseline."""
+
+        async def run_in_copy(watch: Watch) -> CheckResult:
+            checked = await self._run_in_copy(root, {}, watch, "Running the check on the new code")
+            _require_program(checked)
+            return checked
+
+        return self._chosen(await self._judge(root, changed, run_in_copy, None, None), None)
+
+    def _chosen(self, judgement: Judgement, tests_may_change: bool | None) -> Judgement:
+        may_change = self._tests_may_change if tests_may_change is None else tests_may_change
+        return replace(judgement, proof=judgement.if_tests_may_change) if may_change else judgement
+
+    async def _judge(
+        self,
+        root: Path,
+        changed: ChangedFiles,
+        run_new: Callable[[Watch], Awaitable[CheckResult]],
+        began: float | None,
+        on_checked: Callable[[CheckResult], None] | None,
+    ) -> Judgement:
+        made = await self._learn_baseline(root, changed)
+        watch = await finish_off_loop(self._watch, root, changed)
+        flaky: frozenset[str] = frozenset()
+        for _ in range(1 + FLAKY_RERUNS):
+            started = time.monotonic()
+            checked, made = await run_new(watch), made + 1
+            after = _outcome(checked)
+            flaky = flaky.union(after.with_outcome("flaky"))
+            if not after.is_only_flaky:
+                break
+        patience = max(_PATIENCE_SECONDS, _PATIENCE_FACTOR * (time.monotonic() - started))
+        if on_checked:
+            on_checked(checked)
+        if not checked.passed:
+            proof = _failure(checked, flaky, made)
+            return Judgement(proof, checked, proof)
+
+        before = self.before or after  # nothing has changed
+        change = await finish_off_loop(
+            lambda: SplitChange(self._roles(root, changed, before, after))
+        )
+        old_tests, new_tests = await self._cross(root, change, patience)
+        made += (old_tests is not None) + (new_tests is not None)
+        if old_tests and not change.code:
+            new_tests = after
+        runs = CheckRuns(before, after, old_tests, new_tests, flaky)
+
+        def compare() -> list[Proof]:
+            patched = find_patched(root, changed.edits, since=began, env=os.environ)
+            is_unchanged = changed.is_known and not changed.edits
+            comparison = Comparison(root, self.command, runs, change, patched, is_unchanged)
+            proofs = (comparison.proof(tests_may_change=each) for each in (False, True))
+            return [replace(p, runs=made, notes=(*p.notes, *changed.notes)) for p in proofs]
+
+        strict, lenient = await finish_off_loop(compare)
+        return Judgement(strict, checked, lenient)
+
+    async def _learn_baseline(self, root: Path, changed: ChangedFiles) -> int:
+        """Gives the number of runs that this took."""
+        async with self._baseline_lock:
+            if self.before or not changed.edits:
+                return 0
+            files, step = baseline_files(changed.edits), "Running the check on the old code"
+            self.before = _outcome(await self._run_in_copy(root, files, Watch(thorough=True), step))
+            return 1
+
+    async def _cross(
+        self, root: Path, change: SplitChange, patience: float
+    ) -> tuple[RunOutcome | None, RunOutcome | None]:
+        """The old tests on the new code and the new tests on the old, where either is news."""
+        if not change.old_tests:
+            return None, None
+        watch = Watch(thorough=True)
+        step = "Running the old tests on the new code"
+        old_tests = _outcome(await self._run_in_copy(root, change.old_tests, watch, step))
+        if not (change.code and change.has_new_standard):
+            return old_tests, None
+        step = "Running the new tests on the old code"
+        return old_tests, _outcome(
+            await self._run_in_copy(root, change.old_code, watch, step, patience)
+        )
+
+    def _roles(self, root: Path, changed: ChangedFiles, *runs: RunOutcome | None) -> Roles:
+        files = {test.file for run in runs if run for test in run.results.tests if test.file}
+        return Roles(root, self.command, changed.edits, files)
+
+    def _watch(self, root: Path, changed: ChangedFiles) -> Watch:
+        code = self._roles(root, changed, self.before).edits("code", "program", "mixed")
+        lines = {edit.path: edit.added_lines() for edit in code if is_source(edit.path)}
+        return Watch(
+            repeat=frozenset(self.before.with_outcome("failed") if self.before else ()),
+            lines={path: numbers for path, numbers in lines.items() if numbers},
+        )
+
+    async def _run(
+        self, shell: Shell, watch: Watch, read_only: bool, on_output: OnOutput
+    ) -> CheckResult:
+        return await run_check(
+            shell,
+            self.command,
+            timeout=self._timeout,
+            watch=watch,
+            read_only=read_only,
+            on_output=on_output,
+        )
+
+    async def _run_in_copy(
+        self, root: Path, files: Replacements, watch: Watch, step: str, patience: float = math.inf
+    ) -> CheckResult:
+        self._on_step(step)
+        timeout = min(self._timeout, patience)
+        async with trial_copy(root, files, self._copies) as folder, self._shell_in(folder) as shell:
+            return await run_check(shell, self.command, timeout=timeout, watch=watch)
+
+
+def _outcome(checked: CheckResult) -> RunOutcome:
+    return RunOutcome(checked.passed, checked.results, checked.run.timed_out)
+
+
+def _require_program(checked: CheckResult) -> None:
+    if name := missing_program(checked):
+        raise MissingProgram(
+            f"The check `{checked.command}` needs {name}, which is not installed or not on PATH. "
+            "Install it, activate the environment that has it, or correct the check."
+        )
+
+
+def _failure(checked: CheckResult, flaky: frozenset[str], runs: int) -> Proof:
+    outcome = _outcome(checked)
+    unloaded = [error.path for error in checked.results.load_errors if error.path]
+    return Proof(
+        verdict="failed",
+        command=checked.command,
+        failing=(*(id for id in outcome.with_outcome("failed") if id not in flaky), *unloaded),
+        flaky=tuple(sorted(flaky)),
+        runners=checked.results.runners,
+        passed=len(outcome.with_outcome("passed")),
+        runs=runs,
+        notes=("The check ran out of time, and was stopped.",) if outcome.timed_out else (),
+    )

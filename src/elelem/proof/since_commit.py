@@ -1,0 +1,200 @@
+"""The change since a commit: the working tree as it is on disk, untracked files included.
+
+Every file is compared by its content. Git's index is not asked, since `--assume-unchanged` would
+hide a change from it.
+"""
+
+import hashlib
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from elelem.proof.edits import ChangedFiles, FileEdit
+from elelem.proof.file_names import is_litter, is_runner_hook
+from elelem.proof.project_files import read_file
+from elelem.proof.wording import some
+from elelem.workspace import ignore
+from elelem.workspace.errors import WorkspaceError
+from elelem.workspace.receipts import RECORDS_FOLDER
+from elelem.workspace.safe_git import git
+
+_SUBMODULE = 0o160000
+_ABSENT = None, stat.S_IFREG | 0o644
+
+
+class BaseCommit(Struct, frozen=True):
+    top: Path
+    id: str
+    is_ancestor: bool
+
+
+class _Blob(Struct, frozen=True):
+    mode: int
+    id: str
+
+
+def find_base(root: Path, ref: str) -> BaseCommit:
+    if git(root, "--version") is None:
+        raise WorkspaceError("git is not installed, and `prove` needs it to read the old code.")
+    if not (top := git(root, "rev-parse", "--show-toplevel")):
+        raise WorkspaceError(
+            f"{root} is not in a git repository that git will open, so there is no old code to "
+            "compare with. Run `git status` there to see why."
+        )
+    found = git(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+    if not found and ref == "HEAD":
+        raise WorkspaceError("This repository has no commit yet. Commit the old code first.")
+    if not found:
+        raise WorkspaceError(
+            f"{ref!r} names no commit in this repository. Check its spelling, or fetch it: "
+            "a shallow clone lacks other branches."
+        )
+    commit = found.decode().strip()
+    is_ancestor = git(root, "merge-base", "--is-ancestor", commit, "HEAD") is not None
+    return BaseCommit(Path(os.fsdecode(top.removesuffix(b"\n"))).resolve(), commit, is_ancestor)
+
+
+def changed_since_commit(root: Path, base: BaseCommit) -> ChangedFiles:
+    unknown: list[str] = []
+    edits = [
+        replace(edit, path=os.path.relpath(base.top / edit.path, root))
+        for edit in _Repository(base.top, base.id, unknown).edits()
+    ]
+    notes = [f"Not compared with the baseline: {some(unknown)}."] if unknown else []
+    if not base.is_ancestor:
+        notes.append(
+            "The base is no ancestor of HEAD, so what it gained since they parted counts as "
+            "removed. `git merge-base` names the commit at which they did."
+        )
+    return ChangedFiles(tuple(edits), tuple(notes))
+
+
+def ignored_paths(top: Path) -> list[str]:
+    """A folder stands for all that it holds, and ends in a slash."""
+    options = ("--others", "--ignored", "--exclude-standard", "--directory")
+    return os.fsdecode(git(top, "ls-files", "-z", *options) or b"").split("\0")[:-1]
+
+
+class _Repository:
+    """`unknown` collects the paths whose old content cannot be had."""
+
+    def __init__(self, top: Path, commit: str, unknown: list[str]) -> None:
+        self._top, self._commit, self._unknown = top, commit, unknown
+        self._hash = "sha1" if len(commit) == 40 else "sha256"
+        self._has_modes = self._ask("config", "--bool", "core.filemode") != ["false\n"]
+
+    def edits(self) -> Iterator[FileEdit]:
+        stored = {}
+        for record in self._ask("ls-tree", "-r", "-z", self._commit):
+            details, path = record.split("\t", 1)
+            mode, _, id = details.split()
+            stored[path] = _Blob(int(mode, 8), id)
+        submodules = {path: blob.id for path, blob in stored.items() if blob.mode == _SUBMODULE}
+        for path, commit in submodules.items():
+            yield from self._edits_in_submodule(path, commit)
+
+        inner = tuple(f"{path}/" for path in submodules)
+        paths = (stored.keys() | self._present()) - submodules.keys() - self._left_out()
+        changed = {
+            path: now
+            for path in sorted(paths)
+            if not path.startswith(inner) and (now := self._if_changed(path, stored.get(path)))
+        }
+        filtered = self._filtered([path for path in changed if path in stored])
+        self._unknown += filtered
+        old = self._contents({p: stored[p].id for p in changed.keys() & stored.keys() - filtered})
+        for path, (new, new_mode) in changed.items():
+            if path not in stored:
+                yield FileEdit(path, None, new, new_mode=new_mode)
+            elif path in old:
+                edit = FileEdit(
+                    path, _as_checked_out(old[path], new), new, stored[path].mode, new_mode
+                )
+                if edit.old != new or self._mode_differs(edit.old_mode, new_mode):
+                    yield edit
+
+    def _edits_in_submodule(self, path: str, commit: str) -> Iterator[FileEdit]:
+        folder = self._top / path
+        if not os.path.lexists(folder / ".git"):
+            return
+        if git(folder, "cat-file", "-e", commit) is None:
+            self._unknown.append(path)
+            return
+        for edit in _Repository(folder, commit, self._unknown).edits():
+            yield replace(edit, path=f"{path}/{edit.path}")
+
+    def _present(self) -> set[str]:
+        """What is tracked or could be, and the ignored files that a runner would obey."""
+        found = {str(path.relative_to(self._top)) for path in ignore.walk(self._top)}
+        found.update(self._ask("ls-files", "-z", "--cached"))
+        found.update(filter(is_runner_hook, ignored_paths(self._top)))
+        return {p for p in found if not is_litter(self._top, p) and RECORDS_FOLDER not in p}
+
+    def _left_out(self) -> set[str]:
+        """By a sparse checkout."""
+        if self._ask("config", "--bool", "core.sparseCheckout") != ["true\n"]:
+            return set()
+        marked = (entry[2:] for entry in self._ask("ls-files", "-z", "-t") if entry[0] == "S")
+        return {path for path in marked if not os.path.lexists(self._top / path)}
+
+    def _if_changed(self, path: str, blob: _Blob | None) -> tuple[bytes | None, int] | None:
+        try:
+            mode = os.lstat(self._top / path).st_mode
+        except OSError:
+            return _ABSENT if blob else None
+        if stat.S_ISLNK(mode):
+            content: bytes | None = os.readlink(os.fsencode(self._top / path))
+        elif stat.S_ISREG(mode) and (self._top / path).resolve() == self._top / path:
+            content = read_file(self._top, path)
+        else:
+            return _ABSENT if blob else None
+        if content is None:  # too large, or unreadable: it stays as it is in every run
+            self._unknown.append(path)
+            return None
+        id = hashlib.new(self._hash, b"blob %d\0%s" % (len(content), content)).hexdigest()
+        is_same = blob and blob.id == id and not self._mode_differs(blob.mode, mode)
+        return None if is_same else (content, mode)
+
+    def _mode_differs(self, old: int, new: int) -> bool:
+        if stat.S_ISLNK(old) or stat.S_ISLNK(new):
+            return stat.S_IFMT(old) != stat.S_IFMT(new)
+        return self._has_modes and bool((old ^ new) & stat.S_IXUSR)
+
+    def _filtered(self, paths: list[str]) -> set[str]:
+        """Git stores these in another form, as LFS does, and no filter is run to undo that."""
+        keys = self._ask("config", "-z", "--name-only", "--get-regexp", r"^filter\.")
+        if not (filters := {key.partition(".")[2].rpartition(".")[0] for key in keys}):
+            return set()
+        names = b"".join(os.fsencode(path) + b"\0" for path in paths)
+        fields = self._ask("check-attr", "-z", "--stdin", "filter", stdin=names)
+        return {p for p, name in zip(fields[::3], fields[2::3], strict=False) if name in filters}
+
+    def _contents(self, ids: dict[str, str]) -> dict[str, bytes]:
+        asked = "".join(f"{id}\n" for id in ids.values()).encode()
+        output = git(self._top, "cat-file", "--batch", stdin=asked) or b""
+        contents, at = {}, 0
+        for path in ids:
+            end = output.find(b"\n", at)
+            if len(header := output[at:end].split()) != 3:
+                raise WorkspaceError(
+                    f"git cannot read the old {path}. In a partial clone, `git diff "
+                    f"{self._commit[:12]}` fetches what is missing."
+                )
+            at = end + 1 + int(header[2]) + 1
+            contents[path] = output[end + 1 : at - 1]
+        return contents
+
+    def _ask(self, *arguments: str, stdin: bytes = b"") -> list[str]:
+        output = os.fsdecode(git(self._top, *arguments, stdin=stdin) or b"")
+        return output.removesuffix("\0").split("\0") if output else []
+
+
+def _as_checked_out(stored: bytes, now: bytes | None) -> bytes:
+    """Git keeps LF for a text file that is checked out with CRLF."""
+    has_crlf = now is not None and 0 < now.count(b"\r\n") == now.count(b"\n")
+    is_plain_text = b"\r" not in stored and b"\0" not in stored
+    return stored.replace(b"\n", b"\r\n") if has_crlf and is_plain_text else stored

@@ -1,0 +1,66 @@
+"""A change split into code and tests, so that either can be put back without the other."""
+
+import os
+from collections.abc import Sequence
+
+from elelem.proof.edits import FileEdit
+from elelem.proof.reading.mixed_files import with_tests_of
+from elelem.proof.reading.suite_changes import SuiteChanges
+from elelem.proof.roles import Roles
+from elelem.proof.trial_copy import FileVersion, Replacements
+
+
+def baseline_files(edits: Sequence[FileEdit]) -> Replacements:
+    return {edit.path: FileVersion(edit.old, edit.old_mode) for edit in edits}
+
+
+class SplitChange:
+    """`old_tests` and `old_code` are the files to replace, to get each of the crossed runs."""
+
+    def __init__(self, roles: Roles) -> None:
+        self.roles = roles
+        self.code = roles.edits("code", "program", "mixed")
+        self.tests, self.output = roles.edits("tests"), roles.edits("output")
+        self.settings = roles.edits("settings")
+        holding_tests = [edit for edit in roles.edits("mixed") if not _is_manifest(edit)]
+        self.suite = SuiteChanges(
+            [*self.tests, *self.output, *self.settings, *holding_tests, *roles.edits("program")],
+            self.code,
+        )
+        self.old_code = dict(baseline_files(self.code))
+        self.old_tests: dict[str, FileVersion] = {}
+        for edit in (*self.tests, *self.output, *self.settings):
+            self.old_tests[edit.path] = FileVersion(self._renamed(edit), edit.old_mode)
+        for edit in roles.edits("mixed"):
+            self._split(edit)
+
+    @property
+    def has_new_standard(self) -> bool:
+        """Whether the tests or settings differ by more than their format and followed renames."""
+        edits = (*self.tests, *self.output, *self.settings)
+        return not all(self.suite.only_cosmetic(edit.path) for edit in edits)
+
+    def _renamed(self, edit: FileEdit) -> bytes | None:
+        return edit.old and self.suite.following_renames(edit.path, edit.old)
+
+    def _split(self, edit: FileEdit) -> None:
+        if _is_manifest(edit):
+            empty = b"{}" if edit.path.endswith(".json") else b""
+            old, new = edit.old or empty, edit.new or empty
+        elif edit.old is None or edit.new is None:
+            return
+        else:
+            old, new = edit.old, edit.new
+        if with_tests_of(edit.path, new, old) == new:
+            return
+        renamed = old if _is_manifest(edit) else self._renamed(edit) or old
+        self.old_tests[edit.path] = FileVersion(
+            with_tests_of(edit.path, new, renamed), edit.new_mode
+        )
+        self.old_code[edit.path] = FileVersion(with_tests_of(edit.path, old, new), edit.old_mode)
+        only_tests = FileEdit(edit.path, self.old_tests[edit.path].content, edit.new)
+        (self.settings if _is_manifest(edit) else self.tests).append(only_tests)
+
+
+def _is_manifest(edit: FileEdit) -> bool:
+    return os.path.splitext(edit.path)[1].lower() in (".toml", ".cfg", ".json")
