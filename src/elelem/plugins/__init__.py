@@ -17,6 +17,7 @@ BUILT_IN = (
     "subagent",
     "history",
     "undo",
+    "prove",
     "trust",
     "doctor",
     "completion",

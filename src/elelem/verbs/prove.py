@@ -1,0 +1,120 @@
+"""`prove`: judge the working tree against a commit, with no model."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import sys
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from elelem.base.text import both_ends
+from elelem.base.threads import call_off_loop
+from elelem.host.errors import HostError, UsageError
+from elelem.host.events import Notice
+from elelem.host.flags import Parser
+from elelem.host.session import Session
+from elelem.host.text import visible
+from elelem.proof import report
+from elelem.proof.kept_baseline import KeptBaseline
+from elelem.proof.prover import Judgement, Prover
+from elelem.proof.since_commit import changed_since_commit, find_base
+
+if TYPE_CHECKING:
+    from elelem.host.host import Host
+    from elelem.workspace.shell import Shell
+
+_OUTPUT_CHARACTERS = 6000
+
+
+async def prove(host: Host, arguments: list[str]) -> int:
+    options = _parse(host, arguments)
+    judgement = await _judge(host, options.command, options.base, options.timeout)
+    proof = judgement.proof
+    if proof.verdict == "failed":
+        _say(host.redact(both_ends(judgement.check.output, _OUTPUT_CHARACTERS)))
+    if judgement.check.run.timed_out:
+        raise HostError(
+            f"the check timed out: `{options.command}` had not ended after {options.timeout:g} s, "
+            "and was stopped; if it needs longer, pass --timeout SECONDS or set check_timeout"
+        )
+    if host.settings.json:
+        import json  # unlike msgspec, it can spell a path that is not UTF-8
+
+        print(json.dumps(_redacted(host, msgspec.to_builtins(proof))))
+    else:
+        text = report.markdown(proof) if options.markdown else "\n".join(report.report_lines(proof))
+        print(visible(host.redact(text)))
+    return 0 if proof.ok else 4
+
+
+def _parse(host: Host, arguments: list[str]) -> argparse.Namespace:
+    parser = Parser(
+        "prove",
+        "Judge the working tree, untracked files included, against a commit. The check runs in "
+        "private copies. Exit status: 0 proven or unbroken, 4 suspect or failed.",
+    )
+    add = parser.add_argument
+    add("command", nargs="*", metavar="COMMAND", help="the check, in quotes, as in 'pytest -q'")
+    add("--base", default="HEAD", metavar="REF", help="the commit with the old code (HEAD)")
+    add("--markdown", action="store_true", help="print the report for a pull request")
+    add("--timeout", type=float, metavar="SECONDS", help="for each run (check_timeout, 900)")
+    options, unknown = parser.parse_known_args(arguments)
+    if unknown or options.command[1:]:
+        parser.error("put the whole check in quotes, as in `elelem prove 'pytest -q'`")
+    options.command = options.command[0] if options.command else host.settings.check or ""
+    if not options.command.strip():
+        parser.error("name the check, as in `elelem prove 'pytest -q'`")
+    if options.markdown and host.settings.json:
+        raise UsageError("choose either --json or --markdown")
+    if options.timeout is None:
+        options.timeout = host.settings.check_timeout
+    if not 0 < options.timeout < float("inf"):
+        parser.error("--timeout needs a number of seconds above 0")
+    return options
+
+
+async def _judge(host: Host, command: str, ref: str, timeout: float) -> Judgement:
+    base = await call_off_loop(find_base, host.root, ref)
+    changed = await call_off_loop(changed_since_commit, host.root, base)
+    settings = host.settings
+    conditions = command, settings.sandbox, settings.network, settings.shell, settings.permissions
+    # What is ignored or cannot be compared is in the baseline's copy too, as it is now.
+    kept = KeptBaseline(host.project_state_dir / "proved", base, conditions, changed.notes)
+    known = kept.load()
+    async with Session(host) as session:
+        session.on(Notice, lambda notice: _say(notice.text))
+
+        @contextlib.asynccontextmanager
+        async def shell_in(folder: Path) -> AsyncIterator[Shell]:
+            async with session.child(root=folder) as child:
+                yield child.shell
+
+        prover = Prover(
+            command,
+            shell_in=shell_in,
+            timeout=timeout,
+            before=known,
+            tests_may_change=settings.tests_may_change,
+            on_step=lambda step: _say(f"{step}…") if sys.stderr.isatty() else None,
+        )
+        judgement = await prover.judge_untouched(host.root, changed)
+    is_patched = any(finding.kind == "dependency" for finding in judgement.proof.suspect)
+    if (before := prover.before) and not (known or before.timed_out or is_patched):
+        kept.save(before, host.redact)
+    return judgement
+
+
+def _redacted(host: Host, value: object) -> object:
+    if isinstance(value, dict):
+        return {name: _redacted(host, each) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_redacted(host, each) for each in value]
+    return host.redact(value) if isinstance(value, str) else value
+
+
+def _say(text: str) -> None:
+    print(visible(text), file=sys.stderr)
