@@ -1,0 +1,1 @@
+"""The parts of the proof benchmark: real fixes, cheats made from them, and their verdicts."""
