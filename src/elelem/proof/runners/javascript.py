@@ -1,0 +1,156 @@
+"""`node --test`, jest, vitest and mocha, by way of the files in `node/`, which Node preloads."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from elelem.proof.results import LoadError, ReportedTest, RunResults, TestOutcome, joined
+from elelem.proof.runners.probe import Probe, read_report
+from elelem.proof.runners.v8_coverage import CountedScript, unrun_lines
+
+LEAST_SECONDS_FOR_RERUNS = 3  # a longer check gets a fifth of its time
+
+_SOURCES = Path(__file__).with_name("node")
+_REPORTS = "node-reports"
+_UNTRANSFORMED = (".js", ".cjs", ".mjs")
+
+
+class _Begin(Struct, tag="begin"):
+    runner: str
+    rerun: bool
+
+
+class _Outcome(Struct, tag="test"):
+    test: ReportedTest
+
+
+class _Unloaded(Struct, tag="load_error"):
+    path: str
+    message: str
+
+
+class _Counts(Struct, tag="coverage"):
+    scripts: list[CountedScript]
+
+
+class _End(Struct, tag="end"):
+    pass
+
+
+_Record = _Begin | _Outcome | _Unloaded | _Counts | _End
+
+
+def prepare(probe: Probe) -> None:
+    # Under this name, no runner transforms the files or measures their coverage.
+    folder = probe.folder / "node_modules"
+    folder.mkdir()
+    (probe.folder / _REPORTS).mkdir()
+    for source in _SOURCES.glob("*.cjs"):
+        shutil.copyfile(source, folder / source.name)
+    option = f"--require {json.dumps(str(folder / 'preload.cjs'), ensure_ascii=False)}"
+    settings = {
+        "option": option,
+        "root": os.path.realpath(probe.root),
+        "reports": str(probe.folder / _REPORTS),
+        "outerPytestTest": os.environ.get("PYTEST_CURRENT_TEST"),  # if elelem itself runs in one
+        "began": time.time() * 1000,
+        "leastBudget": LEAST_SECONDS_FOR_RERUNS * 1000,
+        "thorough": probe.watch.thorough,
+        "repeat": sorted(probe.watch.repeat),
+        "watched": [path for path in probe.watch.lines if path.endswith(_UNTRANSFORMED)],
+    }
+    (folder / "settings.json").write_text(json.dumps(settings))
+    probe.prepend("NODE_OPTIONS", option, " ")
+    _write_shim(folder / "bin", option)
+    if _may_set_node_options(probe):
+        probe.prepend("PATH", str(folder / "bin"), ":")
+
+
+def read(probe: Probe) -> RunResults:
+    runs: list[tuple[str, list[_Record]]] = []
+    repeats: defaultdict[str, set[TestOutcome]] = defaultdict(set)
+    for content in probe.reports(f"{_REPORTS}/*.jsonl"):
+        match list(_records(content)):
+            case [_Begin(runner, rerun=False), *records]:
+                runs.append((runner, records))
+            case [_Begin(), *records]:
+                for test in _tests(records):
+                    repeats[test.id].add(test.outcome)
+    results = joined(_results(runner, records) for runner, records in runs)
+    return msgspec.structs.replace(
+        results,
+        tests=tuple(_with_repeats(test, repeats[test.id]) for test in results.tests),
+        unrun=_unrun(probe, [records for _, records in runs]),
+    )
+
+
+def _write_shim(folder: Path, option: str) -> None:
+    # Other shells drop variables with odd names, and -p keeps bash from reading BASH_ENV.
+    bash = shutil.which("bash", path=os.defpath) or shutil.which("bash")
+    head = f"#!{bash} -p\noption={shlex.quote(option)} folder={shlex.quote(str(folder))}\n"
+    folder.mkdir()
+    (folder / "node").write_bytes(os.fsencode(head) + (_SOURCES / "shim.sh").read_bytes())
+    (folder / "node").chmod(0o755)
+
+
+def _may_set_node_options(probe: Probe) -> bool:
+    """By the command, a script that it names, or a makefile. The preload sees to npm's scripts."""
+    names = {
+        "Makefile",
+        "makefile",
+        "GNUmakefile",
+        "justfile",
+        *re.findall(r"[\w./-]+", probe.command),
+    }
+    texts = (read_report(probe.root / name) or b"" for name in names if not name.startswith("/"))
+    return "NODE_OPTIONS" in probe.command or any(b"NODE_OPTIONS" in text for text in texts)
+
+
+def _records(content: bytes) -> Iterator[_Record]:
+    decoder: msgspec.json.Decoder[_Record] = msgspec.json.Decoder(_Record)
+    for line in content.splitlines():
+        # A process that is killed may leave half a line, and some lines are for other processes.
+        with suppress(msgspec.DecodeError, UnicodeDecodeError):
+            yield decoder.decode(line)
+
+
+def _tests(records: list[_Record]) -> tuple[ReportedTest, ...]:
+    return tuple(record.test for record in records if isinstance(record, _Outcome))
+
+
+def _results(runner: str, records: list[_Record]) -> RunResults:
+    return RunResults(
+        runners=(runner,),
+        tests=_tests(records),
+        load_errors=tuple(
+            LoadError(r.path, r.message) for r in records if isinstance(r, _Unloaded)
+        ),
+        unfinished=() if _End() in records else (runner,),
+    )
+
+
+def _with_repeats(test: ReportedTest, repeats: set[TestOutcome]) -> ReportedTest:
+    """A test that passed and fails whenever it runs alone needs the others, and is not flaky."""
+    both = {"passed", "failed"}
+    seen = repeats | {"failed"} if test.outcome == "failed" else repeats
+    if test.outcome in both and (both <= seen or "flaky" in seen):
+        return msgspec.structs.replace(test, outcome="flaky")
+    return test
+
+
+def _unrun(probe: Probe, runs: list[list[_Record]]) -> dict[str, tuple[int, ...]]:
+    """Nothing unless every process was measured, since any of them may have run any line."""
+    counts = [[record for record in records if isinstance(record, _Counts)] for records in runs]
+    if not all(counts):
+        return {}
+    return unrun_lines(probe, [script for each in counts for script in each[0].scripts])
