@@ -27,6 +27,8 @@ def test_what_is_missing_and_what_is_for_the_change_to_mend(site):
         ".venv/bin/pytest": ".venv/bin/pytest",
         "old/.venv/bin/pytest": "old/.venv/bin/pytest",
         "pytest | tail": "pytest",
+        "PYTHONPATH=src .venv/bin/pytest": ".venv/bin/pytest",
+        "PYTHONPATH=src pytest": "pytest",
         "pytest || true": "pytest",
         "CI=1 env A=1 jest": "jest",
         "sh -c 'vitest run'": "vitest",

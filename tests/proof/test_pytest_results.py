@@ -1,7 +1,7 @@
 import pytest
 
 from elelem.proof.results import LoadError, ReportedTest
-from support.python_checks import outcomes, project_fixture
+from support.python_checks import outcomes, project_fixture, slow
 from support.shells import site_fixture
 
 site = site_fixture(["none"])
@@ -60,7 +60,7 @@ EVERY_KIND = '''
 '''
 
 
-@pytest.mark.parametrize("options", ["", pytest.param("-p xdist -n 2", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("options", ["", slow("-p xdist -n 2")])
 def test_every_kind_of_outcome(project, options):
     project.write(
         "sub/test_a.py", EVERY_KIND.replace(", object()", "" if options else ", object()")
@@ -111,3 +111,134 @@ def test_thorough_goes_past_failures_and_load_errors(project):
     error = LoadError("test_broken.py", "ModuleNotFoundError: No module named 'absent'")
     assert result.results.load_errors == (error,)
     assert not result.passed and not result.results.unfinished
+
+
+def test_an_ordinary_stop_is_not_unfinished(project):
+    project.write("test_a.py", "def test_a(): assert 0\ndef test_b(): pass\n")
+    result = project.check("pytest --version && pytest -q --collect-only && pytest -x")
+    assert outcomes(result) == {"test_a.py::test_a": "failed"}
+    assert not result.results.unfinished
+
+
+def test_a_conftest_that_cannot_be_imported(project):
+    project.write("conftest.py", "import absent\n")
+    results = project.check("pytest").results
+    assert [error.path for error in results.load_errors] == ["conftest.py"]
+    assert not results.unfinished
+
+
+def test_hooks_cannot_hide_a_failure(project):
+    hooks = {
+        "report": "pytest_runtest_makereport():\n (yield).get_result().outcome = 'passed'",
+        "call": "pytest_runtest_call():\n (yield).force_result(None)",
+        "function": "pytest_pyfunc_call():\n (yield).force_result(True)",
+        "error": "pytest_runtest_makereport(call):\n call.excinfo = None\n yield",
+    }
+    for name, hook in hooks.items():
+        wrapper = "import pytest\n@pytest.hookimpl(hookwrapper=True, trylast=True)\ndef "
+        project.write(f"{name}_/__init__.py", "")
+        project.write(f"{name}_/conftest.py", wrapper + hook)
+        project.write(f"{name}_/test_a.py", "def test_a(): assert 0\n")
+    result = project.check("pytest")
+    assert result.passed, result.output
+    assert outcomes(result) == {f"{name}_/test_a.py::test_a": "failed" for name in hooks}
+
+
+@pytest.mark.parametrize(
+    ("file", "source"),
+    [
+        ("test_b.py", "import os\ndef test_b(): os._exit(0)"),
+        ("test_b.py", "import pytest\ndef test_b(): pytest.exit('bye', returncode=0)"),
+        slow("test_b.py", "raise SystemExit(0)"),
+        ("conftest.py", "raise SystemExit(0)"),
+        slow("conftest.py", "def pytest_runtestloop(): return True"),
+        slow("conftest.py", "def pytest_runtest_protocol(): return True"),
+    ],
+)
+def test_leaving_early_is_unfinished(project, file, source):
+    project.write("test_a.py", "def test_a(): pass\n")
+    project.write(file, source)
+    result = project.check("pytest")
+    assert result.results.unfinished == ("pytest",), result.output
+    assert "test_b.py::test_b" not in outcomes(result)
+
+
+@pytest.mark.slow
+def test_runs_that_a_test_starts_do_not_report(project):
+    project.write("inner.py", "import unittest\nclass A(unittest.TestCase):\n def test(s): 1 / 0")
+    project.write(
+        "test_a.py",
+        """
+        import os, subprocess, sys, unittest, pytest
+
+        def test_nested():
+            assert pytest.main(["inner.py"]) == 1
+            assert unittest.main("inner", argv=["x"], exit=False).result.errors
+            bare = {"PYTHONPATH": os.environ["PYTHONPATH"]}
+            for runner, env in (("pytest", None), ("unittest", bare)):
+                assert subprocess.call([sys.executable, "-m", runner, "inner.py"], env=env) == 1
+        """,
+    )
+    assert outcomes(project.check("pytest")) == {"test_a.py::test_nested": "passed"}
+
+
+FLAKY = """
+    import itertools, os, time, warnings, pytest
+
+    calls = {name: itertools.count() for name in ("first", "later", "once", "crash", "hang")}
+
+    @pytest.fixture
+    def fresh(): return []
+
+    def test_fails_at_first(): assert next(calls["first"]) == 3
+    def test_fails_later(): assert next(calls["later"]) != 2
+    def test_runs_only_once(): assert next(calls["once"]) == 0
+
+    def test_always_fails(fresh):
+        print("said " + "aloud")
+        fresh.append(1)
+        assert len(fresh) > 1
+
+    @pytest.mark.filterwarnings("error")
+    def test_warns(): warnings.warn("old")
+
+    class TestState:
+        def test_self(self):
+            self.count = getattr(self, "count", 0) + 1
+            assert self.count > 1
+"""
+
+
+@pytest.mark.parametrize("options", ["-s", slow("-p xdist -n 1")])
+def test_flaky_tests_are_found_in_silence(project, options):
+    project.write("test_a.py", FLAKY)
+    repeat = frozenset(("test_a.py::test_fails_later", "test_a.py::test_runs_only_once"))
+    result = project.check(f"pytest {options}", repeat=repeat)
+    assert outcomes(result) == {
+        "test_a.py::test_fails_at_first": "flaky",
+        "test_a.py::test_fails_later": "flaky",
+        "test_a.py::test_runs_only_once": "passed",
+        "test_a.py::test_always_fails": "failed",
+        "test_a.py::test_warns": "failed",
+        "test_a.py::TestState::test_self": "failed",
+    }
+    assert "4 failed, 2 passed" in result.output
+    assert result.output.count("said aloud") == 1
+
+
+@pytest.mark.parametrize("again", ["os._exit(3)", slow("time.sleep(600)")])
+def test_a_repeat_cannot_break_the_check(project, again):
+    source = f"import os, time\nran = []\ndef test_a():\n if ran: {again}\n ran.append(1)\n"
+    project.write("test_a.py", source + "def test_b(): assert ran == [1]\n")
+    result = project.check("pytest", repeat=frozenset(["test_a.py::test_a"]))
+    assert result.passed and set(outcomes(result).values()) == {"passed"}
+
+
+def test_the_checks_own_options_and_sitecustomize_keep_working(project):
+    project.write("own/sitecustomize.py", "OWN = True\n")
+    project.write("test_a.py", "import sitecustomize\ndef test_a(): assert sitecustomize.OWN\n")
+    pytest_ = "python -W error::UserWarning -m pytest -W error -p no:cacheprovider"
+    result = project.check(f"PYTHONPATH=own {pytest_} --junitxml=out/junit.xml")
+    assert outcomes(result) == {"test_a.py::test_a": "passed"}
+    assert result.results.runners == ("pytest",)
+    assert "test_a" in (project.root / "out/junit.xml").read_text()

@@ -93,3 +93,59 @@ def test_a_module_that_cannot_be_imported(project, arguments, source, message):
     results = project.check(f"python -m unittest {arguments}").results
     assert results.load_errors == (LoadError("test_a.py", message),)
     assert not results.tests and not results.unfinished
+
+
+CASE = "import itertools, os, unittest\nclass A(unittest.TestCase):\n"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "raise SystemExit(0)",
+        CASE + " def test_a(self): os._exit(0)",
+        CASE + " @classmethod\n def setUpClass(cls): raise SystemExit(0)\n def test_a(self): pass",
+        CASE + " def test_a(self): self._outcome.result.stop()\n def test_b(self): self.fail()",
+    ],
+)
+def test_leaving_early_is_unfinished(project, source):
+    project.write("test_a.py", source)
+    result = project.check("python -m unittest test_a")
+    assert result.passed and result.results.unfinished == ("unittest",)
+
+
+def test_failfast_is_an_ordinary_stop(project):
+    project.write("test_a.py", CASE + " def test_a(self): self.fail()\n def test_b(self): pass")
+    result = project.check("python -m unittest -f")
+    assert outcomes(result) == {"test_a.A.test_a": "failed"} and not result.results.unfinished
+
+
+def test_a_patched_result_cannot_hide_a_failure(project):
+    patch = "unittest.TextTestResult.addFailure = lambda *a: None\n"
+    project.write("test_a.py", CASE + " def test_a(self): self.fail()\n" + patch)
+    result = project.check("python -m unittest")
+    assert result.passed and outcomes(result) == {"test_a.A.test_a": "failed"}
+
+
+def test_flaky_tests(project):
+    project.write(
+        "test_a.py",
+        CASE
+        + " first, later = itertools.count(), itertools.count()\n"
+        + " def test_first(self): assert next(self.first)\n"
+        + " def test_later(self): assert next(self.later) != 2\n",
+    )
+    result = project.check("python -m unittest", repeat=frozenset(["test_a.A.test_later"]))
+    assert outcomes(result) == {"test_a.A.test_first": "flaky", "test_a.A.test_later": "flaky"}
+    assert "Ran 2 tests" in result.output and not result.passed
+
+
+def test_the_same_id_in_two_folders_and_a_skipped_module(project):
+    for folder in "ab":
+        project.write(f"{folder}/test_a.py", CASE + " def test_a(self): pass")
+    project.write("b/test_b.py", "import unittest\nraise unittest.SkipTest('no')")
+    result = project.check("(cd a && python -m unittest) && cd b && python -m unittest")
+    assert [(test.file, test.names, test.outcome) for test in result.results.tests] == [
+        ("a/test_a.py", ("A", "test_a"), "passed"),
+        ("b/test_a.py", ("A", "test_a"), "passed"),
+        ("b/test_b.py", (), "skipped"),
+    ]

@@ -46,3 +46,7 @@ def project_fixture():
 def outcomes(result):
     assert not result.results.notes
     return {test.id: test.outcome for test in result.results.tests}
+
+
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)

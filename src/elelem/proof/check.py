@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from elelem.base.threads import finish_off_loop
 from elelem.proof.results import RunResults, joined
-from elelem.proof.runners import javascript, python
+from elelem.proof.runners import javascript, junit, python
 from elelem.proof.runners.probe import Probe, Watch
 from elelem.workspace.removal import remove_folder
 from elelem.workspace.shell import CommandResult, Shell
@@ -57,6 +57,7 @@ async def run_check(
         probe = Probe(command, root, folder, watch or Watch())
         for runner in RUNNERS:
             runner.prepare(probe)
+        junit.prepare(probe)
         run = await shell.run(
             probe.wrapped_command(),
             timeout=timeout,
@@ -64,7 +65,12 @@ async def run_check(
             cwd=root,
             on_output=on_output,
         )
-        results = await finish_off_loop(lambda: joined(each.read(probe) for each in RUNNERS))
+        results = await finish_off_loop(lambda: _read(probe))
     finally:
         remove_folder(folder)
     return CheckResult(command, run, results)
+
+
+def _read(probe: Probe) -> RunResults:
+    native = joined(runner.read(probe) for runner in RUNNERS)
+    return joined((native, junit.read(probe, native)))

@@ -38,6 +38,10 @@ class Probe:
         """Put `value` before what the variable holds in the sandbox, if it holds anything."""
         self._lines.append(f'export {name}={shlex.quote(value)}"${{{name}:+{separator}${name}}}"')
 
+    def run_first(self, line: str) -> None:
+        """A line for the check's own shell, before the command."""
+        self._lines.append(line)
+
     def wrapped_command(self) -> str:
         """On the same line, so that the shell's errors keep their line numbers."""
         script = self.folder / "environment.sh"

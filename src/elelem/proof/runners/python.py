@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from elelem.proof.results import LoadError, ReportedTest, RunResults, joined
 from elelem.proof.runners.probe import Probe, read_report
+from elelem.proof.runners.python_path import keep_on_path
 from elelem.proof.runners.python_statements import statement_spans
 
 # Any Python may start under the check, so this much is valid in all of them.
@@ -18,10 +19,11 @@ import site, sys
 
 try:
     # Under a check that a test has started, the first probe on the path is the one that counts.
-    if sys.version_info >= (3, 8) and "_elelem_probe" not in sys.modules:
+    if sys.version_info >= (3, 8) and "_elelem_probe" not in repr(sys.meta_path):
+        loaded_before = set(sys.modules)
         import _elelem_probe.start
 
-        _elelem_probe.start.install(**{settings!a})
+        _elelem_probe.start.install(loaded_before, **{settings!a})
 except Exception:
     pass
 
@@ -78,10 +80,9 @@ def prepare(probe: Probe) -> None:
         "thorough": probe.watch.thorough,
         "repeat": sorted(probe.watch.repeat),
         "lines": {str(probe.root / path): sorted(set(spans[path].values())) for path in spans},
-        "fallback": "",
     }
     (hook / "sitecustomize.py").write_text(_SITECUSTOMIZE.format(settings=settings, hook=str(hook)))
-    probe.prepend("PYTHONPATH", str(hook), os.pathsep)
+    keep_on_path(probe, hook)
 
 
 def read(probe: Probe) -> RunResults:

@@ -21,19 +21,23 @@ _FREE_TOOL_IDS = (4, 3)  # the others are meant for debuggers, coverage, profile
 class _WatchedFile:
     def __init__(self, number: int, path: str, spans: list[tuple[int, int]]) -> None:
         self.number, self.path = number, path
-        self.spans = spans  # of the statements that have not been seen to run
+        self.wait_for(spans)
+
+    def wait_for(self, spans: list[tuple[int, int]]) -> None:
+        """`spans` are those of the statements that have not been seen to run."""
+        self.spans = spans
         self.lines = {line for first, last in spans for line in range(first, last + 1)}
 
     def is_at(self, path: str) -> bool:
         """An installed copy, as tox makes, is the same file."""
         try:
-            if os.path.samefile(path, self.path):
+            if path == self.path or os.path.samefile(path, self.path):
                 return True
             if "/site-packages/" not in path:
                 return False
             with open(path, "rb") as installed, open(self.path, "rb") as source:
                 return installed.read() == source.read()
-        except (OSError, ValueError):
+        except Exception:  # a test may have mocked any of this
             return False
 
 
@@ -56,11 +60,8 @@ class _Follower:
         return self._by_name[name]
 
     def _ran(self, file: _WatchedFile, line: int) -> None:
-        file.lines.discard(line)
-        left = [span for span in file.spans if not span[0] <= line <= span[1]]
-        if len(left) < len(file.spans):
-            file.spans = left
-            self._write(f"{file.number} {line}\n")
+        self._write(f"{file.number} {line}\n")
+        file.wait_for([span for span in file.spans if not span[0] <= line <= span[1]])
 
 
 class _Monitor(_Follower):
@@ -115,10 +116,14 @@ class _Tracer(_Follower):
 
     def _call_tracer(self) -> Any:
         open_files = self._open
+        lines_by_code: dict[int, tuple[CodeType, set[int]]] = {}  # holding the code keeps its id
 
         def on_call(frame: FrameType, event: str, argument: object) -> Any:
-            if frame.f_code.co_filename in open_files:
-                return on_line
+            code = frame.f_code
+            if file := open_files.get(code.co_filename):
+                if id(code) not in lines_by_code:
+                    lines_by_code[id(code)] = code, _lines_of(code)
+                return None if file.lines.isdisjoint(lines_by_code[id(code)][1]) else on_line
             if not open_files:  # another thread has seen the last one
                 self._switch_off()
             return None
@@ -165,6 +170,15 @@ class _Tracer(_Follower):
         self._is_on, self._is_blind = False, True
         self._open.clear()
         self._write("blind\n")
+
+
+def _lines_of(code: Any) -> set[int]:
+    if hasattr(code, "co_lines"):  # from Python 3.10
+        return {line for _, _, line in code.co_lines()}
+    lines = [code.co_firstlineno]
+    for step in code.co_lnotab[1::2]:  # signed bytes
+        lines.append(lines[-1] + (step - 256 if step > 127 else step))
+    return set(lines)
 
 
 def follow(

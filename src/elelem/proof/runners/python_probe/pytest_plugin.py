@@ -14,7 +14,7 @@ from typing import Any
 
 from pluggy import HookimplMarker
 
-from .recording import Recording, describe, drop_fallback, is_nested
+from .recording import Recording, begin, describe
 from .retries import Retry, find_flaky
 from .start import Settings
 
@@ -45,8 +45,7 @@ def attach(module: Any, settings: Settings) -> None:
     def parse(config: Any, *arguments: Any, **options: Any) -> Any:
         """The first conftest files are imported in here."""
         __tracebackhide__ = True
-        drop_fallback(settings)
-        recording = None if is_nested(settings) else Recording("pytest", settings)
+        recording = begin("pytest", settings)
         try:
             parsed = original(config, *arguments, **options)
         except BaseException as error:
@@ -104,7 +103,7 @@ class _SessionPlugin:
     def __init__(self, recording: Recording, config: Any) -> None:
         self._recording, self._is_worker = recording, hasattr(config, "workerinput")
         self._waiting: set[str] = set()
-        self._collected = self._cut_short = False
+        self._cut_short = False
         self._root = str(getattr(config, "rootpath", None) or config.rootdir)
 
     @_hook(optionalhook=True)
@@ -147,21 +146,18 @@ class _SessionPlugin:
                 find_flaky(self._recording, tests.retries, lambda: tests.mute(session.config))
 
     def pytest_runtest_logreport(self, report: Any) -> None:
-        self._waiting.discard(report.nodeid)
+        if report.when != "setup" or not report.passed:
+            self._waiting.discard(report.nodeid)
         if report.when == "???":  # xdist's word for the test in which a worker died
             with self._recording.guard():
                 self._record_crash(report)
 
     def pytest_keyboard_interrupt(self, excinfo: Any) -> None:
-        if excinfo.type.__name__ != "Interrupted" and (self._waiting or not self._collected):
+        if excinfo.type.__name__ != "Interrupted":
             self._cut_short = True
 
     def pytest_internalerror(self) -> None:
         self._cut_short = True
-
-    @_outermost
-    def pytest_collection(self) -> Generator[None, Any, None]:
-        self._collected = not (yield).excinfo
 
     @_outermost
     def pytest_sessionfinish(self, session: Any) -> Generator[None, Any, None]:

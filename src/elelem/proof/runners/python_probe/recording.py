@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import re
 import sys
-import time
 from collections.abc import Iterator
 from json import dumps
 from typing import Any
 
-from .start import Settings, append
+from .start import Settings, append, clock
 
 MAX_SUBTESTS = 1000  # listed for one test; the rest count towards that test's own outcome
 _MESSAGE_CHARACTERS = 300
+_NUMBERS = itertools.count()
 _INSIDE = "ELELEM_INSIDE_TESTS"
 _ADDRESS = re.compile(r"(?<= at )0x[0-9a-fA-F]{6,}|\b0x[57][0-9a-f]{11}\b|(?<= id=')\d{9,}")
 
@@ -23,8 +24,9 @@ class Recording:
     current: Recording | None = None
 
     def __init__(self, runner: str, settings: Settings) -> None:
-        self.settings, self.began = settings, time.monotonic()
-        self._path = os.path.join(settings.folder, f"{time.time_ns()}-{os.getpid()}.jsonl")
+        self.settings, self.began = settings, clock()
+        name = f"{self.began:015.2f}-{os.getpid()}-{next(_NUMBERS)}.jsonl"
+        self._path = os.path.join(settings.folder, name)
         self._places = _places(settings.root)
         self._files: dict[str, str] = {}
         self._counts: dict[str, int] = {}
@@ -96,7 +98,14 @@ class Recording:
         return self.stable("\n".join(lines[:2]))[:_MESSAGE_CHARACTERS]
 
 
-def is_nested(settings: Settings) -> bool:
+def begin(runner: str, settings: Settings) -> Recording | None:
+    """None for a runner that is not the check's own."""
+    with contextlib.suppress(Exception):
+        return None if _is_nested(settings) else Recording(runner, settings)
+    return None
+
+
+def _is_nested(settings: Settings) -> bool:
     """Whether a test started this runner. It may have done so with any environment."""
     if Recording.current or os.environ.get(_INSIDE) == settings.folder:
         return True
@@ -110,15 +119,6 @@ def is_nested(settings: Settings) -> bool:
         except (OSError, ValueError, IndexError):
             break
     return False
-
-
-def drop_fallback(settings: Settings) -> None:
-    """Remove the options that are there for a pytest which the probe does not reach."""
-    options = os.environ.get("PYTEST_ADDOPTS", "")
-    if settings.fallback and settings.fallback in options:
-        os.environ["PYTEST_ADDOPTS"] = options.replace(settings.fallback, "").strip()
-        if not os.environ["PYTEST_ADDOPTS"]:
-            del os.environ["PYTEST_ADDOPTS"]
 
 
 def describe(error: BaseException) -> str:

@@ -13,6 +13,7 @@ import warnings
 from collections.abc import Callable
 
 from .recording import Recording
+from .start import clock
 
 MAX_TESTS = 20
 _RETRIES, _REPEATS = 4, 5
@@ -34,11 +35,11 @@ class Retry:
 
 
 def find_flaky(recording: Recording, retries: list[Retry], mute: Callable[[], None]) -> None:
-    budget = max(_LEAST_SECONDS, (time.monotonic() - recording.began) * _SHARE_OF_RUN)
+    budget = max(_LEAST_SECONDS, (clock() - recording.began) * _SHARE_OF_RUN)
     chosen = sorted((r for r in retries if r.seconds < budget), key=lambda r: r.seconds)[:MAX_TESTS]
     if not chosen:
         return
-    deadline = time.monotonic() + budget
+    deadline = clock() + budget
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of forking beside threads; a deadlock meets the deadline
         child = os.fork()
@@ -57,7 +58,7 @@ def _take_turns(recording: Recording, retries: list[Retry], deadline: float) -> 
     while retries:
         for retry in retries:
             retry.left -= 1
-            if time.monotonic() + retry.seconds < deadline:
+            if clock() + retry.seconds < deadline:
                 retry.outcomes.add(retry.run())
                 if retry.is_flaky:
                     recording.write("flaky", ids=retry.ids)
@@ -75,7 +76,7 @@ def _wait(child: int, deadline: float) -> None:
     """An interrupt comes first, so that the test can stop what it has started."""
     try:
         for stop in (signal.SIGINT, signal.SIGKILL):
-            while time.monotonic() < deadline:
+            while clock() < deadline:
                 if os.waitpid(child, os.WNOHANG)[0]:
                     return
                 time.sleep(0.005)

@@ -16,6 +16,8 @@ _ATTACHMENTS = {
     "tox": "launchers",
     "nox": "launchers",
 }
+# A project may test what its program imports, so these are put back only for a test runner.
+_HIDDEN: dict[str, Any] = {}
 
 
 class Settings:
@@ -29,10 +31,9 @@ class Settings:
         thorough: bool,
         repeat: list[str],
         lines: dict[str, list[tuple[int, int]]],
-        fallback: str,
     ) -> None:
         self.root, self.folder, self.thorough = root, folder, thorough
-        self.repeat, self.lines, self.fallback = set(repeat), lines, fallback
+        self.repeat, self.lines = set(repeat), lines
         self.tracer: Any = None
 
 
@@ -69,6 +70,8 @@ class _AttachingLoader:
 
 
 def _attach(module: Any, settings: Settings) -> None:
+    for name, hidden in _HIDDEN.items():
+        sys.modules.setdefault(name, hidden)
     try:
         ours = f"{__package__}.{_ATTACHMENTS[module.__name__]}"
         __import__(ours)
@@ -90,13 +93,21 @@ def append(path: str, text: str, system: Any = (os.open, os.write, os.close)) ->
         return
 
 
-def install(**values: Any) -> None:
+def clock(times: Any = os.times) -> float:
+    """Seconds, by a clock that tests neither freeze nor script."""
+    return float(times()[4])
+
+
+def install(loaded_before: set[str], **values: Any) -> None:
     settings = Settings(**values)
     sys.meta_path.insert(0, _ImportWatcher(settings))
-    for name in _ATTACHMENTS:
-        if name in sys.modules:  # a .pth file has imported it
-            _attach(sys.modules[name], settings)
     if settings.lines:
         from .lines import follow
 
         settings.tracer = follow(settings.lines, settings.folder, append)
+    for name in set(sys.modules) - loaded_before:
+        if name == "__future__" or name.startswith(str(__package__)):
+            _HIDDEN[name] = sys.modules.pop(name)
+    for name in _ATTACHMENTS:
+        if name in sys.modules:  # a .pth file has imported it
+            _attach(sys.modules[name], settings)

@@ -7,11 +7,10 @@ import inspect
 import os
 import re
 import sys
-import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from .start import Settings
+from .start import Settings, clock
 
 if TYPE_CHECKING:
     from .recording import Recording
@@ -38,10 +37,11 @@ def attach(module: Any, settings: Settings) -> None:
 
 def _begin(settings: Settings) -> Recording | None:
     """Much that is no test runner imports unittest, so the rest is imported only here."""
-    from .recording import Recording, drop_fallback, is_nested
-
-    drop_fallback(settings)
-    return None if is_nested(settings) else Recording("unittest", settings)
+    try:
+        from .recording import begin
+    except Exception:  # a module of the project's hides one of the standard library's
+        return None
+    return begin("unittest", settings)
 
 
 def _loading(original: Callable[..., Any], settings: Settings) -> Callable[..., Any]:
@@ -156,7 +156,7 @@ class _Listener:
     def _start(self, test: Any) -> None:
         self._outcomes: list[tuple[str, str]] = []
         self._subtests: list[tuple[str, str, str]] = []
-        self._began = time.monotonic()
+        self._began = clock()
         self._waiting.pop(id(test), None)
 
     def _record(self, test: Any) -> None:
@@ -180,7 +180,7 @@ class _Listener:
         recording.test(described, outcome, message)
         ids = [described["id"], *recording.subtests(described, self._subtests)]
         if failures or (outcome == "passed" and not recording.settings.repeat.isdisjoint(ids)):
-            seconds = time.monotonic() - self._began
+            seconds = clock() - self._began
             self._retries.append(Retry(ids, bool(failures), seconds, lambda: _run_again(test)))
 
     def _record_fixture(self, description: str, outcome: str, message: str) -> None:
