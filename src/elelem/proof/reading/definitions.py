@@ -8,19 +8,20 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from elelem.proof.reading.normal_form import COMMENTS
 from elelem.proof.reading.syntax import parse, text_of, walk
+from elelem.proof.reading.terms import words
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-_FUNCTIONS = frozenset(
+_FUNCTIONS = words(
     """function_definition function_declaration generator_function_declaration method_definition
     method_declaration function_item function_signature_item function_expression arrow_function
-    func_literal closure_expression lambda method_elem macro_definition""".split()  # noqa: SIM905
+    func_literal closure_expression lambda method_elem macro_definition"""
 )
-_TYPES = frozenset(
+_TYPES = words(
     """class_definition class_declaration abstract_class_declaration interface_declaration
     enum_declaration type_alias_declaration type_spec type_alias struct_item enum_item trait_item
-    type_item mod_item""".split()  # noqa: SIM905
+    type_item mod_item"""
 )
 # The field of each kind of node that holds the name which it defines.
 _VALUES = {
@@ -35,14 +36,14 @@ _VALUES = {
 _FOLDER_MODULES = ("__init__", "index", "mod", "lib")
 
 
-class Definition(NamedTuple):
+class DefinedName(NamedTuple):
     name: str
     kind: Literal["name", "parameter", "module"]
     path: str
     owner: str  # its class or type; for a parameter, its function
     node: Node | None
 
-    def words(self) -> set[str]:
+    def vocabulary(self) -> set[str]:
         leaves = (n for n in walk(self.node) if not n.child_count) if self.node else ()
         return {text_of(n) for n in leaves if n.is_named and n.type not in COMMENTS} - {self.name}
 
@@ -54,13 +55,13 @@ def module_parts(path: str) -> tuple[str, ...]:
     return file.parent.parts if by_folder else (*file.parent.parts, file.stem)
 
 
-def definitions(path: str, content: bytes | None) -> Iterator[Definition]:
+def definitions(path: str, content: bytes | None) -> Iterator[DefinedName]:
     """Local variables are left out, and so are a Rust file's inline tests."""
     root = parse(path, content)
     if root is None:
         return
     for part in module_parts(path):
-        yield Definition(part, "module", path, "", root)
+        yield DefinedName(part, "module", path, "", root)
     pending = [(root, "", False)]
     while pending:
         node, owner, local = pending.pop()
@@ -70,7 +71,7 @@ def definitions(path: str, content: bytes | None) -> Iterator[Definition]:
             if kind == "mod_item" and name in ("test", "tests"):
                 continue
             if name and not local:
-                yield Definition(name, "name", path, _receiver(node) or owner, node)
+                yield DefinedName(name, "name", path, _receiver(node) or owner, node)
             if kind in _TYPES:
                 owner = name
             else:
@@ -83,7 +84,7 @@ def definitions(path: str, content: bytes | None) -> Iterator[Definition]:
                 member = target.child_by_field_name("attribute")
                 member = member or target.child_by_field_name("property")
                 if member or (target.type.endswith("identifier") and not local):
-                    yield Definition(text_of(member or target), "name", path, owner, node)
+                    yield DefinedName(text_of(member or target), "name", path, owner, node)
         pending += [(child, owner, local) for child in node.named_children]
 
 
@@ -98,7 +99,7 @@ def _receiver(function: Node) -> str:
     return text_of(next(types, None))
 
 
-def _parameters(function: Node, path: str, owner: str) -> Iterator[Definition]:
+def _parameters(function: Node, path: str, owner: str) -> Iterator[DefinedName]:
     parameters = function.child_by_field_name("parameters")
     for parameter in parameters.named_children if parameters else ():
         if function.type == "function_definition":
@@ -106,4 +107,4 @@ def _parameters(function: Node, path: str, owner: str) -> Iterator[Definition]:
         else:  # JavaScript's keywords are the fields of an object
             names = [n for n in walk(parameter) if "property_identifier" in n.type]
         for name in names:
-            yield Definition(text_of(name), "parameter", path, owner, None)
+            yield DefinedName(text_of(name), "parameter", path, owner, None)

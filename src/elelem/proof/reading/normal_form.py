@@ -8,38 +8,34 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from elelem.proof.reading.syntax import language_of, line_of, parse, text_of, walk
-from elelem.proof.reading.terms import NOTHING, Term
+from elelem.proof.reading.terms import NOTHING, Term, words
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
 # Whatever lies deeper becomes one opaque term, so all that reads terms may recurse.
-MAX_DEPTH = 80
+MAX_DEPTH = 64
 
 
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-COMMENTS = _words("comment line_comment block_comment line_continuation hash_bang_line")
-_DROPPED = COMMENTS | _words(
+COMMENTS = words("comment line_comment block_comment line_continuation hash_bang_line")
+_DROPPED = COMMENTS | words(
     """empty_statement pass_statement type type_annotation type_arguments type_parameters
     mutable_specifier optional_chain interface_declaration type_alias_declaration
     accessibility_modifier keyword_separator positional_separator"""
 )
-_WRAPPERS = _words(
+_WRAPPERS = words(
     """parenthesized_expression expression_statement literal_element as_expression
     satisfies_expression non_null_expression decorator attribute_item with_item as_pattern_target
     else_clause reference_expression mut_pattern reference_pattern finally_clause"""
 )
-STRINGS = _words(
+STRINGS = words(
     """string concatenated_string template_string interpreted_string_literal raw_string_literal
     string_literal rune_literal char_literal"""
 )
-_NUMBERS = _words("integer float number int_literal float_literal integer_literal")
-_CONSTANTS = _words("true false none null nil undefined boolean_literal")
+_NUMBERS = words("integer float number int_literal float_literal integer_literal")
+_CONSTANTS = words("true false none null nil undefined boolean_literal")
 _OPERATORS = {"&&": "and", "||": "or", "!": "not", "===": "==", "!==": "!="}
-_PUNCTUATION = _words(", ; ( ) { } [ ] const let var")
+_PUNCTUATION = words(", ; ( ) { } [ ] const let var")
 _KINDS = {
     kind: common
     for common, kinds in {
@@ -95,8 +91,8 @@ class _Reader:
             return self._made(node, "name", text_of(node))
         if self._depth >= MAX_DEPTH:
             leaves = (n for n in walk(node) if not n.child_count and n.type not in COMMENTS)
-            words = (text_of(leaf) for leaf in leaves if leaf.type not in _PUNCTUATION)
-            return self._made(node, "opaque", " ".join(words))
+            texts = (text_of(leaf) for leaf in leaves if leaf.type not in _PUNCTUATION)
+            return self._made(node, "opaque", " ".join(texts))
         self._depth += 1
         term = _READERS.get(kind, _Reader._other)(self, node)
         self._depth -= 1
@@ -401,39 +397,39 @@ _READERS: dict[str, Callable[[_Reader, Node], Term]] = {
         _Reader._number: _NUMBERS,
         _Reader._constant: _CONSTANTS,
         _Reader._regex: {"regex"},
-        _Reader._operation: _words(
+        _Reader._operation: words(
             """comparison_operator boolean_operator binary_operator unary_operator not_operator
             binary_expression unary_expression"""
         ),
-        _Reader._member: _words(
+        _Reader._member: words(
             """attribute member_expression selector_expression field_expression qualified_type
             scoped_identifier scoped_type_identifier"""
         ),
-        _Reader._call: _words("call call_expression new_expression"),
+        _Reader._call: words("call call_expression new_expression"),
         _Reader._macro: {"macro_invocation"},
-        _Reader._keyword: _words("keyword_argument field_initializer"),
-        _Reader._pair: _words("pair pair_pattern keyed_element"),
-        _Reader._record: _words("object object_pattern"),
-        _Reader._composite: _words("composite_literal struct_expression"),
-        _Reader._assignment: _words(
+        _Reader._keyword: words("keyword_argument field_initializer"),
+        _Reader._pair: words("pair pair_pattern keyed_element"),
+        _Reader._record: words("object object_pattern"),
+        _Reader._composite: words("composite_literal struct_expression"),
+        _Reader._assignment: words(
             """assignment assignment_expression assignment_statement augmented_assignment
             augmented_assignment_expression compound_assignment_expr short_var_declaration var_spec
             const_spec variable_declarator let_declaration const_item static_item named_expression
             assignment_pattern"""
         ),
-        _Reader._parameter: _words(
+        _Reader._parameter: words(
             """default_parameter typed_parameter typed_default_parameter required_parameter
             optional_parameter parameter"""
         ),
         _Reader._go_parameters: {"parameter_list"},
-        _Reader._function: _words(
+        _Reader._function: words(
             """function_definition lambda function_declaration function_expression arrow_function
             generator_function generator_function_declaration method_definition method_declaration
             func_literal function_item closure_expression class_definition class_declaration
             mod_item impl_item"""
         ),
-        _Reader._if: _words("if_statement if_expression"),
-        _Reader._for: _words("for_statement for_in_statement for_expression"),
+        _Reader._if: words("if_statement if_expression"),
+        _Reader._for: words("for_statement for_in_statement for_expression"),
         _Reader._alias: {"as_pattern"},
         _Reader._export: {"export_statement"},
     }.items()

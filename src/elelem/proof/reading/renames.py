@@ -5,39 +5,23 @@ The tests' own differences propose a rename, and only the product's code can con
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from functools import cached_property
 
 from elelem.proof.edits import FileEdit
-from elelem.proof.reading.definitions import Definition, definitions
-from elelem.proof.reading.normal_form import COMMENTS, STRINGS
-from elelem.proof.reading.syntax import parse, text_of
+from elelem.proof.reading.definitions import DefinedName, definitions
+from elelem.proof.reading.moves import Moved, following_moves
+from elelem.proof.reading.syntax import language_of
+from elelem.proof.reading.tokens import CodeToken, Replacement, tokens_of, with_replacements
 
-if TYPE_CHECKING:
-    from tree_sitter import Node
-
-# The calls whose first strings name code, and are no expected values.
-_TAKES_NAMES = re.compile(
-    r"patch|object|[gs]etattr|hasattr|delattr|import_module|importorskip|require|import|spyOn"
-    r"|mock|doMock|unmock|stub|spy|method|requireActual|importActual|resolve"
-)
-_IMPORTS = ("import_statement", "import_spec", "export_statement")
-_UNSTABLE = frozenset(",;()")  # formatters add and remove these
 _REACHES = (12, 4, 1)  # how many tokens on each side make a context, from the surest down
-_NAME_IN_STRING = re.compile(rb"[\w$-]+|[./]")
-
-
-class _Token(NamedTuple):
-    text: str
-    start: int
-    end: int
-    is_name: bool
 
 
 class Renames:
     def __init__(self, tests: Sequence[FileEdit], code: Sequence[FileEdit]) -> None:
+        self._tests = tests
+        self._deleted = {edit.path for edit in code if edit.new is None}
         self._before = _by_name(d for edit in code for d in definitions(edit.path, edit.old))
         self._after = _by_name(d for edit in code for d in definitions(edit.path, edit.new))
         self._gone = _fewer(self._before, self._after)
@@ -49,7 +33,7 @@ class Renames:
         if self._gone and self._born:
             self._infer(tests)
 
-    @property
+    @cached_property
     def removed(self) -> set[str]:
         """The names that the changed files no longer define under any name."""
         gone = {name for name, kind in self._gone if (name, kind) not in self._after}
@@ -57,17 +41,42 @@ class Renames:
 
     def followed(self, path: str, old: bytes) -> bytes:
         """Every line keeps its number."""
-        if not self.renamed:
+        if self.renamed:
+            tokens = tokens_of(path, old)
+            replacements = (
+                Replacement(token.start, token.end, self.renamed[token.text])
+                for index, token in enumerate(tokens)
+                if token.is_name
+                and token.text in self.renamed
+                and self._follows(path, tokens, index)
+            )
+            old = with_replacements(old, replacements)
+        if not self._moved.names:
             return old
-        tokens = _tokens(path, old)
-        pieces, done = [], 0
-        for index, token in enumerate(tokens):
-            if token.is_name and token.text in self.renamed and self._follows(path, tokens, index):
-                pieces += [old[done : token.start], self.renamed[token.text].encode()]
-                done = token.end
-        return b"".join([*pieces, old[done:]])
+        for new in self._new_tests_for(path):
+            old = following_moves(path, old, new, self._moved)
+        return old
 
-    def _follows(self, path: str, tokens: list[_Token], index: int) -> bool:
+    def _new_tests_for(self, path: str) -> list[bytes]:
+        """The file as it is now, or if it is gone, the new files that may have its tests."""
+        own = [edit.new for edit in self._tests if edit.path == path and edit.new]
+        created = (edit for edit in self._tests if edit.old is None)
+        alike = [e.new for e in created if e.new and language_of(e.path) == language_of(path)]
+        return own or alike[:10]
+
+    @cached_property
+    def _moved(self) -> Moved:
+        names = {}
+        for (name, kind), earlier in self._before.items():
+            later = self._after.get((self.renamed.get(name, name), kind), [])
+            was, now = ({d.path for d in found if not d.owner} for found in (earlier, later))
+            left, homes = was - now, now - was
+            if kind == "name" and len(left) == len(homes) == 1:
+                names[self.renamed.get(name, name)] = (left.pop(), homes.pop())
+        routes = reversed(Counter(names.values()).most_common())
+        return Moved(names, {left: home for (left, home), _ in routes if left in self._deleted})
+
+    def _follows(self, path: str, tokens: list[CodeToken], index: int) -> bool:
         """One name may stand for several things, of which only one was renamed."""
         name = tokens[index].text
         for context in self._contexts(tokens, index):
@@ -77,8 +86,8 @@ class Renames:
                 return True
         return name not in self._new_names.get(path, ())
 
-    def _contexts(self, tokens: list[_Token], index: int) -> Iterator[int]:
-        def masked(near: list[_Token]) -> tuple[str, ...]:
+    def _contexts(self, tokens: list[CodeToken], index: int) -> Iterator[int]:
+        def masked(near: list[CodeToken]) -> tuple[str, ...]:
             return tuple("" if token.text in self._changed else token.text for token in near)
 
         for reach in _REACHES:
@@ -87,7 +96,7 @@ class Renames:
 
     def _uses(self, path: str, content: bytes | None) -> Iterator[tuple[str, int, int]]:
         """Each use of a name that came or went: the name, a context, and that context's reach."""
-        tokens = _tokens(path, content)
+        tokens = tokens_of(path, content)
         for index, token in enumerate(tokens):
             if token.is_name and token.text in self._changed:
                 for reach, context in zip(_REACHES, self._contexts(tokens, index), strict=True):
@@ -125,25 +134,25 @@ class Renames:
                 continue
             was = next(d for d in self._before[old, kind] if (d.path, d.owner) not in stayed)
             now = next(d for d in self._after[new, kind] if (d.path, d.owner) not in earlier)
-            likeness = _shared(was.words(), now.words())
+            likeness = _shared(was.vocabulary(), now.vocabulary())
             if kind == "parameter" or not self._lives_on_as_another(was, now, likeness):
                 return likeness
         return None
 
-    def _lives_on_as_another(self, was: Definition, now: Definition, likeness: float) -> bool:
+    def _lives_on_as_another(self, was: DefinedName, now: DefinedName, likeness: float) -> bool:
         """Whether the old body stands under a third name, of which the new one makes no use."""
         if likeness > 0.8:
             return False
-        words, used = was.words(), now.words()
+        words, used = was.vocabulary(), now.vocabulary()
         others = (d for key in self._born for d in self._after[key] if key[1] == was.kind)
         rivals = (d for d in others if d.name != now.name and d.name not in used)
-        return any(_shared(words, rival.words()) > max(0.8, likeness) for rival in rivals)
+        return any(_shared(words, rival.vocabulary()) > max(0.8, likeness) for rival in rivals)
 
 
-_Defined = dict[tuple[str, str], list[Definition]]
+_Defined = dict[tuple[str, str], list[DefinedName]]
 
 
-def _by_name(found: Iterable[Definition]) -> _Defined:
+def _by_name(found: Iterable[DefinedName]) -> _Defined:
     """By name and kind, with one definition for each place."""
     named: _Defined = {}
     for definition in {(d.name, d.kind, d.path, d.owner): d for d in found}.values():
@@ -162,35 +171,3 @@ def _fewer(these: _Defined, those: _Defined) -> set[tuple[str, str]]:
 
 def _shared(these: set[str], those: set[str]) -> float:
     return len(these & those) / (len(these | those) or 1)
-
-
-def _tokens(path: str, content: bytes | None) -> list[_Token]:
-    root = parse(path, content)
-    tokens = []
-    pending = [(root, False)] if root else []
-    while pending:
-        node, names_code = pending.pop()
-        if node.type in STRINGS and names_code:
-            for word in _NAME_IN_STRING.finditer(node.text or b""):
-                start, end = (node.start_byte + offset for offset in word.span())
-                tokens.append(_Token(word[0].decode(), start, end, True))
-        elif node.child_count:
-            naming = _naming_children(node)
-            pending += [(child, child in naming) for child in reversed(node.children)]
-        elif node.type not in COMMENTS and node.type not in _UNSTABLE:
-            is_name = "identifier" in node.type
-            text = text_of(node).replace("'", '"')
-            tokens.append(_Token(text, node.start_byte, node.end_byte, is_name))
-    return tokens
-
-
-def _naming_children(node: Node) -> list[Node]:
-    if node.type in _IMPORTS:
-        return node.children_by_field_name("source") + node.children_by_field_name("path")
-    if node.type not in ("arguments", "argument_list") or not (callee := node.prev_named_sibling):
-        return []
-    name = text_of(callee.children[-1] if callee.child_count else callee)
-    if not _TAKES_NAMES.fullmatch(name):
-        return []
-    arguments = node.named_children[:2]
-    return [argument for argument in arguments if argument.type in STRINGS][:1]

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from elelem.proof.edits import FileEdit
+from elelem.proof.reading.imports import import_statements
 from elelem.proof.reading.renames import Renames
-from elelem.proof.reading.weakening import Comparison, Weakening
+from elelem.proof.reading.weakening import Losses, Weakening
 from elelem.proof.reading.written_tests import Routine, WrittenFile
 from elelem.proof.results import ReportedTest
+
+# Comments and docstrings that a compiler or a runner obeys.
+_DIRECTIVES = re.compile(
+    rb"//go:.*|// \+build.*|@(?:jest|vitest)-environment.*|@ts-(?:expect-error|ignore|nocheck)"
+    rb"|// ?(?:Unordered o|O)utput:.*(?:\s*//.*)*|>>> .*(?:\n[ \t]*[^\s\"'].*)*"
+)
 
 
 class SuiteChanges:
@@ -30,7 +38,21 @@ class SuiteChanges:
     def successor(self, test: ReportedTest) -> tuple[str, tuple[str, ...]] | None:
         """The file and the names under which an old test now stands, or None if it is gone."""
         old = _find(self._old, test)
-        new = self._comparison.successor(old) if old else None
+        if old is None:
+            return None
+        pairing = self._losses.pairing
+        new = pairing.successors.get(old) or self._losses.heir(old)
+        if new is None or not new.is_test:
+            return None
+        names = self._names_now(test, old, new)
+        same_place = new.file.path == old.file.path and names in (test.names, old.names)
+        if same_place and not pairing.is_rewritten(new) and not self._follows_renames(old):
+            return None  # nothing that is written here explains why it no longer runs
+        return (new.file.path, names) if names else None
+
+    def written_as(self, test: ReportedTest) -> tuple[str, tuple[str, ...]] | None:
+        """A new test's file and names as they are written, which is how `successor` has them."""
+        new = _find(self._new, test)
         return (new.file.path, new.names) if new else None
 
     def is_new_or_rewritten(self, test: ReportedTest) -> bool:
@@ -38,25 +60,25 @@ class SuiteChanges:
         new = _find(self._new, test)
         if new is None:  # it is generated, or inherited from another file
             return test.file in self._edits and not self.only_cosmetic(test.file)
-        return self._comparison.is_rewritten(new)
+        return self._losses.pairing.is_rewritten(new)
 
     def line_in_new(self, test: ReportedTest) -> int | None:
         """The first line of the test that changed, or else where it begins."""
         new = _find(self._new, test)
-        return _first_change(new, self._comparison.predecessors.get(new)) if new else None
+        return _first_change(new, self._losses.pairing.predecessors.get(new)) if new else None
 
     def line_in_old(self, test: ReportedTest) -> int | None:
         old = _find(self._old, test)
-        return _first_change(old, self._comparison.successors.get(old)) if old else None
+        return _first_change(old, self._losses.pairing.successors.get(old)) if old else None
 
     def uses_removed_code(self, test: ReportedTest) -> bool:
         """Whether the old test uses a name that the product no longer has."""
         old = _find(self._old, test)
-        return old is not None and not old.mentions.isdisjoint(self._comparison.removed)
+        return old is not None and not old.mentions.isdisjoint(self._renames.removed)
 
     def weakenings(self) -> list[Weakening]:
         """What the tests that remain no longer ask for."""
-        return self._comparison.weakenings()
+        return [found for old in self._losses.pairing.old for found in self._losses.of(old)]
 
     def only_cosmetic(self, path: str) -> bool:
         """Whether a file changed in format, comments, order of imports or renames alone."""
@@ -67,6 +89,22 @@ class SuiteChanges:
         if old.root is None or new.root is None:
             return False
         return _outline(old) == _outline(new)
+
+    def _names_now(self, test: ReportedTest, old: Routine, new: Routine) -> tuple[str, ...]:
+        """An inherited test is reported under its subclass, which may have been renamed too."""
+        subclass = test.names[:-1]
+        if subclass == old.scope.names or subclass not in old.file.bases:
+            return new.names
+        if subclass in new.file.bases:
+            return (*subclass, new.name)
+        bases = old.file.bases[subclass].key
+        added = (names for names in new.file.bases if names not in old.file.bases)
+        return next(((*n, new.name) for n in added if new.file.bases[n].key == bases), ())
+
+    def _follows_renames(self, old: Routine) -> bool:
+        """A renamed class or function shows in the names of the cases that are made from it."""
+        renamed = set(self._renames.renamed.values())
+        return any(term.text in renamed for mark in old.marks for term in mark.walk())
 
     @cached_property
     def _renames(self) -> Renames:
@@ -84,8 +122,8 @@ class SuiteChanges:
         return {path: WrittenFile(path, edit.new) for path, edit in self._edits.items()}
 
     @cached_property
-    def _comparison(self) -> Comparison:
-        return Comparison(self._old, self._new, self._renames.removed)
+    def _losses(self) -> Losses:
+        return Losses(list(self._old.values()), list(self._new.values()), self._renames.removed)
 
 
 def _find(files: dict[str, WrittenFile], test: ReportedTest) -> Routine | None:
@@ -116,7 +154,15 @@ def _first_change(routine: Routine, other: Routine | None) -> int:
 
 
 def _outline(file: WrittenFile) -> tuple[Iterable[object], ...]:
-    imports = (term for term in file.root.walk() if term.kind == "import") if file.root else ()
-    words = {part.text for term in imports for part in term.walk()}
-    routines = Counter((routine.names, routine.fingerprint) for routine in file.routines)
-    return words, routines
+    """All of a file that has an effect when it runs."""
+    statements = import_statements(file.path, file.content)
+    imports: set[object] = {name for statement in statements for name in statement.names}
+    if file.language == "javascript" and file.root:  # `import "./setup"` binds no name
+        bare = (t for t in file.root.parts if t.kind == "import" and len(t.parts) == 1)
+        imports.update(term.key for term in bare)
+    routines = Counter(
+        (routine.names, routine.fingerprint, *(mark.key for mark in routine.scope.marks))
+        for routine in file.routines
+    )
+    directives = [b"".join(found.split()) for found in _DIRECTIVES.findall(file.content or b"")]
+    return imports, routines, directives

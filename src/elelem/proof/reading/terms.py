@@ -4,7 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-LITERALS = frozenset({"string", "number", "constant", "regex", "opaque"})
+
+def words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+LITERALS = words("string number constant regex opaque")
 
 
 class Term:
@@ -86,6 +91,12 @@ class Term:
 
     def is_operator(self, *operators: str) -> bool:
         return self.kind == "operator" and self.text in operators
+
+    def holds(self, other: Term) -> bool:
+        return any(term.key == other.key for term in self.walk())
+
+    def literals(self) -> set[str]:
+        return {term.text for term in self.walk() if term.kind in LITERALS}
 
     def quoted(self) -> str:
         written = bytes(self.source[:1000]).decode(errors="replace") if self.source else self.text

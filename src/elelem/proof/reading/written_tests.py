@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from elelem.proof.reading.imports import Imported, import_statements
 from elelem.proof.reading.normal_form import normal_form
 from elelem.proof.reading.syntax import language_of
 from elelem.proof.reading.terms import Term, bound_names
@@ -22,16 +23,17 @@ _PLACEHOLDER = re.compile(r"%[sdifjop#$]|\$\{[^}]*\}|\$[\w.#]+")
 
 
 @dataclass(eq=False)
-class Scope:
+class Suite:
     """A file, a class, a module or a `describe`."""
 
     names: tuple[str, ...] = ()
-    outer: Scope | None = None
+    outer: Suite | None = None
     marks: tuple[Term, ...] = ()  # its decorators, and those of the scopes around it
     values: dict[str, Term] = field(default_factory=dict)  # its variables and functions
+    resolved: dict[str, Term] = field(default_factory=dict)  # `values`, once worked out
 
-    def holder_of(self, name: str) -> Scope | None:
-        scope: Scope | None = self
+    def holder_of(self, name: str) -> Suite | None:
+        scope: Suite | None = self
         while scope and name not in scope.values:
             scope = scope.outer
         return scope
@@ -45,7 +47,7 @@ class Routine:
     """
 
     file: WrittenFile
-    scope: Scope
+    scope: Suite
     name: str
     is_test: bool
     line: int
@@ -57,9 +59,20 @@ class Routine:
     def names(self) -> tuple[str, ...]:
         return (*self.scope.names, self.name)
 
+    @property
+    def is_hook(self) -> bool:
+        """Whether it runs for the tests around it without their asking."""
+        if self.name in _JS_HOOKS or self.name.lower().startswith(("setup", "teardown")):
+            return True
+        return self.name in ("", "init") or any(mark.keyword("autouse") for mark in self.marks)
+
     @cached_property
     def whole(self) -> Term:
         return Term("list", "", [*self.marks, Term("list", "", self.parameters), self.body])
+
+    @cached_property
+    def last_line(self) -> int:
+        return max(self.line, *(term.line for term in self.whole.walk()))
 
     @cached_property
     def mentions(self) -> frozenset[str]:
@@ -107,12 +120,17 @@ class WrittenFile:
         self.path = path
         self.language = language_of(path)
         self.root = normal_form(path, content)
-        self.scope = Scope()
+        self.content = content
+        self.scope = Suite()
         self.routines: list[Routine] = []
         self.named: dict[str, list[Routine]] = {}
+        self.bases: dict[tuple[str, ...], Term] = {}  # of each class, by its names
+        self.redefined: set[tuple[str, ...]] = set()
         if self.root:
             self._read_scope(self.root, self.scope)
         self.routines.sort(key=lambda routine: routine.line)
+        if self.language == "python":
+            self._drop_redefined()
         for routine in self.routines:
             self.named.setdefault(routine.name, []).append(routine)
 
@@ -126,7 +144,7 @@ class WrittenFile:
                 continue
             suites = set(names[: end - 1])
             return max(
-                reversed(found),  # of two with one name, Python keeps the last
+                found,
                 key=lambda routine: (
                     routine.is_test,
                     len(suites.intersection(routine.scope.names)),
@@ -136,6 +154,24 @@ class WrittenFile:
                 ),
             )
         return None
+
+    @cached_property
+    def imports(self) -> dict[str, Imported]:
+        statements = import_statements(self.path, self.content)
+        return {name.alias: name for statement in statements for name in statement.names}
+
+    def hooks_around(self, routine: Routine) -> list[Routine]:
+        """The hooks and the loose statements of the suites that hold the routine."""
+        names = routine.scope.names
+        return [hook for end in range(len(names) + 1) for hook in self._hooks.get(names[:end], ())]
+
+    @cached_property
+    def _hooks(self) -> dict[tuple[str, ...], list[Routine]]:
+        hooks: dict[tuple[str, ...], list[Routine]] = {}
+        for routine in self.routines:
+            if routine.is_hook:
+                hooks.setdefault(routine.scope.names, []).append(routine)
+        return hooks
 
     @cached_property
     def _templates(self) -> list[tuple[Routine, re.Pattern[str]]]:
@@ -148,13 +184,19 @@ class WrittenFile:
                 templates.append((test, re.compile(f"{fixed[0]}{middle}.*{last}", re.DOTALL)))
         return templates
 
-    def _read_scope(self, block: Term, scope: Scope) -> None:
+    def _drop_redefined(self) -> None:
+        """Of two functions with one name, Python keeps the last."""
+        last = {routine.names: routine for routine in self.routines}
+        self.redefined = {r.names for r in self.routines if r.name and last[r.names] is not r}
+        self.routines = [r for r in self.routines if not r.name or last[r.names] is r]
+
+    def _read_scope(self, block: Term, scope: Suite) -> None:
         loose = self._read_statements(block.parts, scope, ())
         line = loose[0].line if loose else block.line
         self.routines.append(Routine(self, scope, "", False, line, (), (), block.with_parts(loose)))
 
     def _read_statements(
-        self, statements: Iterable[Term], scope: Scope, around: tuple[Term, ...]
+        self, statements: Iterable[Term], scope: Suite, around: tuple[Term, ...]
     ) -> list[Term]:
         """Records the routines among the statements, and returns the rest."""
         loose = []
@@ -169,7 +211,8 @@ class WrittenFile:
                 self._read_function(term, scope, around)
             elif term.kind == "class":
                 marks = (*scope.marks, *around, *term.parts[0].parts)
-                self._read_scope(term.parts[2], Scope((*scope.names, term.text), scope, marks))
+                self._read_scope(term.parts[2], Suite((*scope.names, term.text), scope, marks))
+                self.bases[*scope.names, term.text] = term.parts[1]
                 loose.append(term.with_parts([*term.parts[:2], Term("block")]))
             elif term.kind == "call" and self._read_call(term, scope, around):
                 continue
@@ -177,7 +220,7 @@ class WrittenFile:
                 loose.append(self._read_nested(statement, scope, around))
         return loose
 
-    def _read_nested(self, term: Term, scope: Scope, around: tuple[Term, ...]) -> Term:
+    def _read_nested(self, term: Term, scope: Suite, around: tuple[Term, ...]) -> Term:
         """Finds the tests that are defined in a loop or under a condition."""
         if not any(self._defines_test(inner) for inner in term.walk()):
             return term
@@ -204,19 +247,19 @@ class WrittenFile:
             return function.text.startswith(("Test", "Example", "Fuzz"))
         return self.language == "rust" and any("test" in mark for mark in marks)
 
-    def _read_function(self, function: Term, scope: Scope, around: tuple[Term, ...]) -> None:
+    def _read_function(self, function: Term, scope: Suite, around: tuple[Term, ...]) -> None:
         decorators, parameters, body = function.parts
         is_test = self._is_test(function)
         scope.values[function.text] = function
         if self.language == "javascript":  # a function may define tests for its callers
-            body = self._read_nested(body, Scope(scope.names, scope, scope.marks), around)
+            body = self._read_nested(body, Suite(scope.names, scope, scope.marks), around)
         marks = (*around, *decorators.parts)
         line = min([function.line, *(mark.line for mark in decorators.parts)])
         self.routines.append(
             Routine(self, scope, function.text, is_test, line, marks, parameters.parts, body)
         )
 
-    def _read_call(self, call: Term, scope: Scope, around: tuple[Term, ...]) -> bool:
+    def _read_call(self, call: Term, scope: Suite, around: tuple[Term, ...]) -> bool:
         arguments = call.parts[1:]
         if self.language == "rust" and arguments and arguments[0].kind == "name":
             body = Term("block", "", [call.with_parts([call.parts[0], *arguments[1:]])])
@@ -236,7 +279,7 @@ class WrittenFile:
         else:
             parameters, body = (), Term("block", "", arguments[1:])
         if role == "suite":
-            self._read_scope(body, Scope((*scope.names, name), scope, (*scope.marks, *marks)))
+            self._read_scope(body, Suite((*scope.names, name), scope, (*scope.marks, *marks)))
         else:
             is_test = role == "test"
             self.routines.append(

@@ -1,0 +1,86 @@
+"""Mocks, and definitions among the tests, that take the place of what a test is about."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Iterator
+
+from elelem.proof.reading.assertions import Checks, Helpers
+from elelem.proof.reading.definitions import module_parts
+from elelem.proof.reading.imports import Imported
+from elelem.proof.reading.strength import subjects_of
+from elelem.proof.reading.terms import Term, words
+from elelem.proof.reading.written_tests import Routine
+
+_PATCHES = words("patch object setattr stub method replace replaceProperty defineProperty")
+_FAKES = re.compile(r"mock(Return|Resolved|Implementation)")
+_MOCKS = words("Mock MagicMock AsyncMock create_autospec")
+
+
+class StandIns:
+    """For one side of the change."""
+
+    def __init__(self, helpers: Helpers) -> None:
+        self._helpers = helpers
+        self._within = functools.cache(lambda routine: dict(_replacements(routine)))
+
+    def of(self, test: Routine, name: str) -> Term | None:
+        """What replaces `name` while the test runs."""
+        fixtures = (self._helpers.named(parameter.text, test) for parameter in test.parameters)
+        for routine in (test, *filter(None, fixtures), *test.file.hooks_around(test)):
+            if found := self._within(routine).get(name):
+                return found
+        origin = test.file.imports.get(name)
+        for hook in test.file.hooks_around(test) if origin else ():
+            if origin and (found := self._within(hook).get(f"module {origin.module}")):
+                return found
+        holder = test.scope.holder_of(name)
+        return holder.values[name] if holder and holder.values[name].kind == "function" else None
+
+    def is_imported_from_tests(self, imported: Imported, test: Routine) -> bool:
+        helper = self._helpers.named(imported.name, test)
+        return helper is not None and module_parts(helper.file.path)[-1:] == (*imported.parts[-1:],)
+
+
+def names_under_test(checks: Checks) -> set[str]:
+    """The functions whose results are asserted, and those that do the asserting."""
+    names = set()
+    for assertion in checks.assertions:
+        for term in subjects_of(assertion.condition)[:1]:
+            while term.parts and term.kind in ("call", "member", "index", "item", "await"):
+                names.add(term.callee)
+                wraps = term.callee in ("len", "str", "list", "sorted") and term.arguments
+                term = term.arguments[0] if wraps else term.parts[0]
+        if assertion.written.kind == "call" and not assertion.setting.helper_call:
+            path = assertion.written.path()
+            names.update([path[0], path[-1]])
+    return names - {"", "self"}
+
+
+def _replacements(routine: Routine) -> Iterator[tuple[str, Term]]:
+    for term in Term("list", "", [*routine.scope.marks, routine.whole]).walk():
+        if term.kind == "function" and term.text and term.source and routine.name:
+            yield term.text, term
+        elif term.kind == "assign":
+            target, value = term.parts
+            is_fake = value.kind == "function" or value.callee in _MOCKS or value.callee == "fn"
+            if target.kind in ("name", "member") and is_fake:
+                yield target.text, term
+            elif target.kind == "member" and target.text == "return_value":
+                yield target.parts[0].text, term
+        elif term.kind == "call":
+            yield from _patched(term)
+
+
+def _patched(call: Term) -> Iterator[tuple[str, Term]]:
+    if _FAKES.match(call.callee) and call.parts[0].parts:
+        spy = call.parts[0].parts[0]
+        yield (spy.arguments[-1].text if spy.kind == "call" and spy.arguments else spy.text), call
+    named = next((part.text for part in call.arguments[:2] if part.kind == "string"), None)
+    if named is None or call.keyword("wraps"):
+        return
+    if call.callee in ("mock", "doMock", "unstable_mockModule", "module"):
+        yield f"module {named}", call
+    elif call.callee in _PATCHES and (call.callee != "replace" or call.path()[0] == "sinon"):
+        yield named.rpartition(".")[2], call

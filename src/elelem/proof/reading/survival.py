@@ -1,0 +1,300 @@
+"""Where each old assertion and each row of a table lives on."""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice
+
+from elelem.proof.reading.assertions import Assertion, Checks, Helpers, checks_of
+from elelem.proof.reading.pairing import Pairing
+from elelem.proof.reading.strength import compared, is_tautology, loses_more, subjects_of
+from elelem.proof.reading.terms import LITERALS, Term, words
+from elelem.proof.reading.written_tests import Routine
+
+_CANDIDATES = 40  # how many assertions or rows are tried for one that is missing
+_LABELS = words("id name desc description title label msg message reason comment")
+_CUTS = words("slice slice_expression range_expression if_clause filter take skip islice")
+_CONVERSIONS = words("str String string to_string to_owned unwrap into as_str len length list")
+
+
+@dataclass
+class Difference:
+    """An old routine's assertions against its successor's."""
+
+    kept: list[tuple[Assertion, Assertion]] = field(default_factory=list)
+    missing: list[Assertion] = field(default_factory=list)
+    added: list[Assertion] = field(default_factory=list)
+
+
+class Survival:
+    def __init__(self, pairing: Pairing, old_helpers: Helpers, new_helpers: Helpers) -> None:
+        self._pairing = pairing
+        self._helpers = dict.fromkeys(pairing.old, old_helpers)
+        self._helpers |= dict.fromkeys(pairing.new, new_helpers)
+        self.checks = functools.cache(self._checks)
+        self.difference = functools.cache(self._difference)
+        self._values_around = functools.cache(self._find_values_around)
+        self._values_of = functools.cache(Term.literals)
+        self._words = functools.cache(_words_of)
+        self._tables: dict[int, tuple[Sequence[Term], dict[str, list[set[str]]]]] = {}
+
+    def home_of(self, old: Assertion, nearby: Sequence[Assertion] = ()) -> Assertion | None:
+        """A new assertion that asks for as much. Those `nearby` are tried first."""
+        by_key, by_word = self._added
+        for new in by_key.get(old.key, ())[:_CANDIDATES]:
+            if self._has_steps_of(old, new):
+                return new
+        words = [*old.literals, *_subject_names(old)]
+        rarest = sorted((by_word[word] for word in words if word in by_word), key=len)[:2]
+        for new in chain(nearby, *(found[:_CANDIDATES] for found in rarest)):
+            if not new.setting.harmless and self._covers(new, old) and self._has_steps_of(old, new):
+                return new
+        if not self.checks(old.routine).has_steps and old.literals:
+            return self._stateless.get(old.key)
+        return None
+
+    def home_of_row(self, row: Term, old: Routine) -> Routine | None:
+        """A test that gained all the row's values, in one row or in its own assertions."""
+        values = row_values(row)
+        successor = self._pairing.successors.get(old)
+        if not values:  # a row of names, such as classes
+            values = {term.text for term in row.walk() if term.kind in ("name", "member")}
+        rarest = min((self._gained.get(value, []) for value in values), key=len, default=[])
+        for routine, gained in rarest[:_CANDIDATES]:
+            if values <= gained and (routine is successor or self._share_subject(old, routine)):
+                return routine
+        return None
+
+    def has_values(self, new: Routine, values: set[str]) -> bool:
+        return all(any(v in around for around in self._values_around(new)) for v in values)
+
+    def says_elsewhere(self, was: Assertion, now: Assertion) -> bool:
+        """Whether the message that `now` no longer matches has an assertion of its own."""
+        if was.relation != "raises" or was.condition.parts[1].key != now.condition.parts[1].key:
+            return False
+        said = was.condition.parts[2].literals()
+        added = self.difference(now.routine).added[: _CANDIDATES * 5]
+        texts = [text for new in added if new is not now for text in new.literals]
+        return bool(said) and all(any(s.replace("\\", "") in text for text in texts) for s in said)
+
+    def repeats_for_unread_table(self, new: Routine) -> bool:
+        """Whether it loops over something that is worked out, and not by cutting rows away."""
+        terms = [term for a in self.checks(new).assertions for term in a.condition.walk()]
+        marks = [term for mark in new.marks for term in mark.walk()]
+        cuts = any(t.kind in _CUTS or t.callee in _CUTS for t in [*terms, *marks])
+        return not cuts and (bool(marks) or any(term.kind == "each" for term in terms))
+
+    def _checks(self, routine: Routine) -> Checks:
+        return checks_of(routine, self._helpers[routine])
+
+    def _difference(self, new: Routine) -> Difference:
+        old = self._pairing.predecessors.get(new)
+        difference = Difference()
+        free: dict[int, list[Assertion]] = defaultdict(list)
+        now = self.checks(new).assertions
+        for assertion in sorted(now, key=lambda a: bool(a.setting.harmless))[::-1]:
+            free[assertion.key].append(assertion)
+        for assertion in self.checks(old).assertions if old else ():
+            if assertion.setting.harmless:
+                continue
+            if free[assertion.key]:
+                difference.kept.append((assertion, free[assertion.key].pop()))
+            else:
+                difference.missing.append(assertion)
+        taken = {new for _, new in difference.kept}
+        difference.added = [assertion for assertion in now if assertion not in taken]
+        return difference
+
+    @functools.cached_property
+    def _rewritten(self) -> list[Routine]:
+        return [routine for routine in self._pairing.new if self._pairing.is_rewritten(routine)]
+
+    @functools.cached_property
+    def _added(self) -> tuple[dict[int, list[Assertion]], dict[str, list[Assertion]]]:
+        """The assertions that the change brought and that run, by key and by word."""
+        by_key, by_word = defaultdict(list), defaultdict(list)
+        for routine in self._rewritten:
+            difference = self.difference(routine)
+            repeated = (new for _, new in difference.kept if new.setting.rows)
+            for new in [*difference.added, *repeated] if self._runs(routine) else ():
+                if not new.setting.harmless:
+                    by_key[new.key].append(new)
+                    for word in new.literals | new.names:
+                        by_word[word].append(new)
+        return by_key, by_word
+
+    @functools.cached_property
+    def _stateless(self) -> dict[int, Assertion]:
+        tests = (self.checks(routine) for routine in self._pairing.new if routine.is_test)
+        plain = (new for checks in tests if not checks.has_steps for new in checks.assertions)
+        return {
+            new.key: new for new in plain if not new.setting.harmless and not new.setting.guards
+        }
+
+    @functools.cached_property
+    def _gained(self) -> dict[str, list[tuple[Routine, set[str]]]]:
+        gained = defaultdict(list)
+        for routine in self._rewritten:
+            old = self._pairing.predecessors.get(routine)
+            earlier = {id(rows): rows for rows in self.checks(old).tables} if old else {}
+            known = {row.key for rows in earlier.values() for row in rows}
+            rows = (row for rows in self.checks(routine).tables for row in rows)
+            groups = [_words_of(row) for row in rows if row.key not in known]
+            added = [new for new in self.difference(routine).added if not new.setting.harmless]
+            groups.append({word for new in added for word in new.literals | new.names})
+            for group in groups:
+                for word in group:
+                    gained[word].append((routine, group))
+        return gained
+
+    def _runs(self, routine: Routine) -> bool:
+        """A helper's assertions count where it is called."""
+        return (routine.is_test or routine.is_hook or bool(routine.marks)) and not (
+            self.checks(routine).skip or skip_mark(routine)
+        )
+
+    def _share_subject(self, old: Routine, new: Routine) -> bool:
+        wanted = {name for a in self.checks(old).assertions for name in _subject_names(a)}
+        return not wanted or any(wanted & a.names for a in self.checks(new).assertions)
+
+    def _has_steps_of(self, old: Assertion, new: Assertion) -> bool:
+        """An assertion with no values of its own says little without the steps before it."""
+        if self._pairing.successors.get(old.routine) is new.routine or len(old.literals) > 1:
+            return True
+        steps = self._values_of(old.routine.body)
+        found = sum(self.has_values(new.routine, {value}) for value in islice(steps, 50))
+        return found * 3 >= min(len(steps), 50) or not self.checks(old.routine).has_steps
+
+    def _covers(self, new: Assertion, old: Assertion) -> bool:
+        if is_tautology(new.condition) and not is_tautology(old.condition):
+            return False
+        if strength := compared(old.condition, new.condition):
+            return strength == "enough"
+        if any(term.kind == "caught" for term in old.condition.walk()) and new.relation == "raises":
+            said = "".join(new.condition.parts[2].literals()).replace("\\", "")
+            return bool(said) and all(text in said for text in old.literals if not text.isdigit())
+        relations = {old.relation, new.relation}
+        if len(relations) > 1 and "helper" not in relations:
+            return False
+        same_text = old.spelling == new.spelling
+        if loses_more(old.condition, new.condition) and not same_text:
+            return False
+        if _shape(old.condition) == _shape(new.condition):
+            return _values_in_order(old.condition) == _values_in_order(new.condition)
+        if old.setting.rows and not new.setting.rows:  # its rows are looked for on their own
+            return old.literals <= new.literals and _subject_names(old) <= new.names
+        lost = old.literals - new.literals
+        lost |= _subject_names(old) - new.names - new.literals
+        if not lost:
+            return True
+        if new.setting.rows and self._in_one_row(lost, new.setting.rows):
+            return True
+        open_ends = any(term.kind in ("unknown", "large", "each") for term in new.condition.walk())
+        uses_helper = any(self._helpers[new.routine].named(n, new.routine) for n in new.names)
+        if new.setting.rows and not old.setting.rows and not same_text:
+            return False
+        return (open_ends or uses_helper) and self.has_values(new.routine, lost)
+
+    def _in_one_row(self, values: set[str], tables: Iterable[Sequence[Term]]) -> bool:
+        for rows in tables:
+            if id(rows) not in self._tables:
+                index = defaultdict(list)
+                for row in map(_words_of, rows):
+                    for word in row:
+                        index[word].append(row)
+                self._tables[id(rows)] = (rows, index)
+            index = self._tables[id(rows)][1]
+            rarest = min((index[v] for v in values if v in index), key=len, default=[])
+            values = min((values - row for row in rarest[:_CANDIDATES]), key=len, default=values)
+        return not values
+
+    def _find_values_around(self, routine: Routine) -> list[set[str]]:
+        """The words of the routine, and of the helpers, fixtures and hooks that it uses."""
+        helpers = self._helpers[routine]
+        used = {routine: None}
+        for _ in range(2):
+            for user in list(used):
+                found = (helpers.named(name, user) for name in user.mentions)
+                used |= dict.fromkeys(helper for helper in found if helper)
+        terms = [user.whole for user in used]
+        terms += [hook.whole for hook in routine.file.hooks_around(routine) if hook.name]
+        for name in routine.mentions:
+            if holder := routine.scope.holder_of(name):
+                terms.append(holder.values[name])
+        return [self._words(term) for term in terms]
+
+
+def skip_mark(routine: Routine) -> Term | None:
+    """The decorator, attribute or option that always skips a test, or expects it to fail."""
+    for mark in (*routine.scope.marks, *routine.marks):
+        path = mark.path()
+        condition = mark.arguments[0] if mark.kind == "call" and mark.arguments else None
+        if path[-1] in ("skipif", "skipIf", "xfail"):
+            if condition.text == "true" if condition else path[-1] == "xfail":
+                return mark
+        elif not _SKIP_MARKS.isdisjoint(path):
+            return mark
+        elif mark.kind == "record" and (given := mark.keyword("skip") or mark.keyword("todo")):
+            return mark if given.kind in LITERALS and given.text != "false" else None
+    return None
+
+
+_SKIP_MARKS = words("skip todo ignore expectedFailure failing fails xit xtest xdescribe xcontext")
+
+
+def row_values(row: Term) -> set[str]:
+    """A row's inputs and expected values, less its label."""
+    labelled = row.kind in ("list", "record", "call")
+    cells = [
+        part for part in row.parts if part.kind != "keyword" or part.text.lower() not in _LABELS
+    ]
+    return {text for cell in cells for text in cell.literals()} if labelled else row.literals()
+
+
+def _words_of(term: Term) -> set[str]:
+    return {part.text for part in term.walk()}
+
+
+def _subject_names(assertion: Assertion) -> set[str]:
+    """The last function, field or constant of each operand: what the assertion is about."""
+    condition = assertion.condition
+    operands = condition.parts[0].arguments if condition.text == "helper" else condition.parts
+    names = {name for operand in operands for name in islice(_outer_names(operand), 1)}
+    calls = (term for subject in subjects_of(condition)[:1] for term in _chain(subject))
+    return names | {call.callee for call in islice(calls, 1) if condition.text != "helper"}
+
+
+def _outer_names(term: Term) -> Iterator[str]:
+    while term.parts and term.kind in ("call", "member", "index", "item", "await"):
+        if term.kind == "member" and term.parts[0].kind == "unknown":
+            return  # a field of a row, or of a parameter
+        if term.callee in _CONVERSIONS and term.arguments:
+            term = term.arguments[0]
+            continue
+        if term.kind == "member" and term.text not in _CONVERSIONS:
+            yield term.text
+        term = term.parts[0]
+    if term.kind == "name":
+        yield term.text
+
+
+def _chain(term: Term) -> Iterator[Term]:
+    while term.parts and term.kind in ("call", "member", "index", "item", "await"):
+        if term.callee and term.callee not in _CONVERSIONS:
+            yield term
+        term = term.parts[0]
+
+
+def _shape(condition: Term) -> list[tuple[str, str]]:
+    blank = ("value", "")
+    return [
+        blank if term.kind in LITERALS else (term.kind, "" if term.kind == "unknown" else term.text)
+        for term in condition.walk()
+    ]
+
+
+def _values_in_order(condition: Term) -> list[int]:
+    return [term.key for term in condition.walk() if term.kind in LITERALS]
