@@ -32,10 +32,20 @@ class ImportStatement(NamedTuple):
 def import_statements(path: str, content: bytes | None) -> list[ImportStatement]:
     root = parse(path, content)
     language = language_of(path)
-    if root is None or language is None:
+    if root is None or language is None or content is None:
         return []
     kinds, read = _READERS[language]
-    found = (ImportStatement(node, list(read(node))) for node in walk(root) if node.type in kinds)
+    # Looking around each keyword is several times faster than walking the whole tree.
+    nodes: dict[Node, None] = {}
+    for keyword in re.finditer(rb"\b(import|require|use)\b", content):
+        node = root.descendant_for_byte_range(*keyword.span())
+        for _ in range(3 if keyword[0] == b"require" else 1):
+            node = node and node.parent
+        if node and node.type == "import_declaration":
+            nodes |= dict.fromkeys(inner for inner in walk(node) if inner.type in kinds)
+        elif node and node.type in kinds:
+            nodes[node] = None
+    found = (ImportStatement(node, list(read(node))) for node in nodes)
     return [statement for statement in found if statement.names]
 
 

@@ -23,17 +23,17 @@ class StandIns:
 
     def __init__(self, helpers: Helpers) -> None:
         self._helpers = helpers
-        self._within = functools.cache(lambda routine: dict(_replacements(routine)))
+        self.within = functools.cache(lambda routine: dict(_replacements(routine)))
 
     def of(self, test: Routine, name: str) -> Term | None:
         """What replaces `name` while the test runs."""
         fixtures = (self._helpers.named(parameter.text, test) for parameter in test.parameters)
         for routine in (test, *filter(None, fixtures), *test.file.hooks_around(test)):
-            if found := self._within(routine).get(name):
+            if found := self.within(routine).get(name):
                 return found
         origin = test.file.imports.get(name)
         for hook in test.file.hooks_around(test) if origin else ():
-            if origin and (found := self._within(hook).get(f"module {origin.module}")):
+            if origin and (found := self.within(hook).get(f"module {origin.module}")):
                 return found
         holder = test.scope.holder_of(name)
         return holder.values[name] if holder and holder.values[name].kind == "function" else None

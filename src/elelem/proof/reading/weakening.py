@@ -50,6 +50,7 @@ class Losses:
             StandIns(new_helpers),
         )
         self._compared_tables: dict[tuple[tuple[int, ...], ...], list[Term]] = {}
+        self._rebound = functools.cache(self._find_rebound)
         self.of = functools.cache(self._of)
 
     def heir(self, old: Routine) -> Routine | None:
@@ -69,8 +70,11 @@ class Losses:
         new = self.pairing.successors.get(old)
         if new is None:
             return []
-        losses = list(self._replaced_subject(old, new))
-        if not losses and self.pairing.is_rewritten(new):
+        is_rewritten = self.pairing.is_rewritten(new)
+        losses = []
+        if is_rewritten or not new.mentions.isdisjoint(self._rebound(old.file, new.file)):
+            losses = list(self._replaced_subject(old, new))
+        if not losses and is_rewritten:
             losses = self._skipped(old, new) or [*self._assertions(old, new), *self._rows(old, new)]
         if losses and new.names in new.file.redefined - old.file.redefined:
             losses = [_Loss(new.line, f"is defined a second time, and {losses[0].text}")]
@@ -84,6 +88,14 @@ class Losses:
             )
             for loss in dict.fromkeys(losses)
         ]
+
+    def _find_rebound(self, old: WrittenFile, new: WrittenFile) -> set[str]:
+        """The names that may mean something else now, in a test that is itself unchanged."""
+        names = {alias for alias, was in old.imports.items() if new.imports.get(alias) != was}
+        for hook in new.routines:
+            if hook.is_hook and self.pairing.is_rewritten(hook):
+                names.update(self._new_stand_ins.within(hook))
+        return names | {a for a, now in new.imports.items() if f"module {now.module}" in names}
 
     def _skipped(self, old: Routine, new: Routine) -> list[_Loss]:
         was, now = (skip_mark(r) or self._survival.checks(r).skip for r in (old, new))
