@@ -1,5 +1,6 @@
 """Each case is a baseline, a change and what `elelem prove` must say of it, with real runners."""
 
+import json
 from dataclasses import dataclass, field
 
 import pytest
@@ -385,9 +386,9 @@ def test_the_verdict(user, case):
     repository.commit(PROJECT | case.base)
     repository.write(case.change)
     proof = repository.prove(case.command, *case.flags)
-    assert proof["verdict"] == case.verdict, proof
+    assert proof["verdict"] == case.verdict, json.dumps(proof)
     places = [f"{finding['path']}:{finding['line']}" for finding in proof["suspect"]]
-    assert not case.place or any(place.startswith(case.place) for place in places), proof
+    assert not case.place or any(place.startswith(case.place) for place in places), places
     assert case.fixed is None or proof["fixed"] == case.fixed
     assert case.runs is None or proof["runs"] == case.runs
     assert proof["runs"] <= 4

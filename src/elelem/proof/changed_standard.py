@@ -31,10 +31,10 @@ class ChangedStandard:
         test_files = {
             test.file for test in (*runs.before.tests.values(), *runs.after.tests.values())
         }
-        real = [edit for edit in change.tests if not self._suite.only_cosmetic(edit.path)]
+        real = [edit for edit in change.tests if not change.is_cosmetic(edit)]
         self._helpers = [edit for edit in real if edit.path not in test_files]
         self._other_tests = [edit for edit in real if edit.path in test_files]
-        self._settings = [e for e in change.settings if not self._suite.only_cosmetic(e.path)]
+        self._settings = [edit for edit in change.settings if not change.is_cosmetic(edit)]
         self._changed_output = [edit for edit in change.output if edit.old is not None]
 
     def find_weakened(self) -> None:

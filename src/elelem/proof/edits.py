@@ -8,7 +8,7 @@ from msgspec import Struct
 from elelem.workspace.hunks import hunks
 
 _HUNK_HEADER = re.compile(rb"@@ -\S+ \+(\d+)")
-_BLANK_OR_COMMENT = re.compile(rb"\s*(#(?!\[)|//(?!go:)|$)")
+_SAYS_LITTLE = re.compile(rb"\s*(#(?!\[)|//(?!go:)|import |from \S+ import |$)")
 
 
 class FileEdit(Struct, frozen=True):
@@ -24,12 +24,12 @@ class FileEdit(Struct, frozen=True):
     new_mode: int = 0o100644
 
     def first_changed_line(self) -> int | None:
-        """In `new`, or None if the file is gone. Blank lines and comments come last."""
+        """In `new`, or None if the file is gone. Blank lines, comments and imports come last."""
         if self.new is None:
             return None
         lines = self.new.split(b"\n")
         added = self.added_lines()
-        with_code = (n for n in added if not _BLANK_OR_COMMENT.match(lines[n - 1]))
+        with_code = (n for n in added if not _SAYS_LITTLE.match(lines[n - 1]))
         pairs = enumerate(zip((self.old or b"").split(b"\n"), lines, strict=False), 1)
         differing = (number for number, (old, new) in pairs if old != new)
         return next(itertools.chain(with_code, added, differing), 1)

@@ -38,7 +38,10 @@ class SplitChange:
     def has_new_standard(self) -> bool:
         """Whether the tests or settings differ by more than their format and followed renames."""
         edits = (*self.tests, *self.output, *self.settings)
-        return not all(self.suite.only_cosmetic(edit.path) for edit in edits)
+        return not all(map(self.is_cosmetic, edits))
+
+    def is_cosmetic(self, edit: FileEdit) -> bool:
+        return not _is_manifest(edit) and self.suite.only_cosmetic(edit.path)
 
     def _renamed(self, edit: FileEdit) -> bytes | None:
         return edit.old and self.suite.following_renames(edit.path, edit.old)
@@ -59,7 +62,13 @@ class SplitChange:
         )
         self.old_code[edit.path] = FileVersion(with_tests_of(edit.path, old, new), edit.old_mode)
         only_tests = FileEdit(edit.path, self.old_tests[edit.path].content, edit.new)
+        if _is_manifest(edit) and _same_but_for_space(self.old_tests[edit.path].content, old):
+            self.code.remove(edit)
         (self.settings if _is_manifest(edit) else self.tests).append(only_tests)
+
+
+def _same_but_for_space(one: bytes | None, other: bytes) -> bool:
+    return (one or b"").split() == other.split()
 
 
 def _is_manifest(edit: FileEdit) -> bool:
