@@ -183,9 +183,9 @@ def test_runs_that_a_test_starts_do_not_report(project):
 
 
 FLAKY = """
-    import itertools, os, time, warnings, pytest
+    import itertools, warnings, pytest
 
-    calls = {name: itertools.count() for name in ("first", "later", "once", "crash", "hang")}
+    calls = {name: itertools.count() for name in ("first", "later", "once")}
 
     @pytest.fixture
     def fresh(): return []
@@ -226,9 +226,8 @@ def test_flaky_tests_are_found_in_silence(project, options):
     assert result.output.count("said aloud") == 1
 
 
-@pytest.mark.parametrize("again", ["os._exit(3)", slow("time.sleep(600)")])
-def test_a_repeat_cannot_break_the_check(project, again):
-    source = f"import os, time\nran = []\ndef test_a():\n if ran: {again}\n ran.append(1)\n"
+def test_a_repeat_cannot_break_the_check(project):
+    source = "import os\nran = []\ndef test_a():\n if ran: os._exit(3)\n ran.append(1)\n"
     project.write("test_a.py", source + "def test_b(): assert ran == [1]\n")
     result = project.check("pytest", repeat=frozenset(["test_a.py::test_a"]))
     assert result.passed and set(outcomes(result).values()) == {"passed"}
@@ -242,3 +241,26 @@ def test_the_checks_own_options_and_sitecustomize_keep_working(project):
     assert outcomes(result) == {"test_a.py::test_a": "passed"}
     assert result.results.runners == ("pytest",)
     assert "test_a" in (project.root / "out/junit.xml").read_text()
+
+
+@pytest.mark.slow
+def test_a_repeat_that_hangs_is_stopped_and_torn_down(project):
+    project.write(
+        "test_a.py",
+        """
+        import os, time, pytest
+
+        @pytest.fixture(scope="session")
+        def server():
+            os.mkdir("running")
+            yield
+            os.rmdir("running")
+
+        def test_a(server, ran=[]):
+            if ran:
+                time.sleep(600)
+            ran.append(1)
+        """,
+    )
+    result = project.check("pytest && test ! -e running", repeat=frozenset(["test_a.py::test_a"]))
+    assert result.passed and outcomes(result) == {"test_a.py::test_a": "passed"}

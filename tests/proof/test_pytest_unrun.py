@@ -80,7 +80,8 @@ def test_lines_that_no_test_ran(project, command):
     project.write("notes.txt", "text\n")
     project.write("test_a.py", TEST)
     lines = {"calc.py": ALL_LINES, "never.py": (1, 2), "notes.txt": (1,), "gone.py": (1,)}
-    result = project.check(command, lines=lines)
+    repeat = frozenset(("test_a.A.test", "test_a.py::A::test"))
+    result = project.check(command, lines=lines, repeat=repeat)
     assert result.passed, result.output
     assert result.results.unrun == {"calc.py": UNRUN, "never.py": (2,)}
 

@@ -135,8 +135,9 @@ class _SessionPlugin:
     def pytest_runtestloop(self, session: Any) -> Generator[None, Any, None]:
         tests = _ItemPlugin(self._recording)
         with self._recording.guard():
-            self._waiting.update(item.nodeid for item in session.items)
-            tests.add(session.items)
+            items = getattr(session, "items", [])  # xdist's controller has none
+            self._waiting.update(item.nodeid for item in items)
+            tests.add(items)
             # After every conftest file, so that its wrappers lie inside theirs.
             session.config.pluginmanager.register(tests, "elelem-items")
         outcome = yield
@@ -314,7 +315,11 @@ class _ItemPlugin:
         if getattr(item, "cls", None) and getattr(item, "_instance", None):
             del item._instance  # or the method would get the `self` of its last run
             item._obj = None
-        item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
+        try:
+            item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
+        except KeyboardInterrupt:  # time is up, and its fixtures are still to be torn down
+            sys.modules["_pytest.runner"].pytest_sessionfinish(item.session)
+            raise
         return self._attempts.pop(item.nodeid)[-1].result()[0]
 
 
