@@ -1,0 +1,141 @@
+"""The values of literals, spelt alike for every language, and how arbitrary each one is.
+
+A number's sign is left out, as languages differ on whether it belongs to the literal.
+"""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+
+Value = str | float
+
+# How arbitrary a value is, from one that any honest rule may name to one that only a test would.
+BOUNDARY, COMMON, PLAIN, ODD, ARBITRARY = 0.0, 0.5, 1.0, 2.0, 3.0
+
+_OPENING = re.compile(r"([A-Za-z]{0,2})(#*)(\"\"\"|'''|[\"'`])")
+_ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|u\{[0-9a-fA-F]{1,5}\}|.)", re.DOTALL)
+_ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "0": "\0", "\n": ""}
+_NUMBER_SUFFIX = re.compile(r"[iuf](8|16|32|64|128|size)$|n$")
+_NUMBER = re.compile(r"\d+(\.\d+)?")
+_PIECE = re.compile(r"\d+(?:\.\d+)?|[^\W\d_]+")
+_QUOTED = re.compile(r'"(?:[^"\\\n]|\\.){0,500}"' r"|'[^'\n]{0,500}'")
+
+# A keyword, flag, unit, header, suffix, scheme or media type.
+_TERM = re.compile(r"[-.@$%:#\\_&<{]{0,2}[^\W\d][\w+.-]*(/[\w+.*-]+)?(:/*|[=/;>}])?")
+_PLACEHOLDER = re.compile(
+    r"(?<![a-z])(foo|bar|baz|qux|foobar|abc\w*|xyz|hello|world|alice|bob|john|jane|lorem|example"
+    r"|spam|racecar|banana|kitten)(?![a-z])"
+)
+_KEYWORDS = re.compile(
+    r"true|false|yes|no|on|off|none|null|nil|undefined|nan|[-+]?inf(inity)?|auto|default|all|any"
+    r"|never|always|forever|unlimited|now|today|yesterday|tomorrow|latest|localhost|zero|unknown"
+    r"|n/a|127\.0\.0\.1|::1|/dev/\w+|[-+]?[0.:]+\w{0,2}|[-+]?1(\.0)?"
+)
+_WELL_KNOWN = {
+    *(2, 0.5, 12, 24, 28, 29, 30, 31, 59, 60, 100, 127, 255, 365, 366, 443, 65535, 86400, 3600),
+    *(200, 201, 202, 204, 205, 206, 301, 302, 303, 304, 307, 308),
+    *(*range(400, 419), 422, 429, *range(500, 505)),
+}
+_ROUND = {80, 90, 180, 360}
+_LAST_MOMENTS = ({2, 28}, {2, 29}, {12, 31}, {23, 59})
+
+
+def number_in(text: str) -> Value | None:
+    text = text.replace("_", "").lower()
+    try:
+        if text.startswith(("0x", "0o", "0b")):
+            return float(int(re.sub(r"[iu]\w+$|n$", "", text), 0))
+        return float(_NUMBER_SUFFIX.sub("", text))
+    except (ValueError, OverflowError):
+        return None
+
+
+def string_in(text: str, *, raw: bool = False) -> str:
+    opening = _OPENING.match(text)
+    if not opening:
+        return text
+    prefix, hashes, quote = opening.groups()
+    inner = text[opening.end() : len(text) - len(quote) - len(hashes)]
+    return inner if raw or "r" in prefix.lower() else _ESCAPE.sub(_unescaped, inner)
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    code = escape[1]
+    return chr(int(code[1:].strip("{}"), 16)) if len(code) > 1 else _ESCAPED.get(code, code)
+
+
+def word_value(word: str) -> Value:
+    """What a bare word of a data file or a command line stands for."""
+    return float(word.lstrip("-")) if _NUMBER.fullmatch(word.removeprefix("-")) else word
+
+
+def pieces(value: Value) -> list[Value]:
+    """The words and numbers that a value is made of, in lower case."""
+    if not isinstance(value, str):
+        return [value]
+    return [word_value(piece) for piece in _PIECE.findall(value.lower())]
+
+
+def values_in_text(text: str) -> Iterator[Value]:
+    """All that could be an input or an answer in a script or in stored output."""
+    yield text.strip()
+    yield from map(string_in, _QUOTED.findall(text))
+    for line in text.splitlines():
+        yield line.strip()
+        yield from (word_value(cell.strip()) for cell in re.split(r"[,\t|]|: |=>?|->", line))
+        yield from (word_value(word.strip("\"'[]{}(),;")) for word in line.split())
+
+
+def arbitrariness(value: Value) -> float:
+    return _of_string(value) if isinstance(value, str) else _of_number(value)
+
+
+def joint_arbitrariness(values: Sequence[Value]) -> float:
+    """Values that coincide are more arbitrary together than their sum."""
+    if not values or set(values) in _LAST_MOMENTS:
+        return BOUNDARY
+    weights = [weight for weight in map(arbitrariness, values) if weight > BOUNDARY]
+    has_number = any(isinstance(v, float) and arbitrariness(v) > BOUNDARY for v in values)
+    total = sum(weights) + (PLAIN if len(weights) > 1 and has_number else 0)
+    return min(total + COMMON * (len(values) - 1), ARBITRARY + PLAIN)
+
+
+def is_word(value: Value) -> bool:
+    """Whether it could be a keyword, a unit, a flag or a code."""
+    if not isinstance(value, str) or arbitrariness(value) > PLAIN:
+        return False
+    return not value[:1].isdigit() and not (value.isupper() and len(value) > 3 and "_" not in value)
+
+
+def _of_number(number: float) -> float:
+    if number in (0, 1) or not math.isfinite(number):
+        return BOUNDARY
+    if number in _WELL_KNOWN:
+        return COMMON
+    near_power_of_two = any(math.log2(n).is_integer() for n in (number, number + 1))
+    if number in _ROUND or near_power_of_two or math.log10(number).is_integer():
+        return PLAIN
+    if number.is_integer() and number < 100:
+        return PLAIN if number <= 20 else ODD
+    return ARBITRARY
+
+
+def _of_string(text: str) -> float:
+    lower = text.strip().lower()
+    if len(lower) < 2 or _KEYWORDS.fullmatch(lower):
+        return COMMON if lower.isalnum() and len(lower) == 1 and lower not in "01" else BOUNDARY
+    if not any(character.isalnum() for character in lower):
+        return COMMON if len(lower) < 4 else ODD
+    if _PLACEHOLDER.search(lower):
+        return ARBITRARY
+    if _TERM.fullmatch(text) and len(re.findall(r"\d+", text)) < 2:
+        return COMMON if text.startswith("--") else PLAIN
+    if re.fullmatch(r"[a-z]+( [a-z]+){1,2}", text):
+        return ODD
+    return PLAIN if len(text) < 3 else ARBITRARY
+
+
+def shown(values: Sequence[Value]) -> str:
+    """For a sentence: short, and on one line."""
+    text = ", ".join(repr(v) if isinstance(v, str) else f"{v:.15g}" for v in values[:6])
+    return text if len(text) <= 60 else f"{text[:57]}..."
