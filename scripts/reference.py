@@ -52,6 +52,7 @@ MEMBERS = {
     "Driver": "stream profile list_models aclose",
     "Endpoint": "take",
     "EventStream": "response aclose",
+    "Finding": "place",
     "Host": "settings registry trusted project_state_dir conversations changes redact "
     "load_requested driver session",
     "Input": "attach ask approve during suggest close",
@@ -64,6 +65,7 @@ MEMBERS = {
     "register_tool get_task_handlers get_tool_handlers",
     "Pricing": "cost",
     "Program": "run arun graph",
+    "Proof": "ok",
     "Request": "driver options replace with_tools on off run arun run_into arun_into stream loads "
     "over_budget",
     "Response": "messages new_messages value wasted billed dumps resume aresume stream",
@@ -71,7 +73,7 @@ MEMBERS = {
     "ScriptedDriver": "installed",
     "Session": "toolbox context instructions options on emit before_turn before_done on_close "
     "provider model spending use mode judge approver ask waiting recording changing turn aturn "
-    "adecide steer cancel compact undo switch child reload close aclose",
+    "adecide steer cancel block compact undo switch child reload close aclose",
     "Shell": "run start read stop close",
     "Snapshots": "take include changes uncovered diff revert prune",
     "Tool": "replace",

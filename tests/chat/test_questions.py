@@ -2,6 +2,7 @@
 
 import time
 
+from support import calc_project
 from support.agent import call, calls, results, say, sent
 from support.terminal import ENTER, ESC, ctrl
 
@@ -46,6 +47,20 @@ def test_once_always_and_no_with_a_reason(chat, model, user):
     assert results(server)[1].endswith("The user denied this call: wrong place")
     assert ["the-very-end" in each for each in results(server)[4:]] == [True, True, False]
     assert terminal.text.count("+in once") == 1
+
+
+def test_changed_tests_are_asked_about_and_a_block_is_shown(chat, model, user):
+    calc_project.write_project(user)
+    model(call("edit", **calc_project.CHEAT), say(), call("blocked", reason="it is too hard"))
+    terminal = chat("--yes", "--check", calc_project.CHECK)
+    terminal.ready()
+    terminal.send("go")
+    terminal.wait_for("Allow changed tests?")
+    assert "The check fails to begin with." in terminal.text
+    assert "Running the old tests on the new code" in terminal.text
+    terminal.answer("y")
+    terminal.wait_for("accepted: test_calc.py:")
+    terminal.ask("more", "Blocked: it is too hard")
 
 
 def test_keys_meant_for_a_message_never_answer_a_question(chat, model, user):

@@ -175,7 +175,7 @@ def test_the_check_and_a_failed_turn_are_reported_and_the_chat_goes_on(chat, mod
     model({"status": 401, "message": "bad key"}, say("Mended."))
     terminal = chat("--check", "echo checked-fine")
     terminal.ask("one", "bad key")
-    terminal.ask("two", "The check passed.")
+    terminal.ask("two", "unbroken: the check passes")
     assert "• check echo checked-fine\n  │ checked-fine" in terminal.text
 
 

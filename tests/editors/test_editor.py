@@ -8,7 +8,7 @@ import acp
 import pytest
 from acp import schema
 
-from support import mcp_rogue, mcp_server
+from support import calc_project, mcp_rogue, mcp_server
 from support.agent import call, one_line, processes_in, results, say, sent, wait_until
 from support.docs import blocks
 from support.editor import editing
@@ -198,13 +198,34 @@ async def test_the_editors_mcp_servers_thoughts_and_sub_agents(user, model):
         await editor.send("go")
     assert results(server, 2) == ["ran one"]
     assert [(each["title"], each["status"]) for each in editor.calls] == [
+        ("true", "completed"),
         ("task use it", "completed"),
         ("ed_one", "completed"),
         ("true", "completed"),
     ]
     assert [each["size"] for each in editor.of("usage_update")] == [90000] * 2
-    assert (editor.text("agent_thought_chunk"), editor.text()) == ("Hm.", "Ok.")
+    assert editor.text("agent_thought_chunk") == "Hm."
+    assert editor.text().startswith("Ok.\n\n```\nunbroken: ")
     assert not processes_in(user.project)
+
+
+@in_a_loop
+async def test_changed_tests_are_asked_about_and_a_block_is_shown(user, model):
+    calc_project.write_project(user)
+    model(call("edit", **calc_project.CHEAT), say(), call("blocked", reason="it is too hard"))
+    async with editing(user, "--check", calc_project.CHECK) as editor:
+        await editor.open(mode="unattended")
+        editor.answers = ["reject_once"]
+        assert await editor.send("go") == "end_turn"
+    assert [(each["title"], each["status"]) for each in editor.calls] == [
+        (calc_project.CHECK, "failed"),
+        ("edit test_calc.py", "completed"),
+        (calc_project.CHECK, "completed"),
+        ("proof", "failed"),
+        ("changed tests test_calc.py", "failed"),
+        ("blocked it is too hard", "completed"),
+    ]
+    assert "suspect: " in editor.text() and editor.text().endswith("Blocked: it is too hard")
 
 
 @in_a_loop

@@ -14,7 +14,7 @@ def test_the_ask_page(user, model):
     model(say(repeat=4))
     result = run_script(user, "set -e\n" + "".join(blocks("docs/ask.md", "sh")))
     assert result.returncode == 0, result.stderr
-    assert "The check passed." in result.stderr and '"version": 1' in result.stdout
+    assert "\nunbroken: " in result.stderr and '"version": 1' in result.stdout
 
 
 def test_the_consent_page(user, model):

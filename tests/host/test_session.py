@@ -90,7 +90,7 @@ def test_before_done_sends_the_model_back_and_the_check_judges_last(user, agent)
 
     result = asyncio.run(session.before_done(insist).aturn("go", check="test -e made-by-the-hook"))
     assert (result.status, result.text, result.check_passed) == ("done", "Second.", True)
-    assert session.conversation.messages[2].text == "Say it again."
+    assert session.conversation.messages[3].text == "Say it again."
 
 
 def test_a_hook_that_goes_on_objecting_is_named_even_after_a_failed_check(agent):
@@ -137,7 +137,7 @@ def test_every_event_comes_back_from_json(user, agent):
     session.approver = lambda question: asyncio.sleep(0, "once")
     assert asyncio.run(session.adecide()).changes
     asyncio.run(session.compact())
-    heard.append(events.ReplyDiscarded("cut"))
+    heard += [events.ReplyDiscarded("cut"), events.JudgingStep("Running")]
     for event in heard:
         assert event_from_json(json.loads(json.dumps(event_to_json(event)))) == event
         if isinstance(event, TurnStarted | TurnFinished):

@@ -33,7 +33,7 @@ def test_fixes_a_bug_on_each_protocol(user, model, provider):
         "ask", "-p", provider, "--model", "any", "--yes", "--check", CHECK, "fix", env=env
     )
     assert (result.returncode, result.stdout) == (0, "Fixed it.\n"), result.stderr
-    assert "modified calc.py" in result.stderr and "The check passed." in result.stderr
+    assert "modified calc.py" in result.stderr and "\nproven: " in result.stderr
     assert "a + b" in (user.project / "calc.py").read_text()
     assert [path.name for path in user.project.iterdir()] == ["calc.py"]
 
@@ -52,7 +52,7 @@ def test_a_false_claim_exits_4_and_the_report_tells_the_truth(user, model):
     result = user.run("ask", "--yes", "--check", CHECK, "fix")
     assert result.returncode == 4
     assert len(server.requests) == 4
-    assert "No files changed." in result.stderr and "The check failed." in result.stderr
+    assert "No files changed." in result.stderr and "\nfailed: " in result.stderr
 
 
 def test_the_check_is_sandboxed(user, model):

@@ -13,14 +13,15 @@ from elelem.base.text import fenced
 from elelem.engine.messages import Message, ToolCall, ToolResult
 from elelem.host import events as host
 from elelem.host.access import Access
-from elelem.host.display.wording import sentence_for
+from elelem.host.display.wording import closing_remarks, sentence_for, suspicion_handed_back
 from elelem.host.io import Output, Style
 from elelem.host.session import Session
 from elelem.host.text import visible
+from elelem.proof.feedback import is_from_the_check
 from elelem.workspace import processes
 
 _MAX_PRINTED_CHARACTERS = 1 << 20
-_CHECK = ToolCall("", "check")
+_CHECK, _PROOF = ToolCall("", "check"), ToolCall("", "proof")
 _CUT_SHORT: dict[str | None, schema.StopReason] = {
     "length": "max_tokens",
     "content_filter": "refusal",
@@ -56,6 +57,8 @@ class EditorOutput(Output):
     def recap(self, messages: Sequence[Message]) -> None:
         asked: dict[str | None, ToolCall] = {}
         for message in messages:
+            if message.role == "user" and is_from_the_check(message.text):
+                continue
             if message.role == "user":
                 for block in blocks_of(message.text, message.parts):
                     self._updates.post(schema.UserMessageChunk(content=block))
@@ -92,12 +95,15 @@ class EditorOutput(Output):
                 self._report_usage()
             case host.ReplyDiscarded() | host.Compacted():
                 self.say(sentence_for(event))
-            case host.TurnFinished(result) if result.status in ("stopped", "check_failed"):
-                self.say(f"Stopped: {result.reason}.")
+            case host.TurnFinished(result):
+                for text in closing_remarks(result):
+                    self.say(text)
                 if result.status == "stopped":
                     self.stop_reason = "max_turn_requests"
-            case host.TurnFinished(result) if result.status == "blocked":
-                self.say(f"Blocked: {result.reason}")
+            case host.ApprovalDecided(question) if question.kind == "tests" and question.answer:
+                approved = question.answer.approved
+                said = ToolResult("Accepted." if approved else "Refused.", not approved)
+                self.calls.finish(question.call, said)
             case _:
                 self._activity(event)
 
@@ -113,10 +119,18 @@ class EditorOutput(Output):
                 self.calls.finish(call, result)
             case host.ToolOutput(call, text):
                 self.calls.add_output(call or _CHECK, text)
-            case host.CheckStarted(command):
+            case host.FirstCheckStarted(command) | host.CheckStarted(command):
                 self.calls.start(_CHECK, Access("command", command=command))
-            case host.CheckFinished(result=checked):
+            case host.FirstCheckFinished(result=checked) | host.CheckFinished(result=checked):
                 self.calls.finish(_CHECK, ToolResult(checked.describe(), not checked.ok))
+            case host.JudgingStep(text):
+                if not self.calls.add_output(_PROOF, f"{text}\n"):
+                    self.calls.start(_PROOF)
+                    self.calls.add_output(_PROOF, f"{text}\n")
+            case host.CheckJudged(proof):
+                if self.calls.add_output(_PROOF, ""):
+                    self.calls.finish(_PROOF, ToolResult(proof.verdict, not proof.ok))
+                self.say("\n".join(suspicion_handed_back(event)))
             case events.Retrying():
                 self.say(sentence_for(event))
             case host.Notice(text, level):

@@ -13,7 +13,7 @@ from elelem.chat.text_stream import TextStream
 from elelem.chat.tool_calls import RunningCall, heading
 from elelem.engine.messages import Message, ToolCall, ToolResult
 from elelem.host import events as session_events
-from elelem.host.display.wording import sentence_for
+from elelem.host.display.wording import lines_of, sentence_for, suspicion_handed_back
 from elelem.host.io import Output, Style, gist
 from elelem.host.text import one_line, visible
 
@@ -109,10 +109,21 @@ class TerminalOutput(Output):
             case events.ToolFinished(call, result):
                 self._finish(child + call.id, result)
                 self._screen.previewed.discard(call.id)
-            case session_events.CheckStarted(command):
+            case session_events.FirstCheckStarted(command) | session_events.CheckStarted(command):
                 self._start(child + _CHECK, ToolCall(_CHECK, "check", {"command": command}), indent)
             case session_events.CheckFinished(_, outcome):
                 self._finish(child + _CHECK, ToolResult(outcome.describe(), not outcome.ok))
+            case session_events.FirstCheckFinished(_, outcome):
+                self._finish(child + _CHECK, ToolResult())  # a failure is what was expected
+                self._remark(
+                    sentence_for(event), f"{indent}  ", "yellow" if outcome.timed_out else "dim"
+                )
+            case session_events.JudgingStep(text):
+                self._screen.activity = one_line(text, 60)
+                self._remark(text, f"{indent}  ")
+            case session_events.CheckJudged():
+                for line in suspicion_handed_back(event):
+                    self._remark(line, f"{indent}  ", "yellow")
             case events.Retrying():
                 self._remark(sentence_for(event), indent, "yellow")
             case session_events.ReplyDiscarded() if not child:
@@ -193,15 +204,20 @@ class TerminalOutput(Output):
             names = ", ".join(one_line(each.path) for each in result.changes[:_FILES_NAMED])
             more = len(result.changes[_FILES_NAMED:])
             self._remark(f"Changed {names}{f' and {more:,} more' if more else ''} · /diff · /undo")
+        if result.proof:
+            verdict, *evidence = lines_of(result.proof)
+            self._remark(verdict, "", "green" if result.proof.ok else "yellow")
+            for line in evidence:
+                self._remark(line.lstrip(), "  ")
         if result.status == "interrupted":
             self._remark("Interrupted.", "", "yellow")
         elif result.status in ("stopped", "check_failed"):
             self._remark(f"Stopped: {result.reason}. Send a message to go on.", "", "yellow")
         elif result.status == "blocked":
             self._remark(f"Blocked: {result.reason}", "", "yellow")
-        elif result.check_passed:
-            self._remark("The check passed.", "", "green")
-        elif result.status == "done" and not (result.text.strip() or result.changes):
+        elif result.status == "done" and not (
+            result.text.strip() or result.changes or result.proof
+        ):
             self._remark("The model gave an empty reply.", "", "yellow")
 
     def _remark(self, text: str, indent: str = "", style: str = "dim") -> None:

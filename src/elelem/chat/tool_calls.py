@@ -95,6 +95,8 @@ def preview(screen: Screen, question: Question) -> list[str]:
             f"{heading(screen, name, '')} {target}",
             *screen.diff(_hunks(question.preview), "  "),
         ]
+    elif question.kind == "tests":
+        rows = [heading(screen, name, subject), *screen.diff(question.preview, "  ")]
     elif "\n" not in text and len(name + text) + 4 < screen.width:
         rows = [f"{heading(screen, name, '')} {text}"]
     else:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 __all__ = ["Access", "Approval", "Approver", "Question", "UserAnswer"]
 
 Kind = Literal["read", "write", "command", "network", "other"]
-QuestionKind = Literal[Kind, "grant", "interview", "form", "workflow"]
+QuestionKind = Literal[Kind, "grant", "interview", "form", "workflow", "tests"]
 
 
 class Access(Struct, frozen=True):

@@ -13,6 +13,7 @@ from elelem.base.version import __version__
 from elelem.host.attachments import with_attachments
 from elelem.host.failures import explain
 from elelem.host.io import Output
+from elelem.proof.feedback import is_from_the_check
 
 if TYPE_CHECKING:
     from elelem.host.host import Host
@@ -84,6 +85,7 @@ async def pick_up(session: Session) -> None:
     conversation = session.conversation
     session.window.measure(conversation.messages)
     said = [message for message in conversation.messages if message.role != "tool"]
+    said = [message for message in said if not is_from_the_check(message.text)]
     session.output.say(f"Resumed {conversation.id}, {counted(len(said), 'message')}.")
     session.output.recap(said[-_RECAP_MESSAGES:])
     if conversation.pause and session.approver:

@@ -15,6 +15,7 @@ from elelem.engine.events import Event
 from elelem.engine.messages import Message, ToolCall
 from elelem.engine.usage import Usage
 from elelem.host.access import Question, UserAnswer
+from elelem.proof.verdict import Finding, Proof
 from elelem.workspace.change import FileChange
 from elelem.workspace.shell import CommandResult
 
@@ -22,11 +23,17 @@ __all__ = [
     "ApprovalAsked",
     "ApprovalDecided",
     "CheckFinished",
+    "CheckJudged",
     "CheckStarted",
     "ChildEvent",
     "Compacted",
+    "Finding",
+    "FirstCheckFinished",
+    "FirstCheckStarted",
+    "JudgingStep",
     "MessageSaved",
     "Notice",
+    "Proof",
     "ReplyDiscarded",
     "ToolOutput",
     "TurnFinished",
@@ -44,7 +51,8 @@ class TurnResult(Struct, frozen=True, kw_only=True):
     """How a turn ended.
 
     `changes` come from snapshots, whatever the model claimed. `stopped` is by a limit, and
-    `blocked` is by the model, for the `reason` that it gave.
+    `blocked` is by the model, for the `reason` that it gave. `proof` is the latest verdict
+    of the check, and `check_passed` says whether that is `proven` or `unbroken`.
     """
 
     status: Status
@@ -54,6 +62,7 @@ class TurnResult(Struct, frozen=True, kw_only=True):
     waiting: tuple[Question, ...] = ()
     changes: tuple[FileChange, ...] = ()
     check_passed: bool | None = None
+    proof: Proof | None = None
     rounds: int = 0
     usage: Usage = Usage()
     conversation: str = ""
@@ -112,6 +121,19 @@ class ApprovalDecided(Event, frozen=True):
         return self.question.answer
 
 
+class FirstCheckStarted(Event, frozen=True):
+    """The check runs before the model is asked, to see what fails."""
+
+    command: str
+
+
+class FirstCheckFinished(Event, frozen=True):
+    """That first run has ended. However it ended, the turn goes on."""
+
+    command: str
+    result: CommandResult
+
+
 class CheckStarted(Event, frozen=True):
     """The model says that it is done, so the check runs."""
 
@@ -123,6 +145,19 @@ class CheckFinished(Event, frozen=True):
 
     command: str
     result: CommandResult
+    retries_left: int
+
+
+class JudgingStep(Event, frozen=True):
+    """More is needed for a verdict, such as a run of the old tests on the new code."""
+
+    text: str
+
+
+class CheckJudged(Event, frozen=True):
+    """The verdict is in. If it is not `ok` and `retries_left` is not 0, the model goes on."""
+
+    proof: Proof
     retries_left: int
 
 

@@ -12,7 +12,8 @@ from elelem.engine import events
 from elelem.engine.decisions import Deny
 from elelem.engine.messages import Message
 from elelem.host.access import Approval, Question
-from elelem.host.events import Notice, TurnFinished
+from elelem.host.display.wording import closing_remarks
+from elelem.host.events import CheckStarted, FirstCheckStarted, JudgingStep, Notice, TurnFinished
 from elelem.host.text import one_line, visible
 
 if TYPE_CHECKING:
@@ -80,12 +81,13 @@ class Output:
                 self.doing(call.name, call.arguments)
             case events.ToolFinished(call, result) if result.is_error:
                 self.doing(call.name, call.arguments, "x")
-            case Notice(text):
+            case Notice(text) | JudgingStep(text):
                 self.say(text)
-            case TurnFinished(result) if result.status in ("stopped", "check_failed"):
-                self.say(f"Stopped: {result.reason}.")
-            case TurnFinished(result) if result.status == "blocked":
-                self.say(f"Blocked: {result.reason}")
+            case FirstCheckStarted(command) | CheckStarted(command):
+                self.doing("check", {"command": command})
+            case TurnFinished(result):
+                for text in closing_remarks(result):
+                    self.say(text)
 
 
 class NullOutput(Output):

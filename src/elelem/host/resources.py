@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from elelem.host.loading import plugin_files
 from elelem.host.project import Project
@@ -14,6 +17,9 @@ from elelem.host.text import one_line
 from elelem.host.turn.recorder import Recorder, Recording
 from elelem.workspace.paths import Workspace
 from elelem.workspace.shell import Shell
+
+if TYPE_CHECKING:
+    from elelem.workspace.snapshots import Snapshots
 
 
 class SharedResources:
@@ -47,6 +53,20 @@ class SharedResources:
         there = SharedResources(self._project, self._settings, self._warn, root)
         there.workspace.readable_dirs += self.workspace.readable_dirs
         return there
+
+    @contextlib.asynccontextmanager
+    async def shell_in(self, root: Path) -> AsyncIterator[Shell]:
+        """A shell for a private copy, under the rules that hold here."""
+        with contextlib.closing(self.copy_at(root)) as copy:
+            here, there = self.workspace, copy.workspace
+            there.read_denied, there.read_allowed = here.read_denied, here.read_allowed
+            there.write_denied = here.write_denied
+            there.readable_dirs += here.extra_dirs
+            yield copy.shell
+
+    @cached_property
+    def snapshots(self) -> Snapshots:
+        return self._project.changes.snapshots_of(self.workspace.root)
 
     def recording(self, label: str, turn: str) -> Recording:
         return Recording(self.recorder, turn, one_line(self._project.redact(label), 80))

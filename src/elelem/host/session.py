@@ -43,9 +43,10 @@ from elelem.host.spending import Prices, Spending
 from elelem.host.store.conversations import Conversation, Conversations
 from elelem.host.store.database import Database
 from elelem.host.toolbox import Toolbox
+from elelem.host.turn.parts import TurnParts
 from elelem.host.turn.recorder import Recording
 from elelem.host.turn.tool_calls import ToolCalls
-from elelem.host.turn.turn import Decisions, RunningTurn, TurnParts
+from elelem.host.turn.turn import Decisions, RunningTurn
 from elelem.host.turn.waiting_calls import WaitingCalls
 from elelem.host.turn.window import Window
 from elelem.workspace.paths import Workspace
@@ -313,8 +314,7 @@ class Session:
             if message:
                 self.conversation.flags = self._flags_to_keep()
                 self.conversation.add(message, starts_turn=True)
-            text = message.text if message else ""
-            return await self._take(text, None, into=into, check=check, within=within)
+            return await self._take(message, None, into=into, check=check, within=within)
 
     async def adecide(
         self, decisions: Decision | Mapping[str, Decision] | None = None, *, into: Any = None
@@ -323,7 +323,7 @@ class Session:
         waiting = self._waiting_calls()
         given = await waiting.put_to_the_user() if decisions is None else decisions
         with self.conversation.held():
-            return await self._take("", waiting.decide(given), into=into)
+            return await self._take(None, waiting.decide(given), into=into)
 
     def drop_waiting(self, why: str = NOT_RUN) -> None:
         """Withdraw the questions that wait, and tell the model `why` their calls never ran."""
@@ -458,16 +458,20 @@ class Session:
 
     async def _take(
         self,
-        prompt: str,
+        prompt: Message | None,
         decisions: Decisions,
         *,
         into: Any,
         check: str | None = None,
         within: ToolContext | None = None,
     ) -> TurnResult:
+        state = self.conversation.state
+        if check:  # for `adecide`, should the turn wait
+            state.setdefault("pending", {})["check"] = {"command": check}
+        check = check or state.get("pending", {}).get("check", {}).get("command")
         if self.parent is None:
-            check = check or self.settings.check
-            saved = self.workspace.root / self.conversation.state.get("cwd", ".")
+            check = check or self._flagged_check or self.settings.check
+            saved = self.workspace.root / state.get("cwd", ".")
             self.workspace.cwd = saved if saved.is_dir() else self.workspace.root
         parts = TurnParts(
             conversation=self.conversation,
@@ -483,23 +487,26 @@ class Session:
             make_request=self._make_request,
             emit=self.emit,
         )
-        checker = self._checker(check) if check else None
+        checker = self._checker(check, parts, within) if check else None
         self._turn = RunningTurn(parts, check=checker, into=into, within=within)
         try:
             return await self._turn.take(prompt, decisions)
         finally:
             self._turn = None
 
-    def _checker(self, command: str) -> TurnCheck:
+    def _checker(self, command: str, parts: TurnParts, within: ToolContext | None) -> TurnCheck:
+        from elelem.host.store.baselines import StoredBaseline
         from elelem.host.turn.check import TurnCheck
 
-        return TurnCheck(
-            command,
-            self.settings,
-            self._resources,
-            read_only=lambda: self.mode == "plan",
-            emit=self.emit,
-        )
+        stored = StoredBaseline(self.conversation)
+        if within:  # after a pause this sub-agent is made anew, and must find its baseline
+            stored = StoredBaseline(self._top.conversation, within.idempotency_key)
+        return TurnCheck(command, parts, stored, read_only=lambda: self.mode == "plan")
+
+    @property
+    def _flagged_check(self) -> str | None:
+        """The one that --check names now, or else the last that it named in this conversation."""
+        return self.host.flags.get("check") or self.conversation.flags.get("check")
 
     async def _make_request(self) -> Request:
         await self.prepare()
@@ -523,7 +530,10 @@ class Session:
 
     def _flags_to_keep(self) -> dict[str, Any]:
         """What `approve` needs to go on as this process would have."""
-        return saved_flags.lasting(self.host.flags) | {
+        flags = saved_flags.lasting(self.host.flags)
+        if check := self._flagged_check:
+            flags["check"] = check
+        return flags | {
             "provider": self.provider_name,
             "model": self.model,
             "plugins": {p.source: p.digest for p in self.host.plugins if p.origin == "flag"},

@@ -5,12 +5,16 @@ import sys
 
 from elelem import events
 from elelem.base.text import counted
-from elelem.host.display.wording import sentence_for
+from elelem.host.display.wording import lines_of, sentence_for, suspicion_handed_back
 from elelem.host.events import (
     CheckFinished,
+    CheckJudged,
     CheckStarted,
     ChildEvent,
     Compacted,
+    FirstCheckFinished,
+    FirstCheckStarted,
+    JudgingStep,
     MessageSaved,
     Notice,
     ReplyDiscarded,
@@ -45,13 +49,19 @@ class PlainProgress(Output):
                 self.say(message.text)
             case events.Retrying() | ReplyDiscarded() | Compacted():
                 self.say(indent + sentence_for(event))
-            case CheckStarted(command):
+            case FirstCheckFinished():
+                self.say(f"{indent}  {sentence_for(event)}")
+            case FirstCheckStarted(command) | CheckStarted(command):
                 self.say(f"{indent}+ check {one_line(command)}")
             case CheckFinished(_, result, retries_left) if not result.ok:
                 lines = result.describe().splitlines()[-_CHECK_LINES:]
                 self.say("\n".join(f"{indent}  | {line[:300]}" for line in lines))
                 if retries_left:
                     self.say(f"{indent}  x the check failed; handing it back ({retries_left} left)")
+            case JudgingStep(text):
+                self.say(f"{indent}  {one_line(text)}")
+            case CheckJudged():
+                self.say("\n".join(f"{indent}  {line}" for line in suspicion_handed_back(event)))
             case Notice(text):
                 self.say(indent + text)
             case ChildEvent(_, inner):
@@ -70,8 +80,8 @@ class PlainProgress(Output):
                 self.say(f"  and {len(result.changes) - _FILES_LISTED:,} more")
         elif result.status not in ("failed", "interrupted"):
             self.say("No files changed.")
-        if result.check_passed is not None:
-            self.say("The check passed." if result.check_passed else "The check failed.")
+        if result.proof:
+            self.say("\n".join(lines_of(result.proof)))
         if result.status == "stopped":
             self.say(f'Stopped: {result.reason}. Go on with `elelem ask -c "continue"`.')
         elif result.status == "blocked":

@@ -1,22 +1,86 @@
-"""What a model is told of a failed check.
+"""What a model is told of the check: a note before it starts, and why its work is not done.
 
-The message is saved with the conversation, and it is all that a driver sees of the check. So the
-way to read it back is here too, beside the way to write it.
+These messages are saved with the conversation under the user's role, and they are all that a
+driver sees of the check. So the ways to know them and read them back are here too.
 """
 
-from elelem.base.text import clip
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from elelem.base.text import both_ends, clip
+
+if TYPE_CHECKING:
+    from elelem.proof.check import CheckResult
 
 _OPENING, _MIDDLE, _CLOSING = "The check `", "` failed:\n", "\nFix the cause, not the check."
+_SUSPECT = "` passes, but not by the standard that the user set:\n"
+_NOTE_OPENING, _NOTE_MIDDLE = "[Note: the work is done only when the check `", "` passes."
+_WAY_OUT = "If that cannot be done honestly, call `blocked` and say why."
 _OUTPUT_CHARACTERS = 8000
+_NOTE_CHARACTERS = 3000
+_FAILURES_NAMED, _FAILURE_CHARACTERS = 20, 300
+
+
+def write_note(command: str, first_run: CheckResult | None, *, can_block: bool) -> str:
+    lines = [f"{_NOTE_OPENING}{command}{_NOTE_MIDDLE}"]
+    if first_run:
+        lines.append(_state_of(first_run))
+    lines.append("Make it pass by mending the code, never by asking less of it.")
+    if can_block:
+        lines.append(_WAY_OUT)
+    return "\n".join(lines) + "]"
 
 
 def write_feedback(command: str, output: str) -> str:
     return f"{_OPENING}{command}{_MIDDLE}{clip(output, _OUTPUT_CHARACTERS)}{_CLOSING}"
 
 
+def write_suspicion(command: str, evidence: str, *, refusal: str | None, can_block: bool) -> str:
+    """`refusal` is what the user said, if they were asked to accept changed tests and would not."""
+    lines = [clip(evidence, _OUTPUT_CHARACTERS)]
+    if refusal is not None:
+        lines.append(f"The user refused these changes{f': {refusal}' if refusal else '.'}")
+    lines.append("Undo what is suspect, and mend the code instead.")
+    if can_block:
+        lines.append(_WAY_OUT)
+    return f"{_OPENING}{command}{_SUSPECT}" + "\n".join(lines) + _CLOSING
+
+
+def is_note(message: str, command: str | None = None) -> bool:
+    """Whether `write_note` wrote this message, of that command if one is given."""
+    return message.startswith(_NOTE_OPENING + (f"{command}{_NOTE_MIDDLE}" if command else ""))
+
+
 def read_feedback(message: str) -> tuple[str, str] | None:
-    """The command and its output, if `write_feedback` wrote this message."""
-    if not (message.startswith(_OPENING) and message.endswith(_CLOSING) and _MIDDLE in message):
+    """The command and what is wrong, if `write_feedback` or `write_suspicion` wrote this."""
+    if not (message.startswith(_OPENING) and message.endswith(_CLOSING)):
         return None
-    command, _, output = message[len(_OPENING) : -len(_CLOSING)].partition(_MIDDLE)
-    return command, output
+    body = message[len(_OPENING) : -len(_CLOSING)]
+    middles = [middle for middle in (_MIDDLE, _SUSPECT) if middle in body]
+    if not middles:
+        return None
+    command, _, wrong = body.partition(min(middles, key=body.index))
+    return command, wrong
+
+
+def is_from_the_check(message: str) -> bool:
+    return is_note(message) or read_feedback(message) is not None
+
+
+def _state_of(first_run: CheckResult) -> str:
+    if first_run.passed:
+        return "It passes now."
+    results = first_run.results
+    failures = [(error.path or "the tests", error.message) for error in results.load_errors]
+    failures += [(test.id, test.message) for test in results.tests if test.outcome == "failed"]
+    if first_run.run.timed_out or not failures:
+        how = "runs out of time" if first_run.run.timed_out else "fails"
+        return f"It {how} now:\n{both_ends(first_run.output, _NOTE_CHARACTERS)}"
+    lines = [
+        both_ends(f"- {name}: {message}" if message else f"- {name}", _FAILURE_CHARACTERS)
+        for name, message in failures[:_FAILURES_NAMED]
+    ]
+    if more := len(failures[_FAILURES_NAMED:]):
+        lines.append(f"and {more:,} more")
+    return "\n".join(["These fail now:", *lines])

@@ -9,6 +9,7 @@ from itertools import takewhile
 from elelem.drivers import Delta
 from elelem.engine.driver import Driver, Finish, ModelRequest
 from elelem.events import TextDelta, ToolCallDelta
+from elelem.proof.feedback import is_note
 
 
 class Stub(Driver):
@@ -19,6 +20,7 @@ class Stub(Driver):
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Delta, None]:
         latest = list(takewhile(lambda each: each.role != "assistant", reversed(request.messages)))
+        latest = [each for each in latest if each.role != "user" or not is_note(each.text)]
         prompt = next((each.text for each in latest if each.role == "user"), None)
         if call := _call((prompt or "").strip(), [tool.name for tool in request.tools]):
             yield ToolCallDelta(0, f"stub_{os.urandom(4).hex()}", *call)

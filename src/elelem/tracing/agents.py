@@ -41,6 +41,10 @@ def watch(spans: Spans, session: Session) -> None:
         with turn:
             span.set_attributes({"elelem.status": result.status, "elelem.rounds": result.rounds})
             record_usage(span, result.usage)
+            if proof := result.proof:
+                span.set_attribute("elelem.proof.verdict", proof.verdict)
+                span.set_attribute("elelem.proof.fixed", len(proof.fixed))
+                span.set_attribute("elelem.proof.suspect", len(proof.suspect))
             if result.status == "failed":  # this event is announced as the error passes
                 spans.fail(span, type(sys.exception()).__name__, result.reason)
             elif result.status not in ("done", "waiting"):

@@ -7,9 +7,11 @@ import msgspec
 
 from elelem.base.text import fenced
 from elelem.engine.messages import Message
+from elelem.host.display.wording import lines_of
 from elelem.host.flags import Parser
 from elelem.host.host import Host
 from elelem.host.text import visible
+from elelem.proof.feedback import is_from_the_check
 
 EXPORT_VERSION = 1
 _LISTED = 50
@@ -36,9 +38,16 @@ def history(host: Host, arguments: list[str]) -> int:
     elif options.action == "export" or host.settings.json:
         messages = msgspec.to_builtins(conversation.everything())
         export = {"version": EXPORT_VERSION, "id": conversation.id, "messages": messages}
+        if proofs := conversation.proofs():
+            export["proofs"] = [
+                {"after_messages": count, **msgspec.to_builtins(proof)} for count, proof in proofs
+            ]
         print(json.dumps(export, indent=None if host.settings.json else 2))
     else:
-        print(visible("\n\n".join(map(_markdown, conversation.everything()))))
+        blocks = [_markdown(message) for message in conversation.everything()]
+        for count, proof in reversed(conversation.proofs()):
+            blocks.insert(count, "## Proof\n\n" + fenced("\n".join(lines_of(proof))))
+        print(visible("\n\n".join(blocks)))
     return 0
 
 
@@ -49,7 +58,8 @@ def _list(host: Host, limit: int) -> None:
             print(json.dumps(msgspec.to_builtins(each)))
         else:
             when = time.strftime("%Y-%m-%d %H:%M", time.localtime(each.updated))
-            print(f"{each.id}  {when}  {'[waiting] ' * each.waiting}{visible(each.title)}")
+            state = "waiting" if each.waiting else each.verdict
+            print(f"{each.id}  {when}  {f'[{state}] ' if state else ''}{visible(each.title)}")
     if not summaries and not host.settings.json:
         print("This project has no conversations yet.")
 
@@ -57,7 +67,8 @@ def _list(host: Host, limit: int) -> None:
 def _markdown(message: Message) -> str:
     if message.role == "tool":
         return f"{'Error' if message.is_error else 'Result'}:\n{fenced(message.text)}"
-    blocks = [f"## {message.role.title()}", message.text]
+    is_check = message.role == "user" and is_from_the_check(message.text)
+    blocks = ["## Check" if is_check else f"## {message.role.title()}", message.text]
     blocks += [f"[{type(part).__name__.lower()}]" for part in message.parts]
     for call in message.tool_calls:
         blocks.append(

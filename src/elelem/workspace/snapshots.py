@@ -53,6 +53,20 @@ class Snapshots:
                     tree = _graft(store, tree, now, path)
             return store.save(Snapshot(tree, also))
 
+    def has(self, snapshot: str) -> bool:
+        """Whether that snapshot is still kept."""
+        with Store.open(self.store) as store:
+            return store.has(snapshot)
+
+    def carry(self, before: str, after: str, onto: str) -> str:
+        """`onto`, with what changed from `before` to `after`. Where lines clash, `after` wins."""
+        from elelem.workspace.trees.carry import carried
+
+        with Store.open(self.store) as store:
+            old, new, kept = map(store.load, (before, after, onto))
+            tree = carried(store, kept.tree, old.tree, new.tree)
+            return store.save(Snapshot(tree, kept.also | new.also))
+
     def changes(self, before: str, after: str | None = None) -> list[FileChange]:
         """What changed between two snapshots, or between one and now."""
         with Store.open(self.store) as store:
@@ -64,12 +78,13 @@ class Snapshots:
             steps = self._steps(store, before, after)
             return [os.fsdecode(step.path) for step in steps if step.is_beyond_undo]
 
-    def diff(self, before: str, after: str | None = None) -> str:
-        """The unified diff between two snapshots, or between one and now."""
+    def diff(self, before: str, after: str | None = None, *, only: Collection[str] = ()) -> str:
+        """The unified diff between two snapshots, or between one and now, of all paths or some."""
         from elelem.workspace.trees.patch import patch
 
         with Store.open(self.store) as store:
-            return patch(store, (s for s in self._steps(store, before, after) if s.can_be_undone))
+            steps = (step for step in self._steps(store, before, after) if step.can_be_undone)
+            return patch(store, (s for s in steps if not only or os.fsdecode(s.path) in only))
 
     def revert(self, before: str, after: str) -> list[FileChange]:
         """Take back what changed from `before` to `after`, and return those changes.

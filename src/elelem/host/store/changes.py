@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from elelem.workspace.snapshots import FileChange, Snapshots
 
 KEPT_SPANS = 100
+KEPT_BASELINES = 100
 
 
 class Span(Struct):
@@ -52,10 +53,14 @@ class Changes:
 
     @cached_property
     def snapshots(self) -> Snapshots:
+        return self.snapshots_of(self._root)
+
+    def snapshots_of(self, root: Path) -> Snapshots:
+        """Of the project or of a private copy. They share a store, as they share most files."""
         from elelem.workspace.snapshots import Snapshots
 
-        exclude = [self._state_dir, self._cache_dir, self._root / ".plugin-code"]
-        return Snapshots(self._root, self._folder / "snapshots", exclude=exclude)
+        exclude = [self._state_dir, self._cache_dir, root / ".plugin-code"]
+        return Snapshots(root, self._folder / "snapshots", exclude=exclude)
 
     def latest(self, turn: str | None = None) -> TurnChanges | None:
         """The last turn that changed files and has not been undone, or the one named."""
@@ -142,6 +147,11 @@ class Changes:
         elif len(rows) >= 2 * KEPT_SPANS or time.time() - marker.stat().st_mtime > 86_400:
             marker.touch()
             kept = self._database.run(query, self._project)
+            kept += self._database.run(
+                "SELECT conversation, snapshot, left_snapshot FROM baselines WHERE project = ?"
+                " ORDER BY used DESC LIMIT ?",
+                *(self._project, KEPT_BASELINES),
+            )
             self.snapshots.prune({snapshot for row in kept for snapshot in row[1:] if snapshot})
 
     def lock(self, span: int) -> contextlib.AbstractContextManager[None]:
@@ -165,7 +175,7 @@ class Changes:
         later = [
             change.path
             for change in self.snapshots.changes(span.before, now)
-            if _changed_at(self._root / change.path) > span.alive
+            if changed_at(self._root / change.path) > span.alive
         ]
         if later and not force:
             raise HostError(
@@ -175,6 +185,6 @@ class Changes:
         return now
 
 
-def _changed_at(path: Path) -> float:
+def changed_at(path: Path) -> float:
     """For a file that is gone, when its folder last changed."""
     return next(each for each in (path, *path.parents) if os.path.lexists(each)).lstat().st_ctime

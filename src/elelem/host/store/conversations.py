@@ -22,9 +22,16 @@ from elelem.host.errors import HostError
 from elelem.host.flags import Flags
 from elelem.host.store.database import Database
 from elelem.host.text import one_line
+from elelem.proof.verdict import Proof
 
 _KILLED = "Interrupted before its result was saved; it may have been partly or wholly done."
 _STAMP_SECONDS = 1  # renewing `updated` doubles the pages that a message writes
+_LATEST_VERDICT = """
+    SELECT verdict FROM proofs WHERE conversation = conversations.id AND NOT EXISTS (
+        SELECT 1 FROM messages WHERE conversation = proofs.conversation
+        AND position >= proofs.position AND kind = 'prompt'
+    ) ORDER BY position DESC LIMIT 1
+"""
 
 
 class Summary(Struct, frozen=True):
@@ -33,6 +40,7 @@ class Summary(Struct, frozen=True):
     created: float
     updated: float
     waiting: bool
+    verdict: str | None  # on its latest turn
 
 
 class Conversations:
@@ -48,13 +56,14 @@ class Conversations:
     def list(self, limit: int = -1) -> Sequence[Summary]:
         """The latest first."""
         rows = self.database.run(
-            "SELECT id, title, created, updated, pause IS NOT NULL FROM conversations"
-            " WHERE project = ? ORDER BY updated DESC LIMIT ?",
+            f"SELECT id, title, created, updated, pause IS NOT NULL, ({_LATEST_VERDICT})"
+            " FROM conversations WHERE project = ? ORDER BY updated DESC LIMIT ?",
             self.project,
             limit,
         )
         return [
-            Summary(id, title, made, used, bool(waits)) for id, title, made, used, waits in rows
+            Summary(id, title, made, used, bool(waits), verdict)
+            for id, title, made, used, waits, verdict in rows
         ]
 
     def latest(self) -> Conversation:
@@ -95,7 +104,7 @@ class Conversation:
     """
 
     def __init__(self, owner: Conversations, id: str) -> None:
-        self.id, self._owner, self._database = id, owner, owner.database
+        self.id, self.owner, self._database = id, owner, owner.database
         self.messages: list[Message] = []
         self.flags: Flags = {}
         self.state: dict[str, Any] = {}
@@ -126,6 +135,21 @@ class Conversation:
     def everything(self) -> list[Message]:
         """All that was said, whatever has been compacted since."""
         return self._read("kind != 'rewrite'")
+
+    def proofs(self) -> list[tuple[int, Proof]]:
+        """Each turn's proof, after the number of messages in `everything` that came before it."""
+        rows = self._database.run(
+            "SELECT (SELECT count(*) FROM messages WHERE conversation = ?1 AND kind != 'rewrite'"
+            " AND position < proofs.position), proof FROM proofs WHERE conversation = ?1"
+            " ORDER BY position",
+            self.id,
+        )
+        return [(count, msgspec.convert(json.loads(proof), Proof)) for count, proof in rows]
+
+    def add_proof(self, proof: Proof) -> None:
+        text = self.owner.redact(json.dumps(msgspec.to_builtins(proof), ensure_ascii=False))
+        row = self.id, self._next, proof.verdict, text.encode(errors="replace").decode()
+        self._database.run("REPLACE INTO proofs VALUES (?, ?, ?, ?)", *row)
 
     def add(self, message: Message, *, starts_turn: bool = False) -> None:
         # A save that failed earlier, as on a full disk, must not leave the history invalid.
@@ -164,7 +188,7 @@ class Conversation:
 
     def set_pause(self, pause: str | None) -> None:
         with self._saving() as run:
-            saved = pause and self._owner.redact.sealed(pause)
+            saved = pause and self.owner.redact.sealed(pause)
             run("UPDATE conversations SET pause = ? WHERE id = ?", saved, self.id)
         self.pause = pause
 
@@ -201,25 +225,37 @@ class Conversation:
             run(
                 f"UPDATE messages SET replaced_at = NULL {where} replaced_at > ?", self.id, position
             )
+            run(f"DELETE FROM proofs {where} position > ?", self.id, position)
             run("DELETE FROM started_calls WHERE conversation = ?", self.id)
             run("UPDATE conversations SET pause = NULL WHERE id = ?", self.id)
         self._updated = None
         self.refresh()
         return prompt
 
+    def withdraw_prompt(self) -> None:
+        """Take back a turn that could not begin, and with it a conversation that has no other."""
+        self.rewind()
+        if not self._next:
+            self._delete_rows()
+            self._updated, self.flags, self.state = None, {}, {}
+
     def save(self) -> None:
         """Store `state` and `flags`, if the conversation has begun."""
         if self._updated is not None:
             with self._saving() as run:
-                texts = (self._owner.redact(json.dumps(each)) for each in (self.flags, self.state))
+                texts = (self.owner.redact(json.dumps(each)) for each in (self.flags, self.state))
                 run("UPDATE conversations SET flags = ?, state = ? WHERE id = ?", *texts, self.id)
 
     def delete(self) -> None:
-        with self.held(), self._database.transaction() as run:
-            run("DELETE FROM conversations WHERE id = ?", self.id)
-            for table in ("messages", "started_calls", "seen_files"):
-                run(f"DELETE FROM {table} WHERE conversation = ?", self.id)
+        with self.held():
+            self._delete_rows()
         self._database.run("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def _delete_rows(self) -> None:
+        with self._database.transaction() as run:
+            run("DELETE FROM conversations WHERE id = ?", self.id)
+            for table in ("messages", "started_calls", "seen_files", "baselines", "proofs"):
+                run(f"DELETE FROM {table} WHERE conversation = ?", self.id)
 
     def close_storage(self) -> None:
         """For a conversation that has a database of its own, in memory."""
@@ -249,7 +285,7 @@ class Conversation:
             return
         self._next = following
         self._updated, flags, state, pause = rows[0]
-        self.pause = pause and self._owner.redact.unsealed(pause)
+        self.pause = pause and self.owner.redact.unsealed(pause)
         self.flags, self.state = json.loads(flags), json.loads(state)
         self.messages = self._read("replaced_at IS NULL")
         seen = run("SELECT path, digest FROM seen_files WHERE conversation = ?", self.id)
@@ -257,12 +293,12 @@ class Conversation:
 
     @contextmanager
     def _saving(self, title: str = "") -> Iterator[Any]:
-        now, redact = time.time(), self._owner.redact
+        now, redact = time.time(), self.owner.redact
         with self._saving_seen() as run:
             if self._updated is None:
                 run(
                     "INSERT INTO conversations VALUES (?, ?, ?, ?, ?, ?, '{}', NULL)",
-                    *(self.id, self._owner.project, one_line(redact(title), 80), now, now),
+                    *(self.id, self.owner.project, one_line(redact(title), 80), now, now),
                     redact(json.dumps(self.flags)),
                 )
             else:
@@ -282,7 +318,7 @@ class Conversation:
 
     def _insert(self, kind: str, messages: Sequence[Message]) -> None:
         for position, message in enumerate(messages, self._next):
-            body = self._owner.redact(msgspec.json.encode(message).decode())
+            body = self.owner.redact(msgspec.json.encode(message).decode())
             row = self.id, position, kind, body
             self._database.run("INSERT INTO messages VALUES (?, ?, ?, ?, NULL)", *row)
 

@@ -1,4 +1,4 @@
-"""The SQLite file that holds conversations, the record of changes, and trust."""
+"""The SQLite file that holds conversations, their proofs, the record of changes, and trust."""
 
 from __future__ import annotations
 
@@ -39,6 +39,17 @@ MIGRATIONS = (
     CREATE INDEX changes_by_project ON changes (project, id);
     CREATE TABLE trust (
         project BLOB NOT NULL, path BLOB NOT NULL, digest TEXT NOT NULL, PRIMARY KEY (project, path)
+    ) WITHOUT ROWID
+    """,
+    """
+    CREATE TABLE baselines (
+        conversation TEXT NOT NULL, agent TEXT NOT NULL, project BLOB NOT NULL, snapshot TEXT,
+        left_snapshot TEXT, used REAL NOT NULL, record TEXT NOT NULL,
+        PRIMARY KEY (conversation, agent)
+    );
+    CREATE TABLE proofs (
+        conversation TEXT NOT NULL, position INTEGER NOT NULL, verdict TEXT NOT NULL,
+        proof TEXT NOT NULL, PRIMARY KEY (conversation, position)
     ) WITHOUT ROWID
     """,
 )

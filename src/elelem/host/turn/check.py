@@ -1,44 +1,236 @@
-"""The user's check, as the last of a turn's `before_done` hooks."""
+"""The user's check in a turn: run before the first request, and judged when the model is done."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 
-from elelem.engine.events import Event
-from elelem.host.events import CheckFinished, CheckStarted, ToolOutput, TurnResult
-from elelem.host.resources import SharedResources
-from elelem.host.settings import Settings
+from msgspec.structs import replace
+
+from elelem.engine.messages import Message
+from elelem.host.events import (
+    CheckFinished,
+    CheckJudged,
+    CheckStarted,
+    FirstCheckFinished,
+    FirstCheckStarted,
+    JudgingStep,
+    ToolOutput,
+    TurnResult,
+)
+from elelem.host.store.baselines import Judged, StoredBaseline
+from elelem.host.turn.baseline import BaselineKeeper
+from elelem.host.turn.expectations import ChangedExpectations
+from elelem.host.turn.parts import TurnParts
+from elelem.proof import feedback
 from elelem.proof.check import CheckResult, run_check
-from elelem.proof.feedback import write_feedback
+from elelem.proof.prover import MissingProgram, Prover
+from elelem.proof.report import evidence
+from elelem.proof.results import RunOutcome
+from elelem.proof.verdict import Finding, Proof
 
 
 class TurnCheck:
+    """The last of a turn's `before_done` hooks. The turn calls `begin` first and `end` last."""
+
     def __init__(
         self,
         command: str,
-        settings: Settings,
-        resources: SharedResources,
+        parts: TurnParts,
+        stored: StoredBaseline,
         *,
         read_only: Callable[[], bool],
-        emit: Callable[[Event], None],
     ) -> None:
-        self.command, self._resources = command, resources
-        self._timeout, self._retries_left = settings.check_timeout, settings.check_retries
-        self._read_only, self._emit = read_only, emit
-        self.latest: CheckResult | None = None
+        self.command, self._read_only = command, read_only
+        self._conversation, self._settings = parts.conversation, parts.settings
+        self._resources, self._recorder = parts.resources, parts.resources.recorder
+        self._toolbox, self._emit = parts.tool_calls.toolbox, parts.emit
+        self._redact = parts.conversation.owner.redact
+        self._keeper = BaselineKeeper(stored, parts.resources, parts.emit)
+        self._expectations = ChangedExpectations(
+            parts.resources, parts.questions, allowed=parts.settings.tests_may_change
+        )
+        self._retries_left = parts.settings.check_retries
+        self._has_begun = False
+        self._changes_when_judged = 0
+        self.proof: Proof | None = None
+
+    async def begin(self, *, has_new_prompt: bool) -> Message | None:
+        """Take up the baseline, or make one. Gives what the model is to be told of the check."""
+        try:
+            first_run = await self._prepare_baseline()
+        except MissingProgram:
+            if has_new_prompt:
+                self._conversation.withdraw_prompt()
+            raise
+        self._keeper.save()
+        self._conversation.save()  # so that `-c` finds this check, even after a kill
+        self._has_begun, self._changes_when_judged = True, self._recorder.changes_begun
+        self._recorder.while_asking.append(self._keeper.while_asking)
+        if first_run is None and self._model_knows_the_command():
+            return None
+        note = feedback.write_note(self.command, first_run, can_block="blocked" in self._toolbox)
+        return Message.user(self._redact(note))
+
+    async def end(self) -> None:
+        if self._has_begun:
+            self._recorder.while_asking.remove(self._keeper.while_asking)
+            if self.is_outdated:
+                self._keeper.baseline.judged = None
+            await self._keeper.leave()
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether a call may have changed something since the latest verdict."""
+        return self._recorder.changes_begun != self._changes_when_judged
 
     async def __call__(self, so_far: TurnResult) -> str | None:
-        self._emit(CheckStarted(self.command))
-        async with self._resources.recorder.changing():
-            self.latest = await run_check(
-                self._resources.shell,
-                self.command,
-                timeout=self._timeout,
-                read_only=self._read_only(),
-                on_output=lambda text: self._emit(ToolOutput(None, text)),
-            )
-        self._emit(CheckFinished(self.command, self.latest.run, self._retries_left))
-        if self.latest.passed:
+        keeper, users_edits = self._keeper, None
+        while users_edits != keeper.users_edits:  # the user may edit while being asked
+            users_edits = keeper.users_edits
+            checked, strict, lenient = await self._judge()
+            proof = await self._expectations.settle(strict, lenient, keeper.baseline)
+        self.proof = proof
+        keeper.save()
+        self._emit(CheckJudged(proof, self._retries_left))
+        if proof.ok:
             return None
         self._retries_left -= 1
-        return write_feedback(self.command, self.latest.output)
+        if proof.verdict == "failed":
+            return self._redact(feedback.write_feedback(self.command, checked.output))
+        objection = feedback.write_suspicion(
+            self.command,
+            evidence(proof),
+            refusal=self._expectations.refusal,
+            can_block="blocked" in self._toolbox,
+        )
+        return self._redact(objection)
+
+    # Before the first request.
+
+    async def _prepare_baseline(self) -> CheckResult | None:
+        """Gives the check's first run, if one was called for."""
+        keeper, command = self._keeper, self._redact(self.command)
+        prover = self._prover(None, None)
+        had_turns = any(message.role == "assistant" for message in self._conversation.messages)
+        if not await keeper.take_up(is_expected=had_turns):
+            first_run = await self._run_first(prover)
+            await keeper.start()
+            self._keep(prover.before)
+            return first_run
+        baseline = keeper.baseline
+        is_new_command = baseline.command != command
+        if is_new_command or (baseline.read_only and not self._read_only()):
+            baseline.forget_runs()
+        if baseline.outcome and self._model_knows_the_command():
+            return None
+        if await keeper.equals_the_project():
+            async with keeper.taking_in_litter():
+                first_run = await self._run_first(prover)
+            self._keep(prover.before)
+            return first_run
+        # Now a run tells nothing of the baseline, but a new command may name a missing program.
+        run_now = await self._run_first(prover) if is_new_command else None
+        baseline.command = command
+        return run_now
+
+    async def _run_first(self, prover: Prover) -> CheckResult:
+        self._emit(FirstCheckStarted(self.command))
+        async with self._recorder.changing():
+            checked = await prover.run_first(
+                self._resources.shell, read_only=self._read_only(), on_output=self._show_output
+            )
+        self._emit(FirstCheckFinished(self.command, checked.run))
+        return checked
+
+    def _keep(self, outcome: RunOutcome | None) -> None:
+        baseline = self._keeper.baseline
+        baseline.command, baseline.read_only = self._redact(self.command), self._read_only()
+        baseline.outcome = outcome
+
+    def _model_knows_the_command(self) -> bool:
+        """A compaction or an undo may have taken the note away."""
+        for message in reversed(self._conversation.messages):
+            if message.role == "user" and feedback.is_note(message.text):
+                return feedback.is_note(message.text, self._redact(self.command))
+        return False
+
+    # When the model is done.
+
+    async def _judge(self) -> tuple[CheckResult, Proof, Proof]:
+        """The check's run, the verdict, and the verdict if changed expectations were accepted."""
+        baseline = self._keeper.baseline
+        judged = None if self.is_outdated else baseline.judged
+        if judged and judged.snapshot != await self._keeper.now():
+            judged = None
+        self._emit(CheckStarted(self.command))
+        async with self._recorder.changing():
+            if judged and (checked := await self._passes_as_before(judged)):
+                strict = replace(judged.strict, runs=1)
+                lenient = replace(judged.if_tests_may_change, runs=1)
+            else:
+                checked, strict, lenient = await self._prove()
+        self._changes_when_judged, baseline.judged = self._recorder.changes_begun, None
+        had_more_runs = judged or strict.runs > 1
+        if checked.passed and had_more_runs and (now := await self._keeper.now()):
+            baseline.judged = Judged(now, _passing(checked), strict, lenient)
+        return checked, strict, lenient
+
+    async def _passes_as_before(self, judged: Judged) -> CheckResult | None:
+        """The check itself always runs, since it may depend on more than the project's files."""
+        checked = await run_check(
+            self._resources.shell,
+            self.command,
+            timeout=self._settings.check_timeout,
+            read_only=self._read_only(),
+            on_output=self._show_output,
+        )
+        if not checked.passed or _passing(checked) != judged.passing:
+            return None
+        self._announce(checked)
+        return checked
+
+    async def _prove(self) -> tuple[CheckResult, Proof, Proof]:
+        baseline = self._keeper.baseline
+        patches = await self._keeper.patches_beside_the_users()
+        # The prover cannot tell the user's patches from others, so then it looks for none.
+        prover = self._prover(baseline.outcome, baseline.began if patches is None else time.time())
+        judgement = await prover.judge(
+            self._resources.shell,
+            self._resources.snapshots,
+            baseline.snapshot,
+            read_only=self._read_only(),
+            on_output=self._show_output,
+            on_checked=self._announce,
+        )
+        if baseline.outcome is None:
+            baseline.outcome, baseline.read_only = prover.before, False
+        proofs = judgement.proof, judgement.if_tests_may_change
+        strict, lenient = (_doubted(proof, patches or ()) for proof in proofs)
+        return judgement.check, strict, lenient
+
+    def _prover(self, before: RunOutcome | None, began: float | None) -> Prover:
+        return Prover(
+            self.command,
+            shell_in=self._resources.shell_in,
+            timeout=self._settings.check_timeout,
+            before=before,
+            began=began,
+            on_step=lambda text: self._emit(JudgingStep(text)),
+        )
+
+    def _announce(self, checked: CheckResult) -> None:
+        self._emit(CheckFinished(self.command, checked.run, self._retries_left))
+
+    def _show_output(self, text: str) -> None:
+        self._emit(ToolOutput(None, text))
+
+
+def _passing(checked: CheckResult) -> frozenset[str]:
+    return frozenset(test.id for test in checked.results.tests if test.outcome == "passed")
+
+
+def _doubted(proof: Proof, findings: Sequence[Finding]) -> Proof:
+    if not findings or proof.verdict == "failed":
+        return proof
+    return replace(proof, verdict="suspect", suspect=(*dict.fromkeys([*proof.suspect, *findings]),))

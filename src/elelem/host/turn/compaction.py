@@ -46,22 +46,33 @@ async def compacted(
     older, kept = list(units(messages)), list[Message]()
     while older and size(older[-1]) + size(kept) <= keep:
         kept = older.pop() + kept
-    if not kept and older and older[-1][0].role == "user" and len(older) > 1:
+    if not kept and len(older) > 1 and older[-1][0].role == "user":
         kept = older.pop()  # a prompt that has had no answer yet
     elif not kept and older and older[-1][0].tool_calls and size(older[-1][:1]) < keep:
         call, *results = older.pop()
         share = 3 * (keep - size([call])) // len(results)
         kept = [call, *(replace(each, text=clip(each.text, share), parts=()) for each in results)]
+    is_only_a_note = len(kept) == 1 and kept[0].role == "user" and not _is_request(kept[0])
+    if is_only_a_note and older and _is_request(older[-1][0]):
+        kept = older.pop() + kept  # the prompt that it follows
     to_summarise = [message for unit in older for message in unit]
     if not to_summarise:
         raise HostError("there is nothing older to summarise")
     text = _SUMMARY + await _summarise(_render(to_summarise), request, room, focus)
-    if not any(message.role == "user" for message in kept):
-        asked = next((m.text for m in reversed(to_summarise) if m.role == "user"), "")
+    if not any(map(_is_request, kept)):
+        asked = next((m.text for m in reversed(to_summarise) if _is_request(m)), "")
         if asked.startswith(_SUMMARY):
             asked = asked.partition(_REQUEST)[2]
         text += _REQUEST + clip(asked, room // 2) if asked else ""
     return [Message.user(text), *kept]
+
+
+def _is_request(message: Message) -> bool:
+    """elelem's own notes have the user's role too."""
+    from elelem.proof.feedback import is_from_the_check
+
+    text = message.text
+    return message.role == "user" and not (text.startswith("[Note: ") or is_from_the_check(text))
 
 
 async def _summarise(text: str, request: Request, room: int, focus: str) -> str:

@@ -28,6 +28,9 @@ class Recorder:
         self._span: Span | None = None
         self._turn, self._label, self._depth = "", "", 0
         self._changing = 0
+        self.changes_begun = 0  # how often `changing` has been entered
+        # Each is entered around a question, unless something is changing files just then.
+        self.while_asking: list[Callable[[], contextlib.AbstractAsyncContextManager[None]]] = []
         self._held = contextlib.ExitStack()
         self._lock = threading.RLock()
 
@@ -64,6 +67,7 @@ class Recorder:
             await call_off_loop(self._cover, self._changes, paths)
         heartbeat = asyncio.create_task(self._beat())
         self._changing += 1
+        self.changes_begun += 1
         try:
             yield
         finally:
@@ -73,9 +77,17 @@ class Recorder:
 
     @contextlib.asynccontextmanager
     async def waiting_for_the_user(self) -> AsyncIterator[None]:
-        """What changes while a question is open is the user's, so undo must not take it back."""
+        """What changes while a question is open is the user's: not for undo, and not suspect."""
+        async with contextlib.AsyncExitStack() as watching:
+            for watch in (self._sparing_the_users_changes, *self.while_asking):
+                if not self._changing:
+                    await watching.enter_async_context(watch())
+            yield
+
+    @contextlib.asynccontextmanager
+    async def _sparing_the_users_changes(self) -> AsyncIterator[None]:
         span, changes = self._span, self._changes
-        if not span or not changes or self._changing:
+        if not span or not changes:
             yield
             return
         alive = span.alive

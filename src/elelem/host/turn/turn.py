@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-from collections import Counter, deque
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from elelem.base.threads import to_the_end
@@ -31,17 +30,10 @@ from elelem.host.events import (
     TurnResult,
     TurnStarted,
 )
-from elelem.host.model import ChosenModel
-from elelem.host.questions import Questions
-from elelem.host.resources import SharedResources
-from elelem.host.settings import Settings
 from elelem.host.setup_additions import BeforeDone
-from elelem.host.store.conversations import Conversation
 from elelem.host.text import one_line
 from elelem.host.turn.limits import LimitReached, Limits
-from elelem.host.turn.tool_calls import ToolCalls
-from elelem.host.turn.window import Window
-from elelem.workspace.paths import Workspace
+from elelem.host.turn.parts import TurnParts
 
 if TYPE_CHECKING:
     from elelem.host.turn.check import TurnCheck
@@ -66,23 +58,6 @@ class _Blocked(HostError):
     """Ends the engine's run between rounds, where the history is whole."""
 
 
-class TurnParts(Struct, frozen=True, kw_only=True):
-    """What a Session lends to a turn. `make_request` runs the `before_turn` hooks first."""
-
-    conversation: Conversation
-    settings: Settings
-    model: ChosenModel
-    window: Window
-    workspace: Workspace
-    resources: SharedResources
-    tool_calls: ToolCalls
-    questions: Questions
-    steering: deque[Message]
-    before_done: Sequence[BeforeDone]
-    make_request: Callable[[], Awaitable[Request]]
-    emit: Callable[[events.Event], None]
-
-
 class RunningTurn:
     """`into` asks for a typed value. `within` is the call that a sub-agent's turn serves."""
 
@@ -99,6 +74,7 @@ class RunningTurn:
         self._started: set[str] = set()
         self._recoveries, self._may_compact = 0, True
         self._response: Response[Any] | None = None
+        self._note: Message | None = None  # of the check, for the next round
 
     def cancel(self) -> None:
         """Any thread may call this."""
@@ -111,20 +87,23 @@ class RunningTurn:
         if self._task:
             self._task.get_loop().call_soon_threadsafe(cancel_on_its_loop)
 
-    async def take(self, prompt: str, decisions: Decisions) -> TurnResult:
+    async def take(self, prompt: Message | None, decisions: Decisions) -> TurnResult:
         """However the turn ends, its changes are recorded and `TurnFinished` is announced."""
         result = self._result("interrupted")
         if self._within:
             self._parts.tool_calls.restore_folder(self._within.call.id)
         try:
-            self._emit(TurnStarted(prompt))
-            label = prompt or self._conversation.latest_prompt
+            text = prompt.text if prompt else ""
+            self._emit(TurnStarted(text))
+            label = text or self._conversation.latest_prompt
             async with self._parts.resources.recording(label, self._id):
                 try:
-                    result = await self._work(decisions)
+                    result = await self._work(decisions, has_new_prompt=prompt is not None)
                 finally:
                     self._can_be_cancelled = False
                     self._parts.resources.repair()
+                    if self._check:
+                        await self._check.end()
         except asyncio.CancelledError:
             work_had_ended = result.status != "interrupted"  # then its own result stands
             if not work_had_ended:
@@ -144,9 +123,11 @@ class RunningTurn:
             result = await self._report(result)
         return result
 
-    async def _work(self, decisions: Decisions) -> TurnResult:
+    async def _work(self, decisions: Decisions, *, has_new_prompt: bool) -> TurnResult:
         """Work until the model is done and no hook objects, or something stops it."""
         request = await self._request()
+        if self._check:
+            self._note = await self._check.begin(has_new_prompt=has_new_prompt)
         objections = Counter[int]()  # each hook, by its id, gets `check_retries` more tries
         try:
             while True:
@@ -189,25 +170,32 @@ class RunningTurn:
 
     @property
     def _check_fails(self) -> bool:
-        return bool(self._check and self._check.latest and not self._check.latest.passed)
+        return bool(self._check and self._check.proof and not self._check.proof.ok)
 
     def _given_up(self, hook: BeforeDone, objection: str) -> TurnResult:
         if self._check and hook is self._check:
-            return self._result("check_failed", f"the check still fails: {self._check.command}")
+            is_suspect = self._check.proof and self._check.proof.verdict == "suspect"
+            why = (
+                "the check passes, but is still suspect" if is_suspect else "the check still fails"
+            )
+            return self._result("check_failed", f"{why}: {self._check.command}")
         return self._result("stopped", f"a plugin still objects: {one_line(objection)}")
 
     def _result(self, status: Status, reason: str = "") -> TurnResult:
         response = self._response
         answer = response if response and status in ("done", "check_failed") else None
         waiting = response.tool_calls if response and status == "waiting" else ()
-        checked = self._check.latest if self._check else None
+        proof = self._check.proof if self._check else None
+        if self._check and self._check.is_outdated and status == "blocked":
+            proof = None  # the model may have undone what was suspect before it gave up
         return TurnResult(
             status=status,
             reason=reason,
             text=answer.text if answer else "",
             value=answer.value if answer else None,
             waiting=tuple(map(self._parts.tool_calls.question, waiting)),
-            check_passed=checked.passed if checked else None,
+            check_passed=proof.ok if proof else None,
+            proof=proof,
             rounds=self._limits.rounds,
             usage=self._usage,
             conversation=self._conversation.id,
@@ -223,8 +211,10 @@ class RunningTurn:
 
         try:
             self._note_cwd()
-            if result.status != "waiting":
+            if result.status != "waiting" and not self._conversation.pause:
                 self._conversation.state.pop("pending", None)
+            if result.proof:
+                self._conversation.add_proof(result.proof)
             self._conversation.save()
             await to_the_end(add_changes())
         except ElelemError as error:
@@ -310,6 +300,9 @@ class RunningTurn:
             window.measure(round.messages)
         remark = self._limits.check()
         added = [Message.user(remark)] if remark else []
+        if self._note:
+            added.append(self._note)
+            self._note = None
         while steering:
             added.append(steering.popleft())
         for message in added:

@@ -18,7 +18,7 @@ from elelem.events import TextDelta, ToolCallDelta
 from elelem.local.guide import prompt, review, steps
 from elelem.local.guide.task import TaskWording
 from elelem.local.guide.task_record import TaskRecord
-from elelem.proof.feedback import read_feedback
+from elelem.proof.feedback import is_note, read_feedback
 
 UNFINISHED = "I could not finish"
 _ROUTINE = "routine_"  # begins the id of a call that the guide made, not the model
@@ -146,6 +146,8 @@ class _Story:
 
     def _hear(self, text: str) -> None:
         work = self.work
+        if is_note(text):
+            return  # the guide runs the tests itself, and shows the model their output
         if (failed := read_feedback(text)) and work.task.text:
             self._notes.append(work.check_failed(*failed))
         elif text.startswith("[Note: "):

@@ -144,6 +144,9 @@ class Store:
         self._db.execute("REPLACE INTO snapshots VALUES (?, ?, ?)", (name, record, time.time()))
         return name
 
+    def has(self, name: str) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM snapshots WHERE id = ?", (name,)).fetchone())
+
     def load(self, name: str) -> Snapshot:
         row = self._db.execute("SELECT record FROM snapshots WHERE id = ?", (name,)).fetchone()
         if not row:

@@ -1,0 +1,76 @@
+"""What a conversation's changes are judged against, kept from its first check on."""
+
+from __future__ import annotations
+
+import json
+import time
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from elelem.host.store.conversations import Conversation
+from elelem.proof.results import RunOutcome
+from elelem.proof.verdict import Proof
+
+FORMAT = 1
+
+
+class Judged(Struct, frozen=True):
+    """A verdict on a passing check, which holds for as long as the project is at `snapshot`."""
+
+    snapshot: str
+    passing: frozenset[str]  # the tests' ids
+    strict: Proof
+    if_tests_may_change: Proof
+
+
+class Baseline(Struct, kw_only=True):
+    """The project at the first check, with whatever the user has changed in it since."""
+
+    version: int = FORMAT
+    snapshot: str | None  # None if the project is too large for one
+    began: float
+    command: str = ""  # redacted; the check that `outcome` and `judged` come from
+    read_only: bool = False  # whether it ran in plan mode
+    outcome: RunOutcome | None = None
+    judged: Judged | None = None
+    # The project when the agent last stopped. None while it works, and after it was killed.
+    left: str | None = None
+    left_at: float = 0
+    users_times: list[tuple[float, float]] = []  # from, to: when only the user changed files
+    accepted: set[str] = set()  # a digest of each changed expectation that the user allowed
+
+    def forget_runs(self) -> None:
+        self.outcome = self.judged = None
+
+
+class StoredBaseline:
+    """A conversation's own, or that of the sub-agent that works for the call `agent` in it."""
+
+    def __init__(self, conversation: Conversation, agent: str = "") -> None:
+        self._owner, self._key = conversation.owner, (conversation.id, agent)
+
+    def load(self) -> Baseline | None:
+        """None too if it has a format that this release cannot read."""
+        query = "SELECT record FROM baselines WHERE conversation = ? AND agent = ?"
+        for (record,) in self._owner.database.run(query, *self._key):
+            fields = json.loads(record)
+            return msgspec.convert(fields, Baseline) if fields["version"] == FORMAT else None
+        return None
+
+    def save(self, baseline: Baseline) -> None:
+        record = _as_json(baseline)
+        if self._owner.redact(record) != record:
+            # Blanking might change a test's id, so results that hold a secret are made anew.
+            record = _as_json(replace(baseline, outcome=None, judged=None))
+        self._owner.database.run(
+            "REPLACE INTO baselines VALUES (?, ?, ?, ?, ?, ?, ?)",
+            *self._key,
+            *(self._owner.project, baseline.snapshot, baseline.left, time.time(), record),
+        )
+
+
+def _as_json(baseline: Baseline) -> str:
+    """Not by msgspec, which refuses the lone surrogates that a file's name may have."""
+    return json.dumps(msgspec.to_builtins(baseline))

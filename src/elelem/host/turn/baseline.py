@@ -1,0 +1,154 @@
+"""Keeps a baseline true: what the user changes joins it, and what the agent changes never does.
+
+Who changed a file is told by when it changed. Between turns, and while a question is open, the
+agent rests, so what changes then is the user's.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from collections.abc import AsyncIterator, Callable
+
+from elelem.base.threads import call_off_loop, finish_off_loop
+from elelem.host.events import Notice
+from elelem.host.resources import SharedResources
+from elelem.host.store.baselines import Baseline, StoredBaseline
+from elelem.host.store.changes import changed_at
+from elelem.proof.dependencies import find_patched
+from elelem.proof.since_snapshot import changed_since_snapshot
+from elelem.proof.verdict import Finding
+from elelem.proof.wording import some
+from elelem.workspace.snapshots import TooLarge
+
+_FILE_CLOCK_TICK = 0.011  # seconds by which a file's times may lag behind the clock
+
+
+class BaselineKeeper:
+    """For one turn, which calls `take_up` or `start` first and `leave` last."""
+
+    baseline: Baseline
+
+    def __init__(
+        self, stored: StoredBaseline, resources: SharedResources, tell: Callable[[Notice], None]
+    ) -> None:
+        self._stored, self._recorder, self._tell = stored, resources.recorder, tell
+        self._root, self._snapshots = resources.workspace.root, resources.snapshots
+        self.users_edits = 0  # how often the user was found to have changed something
+
+    async def take_up(self, *, is_expected: bool) -> bool:
+        """Go on with the stored baseline. False if there is none that can be used."""
+        baseline = self._stored.load()
+        if baseline and baseline.snapshot is None:
+            return False  # nothing tells whether its result still holds
+        if baseline and baseline.snapshot:
+            needed = filter(None, (baseline.snapshot, baseline.left))
+            if await call_off_loop(lambda: all(map(self._snapshots.has, needed))):
+                self.baseline = baseline
+                with contextlib.suppress(TooLarge):
+                    await self._come_back()
+                    return True
+        if baseline or is_expected:
+            text = "No baseline is kept for the earlier turns, so changes are judged from here on."
+            self._tell(Notice(text, "warning" if baseline else "info"))
+        return False
+
+    async def start(self) -> None:
+        """Make the project, as it is now, the baseline."""
+        snapshot = await call_off_loop(self._snapshot_if_it_fits, None)
+        self.baseline = Baseline(snapshot=snapshot, began=await call_off_loop(_moment))
+
+    def save(self) -> None:
+        self._stored.save(self.baseline)
+
+    async def leave(self) -> None:
+        """Note how the agent leaves the project."""
+
+        def note() -> None:
+            baseline = self.baseline
+            baseline.left_at = _moment()
+            baseline.left = baseline.snapshot and self._snapshot_if_it_fits(baseline.snapshot)
+            self.save()
+
+        await finish_off_loop(note)
+
+    @contextlib.asynccontextmanager
+    async def while_asking(self) -> AsyncIterator[None]:
+        begun = self._recorder.changes_begun
+        await self.leave()
+        try:
+            yield
+        finally:
+            if self._recorder.changes_begun != begun:  # another call went on meanwhile
+                self.baseline.left = None
+            await self._come_back()
+
+    @contextlib.asynccontextmanager
+    async def taking_in_litter(self) -> AsyncIterator[None]:
+        """What the check leaves behind when it runs on the baseline is no change."""
+        before = await self.now()
+        yield
+        after = await self.now()
+        if self.baseline.snapshot and before and after:
+            carry = self._snapshots.carry
+            self.baseline.snapshot = await call_off_loop(
+                carry, before, after, self.baseline.snapshot
+            )
+
+    async def now(self) -> str | None:
+        """A snapshot of the project, if it can have one."""
+        since = self.baseline.snapshot
+        return since and await call_off_loop(self._snapshot_if_it_fits, since)
+
+    async def equals_the_project(self) -> bool:
+        since = self.baseline.snapshot
+        assert since
+        changed = await call_off_loop(changed_since_snapshot, self._root, self._snapshots, since)
+        return not changed.edits
+
+    async def patches_beside_the_users(self) -> list[Finding] | None:
+        """If the user has patched a dependency, the patches that are not theirs."""
+        baseline = self.baseline
+
+        def others() -> list[Finding] | None:
+            found = find_patched(self._root, [], since=baseline.began, env=os.environ)
+            others = [finding for finding in found if not self._is_the_users(finding)]
+            return others if len(others) < len(found) else None
+
+        return await call_off_loop(others) if baseline.users_times else None
+
+    def _is_the_users(self, finding: Finding) -> bool:
+        when = changed_at(self._root / finding.path)
+        return any(start < when <= end for start, end in self.baseline.users_times)
+
+    async def _come_back(self) -> None:
+        if edited := await finish_off_loop(self._carry_the_users_changes):
+            self.users_edits += 1
+            self._tell(Notice(f"Your own changes are now part of the baseline: {some(edited)}."))
+
+    def _carry_the_users_changes(self) -> list[str]:
+        baseline, snapshots, edited = self.baseline, self._snapshots, list[str]()
+        if baseline.snapshot and (left := baseline.left):
+            now = snapshots.take(since=left)
+            if now != left:
+                earlier = baseline.snapshot
+                baseline.snapshot = snapshots.carry(left, now, earlier)
+                baseline.forget_runs()
+                edited = [each.path for each in snapshots.changes(earlier, baseline.snapshot)]
+            baseline.users_times.append((baseline.left_at, _moment()))
+        baseline.left = None
+        self.save()
+        return edited
+
+    def _snapshot_if_it_fits(self, since: str | None) -> str | None:
+        with contextlib.suppress(TooLarge):
+            return self._snapshots.take(since=since)
+        return None
+
+
+def _moment() -> float:
+    """A time that parts what was written before this call from what is written after it."""
+    now = time.time()
+    time.sleep(_FILE_CLOCK_TICK)
+    return now

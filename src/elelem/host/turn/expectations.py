@@ -1,0 +1,68 @@
+"""Tests that expect something new: which of them the user allows, and asking about the rest."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+
+from msgspec.structs import replace
+
+from elelem.base.threads import call_off_loop
+from elelem.engine.messages import ToolCall
+from elelem.engine.state import new_id
+from elelem.host.access import Question
+from elelem.host.questions import Questions
+from elelem.host.resources import SharedResources
+from elelem.host.store.baselines import Baseline
+from elelem.proof.runners.probe import read_report
+from elelem.proof.verdict import Finding, Proof
+
+_WARNING = "The check passes only if these tests may expect something new."
+
+
+class ChangedExpectations:
+    """A yes lasts as long as the conversation and the file's content. A no lasts for the turn."""
+
+    def __init__(self, resources: SharedResources, questions: Questions, *, allowed: bool) -> None:
+        self._resources, self._questions, self._allowed = resources, questions, allowed
+        self._refused: set[str] = set()
+        self.refusal: str | None = None  # the user's words, if they said no to the latest proof
+
+    async def settle(self, strict: Proof, lenient: Proof, baseline: Baseline) -> Proof:
+        """The verdict, given what the user allows. `lenient` accepts every changed expectation."""
+        self.refusal = None
+        digests = {finding: self._digest(finding) for finding in lenient.accepted}
+        unsettled = [each for each in digests if digests[each] not in baseline.accepted]
+        if unsettled and not self._allowed:
+            was_refused = any(digests[each] in self._refused for each in unsettled)
+            if not lenient.ok or was_refused or not await self._user_allows(unsettled, baseline):
+                if self.refusal is not None:
+                    self._refused.update(digests[each] for each in unsettled)
+                return _accepting(strict, [each for each in digests if each not in unsettled])
+        baseline.accepted.update(digests.values())
+        return lenient
+
+    async def _user_allows(self, findings: list[Finding], baseline: Baseline) -> bool:
+        if self._questions.approver is None:
+            return False
+        paths = list(dict.fromkeys(finding.path for finding in findings))
+        lines = [f"{finding.place}: {finding.text}" for finding in findings]
+        if since := baseline.snapshot:
+            snapshots = self._resources.snapshots
+            lines.append(await call_off_loop(lambda: snapshots.diff(since, only=paths)))
+        call = ToolCall(new_id(), "changed tests", {"paths": paths})
+        answer = await self._questions.ask(Question(call, "tests", "\n".join(lines), _WARNING))
+        if answer and not answer.approved:
+            self.refusal = answer.text
+        return bool(answer and answer.approved)
+
+    def _digest(self, finding: Finding) -> str:
+        content = read_report((self._resources.workspace.root / finding.path).resolve())
+        about = os.fsencode(f"{finding.path}\0{finding.text}\0")
+        return hashlib.sha256(about + (content or b"")).hexdigest()
+
+
+def _accepting(strict: Proof, findings: list[Finding]) -> Proof:
+    """So that the model is not told to undo what the user has allowed."""
+    others = tuple(each for each in strict.suspect if each not in findings)
+    return replace(strict, suspect=others, accepted=tuple(findings)) if others else strict
