@@ -25,7 +25,7 @@ from elelem.delegates.adapters.cursor import Cursor
 from elelem.delegates.adapters.opencode import OpenCode
 from elelem.delegates.agent import Agent, DelegateError
 from elelem.delegates.attempt import Attempt
-from elelem.delegates.handover import Handover
+from elelem.delegates.saved_diffs import Handover
 from elelem.delegates.memory import Memory
 from elelem.delegates.project_lock import ProjectLock, Start
 from elelem.delegates.race import Race, run_race

@@ -7,7 +7,7 @@ import msgspec
 
 from elelem.base.threads import to_the_end
 from elelem.delegates.attempt import Attempt
-from elelem.delegates.handover import Handover
+from elelem.delegates.saved_diffs import Handover
 from elelem.delegates.result import Result
 from elelem.workspace.worktrees import Worktree
 
