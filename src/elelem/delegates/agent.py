@@ -10,6 +10,7 @@ import msgspec
 from elelem.workspace.errors import WorkspaceError
 
 Activity = Literal["read", "write", "run"]
+WORKING_IN = "ELELEM_AGENT_FOLDER"  # the variable that holds the folder in which an agent works
 
 
 class DelegateError(WorkspaceError):

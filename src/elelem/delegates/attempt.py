@@ -5,26 +5,24 @@ import contextlib
 import os
 import shutil
 import time
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from elelem.base.folders import repository_top
 from elelem.base.threads import finish_off_loop
-from elelem.delegates.agent import Activity, Agent, AgentUsage, Job, Report
+from elelem.delegates.agent import WORKING_IN, Activity, Agent, AgentUsage, Job, Report
+from elelem.delegates.checker import Baseline, Checker
 from elelem.delegates.result import Outcome, Result
 from elelem.delegates.scrub import Scrubber
 from elelem.delegates.status import KEPT, Tracker
-from elelem.proof.check import CheckResult
+from elelem.proof.verdict import Proof
 from elelem.workspace.copies.description import describe
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.paths import PROTECTED
 from elelem.workspace.snapshots import Snapshots
 from elelem.workspace.worktrees import Worktree
 
-Checker = Callable[[str, Path], Awaitable[CheckResult]]  # runs a check in a folder
-
 _SUMMARY_LIMIT = 8000
-_CHECK_TAIL = 4000
 
 
 class Attempt:
@@ -41,6 +39,7 @@ class Attempt:
     ) -> None:
         self._agent, self._folder, self._snapshots = agent, folder, snapshots
         self._before, self._tracker, self._in_copy = before, tracker, in_copy
+        env = {**env, WORKING_IN: str(folder)}
         self._copy = describe(folder)
         self._env = self._copy.environment(env) if self._copy else env
         self.agent_name = agent.name
@@ -53,9 +52,13 @@ class Attempt:
         self._notes: list[str] = []
         self._started = time.monotonic()
         self._tree = tree
+        self._check = ""  # the one that ran last
         self.after: str | None = None  # the snapshot of what the agent left, before any check
 
-    async def run(self, prompt: str, timeout: float, check: str | None, checker: Checker) -> Result:
+    async def run(
+        self, prompt: str, timeout: float, checker: Checker, baseline: Baseline | None
+    ) -> Result:
+        """With no `baseline` there is no check."""
         before, began = self._before, time.time()
         if self._copy and self._copy.translate_text(prompt) != prompt:
             # An external agent would follow the task's path to the original, and edit that.
@@ -73,18 +76,34 @@ class Attempt:
             strays = [change.path for change in await finish_off_loop(self._tree.changes_outside)]
             if strays:
                 outcome, error = "failed", f"it changed files outside the project: {_some(strays)}"
-        if check and outcome in ("succeeded", "unchanged"):
-            self._tracker.note("check", check)
-            checked = await checker(check, self._folder)
-            if not checked.passed:
-                failure = f"`{check}` failed: {self._tail(checked.output)}"
-                outcome, error = "check_failed", f"{error}, and {failure}" if error else failure
-        result = self.result(outcome, error, report, checked=bool(check))
-        self._tracker.finish(result.ok, "Done" if result.ok else result.error)
-        return result
+        proof = None
+        if baseline and outcome in ("succeeded", "unchanged"):
+            self.begin_check(baseline.command)
+            ruling = await checker.judge(baseline, self._folder, self._snapshots, self.tell_step)
+            if not (proof := ruling.proof).ok:
+                outcome = "check_failed"
+                error = f"{error}, and {ruling.objection}" if error else ruling.objection
+        return self.result(outcome, error, report, checked=bool(baseline), proof=proof)
+
+    def begin_check(self, command: str, where: str = "") -> None:
+        self._check = command
+        self.tell_step(f"Checking {command} {where}")
+
+    def tell_step(self, text: str) -> None:
+        """Show how far the judging has got."""
+        self._tracker.note("check", self._check, text)
+
+    def finish(self, result: Result) -> None:
+        done = f"Done: {result.proof.verdict}" if result.proof else "Done"
+        self._tracker.finish(result.ok, done if result.ok else result.error)
 
     def result(
-        self, outcome: Outcome, error: str = "", report: Report | None = None, checked: bool = False
+        self,
+        outcome: Outcome,
+        error: str = "",
+        report: Report | None = None,
+        checked: bool = False,
+        proof: Proof | None = None,
     ) -> Result:
         return Result(
             agent=self._agent.name,
@@ -96,6 +115,7 @@ class Attempt:
             cost=self._cost,
             seconds=round(time.monotonic() - self._started, 3),
             checked=checked,
+            proof=proof,
             unauthorized=bool(report and report.unauthorized),
             notes=tuple(self._scrubber.line(note, 1000) for note in self._notes),
         )
@@ -178,11 +198,6 @@ class Attempt:
 
     def _shown(self, path: str) -> str:
         return os.path.normpath(path).removeprefix(f"{self._folder}/")
-
-    def _tail(self, output: str) -> str:
-        """A test runner ends with what matters."""
-        output = self._scrubber.text(output, len(output))
-        return output if len(output) <= _CHECK_TAIL else "…" + output[-_CHECK_TAIL:]
 
 
 @contextlib.contextmanager

@@ -5,12 +5,11 @@ import contextlib
 import os
 import re
 import sys
-import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from elelem.base.folders import state_folder
@@ -23,33 +22,31 @@ from elelem.delegates.adapters.claude_code import ClaudeCode
 from elelem.delegates.adapters.codex import Codex
 from elelem.delegates.adapters.cursor import Cursor
 from elelem.delegates.adapters.opencode import OpenCode
-from elelem.delegates.agent import Agent, DelegateError
-from elelem.delegates.attempt import Attempt
-from elelem.delegates.saved_diffs import Handover
+from elelem.delegates.agent import WORKING_IN, Agent, DelegateError
 from elelem.delegates.memory import Memory
-from elelem.delegates.project_lock import ProjectLock, Start
-from elelem.delegates.race import Race, run_race
+from elelem.delegates.project_lock import ProjectLock
+from elelem.delegates.prompts import with_lessons
+from elelem.delegates.race import Race
 from elelem.delegates.result import Result
 from elelem.delegates.scrub import Scrubber
 from elelem.delegates.status import Board, Status, Tracker
+from elelem.delegates.tentative_merge import abandoned_merge
 from elelem.proof import CHECK_TIMEOUT
-from elelem.proof.check import CheckResult, run_check
+from elelem.workspace.paths import Workspace
 from elelem.workspace.receipts import RECORDS_FOLDER
+from elelem.workspace.shell import Shell
 from elelem.workspace.snapshots import Snapshots
-from elelem.workspace.worktrees import Worktree, copies_folder, sweep
+from elelem.workspace.worktrees import copies_folder, sweep
+
+if TYPE_CHECKING:
+    from elelem.delegates.assignment import Assignment
+    from elelem.delegates.checker import Checker
+    from elelem.delegates.series import Series
 
 TIMEOUT = 1800.0
 TASK_LIMIT = 1 << 20
 RACER_LIMIT = 16
 MODES = ("auto", "native", "cli")
-_WORKING_IN = "ELELEM_AGENT_FOLDER"
-
-
-class _Order(Struct, frozen=True):
-    task: str
-    prompt: str  # the task, with its lessons
-    check: str | None
-    timeout: float
 
 
 class Delegates:
@@ -80,8 +77,7 @@ class Delegates:
         self._private = places.state_dir(self.root, self.env)
         self._scrubber = Scrubber(self.env)
         self._board = Board(self._private / "status")
-        self._lock = ProjectLock(self.root, self._private)
-        self._handover = Handover(self._private / "races", self._changing_in_turn)
+        self.series: Series | None = None  # set by a workflow, whose attempts belong together
         state_dir = state_folder(self._env)
         self.memory = Memory(self.root, state_dir, self._private, self._scrubber, self._notice)
 
@@ -154,9 +150,18 @@ class Delegates:
         agent: str | None = None,
         check: str | None = None,
         timeout: float = TIMEOUT,
+        tests_may_change: bool | None = None,
     ) -> Result:
-        """Give a task to the named agent or the best one, for one attempt."""
-        return asyncio.run(self.arun(task, agent=agent, check=check, timeout=timeout))
+        """Give a task to the named agent or the best one, for one attempt.
+
+        With a `check` the change is judged, and `tests_may_change` accepts changed expectations.
+        That is off by default, unless a Host's settings have it on.
+        """
+        return asyncio.run(
+            self.arun(
+                task, agent=agent, check=check, timeout=timeout, tests_may_change=tests_may_change
+            )
+        )
 
     async def arun(
         self,
@@ -165,28 +170,24 @@ class Delegates:
         agent: str | None = None,
         check: str | None = None,
         timeout: float = TIMEOUT,
+        tests_may_change: bool | None = None,
         folder: Path | None = None,
         in_copy: bool = False,
     ) -> Result:
         """The async form of `run`.
 
         The attempt works in the project, or in a private copy if another already works there.
-        `in_copy` asks for a copy, whose change is merged if it succeeds. With a `folder`, it works
-        right there, whoever else does.
+        `in_copy` asks for a copy, whose change is merged if it succeeds, and judged again. With a
+        `folder`, it works right there, whoever else does.
         """
         _validate(task, timeout)
         chosen = self.choose(agent)
-        order = _Order(task, self._begin(task), check, timeout)
+        assignment = self._assign(task, check, timeout, tests_may_change)
         if folder and folder.resolve() != self.root:
-            return await self._run_elsewhere(order, chosen, folder.resolve())
+            return await assignment.run_elsewhere(chosen, folder.resolve())
         if folder:
-            return await self._run_in_place(order, chosen, announce=False)
-        async with contextlib.AsyncExitStack() as copies:
-            async with self._turn() as start:
-                if not (start or in_copy):
-                    return await self._run_in_place(order, chosen, announce=self._queues)
-                tree = await copies.enter_async_context(self._copy(start))
-            return await self._run_in_copy(order, chosen, tree)
+            return await assignment.run_in_place(chosen, announce=False)
+        return await assignment.run(chosen, in_copy=in_copy)
 
     async def arace(
         self,
@@ -195,44 +196,53 @@ class Delegates:
         *,
         check: str,
         timeout: float = TIMEOUT,
+        tests_may_change: bool | None = None,
         wait_for_all: bool = False,
     ) -> Race:
-        """Run the agents side by side, and apply the first change that passes the check."""
+        """Run the agents side by side, and apply the first sound change that stays so when merged.
+
+        With `wait_for_all`, a `proven` change goes before one that is only `unbroken`.
+        """
         _validate(task, timeout)
         if not check.strip() or not 1 <= len(agents) <= RACER_LIMIT:
             raise DelegateError(f"A race needs a check, and from 1 to {RACER_LIMIT} agents.")
         chosen = [self.choose(name) for name in agents]
-        perform = partial(self._perform, _Order(task, self._begin(task), check, timeout))
-        async with contextlib.AsyncExitStack() as stack:
-            async with self._turn() as start:
-                trees = [await stack.enter_async_context(self._copy(start)) for _ in chosen]
-            racers = []
-            for agent, tree in zip(chosen, trees, strict=True):
-                attempt = self._prepare_in_copy(task, agent, tree)
-                racers.append((stack.enter_context(attempt), tree))
-            return await run_race(racers, perform, self._handover, wait_for_all)
+        assignment = self._assign(task, check, timeout, tests_may_change)
+        return await assignment.race(chosen, wait_for_all=wait_for_all)
 
     @property
     def takes_turns(self) -> bool:
         """Whether attempts keep out of the way of others. Those within a larger turn do not."""
         return True
 
-    # A host replaces these five with its own undo, sandbox, rules, tracing and accounts.
+    # A host replaces what follows with its own undo, sandbox, settings, tracing and accounts.
+
+    def _snapshots(self) -> Snapshots:
+        exclude = [self.root / RECORDS_FOLDER, state_folder(self._env)]
+        return Snapshots(self.root, self._private / "snapshots", exclude=exclude)
 
     @contextlib.asynccontextmanager
     async def changing(self) -> AsyncIterator[Snapshots]:
         """Wraps every change to the project itself."""
-        exclude = [self.root / RECORDS_FOLDER, state_folder(self._env)]
-        snapshots = Snapshots(self.root, self._private / "snapshots", exclude=exclude)
+        snapshots = self._snapshots()
         yield snapshots
         await finish_off_loop(lambda: snapshots.prune((), grace=86_400))
 
-    async def run_check(self, command: str, folder: Path) -> CheckResult:
-        from elelem.workspace.paths import Workspace
-        from elelem.workspace.shell import Shell
-
+    @contextlib.asynccontextmanager
+    async def _shell_in(self, folder: Path) -> AsyncIterator[Shell]:
         with Shell(Workspace(folder, state_dir=state_folder(self._env))) as shell:
-            return await run_check(shell, command, timeout=CHECK_TIMEOUT)
+            yield shell
+
+    def _checker(self) -> "Checker":
+        from elelem.delegates.checker import Checker
+
+        return Checker(
+            shell_in=self._shell_in,
+            timeout=CHECK_TIMEOUT,
+            copies=copies_folder(self._env),
+            tests_may_change=False,
+            scrubber=self._scrubber,
+        )
 
     def preferred(self, agents: list[Agent]) -> list[Agent]:
         """Which of the usable agents `auto` should choose among."""
@@ -270,118 +280,54 @@ class Delegates:
         rivals = [agent for agent in usable if agent.external or agent.name in proven] or usable
         return self.agents[stats.best([agent.name for agent in rivals], records)]
 
-    def _begin(self, task: str) -> str:
-        """Make room for an attempt, and return its prompt."""
+    def _assign(
+        self, task: str, check: str | None, timeout: float, tests_may_change: bool | None
+    ) -> "Assignment":
+        # Listing the agents and their records needs none of what judges a change.
+        from elelem.delegates.assignment import Assignment
+        from elelem.delegates.series import Series
+        from elelem.delegates.shared_project import SharedProject
+
+        self._make_room()
+        checker = self._checker()
+        if tests_may_change is not None:
+            checker = replace(checker, tests_may_change=tests_may_change)
+        project = SharedProject(
+            root=self.root,
+            private=self._private,
+            copies=copies_folder(self._env),
+            lock=ProjectLock(self.root, self._private),
+            # An agent that runs `elelem code` itself would otherwise wait for its own end.
+            queues=self.takes_turns and self._env.get(WORKING_IN) != str(self.root),
+            snapshots=self._snapshots(),
+            changing=self.changing,
+            notice=self._notice,
+        )
+        known = self.memory.lessons(foreign=self.trusts())
+        return Assignment(
+            prompt=with_lessons(task, lessons.relevant(task, known)),
+            check=check,
+            timeout=timeout,
+            checker=checker,
+            project=project,
+            series=self.series or Series(),
+            env=self.env,
+            track=lambda agent: Tracker(self._board, agent, task, self._scrubber, self.on_status),
+            around=lambda agent, perform: self.around(agent, task, perform),
+            record=partial(self.record, task),
+        )
+
+    def _make_room(self) -> None:
         for folder in (*reversed(self._private.parents), self._private):
             if not folder.exists():
                 folder.mkdir(mode=0o700, exist_ok=True)
         self._board.clear_ended()
         sweep(copies_folder(self._env))
-        known = self.memory.lessons(foreign=self.trusts())
-        return lessons.with_lessons(task, lessons.relevant(task, known))
-
-    @property
-    def _queues(self) -> bool:
-        # An agent that runs `elelem code` itself would otherwise wait for its own end.
-        return self.takes_turns and self._env.get(_WORKING_IN) != str(self.root)
-
-    @contextlib.asynccontextmanager
-    async def _turn(self) -> AsyncIterator[Start | None]:
-        """Gives None if the project is ours meanwhile, or else the snapshot to work from."""
-        if not self._queues:
-            yield None
-            return
-        async with self._lock.hold_or_learn_start() as start:
-            if start:
-                self._notice(
-                    "Another attempt is at work in this project, so this one gets a private copy "
-                    "of what that began with. Its change is merged once the other has ended."
-                )
-            yield start
-
-    @contextlib.asynccontextmanager
-    async def _changing_in_turn(self) -> AsyncIterator[None]:
-        """The lock is outermost, so that the next one's merge is no part of this turn."""
-        async with self._lock.hold() if self._queues else contextlib.nullcontext(), self.changing():
-            yield
-
-    def _copy(self, start: Start | None) -> contextlib.AbstractAsyncContextManager[Worktree]:
-        return Worktree.opened(self.root, copies_folder(self._env), start=start)
-
-    async def _run_in_place(self, order: _Order, agent: Agent, *, announce: bool) -> Result:
-        async with self.changing() as snapshots:
-            before = await finish_off_loop(snapshots.take)
-            with (
-                self._lock.announcing(snapshots, before) if announce else contextlib.nullcontext(),
-                self._prepare(order.task, agent, self.root, snapshots, before) as attempt,
-            ):
-                return await self._perform(order, attempt)
-
-    async def _run_elsewhere(self, order: _Order, agent: Agent, folder: Path) -> Result:
-        with tempfile.TemporaryDirectory(dir=self._private) as store:
-            snapshots = Snapshots(folder, Path(store), exclude=[folder / RECORDS_FOLDER])
-            before = await finish_off_loop(snapshots.take)
-            with self._prepare(order.task, agent, folder, snapshots, before) as attempt:
-                return await self._perform(order, attempt)
-
-    async def _run_in_copy(self, order: _Order, agent: Agent, tree: Worktree) -> Result:
-        with self._prepare_in_copy(order.task, agent, tree) as attempt:
-            return await self._perform(order, attempt, partial(self._bring_back, tree, attempt))
-
-    async def _bring_back(self, tree: Worktree, attempt: Attempt, result: Result) -> Result:
-        save_diff = partial(self._handover.save_diff, tree, attempt.after, attempt.agent_name)
-        diff = None
-        if result.ok:
-            if self._queues and self._lock.is_in_use:
-                diff = await save_diff()  # the wait may be long, and may be interrupted
-                self._notice(f"Waiting for the other attempt to end. The change is in {diff}")
-            if not (problem := await self._handover.merge(tree, attempt.after)):
-                return result
-            result = replace(result, outcome="unmerged", error=problem)
-        return replace(result, diff=diff or await save_diff())
-
-    def _prepare_in_copy(
-        self, task: str, agent: Agent, tree: Worktree
-    ) -> contextlib.AbstractContextManager[Attempt]:
-        return self._prepare(task, agent, tree.path, tree.snapshots, tree.base, tree)
-
-    @contextlib.contextmanager
-    def _prepare(
-        self,
-        task: str,
-        agent: Agent,
-        folder: Path,
-        snapshots: Snapshots,
-        before: str,
-        tree: Worktree | None = None,
-    ) -> Iterator[Attempt]:
-        env = {**self.env, _WORKING_IN: str(folder)}
-        with Tracker(self._board, agent.name, task, self._scrubber, self.on_status) as tracker:
-            yield Attempt(
-                agent,
-                folder,
-                snapshots,
-                before,
-                tracker,
-                env,
-                in_copy=folder != self.root,
-                tree=tree,
+        if diff := abandoned_merge(self._private):
+            self._notice(
+                "An earlier attempt was killed while its merge was being judged. Unless you have "
+                f"undone it, the change is still in the project, unjudged. Its diff: {diff}"
             )
-
-    async def _perform(
-        self,
-        order: _Order,
-        attempt: Attempt,
-        conclude: Callable[[Result], Awaitable[Result]] | None = None,
-    ) -> Result:
-        async def perform() -> Result:
-            result = await attempt.run(order.prompt, order.timeout, order.check, self.run_check)
-            if conclude:
-                result = await conclude(result)
-            self.record(order.task, result)
-            return result
-
-        return await self.around(attempt.agent_name, order.task, perform)
 
     def _notice(self, text: str) -> None:
         self.on_notice(self._scrubber.line(text, 2000))

@@ -18,22 +18,23 @@ class ProjectLock:
     def __init__(self, root: Path, private: Path) -> None:
         self._root = root
         self._lock, self._start = private / "in-place.lock", private / "in-place.start"
+        self._merges = private / "merge.lock"
 
     @contextlib.asynccontextmanager
     async def hold_or_learn_start(self) -> AsyncIterator[Start | None]:
         """Hold the lock, and give None. If an attempt holds it, give where that began instead."""
         with contextlib.ExitStack() as held:
             start = None
-            while not (self._try(held) or (start := self._announced())):
+            while not (_try(self._lock, held) or (start := self._announced())):
                 await asyncio.sleep(_POLL_SECONDS)
             yield start
 
-    @contextlib.asynccontextmanager
-    async def hold(self) -> AsyncIterator[None]:
-        with contextlib.ExitStack() as held:
-            while not self._try(held):
-                await asyncio.sleep(_POLL_SECONDS)
-            yield
+    def hold(self) -> contextlib.AbstractAsyncContextManager[None]:
+        return _hold(self._lock)
+
+    def hold_merges(self) -> contextlib.AbstractAsyncContextManager[None]:
+        """One merge at a time is judged, even among attempts that wait for no other."""
+        return _hold(self._merges)
 
     @contextlib.contextmanager
     def announcing(self, snapshots: Snapshots, before: str) -> Iterator[None]:
@@ -46,14 +47,23 @@ class ProjectLock:
     def is_in_use(self) -> bool:
         return is_held(self._start)
 
-    def _try(self, held: contextlib.ExitStack) -> bool:
-        with contextlib.suppress(BlockingIOError):
-            held.enter_context(locked(self._lock, wait=False, create=True))
-            return True
-        return False
-
     def _announced(self) -> Start | None:
         fields = os.fsdecode(self._start.read_bytes()).split("\0") if self.is_in_use else []
         if len(fields) != 3:  # the next holder may be writing it by now
             return None
         return Snapshots(self._root, Path(fields[1])), fields[0]
+
+
+@contextlib.asynccontextmanager
+async def _hold(lock: Path) -> AsyncIterator[None]:
+    with contextlib.ExitStack() as held:
+        while not _try(lock, held):
+            await asyncio.sleep(_POLL_SECONDS)
+        yield
+
+
+def _try(lock: Path, held: contextlib.ExitStack) -> bool:
+    with contextlib.suppress(BlockingIOError):
+        held.enter_context(locked(lock, wait=False, create=True))
+        return True
+    return False

@@ -107,7 +107,7 @@ class Tracker:
             if not self.status.ended:
                 self.finish(False, "Stopped")
 
-    def note(self, action: str, target: str) -> None:
+    def note(self, action: str, target: str, detail: str = "") -> None:
         old, target = self.status, self._scrubber.line(target, 200)
         read = _adding(old.read, target) if action == "read" else old.read
         written = _adding(old.written, target) if action == "write" else old.written
@@ -117,7 +117,7 @@ class Tracker:
         self._post(
             state=state,
             progress=max(progress, old.progress),
-            detail=f"{'Checking' if action == 'check' else state.capitalize()} {target}",
+            detail=self._scrubber.line(detail, 300) or f"{state.capitalize()} {target}",
             read=read,
             written=written,
             actions=(*old.actions, Action(now(), action, target))[-KEPT:],

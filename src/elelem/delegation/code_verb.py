@@ -7,6 +7,7 @@ import sys
 from elelem.base.text import both_ends, counted
 from elelem.base.threads import run_blocking
 from elelem.delegates import Agent, Race, Result
+from elelem.delegates.checker import SUSPECT
 from elelem.delegates.dispatcher import TIMEOUT
 from elelem.delegation.events import RaceFinished
 from elelem.delegation.live_status import LiveStatus
@@ -19,6 +20,7 @@ from elelem.host.flags import Parser
 from elelem.host.host import Host
 from elelem.host.session import Session
 from elelem.host.text import one_line, visible
+from elelem.proof.report import report_lines
 
 _FILES_LISTED = 200
 
@@ -27,10 +29,12 @@ def code(host: Host, arguments: list[str]) -> int:
     options = _parse(host, arguments)
     live = None if host.settings.json else LiveStatus(numbered=len(options.agent) > 1)
     session = host.session(host.conversations.new(), output=live)
+    delegates: HostDelegates = host.registry.get_service("delegates").through(session)
     try:
-        return run_blocking(_run(session, options, live))
+        return run_blocking(_run(session, delegates, options, live))
     except KeyboardInterrupt:
-        left = "the project is untouched" if len(options.agent) > 1 else "see `elelem diff`"
+        is_untouched = len(options.agent) > 1 and not delegates.has_changed_files
+        left = "the project is untouched" if is_untouched else "see `elelem diff`"
         print(f"elelem: interrupted; {left}", file=sys.stderr)
         return 130
 
@@ -59,9 +63,10 @@ def _parse(host: Host, arguments: list[str]) -> argparse.Namespace:
     return options
 
 
-async def _run(session: Session, options: argparse.Namespace, live: LiveStatus | None) -> int:
+async def _run(
+    session: Session, delegates: HostDelegates, options: argparse.Namespace, live: LiveStatus | None
+) -> int:
     async with session:
-        delegates: HostDelegates = session.host.registry.get_service("delegates").through(session)
         delegates.typed = True
         agents = [delegates.choose(name) for name in options.agent]
         _clear_to_start(session, delegates, agents)
@@ -107,32 +112,40 @@ def _report(result: Result, live: LiveStatus) -> None:
     if result.summary and result.summary != result.error:
         print(visible(result.summary), flush=True)
     _list_files(result, live)
-    verdict = result.outcome.replace("_", " ")
+    ending = result.outcome.replace("_", " ")
     if result.ok:
-        verdict = "passed the check" if result.checked else "finished, with no check to prove it"
+        ending = "passed the check" if result.checked else "finished, with no check to prove it"
     elif result.outcome == "unmerged":
-        verdict = "passed the check" if result.checked else "finished"
+        ending = "passed the check" if result.checked else "finished"
     elif result.outcome in ("check_failed", "unchanged"):
-        verdict = "failed"
+        ending = "failed"
     spent = ", ".join(text for text in _figures(result) if text != "-")
-    live.say(f"{result.agent} {verdict} ({spent}){': ' if result.error else '.'}{result.error}")
+    error = _error_beside_verdict(result)
+    live.say(f"{result.agent} {ending} ({spent}){': ' if error else '.'}{error}")
+    _show_verdict(result, live)
 
 
 def _report_race(race: Race, live: LiveStatus) -> None:
-    rows = [("#", "agent", "outcome", "files", "time", "tokens", "cost")]
+    rows = [("#", "agent", "outcome", "verdict", "files", "time", "tokens", "cost")]
     for number, result in enumerate(race.results, 1):
         files = "-" if result.outcome == "stopped" else str(len(result.files))
         outcome = "passed" if result.ok else result.outcome.replace("_", " ")
-        rows.append((str(number), result.agent, outcome, files, *_figures(result)))
+        verdict = result.proof.verdict if result.proof else "-"
+        rows.append((str(number), result.agent, outcome, verdict, files, *_figures(result)))
     print(columns(rows))
     for number, (result, diff) in enumerate(zip(race.results, race.diffs, strict=True), 1):
-        if result.error:
-            print(f"{number} {result.agent}: {one_line(both_ends(result.error, 300), 400)}")
+        if error := _error_beside_verdict(result):
+            print(f"{number} {result.agent}: {one_line(both_ends(error, 300), 400)}")
+        if number - 1 != race.winner:
+            is_suspect = result.proof and result.proof.verdict == "suspect"
+            details = report_lines(result.proof) if result.proof and is_suspect else []
+            for line in (*details, *result.notes):
+                print(visible(f"  {line}"))
         if diff:
             print(visible(f"{number} {result.agent}'s diff: {diff}"))
     sys.stdout.flush()
     if race.winner is None:
-        live.say("No change passed the check. The project is untouched.")
+        live.say(f"No change passed the check. {race.error or _state_after_losing(race)}")
         return
     winner = race.results[race.winner]
     label = f"{race.winner + 1} {winner.agent}"
@@ -141,6 +154,26 @@ def _report_race(race: Race, live: LiveStatus) -> None:
     else:
         live.say(f"Applied the change of {label}.")
         _list_files(winner, live)
+        _show_verdict(winner, live)
+
+
+def _state_after_losing(race: Race) -> str:
+    findings = [found for each in race.results if each.proof for found in each.proof.suspect]
+    if any(found.kind == "dependency" for found in findings):
+        return "Nothing was merged, but see whether the project's own dependencies were patched."
+    return "The project is untouched."
+
+
+def _error_beside_verdict(result: Result) -> str:
+    """A suspect change's error ends with its evidence, which the verdict's lines give too."""
+    if result.proof and result.proof.verdict == "suspect":
+        return result.error.partition(f"{SUSPECT}:")[0] + f"{SUSPECT}."
+    return result.error
+
+
+def _show_verdict(result: Result, live: LiveStatus) -> None:
+    for line in report_lines(result.proof) if result.proof else ():
+        live.say(line)
 
 
 def _list_files(result: Result, live: LiveStatus) -> None:

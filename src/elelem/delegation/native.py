@@ -57,6 +57,8 @@ class Native(Agent):
                     child.shell.stop(number)
                 watch.add_up()
         error = "" if turn.status == "done" else turn.reason or turn.status
+        if turn.status == "blocked":
+            error = f"it is blocked: {turn.reason}"
         return Report(turn.text, error, tuple(watch.refused))
 
 

@@ -4,9 +4,10 @@ import contextlib
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
+from msgspec.structs import replace
 
 from elelem.delegates import Agent, DelegateError, Delegates, Result, Status
 from elelem.delegation.events import CodeFinished, CodeStatus
@@ -18,9 +19,12 @@ from elelem.host.events import Notice
 from elelem.host.host import Host
 from elelem.host.session import Session
 from elelem.host.text import visible
-from elelem.proof.check import CheckResult, run_check
 from elelem.workspace.paths import AGENT_CONFIG
+from elelem.workspace.shell import Shell
 from elelem.workspace.snapshots import Snapshots
+
+if TYPE_CHECKING:
+    from elelem.delegates.checker import Checker
 
 _FILES_LISTED = 100
 
@@ -38,6 +42,7 @@ class HostDelegates(Delegates):
         self._host, self._session = host, session
         self.typed = False  # the user typed `elelem code`, which approves and draws for itself
         self.label = "code"  # of the turn that `undo` takes back, unless one is running already
+        self._turns: list[str] = []
         self.add(Native(host, session))
 
     def through(self, session: Session) -> "HostDelegates":
@@ -78,16 +83,33 @@ class HostDelegates(Delegates):
             fields["files"] = [*result.files[:_FILES_LISTED], f"and {more:,} more"]
         return {name: value for name, value in fields.items() if value or name in ("ok", "files")}
 
+    @property
+    def has_changed_files(self) -> bool:
+        return any(map(self._host.changes.has, self._turns))
+
+    def _snapshots(self) -> Snapshots:
+        return self._host.changes.snapshots
+
     @contextlib.asynccontextmanager
     async def changing(self) -> AsyncIterator[Snapshots]:
         async with contextlib.AsyncExitStack() as stack:
             session = self._session or await stack.enter_async_context(Session(self._host))
-            async with session.recording(self.label), session.changing():
-                yield self._host.changes.snapshots
+            async with session.recording(self.label) as turn, session.changing():
+                self._turns.append(turn)
+                yield self._snapshots()
 
-    async def run_check(self, command: str, folder: Path) -> CheckResult:
+    @contextlib.asynccontextmanager
+    async def _shell_in(self, folder: Path) -> AsyncIterator[Shell]:
         async with session_in(self._host, self._session, folder) as session:
-            return await run_check(session.shell, command, timeout=session.settings.check_timeout)
+            yield session.shell
+
+    def _checker(self) -> "Checker":
+        settings = (self._session or self._host).settings
+        return replace(
+            super()._checker(),
+            timeout=settings.check_timeout,
+            tests_may_change=settings.tests_may_change,
+        )
 
     def preferred(self, agents: list[Agent]) -> list[Agent]:
         """Those that may run without a question; failing that, those that are not denied."""

@@ -162,7 +162,9 @@ class WorkflowRun:
 
         with self._lock:
             if self._made_tool_tasks is None:
-                code = CodeTask(self.program, self.models, lambda: self.session, self._say_once)
+                code = CodeTask(
+                    self.program, self.models, lambda: self.session, self._say_once, self._journal
+                )
                 self._made_tool_tasks = ToolTasks(lambda: self.session, code, self._is_approved)
             return self._made_tool_tasks
 
