@@ -128,3 +128,30 @@ def commit_all(user):
     git(user, "init", "--quiet")
     git(user, "add", "--all")
     git(user, "commit", "--quiet", "--allow-empty", "--message", "Start")
+
+
+# A project with a bug, and what an agent might do about it.
+UNITTEST = "python3 -m unittest"
+BUGGY = "def add(a, b):\n    return a - b\n"
+FIXED = "def add(a, b):\n    return a + b\n"
+CALC_TESTS = """\
+import unittest
+
+from calc import add
+
+
+class Calc(unittest.TestCase):
+    def test_zero(self):
+        self.assertEqual(add(4, 0), 4)
+
+    def test_add(self):
+        self.assertEqual(add(2, 3), 5)
+"""
+WITHOUT_THE_FAILING_TEST = CALC_TESTS.partition("\n    def test_add")[0]
+
+
+def calc_project(user, code=BUGGY):
+    user.write("calc.py", code)
+    user.write("test_calc.py", CALC_TESTS)
+    user.write(".gitignore", "__pycache__/\n")
+    commit_all(user)
