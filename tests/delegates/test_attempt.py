@@ -7,8 +7,13 @@ from elelem.base import processes
 from elelem.delegates import Agent, AgentUsage, DelegateError, Delegates, Result
 from support.agent import wait_until
 from support.stand_ins import (
+    BUGGY,
+    CALC_TESTS,
+    FIXED,
     HANG,
+    UNITTEST,
     StandIn,
+    calc_project,
     claude_claims,
     claude_edits,
     claude_ends,
@@ -41,6 +46,26 @@ def test_one_attempt_gives_one_typed_result(user):
 def test_an_empty_claim_fails_the_check(user):
     result = attempt(user, claude_ends("I fixed it."), check="test -f a.txt")
     assert result.outcome == "check_failed" and "without changing any file" in result.error
+
+
+def test_a_result_has_its_proof_and_tests_may_change(user):
+    calc_project(user)
+    script = claude_edits("test_calc.py", CALC_TESTS.replace("5", "-1"))
+    refused = attempt(user, script, check=UNITTEST)
+    assert (refused.ok, refused.outcome, refused.proof.verdict) == (
+        False,
+        "check_failed",
+        "suspect",
+    )
+    git(user, "checkout", ".")
+    allowed = attempt(user, script, check=UNITTEST, tests_may_change=True)
+    assert allowed.ok and allowed.proof.accepted[0].path == "test_calc.py"
+
+
+def test_an_edit_in_the_same_second_is_not_hidden_by_the_first_runs_bytecode(user):
+    user.write("calc.py", BUGGY)
+    check = "python3 -S -c 'import calc; assert calc.add(2, 3) == 5'"
+    assert attempt(user, claude_edits("calc.py", FIXED), check=check).proof.verdict == "proven"
 
 
 DENIAL = [{"tool_name": "Edit", "tool_input": {"file_path": "b.txt"}}]

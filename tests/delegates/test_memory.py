@@ -7,8 +7,9 @@ import sys
 import pytest
 
 from elelem.delegates import Delegates, Result
-from elelem.delegates.lessons import LESSON_LIMIT, Lesson, Lessons, relevant, with_lessons
+from elelem.delegates.lessons import LESSON_LIMIT, Lesson, Lessons, relevant
 from elelem.delegates.memory import Memory
+from elelem.delegates.prompts import with_lessons
 from elelem.delegates.scrub import Scrubber
 from elelem.delegates.stats import Stats, best
 from support.stand_ins import StandIn, claude_ends

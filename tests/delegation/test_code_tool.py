@@ -150,3 +150,27 @@ def test_the_manuals_examples(user):
     assert (user.project / "TODO.md").read_text() == "- buy milk\n"
     user.write("~/.agents/plugins/jotter.py", plugin.replace('"jotter"', '"native"'))
     assert user.run("code", "buy tea", "--agent", "native").returncode == 0
+
+
+def test_the_tool_leaves_the_check_to_a_turn_that_has_one(user, model):
+    StandIn(user, "codex", codex_edits())
+    user.write("~/.agents/elelem.toml", '[permissions]\nallow = ["code(codex)"]')
+    server = model(call("code", task="x", agent="codex"), DONE)
+    assert user.run("ask", "go", "--check", "cat a.txt").returncode == 0
+    assert not {"checked", "verdict"} & json.loads(results(server)[0]).keys()
+
+
+def test_outside_such_a_turn_the_tool_gives_a_verdict(user):
+    StandIn(user, "codex", codex_edits())
+    user.write("~/.agents/elelem.toml", '[permissions]\nallow = ["code(codex)"]')
+    script = """if True:
+        from elelem.host import Host
+
+        with Host(check="cat a.txt").session() as session:
+            print(session.toolbox.run("code", {"task": "x", "agent": "codex"}).text)"""
+    printed = subprocess.check_output(
+        [sys.executable, "-c", script], cwd=user.project, env=user.env
+    )
+    result = json.loads(printed)
+    assert (result["ok"], result["verdict"]) == (True, "proven")
+    assert result["report"][0].startswith("proven: ")

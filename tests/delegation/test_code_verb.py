@@ -184,8 +184,8 @@ def test_a_race_that_nobody_wins_leaves_only_diffs(user):
 
 def test_a_race_with_all_compares_everybody_in_a_live_table(user, model):
     model(call("write", path="a.txt", content="good too"), {"text": "Done."})
-    won = str(user.project / ".plugin-code/stats.json")
-    StandIn(user, "codex", [["wait for", won], *codex_edits(text="good")])
+    go = user.home / "go"
+    StandIn(user, "codex", [["wait for", str(go)], *codex_edits(text="good")])
     screen, terminal = pty.openpty()
     agents = ("--agent", "codex", "--agent", "native")
     env = {"TERM": "xterm", "COLUMNS": "100"}
@@ -195,6 +195,8 @@ def test_a_race_with_all_compares_everybody_in_a_live_table(user, model):
         with open(screen, "rb", buffering=0) as shown, pytest.raises(OSError):
             while True:
                 drawn += shown.read(65536)
+                if b"waits for its turn" in drawn:
+                    go.touch()
         table = running.stdout.read()
     assert running.returncode == 0, drawn
     assert table.count("passed") == 2

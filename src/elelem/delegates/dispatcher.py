@@ -222,11 +222,10 @@ class Delegates:
         return Snapshots(self.root, self._private / "snapshots", exclude=exclude)
 
     @contextlib.asynccontextmanager
-    async def changing(self) -> AsyncIterator[Snapshots]:
+    async def changing(self) -> AsyncIterator[None]:
         """Wraps every change to the project itself."""
-        snapshots = self._snapshots()
-        yield snapshots
-        await finish_off_loop(lambda: snapshots.prune((), grace=86_400))
+        yield
+        await finish_off_loop(lambda: self._snapshots().prune((), grace=86_400))
 
     @contextlib.asynccontextmanager
     async def _shell_in(self, folder: Path) -> AsyncIterator[Shell]:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path, PurePosixPath
 
 from elelem.base.locks import is_held, locked
+from elelem.delegates.bytecode import until_edits_are_noticed
 from elelem.workspace.snapshots import Snapshots
 from elelem.workspace.trees.compare import compare
 from elelem.workspace.trees.rewrite import Disk
@@ -52,10 +53,8 @@ class TentativeMerge:
         self._revert(self.before, self.after, self._paths)
 
     def let_the_clock_move_on(self) -> None:
-        """Python trusts bytecode whose source has the same size and the same second."""
         if any(path.endswith(".py") for path in self._paths):
-            # Files get their time from a coarser clock.
-            time.sleep(min(max(int(self._time) + 1.02 - time.time(), 0), 1.02))
+            time.sleep(until_edits_are_noticed(self._time))
 
     def _revert(self, before: str, after: str, paths: Collection[str]) -> None:
         named = [PurePosixPath(path) for path in paths]

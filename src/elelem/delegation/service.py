@@ -76,9 +76,20 @@ class HostDelegates(Delegates):
             arguments["agent"] = self.choose(arguments.get("agent")).name
 
     async def tool(self, task: str, agent: str | None) -> dict[str, Any]:
+        from elelem.proof.report import report_lines
+
         assert self._session
-        result = await self.arun(task, agent=agent, folder=self._session.workspace.root)
-        fields = msgspec.to_builtins(result) | {"ok": result.ok}
+        # The turn of a Session with no parent runs the user's check itself, at its end.
+        outermost = self._session
+        while outermost.parent:
+            outermost = outermost.parent
+        check = None if outermost.shared.get("delegation.in_turn") else self._session.settings.check
+        result = await self.arun(
+            task, agent=agent, check=check, folder=self._session.workspace.root
+        )
+        fields = msgspec.to_builtins(replace(result, proof=None)) | {"ok": result.ok}
+        if result.proof:
+            fields |= {"verdict": result.proof.verdict, "report": report_lines(result.proof)}
         if (more := len(result.files) - _FILES_LISTED) > 0:
             fields["files"] = [*result.files[:_FILES_LISTED], f"and {more:,} more"]
         return {name: value for name, value in fields.items() if value or name in ("ok", "files")}
@@ -91,12 +102,12 @@ class HostDelegates(Delegates):
         return self._host.changes.snapshots
 
     @contextlib.asynccontextmanager
-    async def changing(self) -> AsyncIterator[Snapshots]:
+    async def changing(self) -> AsyncIterator[None]:
         async with contextlib.AsyncExitStack() as stack:
             session = self._session or await stack.enter_async_context(Session(self._host))
             async with session.recording(self.label) as turn, session.changing():
                 self._turns.append(turn)
-                yield self._snapshots()
+                yield
 
     @contextlib.asynccontextmanager
     async def _shell_in(self, folder: Path) -> AsyncIterator[Shell]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from elelem.host.events import TurnFinished, TurnStarted
+
 if TYPE_CHECKING:
     from elelem import DelegatesService, PluginRegistry, Session, ToolCall
     from elelem.delegation.service import HostDelegates
@@ -57,6 +59,11 @@ def _setup(session: Session) -> None:
         session.context.add_family(family, partial(_block, session, name))
     for alias, block in _BLOCK_ALIASES.items():
         session.toolbox.alias(alias, "context", name=block)
+
+    def note_turn(event: TurnStarted | TurnFinished) -> None:
+        session.shared["delegation.in_turn"] = isinstance(event, TurnStarted)
+
+    session.on(TurnStarted, note_turn).on(TurnFinished, note_turn)
 
     async def code(task: str, agent: str | None = None) -> dict[str, Any]:
         return await _delegates(session).tool(task, agent)
