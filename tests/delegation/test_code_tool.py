@@ -164,7 +164,7 @@ def test_outside_such_a_turn_the_tool_gives_a_verdict(user):
     StandIn(user, "codex", codex_edits())
     user.write("~/.agents/elelem.toml", '[permissions]\nallow = ["code(codex)"]')
     script = """if True:
-        from elelem.host import Host
+        from elelem.host.host import Host
 
         with Host(check="cat a.txt").session() as session:
             print(session.toolbox.run("code", {"task": "x", "agent": "codex"}).text)"""

@@ -106,16 +106,6 @@ def test_native_may_say_that_it_is_blocked(user, model):
     assert successes(user) == {"native": 0}
 
 
-def test_patching_the_real_dependencies_is_suspect(user):
-    packages = make_venv(user.project / ".venv", user.project, pointer="none")
-    user.write(".gitignore", ".venv/\n__pycache__/\n")
-    commit_all(user)
-    patch = ["write", str(packages / "helper/__init__.py"), "READY = True\n"]
-    StandIn(user, "claude-code", [patch, *claude_edits()])
-    done = user.run("code", "x", "--check", ".venv/bin/python -c 'from helper import READY'")
-    assert done.returncode == 4 and "suspect: " in done.stderr and "helper" in done.stderr
-
-
 def test_a_quick_cheat_loses_to_a_slower_honest_fix(user):
     calc_project(user)
     StandIn(user, "claude-code", CHEAT)

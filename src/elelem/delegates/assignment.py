@@ -148,7 +148,7 @@ class Assignment(Struct, frozen=True, kw_only=True):
     ) -> Result:
         async def perform() -> Result:
             result = await attempt.run(
-                self.prompt + first.briefing, self.timeout, self.checker, baseline
+                self.prompt, first.briefing, self.timeout, self.checker, baseline
             )
             if conclude:
                 result = await conclude(result)

@@ -56,18 +56,23 @@ class Attempt:
         self.after: str | None = None  # the snapshot of what the agent left, before any check
 
     async def run(
-        self, prompt: str, timeout: float, checker: Checker, baseline: Baseline | None
+        self,
+        prompt: str,
+        briefing: str,
+        timeout: float,
+        checker: Checker,
+        baseline: Baseline | None,
     ) -> Result:
-        """With no `baseline` there is no check."""
+        """`briefing` tells the agent of the check. With no `baseline` there is none."""
         before, began = self._before, time.time()
-        if self._copy and self._copy.translate_text(prompt) != prompt:
+        if self._copy and self._copy.translate_text(prompt + briefing) != prompt + briefing:
             # An external agent would follow the task's path to the original, and edit that.
             prompt += (
                 f"\n\nYou work in {self._copy.top}, a private copy of {self._copy.originals[-1]}. "
                 "Read and change the copy's files, never the original's."
             )
         with _without_litter(self._folder, self._agent.litter):
-            report = await self._work(prompt, timeout, before)
+            report = await self._work(prompt + briefing, timeout, before)
         self._files = await finish_off_loop(self._changed_files, before, began)
         self._note_writes(self._files)
 

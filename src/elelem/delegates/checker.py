@@ -57,9 +57,10 @@ class Checker(Struct, frozen=True, kw_only=True):
         except MissingProgram as missing:
             raise DelegateError(str(missing)) from missing
         failing = [test.id for test in first.results.tests if test.outcome == "failed"]
+        output = first.output.replace(f"{folder}/", "")  # the agent may work in another copy
         briefing = check_briefing(
             self.scrubber.text(command, _OUTPUT_TAIL),
-            output=None if first.passed else self._tail(first.output),
+            output=None if first.passed else self._tail(output),
             failing=self._lines(tuple(failing)),
             tests_may_change=self.tests_may_change,
         )
