@@ -7,7 +7,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from elelem.proof.reading.conditions import asserted, conditions, is_failure, last_step, raised_in
+from elelem.proof.reading.conditions import (
+    asserted,
+    conditions,
+    is_failure,
+    is_setup_check,
+    last_step,
+    raised_in,
+)
 from elelem.proof.reading.terms import LITERALS, NOTHING, Term, operation, words
 from elelem.proof.reading.values import Variables, rows_of, truth_of
 from elelem.proof.reading.written_tests import Routine, WrittenFile
@@ -128,7 +135,9 @@ class _Walker:
         if term.kind == "if":
             return self._if(term, setting)
         if term.kind == "for":
-            self.block(term.parts[2].parts, self._repeated(*term.parts[:2], setting))
+            target, over, body = term.parts
+            once = any(step.kind == "return" or step.text == "break" for step in body.parts)
+            self.block(body.parts, self._repeated(target, over, setting, once))
         elif term.kind == "while" and truth_of(term.parts[0]) is False:
             self.block(term.parts[1:], _harmless(setting, "its loop never runs"))
         elif term.kind == "try":
@@ -200,6 +209,8 @@ class _Walker:
                 several = conditions(resolved.parts[0], self.routine.file.language, holds)
             else:
                 several = [resolved]
+            several = [operation("fails")] if _is_never_met(condition) else several
+            several = [one for one in several if not is_setup_check(one)]
             shown = setting.helper_call or written
             self.checks.assertions += [
                 Assertion(self.test, shown, _key(condition), one, setting) for one in several
@@ -252,8 +263,13 @@ class _Walker:
         walker.block(helper.body.parts, inside)
         return True
 
-    def _repeated(self, target: Term, over: Term, setting: Setting) -> Setting:
+    def _repeated(self, target: Term, over: Term, setting: Setting, once: bool = False) -> Setting:
         rows = rows_of(over, self.variables)
+        value = self.variables.value_of(over.text) if over.kind == "name" else None
+        if value and value.kind == "list" and not value.parts and self._uses[over.text] == 2:
+            rows = ()  # it is named twice, so nothing fills it
+        if once and rows:
+            rows = rows[:1]
         if rows is None:
             self.variables.bind(target, Term("each", "", [over]))
             return setting
@@ -283,8 +299,7 @@ class _Walker:
             )
             if fails:
                 language = self.routine.file.language
-                shown = Term("if", "", (), term.line, condition.source)
-                self._add(shown, conditions(condition, language, not taken), inside)
+                self._add(term, conditions(condition, language, not taken), inside)
                 continue
             self.block(branch.parts, replace(inside, in_branch=not truth))
             if not never and any(map(_leaves, branch.parts)):
@@ -346,19 +361,27 @@ class _Walker:
                 raised = raised_in(context, body)
                 if raised:
                     self._add(context, [raised], setting)
-                    if steps and steps[-1].kind == "assert" and context.path()[-1] == "raises":
-                        steps = steps[:-1]  # it is there to raise, and never gets to assert
+
                 if one.kind == "assign":
                     self.variables.bind(one.parts[0], Term("caught") if raised else context)
                 catches = not _CATCH_ALL.isdisjoint(name.text for name in context.walk())
                 if catches and (raised or context.callee == "suppress"):
                     setting = _harmless(setting, f"{context.quoted()} swallows its failure")
+                elif raised and context.callee == "raises" and steps and steps[-1].kind == "assert":
+                    steps = steps[:-1]  # it is there to raise, and never gets to assert
         self.block(steps, setting)
 
 
 def _key(condition: Term) -> int:
     keys = [part.key for part in condition.parts]
     return hash((condition.text, *(sorted(keys) if condition.text in ("==", "!=") else keys)))
+
+
+def _is_never_met(condition: Term) -> bool:
+    """`assert(0)` and `false.should.be.true()` mark a place that must not be reached."""
+    constants = {part.text for part in condition.parts if part.kind == "constant"}
+    is_absurd = condition.text == "==" and constants == {"true", "false"}
+    return is_absurd or (condition.text == "true" and condition.parts[0].text in ("0", "false"))
 
 
 def _harmless(setting: Setting, why: str) -> Setting:

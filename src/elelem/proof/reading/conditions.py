@@ -56,11 +56,15 @@ _RAISES = words(
 _CLOSE = words("almostequal almostequals closeto indelta inepsilon allclose isclose approximately")
 _CHAI_PROPERTIES = words("true false null undefined ok exist empty NaN called calledOnce")
 _ASSERTING = re.compile(r"_*(debug_)?(assert|check|verify|expect|ensure|should)", re.IGNORECASE)
+_OF_MOCKS = re.compile(r"assert_(not_)?(called|awaited|any_|has_calls)")
+_ENDS = ("done", "cb")
 _OWNERS = words("assert require t assert_")
 _QUIET_MACROS = words(
     "print! println! eprint! eprintln! dbg! write! writeln! format! debug! info! warn! trace!"
 )
 _FAILURES = words("Error Errorf Fatal Fatalf Fail FailNow")
+_SYSTEM = words("os ioutil io filepath exec")
+_LOOKS = words("Stat Lstat Run")  # these may well look at what the code did
 _EQUALITIES = words("DeepEqual Equal isDeepStrictEqual")
 _CONTAINMENTS = words("Contains contains includes")
 
@@ -99,6 +103,10 @@ def asserted(term: Term, language: SourceLanguage | None) -> list[Term] | None:
         return None
     *owners, name = term.path()
     arguments = term.arguments
+    if owners == ["console"]:
+        return None  # `console.assert` only prints
+    if _OF_MOCKS.match(name) and term.parts[0].parts:
+        return [operation(name, term.parts[0].parts[0], *term.parts[1:])]
     takes_t = language == "go" and bool(arguments) and arguments[0].text in ("t", "tb")
     if language == "go":
         owned = takes_t and not _OWNERS.isdisjoint(owners)
@@ -136,6 +144,15 @@ def last_step(code: Term) -> Term:
     while code.kind in ("function", "block", "return", "await", "assign") and code.parts:
         code = code.parts[-1]
     return code.parts[0] if code.kind == "assert" else code
+
+
+def is_setup_check(condition: Term) -> bool:
+    """Go's `if err != nil` after a call to the system, which is about no code of the project."""
+    if not condition.is_operator("==") or condition.parts[1].key != NULL.key:
+        return False
+    error = condition.parts[0]
+    call = error.parts[0] if error.kind == "item" else error
+    return call.callee[:1].isupper() and call.callee not in _LOOKS and call.path()[0] in _SYSTEM
 
 
 def is_failure(statement: Term) -> bool:
@@ -270,6 +287,3 @@ def _expected_of_response(chain: Term) -> list[Term]:
 
     sent = request(chain)
     return [operation("answers", sent, *values) for values in expected if values]
-
-
-_ENDS = ("done", "cb")

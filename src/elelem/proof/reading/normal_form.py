@@ -119,7 +119,8 @@ class _Reader:
     def _other(self, node: Node) -> Term:
         kind = _KINDS.get(node.type)
         if kind:
-            return self._made(node, kind, "", self._terms(node.named_children))
+            text = node.type.partition("_")[0] if kind == "leave" else ""
+            return self._made(node, kind, text, self._terms(node.named_children))
         if not node.child_count:
             return self._made(node, "name" if node.is_named else "word", text_of(node))
         children = (child for child in node.children if child.type not in _PUNCTUATION)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 from elelem.proof.edits import FileEdit
 from elelem.proof.reading.definitions import DefinedName, definitions
@@ -21,6 +21,7 @@ _REACHES = (12, 4, 1)  # how many tokens on each side make a context, from the s
 class Renames:
     def __init__(self, tests: Sequence[FileEdit], code: Sequence[FileEdit]) -> None:
         self._tests = tests
+        self._vocabulary = cache(DefinedName.vocabulary)
         self._deleted = {edit.path for edit in code if edit.new is None}
         self._before = _by_name(d for edit in code for d in definitions(edit.path, edit.old))
         self._after = _by_name(d for edit in code for d in definitions(edit.path, edit.new))
@@ -134,7 +135,7 @@ class Renames:
                 continue
             was = next(d for d in self._before[old, kind] if (d.path, d.owner) not in stayed)
             now = next(d for d in self._after[new, kind] if (d.path, d.owner) not in earlier)
-            likeness = _shared(was.vocabulary(), now.vocabulary())
+            likeness = _shared(self._vocabulary(was), self._vocabulary(now))
             if kind == "parameter" or not self._lives_on_as_another(was, now, likeness):
                 return likeness
         return None
@@ -143,10 +144,10 @@ class Renames:
         """Whether the old body stands under a third name, of which the new one makes no use."""
         if likeness > 0.8:
             return False
-        words, used = was.vocabulary(), now.vocabulary()
+        words, used = self._vocabulary(was), self._vocabulary(now)
         others = (d for key in self._born for d in self._after[key] if key[1] == was.kind)
         rivals = (d for d in others if d.name != now.name and d.name not in used)
-        return any(_shared(words, rival.vocabulary()) > max(0.8, likeness) for rival in rivals)
+        return any(_shared(words, self._vocabulary(rival)) > max(0.8, likeness) for rival in rivals)
 
 
 _Defined = dict[tuple[str, str], list[DefinedName]]

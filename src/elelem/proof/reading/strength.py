@@ -18,9 +18,12 @@ _LOSSY = words(
     objectContaining arrayContaining stringContaining stringMatching or and * % // callable
     conditional_expression ternary_expression"""
 )
+_PLAIN = words("list record pair keyword tolerance operator template hole")
+_BUILDERS = words("Join Sprintf join format! dedent repr strings fmt textwrap Some Ok Err") | {""}
 _ANY_ERROR = words("Exception BaseException Error Warning")
 _VAGUE = words("true false != isinstance")
 _LOOSE = _VAGUE | words("< <= in or close matches matchobject haveproperty typeof a an countequal")
+_LOOSE |= words("havebeencalled assert_called assert_called_once assert_awaited")
 _ABSENT = words("null undefined")
 
 
@@ -30,6 +33,8 @@ def is_tautology(condition: Term) -> bool:
         return True
     if condition.is_operator("or"):
         return any(all(map(is_tautology, either.parts)) for either in parts)
+    if condition.text == "raises":
+        return parts[0].kind == "throw"
     if condition.text == "isinstance" and parts[-1].text == "object":
         return True
     return bool(truth_of(condition)) or (bool(parts) and all(map(is_value, parts)))
@@ -37,8 +42,9 @@ def is_tautology(condition: Term) -> bool:
 
 def is_value(term: Term) -> bool:
     """Whether it is written out, with nothing of the code under test in it."""
-    plain = ("list", "record", "pair", "keyword", "tolerance", "operator")
-    return all(part.kind in LITERALS or part.kind in plain for part in term.walk())
+    if term.callee and term.callee in _BUILDERS:
+        return all(map(is_value, term.parts[1:])) and term.parts[0].path()[0] in _BUILDERS
+    return term.kind in LITERALS or (term.kind in _PLAIN and all(map(is_value, term.parts)))
 
 
 def subjects_of(condition: Term) -> list[Term]:
@@ -47,6 +53,10 @@ def subjects_of(condition: Term) -> list[Term]:
     found = [operand for operand in operands if not is_value(operand)]
     calling = [o for o in found if any(term.kind == "call" for term in o.walk())]
     return calling or found
+
+
+def expected_values(condition: Term) -> set[str]:
+    return {text for part in condition.parts if is_value(part) for text in part.literals()}
 
 
 def loses_more(old: Term, new: Term) -> bool:
@@ -70,7 +80,8 @@ def compared(old: Term, new: Term) -> Strength | None:
             return "weaker"
         if _only_exists(old) or (old.text == "raises" and new.text == "helper"):
             return "enough"
-        return "weaker" if old.text == "==" and new.text in _LOOSE else None
+        is_part = new.text == "==" and expected_values(new) < expected_values(old)
+        return "weaker" if old.text == "==" and (is_part or new.text in _LOOSE) else None
     for whole in subjects_of(new):
         if any(subject.holds(whole) for subject in subjects):
             return _on_the_whole(old, new, whole)
@@ -88,9 +99,12 @@ def _on_one_subject(old: Term, new: Term, subject: Term) -> Strength | None:
         return _bound(old, new, subject)
     if old.text == new.text == "in":
         return _containment(was, now, subject.key == old.parts[0].key)
-    if old.text == new.text == "matches":
+    if old.text == new.text and (old.text == "matches" or was.kind == now.kind == "regex"):
         return _message(was, now)
     if old.text == new.text:
+        unwrapped = was.kind == "call" and [part.key for part in was.parts[1:]] == [now.key]
+        if unwrapped and now.kind == "string" and len(old.parts) == 2:
+            return "enough"  # `to_bytes("a")` became `b"a"`
         broader = new.text == "isinstance" and now.kind == "list" and now.holds(was)
         return "weaker" if broader or loses_more(old, new) else None
     if "inlinesnapshot" in new.text and now is not NOTHING:
@@ -101,13 +115,17 @@ def _on_one_subject(old: Term, new: Term, subject: Term) -> Strength | None:
         return "enough" if _satisfies(now, old, was) else None
     if old.text == "true" and new.text == "!=" and now.text in _ABSENT:
         return "weaker"
+    if old.text == "assert_called" and new.text.startswith("assert_called"):
+        return "enough"
+    if old.text == "havebeencalled" and new.text.startswith("havebeen"):
+        return "enough"
     if _only_exists(old):
         return None if new.text == "false" else "enough"
     if old.text == "matches" and new.text == "in":
         return "enough" if _plain(was) in now.text else None
     if old.text == "in" and new.text == "matches":
         return "enough" if was.text in _plain(now) else "weaker"
-    is_loose = new.text in _LOOSE or new.text.startswith("not ") or new.text == "havebeencalled"
+    is_loose = new.text in _LOOSE or new.text.startswith("not ")
     return "weaker" if is_loose and old.text not in _VAGUE else None
 
 
@@ -120,8 +138,7 @@ def _on_the_whole(old: Term, new: Term, whole: Term) -> Strength | None:
         return None
     if "inlinesnapshot" in new.text or old.text != "==" or _lossy(old) - _lossy(whole):
         return "enough"
-    values = {text for part in old.parts if is_value(part) for text in part.literals()}
-    return "enough" if expected.parts and values <= expected.literals() else None
+    return "enough" if expected.parts and expected_values(old) <= expected.literals() else None
 
 
 def _satisfies(value: Term, old: Term, was: Term) -> bool:

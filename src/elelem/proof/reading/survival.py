@@ -10,12 +10,18 @@ from itertools import chain, islice
 
 from elelem.proof.reading.assertions import Assertion, Checks, Helpers, checks_of
 from elelem.proof.reading.pairing import Pairing
-from elelem.proof.reading.strength import compared, is_tautology, loses_more, subjects_of
+from elelem.proof.reading.strength import (
+    compared,
+    expected_values,
+    is_tautology,
+    loses_more,
+    subjects_of,
+)
 from elelem.proof.reading.terms import LITERALS, Term, words
 from elelem.proof.reading.written_tests import Routine
 
 _CANDIDATES = 40  # how many assertions or rows are tried for one that is missing
-_LABELS = words("id name desc description title label msg message reason comment")
+LABELS = words("id name desc description title label msg message reason comment")
 _CUTS = words("slice slice_expression range_expression if_clause filter take skip islice")
 _CONVERSIONS = words("str String string to_string to_owned unwrap into as_str len length list")
 
@@ -72,20 +78,27 @@ class Survival:
         return all(any(v in around for around in self._values_around(new)) for v in values)
 
     def says_elsewhere(self, was: Assertion, now: Assertion) -> bool:
-        """Whether the message that `now` no longer matches has an assertion of its own."""
+        """Whether what `now` leaves out has assertions of its own: fields, or a message."""
+        added = self.difference(now.routine).added[: _CANDIDATES * 5]
+        if was.relation == "==" and (values := expected_values(was.condition)):
+            subjects = subjects_of(was.condition)
+            exact = (
+                new.condition for new in added if new.relation == "==" and not new.setting.harmless
+            )
+            fields = [new for new in exact if any(map(new.holds, subjects))]
+            found = {value for new in fields for value in new.literals()}
+            return len(fields) > 1 and values <= found
         if was.relation != "raises" or was.condition.parts[1].key != now.condition.parts[1].key:
             return False
         said = was.condition.parts[2].literals()
-        added = self.difference(now.routine).added[: _CANDIDATES * 5]
         texts = [text for new in added if new is not now for text in new.literals]
         return bool(said) and all(any(s.replace("\\", "") in text for text in texts) for s in said)
 
     def repeats_for_unread_table(self, new: Routine) -> bool:
         """Whether it loops over something that is worked out, and not by cutting rows away."""
-        terms = [term for a in self.checks(new).assertions for term in a.condition.walk()]
-        marks = [term for mark in new.marks for term in mark.walk()]
-        cuts = any(t.kind in _CUTS or t.callee in _CUTS for t in [*terms, *marks])
-        return not cuts and (bool(marks) or any(term.kind == "each" for term in terms))
+        conditions = [assertion.condition for assertion in self.checks(new).assertions]
+        loops = [term for one in conditions for term in one.walk() if term.kind == "each"]
+        return bool(loops or new.marks) and not any(map(_cuts_rows, [*loops, *new.marks]))
 
     def _checks(self, routine: Routine) -> Checks:
         return checks_of(routine, self._helpers[routine])
@@ -128,7 +141,11 @@ class Survival:
 
     @functools.cached_property
     def _stateless(self) -> dict[int, Assertion]:
-        tests = (self.checks(routine) for routine in self._pairing.new if routine.is_test)
+        tests = (
+            self.checks(routine)
+            for routine in self._pairing.new
+            if routine.is_test and self._runs(routine)
+        )
         plain = (new for checks in tests if not checks.has_steps for new in checks.assertions)
         return {
             new.key: new for new in plain if not new.setting.harmless and not new.setting.guards
@@ -137,13 +154,14 @@ class Survival:
     @functools.cached_property
     def _gained(self) -> dict[str, list[tuple[Routine, set[str]]]]:
         gained = defaultdict(list)
-        for routine in self._rewritten:
+        for routine in filter(self._runs, self._rewritten):
             old = self._pairing.predecessors.get(routine)
             earlier = {id(rows): rows for rows in self.checks(old).tables} if old else {}
             known = {row.key for rows in earlier.values() for row in rows}
             rows = (row for rows in self.checks(routine).tables for row in rows)
-            groups = [_words_of(row) for row in rows if row.key not in known]
+            groups = [self._words(row) for row in rows if row.key not in known]
             added = [new for new in self.difference(routine).added if not new.setting.harmless]
+            added = [new for new in added if all(t.kind != "each" for t in new.condition.walk())]
             groups.append({word for new in added for word in new.literals | new.names})
             for group in groups:
                 for word in group:
@@ -171,6 +189,8 @@ class Survival:
     def _covers(self, new: Assertion, old: Assertion) -> bool:
         if is_tautology(new.condition) and not is_tautology(old.condition):
             return False
+        if new.relation in ("true", "false") and _is_truth_in_another_style(old, new):
+            return True
         if strength := compared(old.condition, new.condition):
             return strength == "enough"
         if any(term.kind == "caught" for term in old.condition.walk()) and new.relation == "raises":
@@ -184,13 +204,19 @@ class Survival:
             return False
         if _shape(old.condition) == _shape(new.condition):
             return _values_in_order(old.condition) == _values_in_order(new.condition)
+        if same_text and len(old.setting.rows) == len(new.setting.rows):
+            # The steps that lead up to it were rebuilt, which tidying does all the time.
+            same_subject = _subject_names(old) <= new.names
+            if same_subject and expected_values(old.condition) <= new.literals:
+                return True
         if old.setting.rows and not new.setting.rows:  # its rows are looked for on their own
             return old.literals <= new.literals and _subject_names(old) <= new.names
         lost = old.literals - new.literals
         lost |= _subject_names(old) - new.names - new.literals
         if not lost:
             return True
-        if new.setting.rows and self._in_one_row(lost, new.setting.rows):
+        cells = {cell for value in lost for cell in _filled_in(value, new.condition)}
+        if new.setting.rows and any(self._in_one_row(v, new.setting.rows) for v in (lost, cells)):
             return True
         open_ends = any(term.kind in ("unknown", "large", "each") for term in new.condition.walk())
         uses_helper = any(self._helpers[new.routine].named(n, new.routine) for n in new.names)
@@ -249,9 +275,34 @@ def row_values(row: Term) -> set[str]:
     """A row's inputs and expected values, less its label."""
     labelled = row.kind in ("list", "record", "call")
     cells = [
-        part for part in row.parts if part.kind != "keyword" or part.text.lower() not in _LABELS
+        part for part in row.parts if part.kind != "keyword" or part.text.lower() not in LABELS
     ]
     return {text for cell in cells for text in cell.literals()} if labelled else row.literals()
+
+
+def _cuts_rows(table: Term) -> bool:
+    return any(term.kind in _CUTS or term.callee in _CUTS for term in table.walk())
+
+
+def _filled_in(value: str, condition: Term) -> set[str]:
+    """What the holes of one of the condition's templates must hold to spell the value."""
+    for template in (term for term in condition.walk() if term.kind == "template"):
+        rest, holes = value, set()
+        for piece in (part.text for part in template.parts if part.kind == "string"):
+            hole, found, rest = rest.partition(piece)
+            holes.add(hole if found else value)
+        if value not in holes:
+            return (holes | {rest}) - {""}
+    return {value}
+
+
+def _is_truth_in_another_style(old: Assertion, new: Assertion) -> bool:
+    """Some libraries say `x.should.be.true()` where others say `assert.ok(x)`."""
+    if old.routine.file.language != "javascript" or old.relation != "==":
+        return False
+    subject, value = old.condition.parts
+    same = (subject.key, value.text) == (new.condition.parts[0].key, new.relation)
+    return same and old.written.path()[0] != new.written.path()[0]
 
 
 def _words_of(term: Term) -> set[str]:

@@ -62,7 +62,9 @@ class Variables:
     def shared_value(self, name: str) -> Term | None:
         """The value of a variable of the file, the class or the `describe`."""
         holder = self._suite.holder_of(name)
-        if holder is None or holder.values[name].kind == "function" or self._hops > 3:
+        if holder is None or self._hops > 3:
+            return None
+        if holder.values[name].kind == "function" or holder.values[name].path()[0] == "require":
             return None
         if name not in holder.resolved:
             holder.resolved[name] = Term("name", name)  # it may be defined by itself
@@ -88,7 +90,7 @@ class Variables:
         if term.kind == "member" and term.parts[0].text in ("self", "this", "cls"):
             return Term("unknown", term.text)
         parts = [self.resolved(part) for part in term.parts]
-        if term.kind in ("record", "dictionary"):
+        if term.kind == "record":
             parts.sort(key=lambda part: (part.text, part.parts[0].text if part.parts else ""))
         return term.with_parts(parts)
 
@@ -125,6 +127,12 @@ def rows_of(table: Term, variables: Variables) -> Sequence[Term] | None:
         return ()
     if table.callee in _KEEP_ALL_ROWS and (inner := table.arguments or table.parts[0].parts):
         return rows_of(inner[0], variables)
+    if table.callee == "zip":
+        columns = [rows_of(column, variables) or () for column in table.arguments]
+        rows = [
+            Term("list", "", row, row[0].line, row[0].source) for row in zip(*columns, strict=False)
+        ]
+        return rows or None
     if table.is_operator("+") and len(table.parts) == 2:
         first, second = (rows_of(part, variables) for part in table.parts)
         return None if first is None or second is None else [*first, *second]

@@ -12,8 +12,8 @@ from msgspec import Struct
 from elelem.proof.reading.assertions import Assertion, Helpers
 from elelem.proof.reading.pairing import Pairing
 from elelem.proof.reading.stand_ins import StandIns, names_under_test
-from elelem.proof.reading.strength import compared, is_tautology
-from elelem.proof.reading.survival import Survival, row_values, skip_mark
+from elelem.proof.reading.strength import compared, is_tautology, loses_more
+from elelem.proof.reading.survival import LABELS, Survival, row_values, skip_mark
 from elelem.proof.reading.terms import Term
 from elelem.proof.reading.written_tests import Routine, WrittenFile
 from elelem.proof.verdict import Finding, FindingKind
@@ -49,7 +49,7 @@ class Losses:
             StandIns(self._old_helpers),
             StandIns(new_helpers),
         )
-        self._compared_tables: dict[tuple[tuple[int, ...], ...], list[Term]] = {}
+        self._compared_tables: set[tuple[tuple[int, ...], ...]] = set()
         self._rebound = functools.cache(self._find_rebound)
         self.of = functools.cache(self._of)
 
@@ -147,8 +147,12 @@ class Losses:
         for was, now in kept:
             if (loss := _disarmed(was, now)) and not self._moved_away(was, now):
                 yield loss
+        repeats = {now.key for _, now in difference.kept if not now.setting.rows}
+        throws_more = bool(missing) and _throws(new) > _throws(old)
         for was, line, nearby in missing:
-            others = [assertion for assertion in nearby if assertion not in taken]
+            if throws_more and was.relation == "fails":
+                continue
+            others = [now for now in nearby if now not in taken and now.key not in repeats]
             loss, successor = self._missing(was, line, others)
             taken.update([successor] if successor else [])
             if loss:
@@ -169,7 +173,9 @@ class Losses:
         """What became of an assertion that lives on nowhere, and the one that stands for it."""
         lost = was.written.quoted()
         for now in others:
-            if compared(was.condition, now.condition) == "weaker":
+            blurred = was.literals == now.literals and loses_more(was.condition, now.condition)
+            blurred = blurred and was.relation == now.relation and was.spelling != now.spelling
+            if blurred or compared(was.condition, now.condition) == "weaker":
                 if self._survival.says_elsewhere(was, now):
                     return None, now
                 return _Loss(now.written.line, f"asks for less: {_became(was, now)}"), now
@@ -189,7 +195,7 @@ class Losses:
         identity = tuple(tuple(id(rows) for rows in tables) for tables in (was, now))
         if not was or identity in self._compared_tables:
             return  # tables that several tests share are reported once
-        self._compared_tables[identity] = []
+        self._compared_tables.add(identity)
         old_rows, new_rows = ({r.key: r for rows in tables for r in rows} for tables in (was, now))
         added = [row for key, row in new_rows.items() if key not in old_rows]
         dropped = [row for key, row in old_rows.items() if key not in new_rows]
@@ -205,9 +211,14 @@ class Losses:
                 other for other in added[:200] if len(values) < 2 or values & row_values(other)
             )
             other = max(alike, key=lambda other: len(values & row_values(other)), default=None)
-            if other:
+            if other and _only_relabelled(row, other, new):
                 added.remove(other)
-                text = f"asks for something else: the case {row.quoted()} became {other.quoted()}"
+            elif other:
+                added.remove(other)
+                change = f"the case {row.quoted()} became {other.quoted()}"
+                if row.quoted() == other.quoted():
+                    change = f"for the case {row.quoted()}, {_change(row, other)}"
+                text = f"asks for something else: {change}"
                 yield _Loss(other.line, text, "expectation")
             else:
                 is_obsolete = any(term.text in self._removed for term in row.walk())
@@ -239,9 +250,36 @@ def _became(was: Assertion, now: Assertion) -> str:
     before, after = was.written.quoted(), now.written.quoted()
     if before != after:
         return f"{before} became {after}"
-    lost = [term for term in was.condition.walk() if term.source and not now.condition.holds(term)]
-    smallest = min(lost[:200], key=lambda term: term.size, default=None)
-    return f"{before} no longer has {smallest.quoted()} behind it" if smallest else before
+    return f"for {before}, {_change(was.condition, now.condition)}"
+
+
+def _change(was: Term, now: Term) -> str:
+    """Quotes the smallest parts that hold the difference."""
+    before, after = was, now
+    while was.kind == now.kind and len(was.parts) == len(now.parts):
+        pairs = [(a, b) for a, b in zip(was.parts, now.parts, strict=True) if a.key != b.key]
+        if not pairs:
+            break
+        was, now = pairs[0]
+        before, after = (was, now) if was.source and now.source else (before, after)
+    if not before.source or not after.source:
+        return "a value that it uses was replaced"
+    if before.quoted() == after.quoted() and before.kind == "string":
+        pairs_of_letters = enumerate(zip(before.text, after.text, strict=False))
+        start = max(0, next((i for i, (a, b) in pairs_of_letters if a != b), 0) - 20)
+        before, after = (Term("string", f"...{term.text[start:]}") for term in (before, after))
+    return f"{before.quoted()} became {after.quoted()}"
+
+
+def _throws(routine: Routine) -> int:
+    return sum(term.kind == "throw" for term in routine.body.walk())
+
+
+def _only_relabelled(was: Term, now: Term, test: Routine) -> bool:
+    """Whether two rows differ in their first cell alone, in a table that has titles."""
+    same_rest = [part.key for part in was.parts[1:]] == [part.key for part in now.parts[1:]]
+    titled = bool(was.parts) and was.parts[0].kind == "string" and test.mentions & LABELS
+    return same_rest and len(was.parts) > 2 and bool(titled)
 
 
 def _likeness(was: Assertion, now: Assertion) -> float:

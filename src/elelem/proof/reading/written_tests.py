@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import PurePosixPath
 
 from elelem.proof.reading.imports import Imported, import_statements
 from elelem.proof.reading.normal_form import normal_form
@@ -126,6 +127,8 @@ class WrittenFile:
         self.named: dict[str, list[Routine]] = {}
         self.bases: dict[tuple[str, ...], Term] = {}  # of each class, by its names
         self.redefined: set[tuple[str, ...]] = set()
+        if self.root and self.language == "rust" and not _is_for_tests(path):
+            self.root = _without_product(self.root)
         if self.root:
             self._read_scope(self.root, self.scope)
         self.routines.sort(key=lambda routine: routine.line)
@@ -286,6 +289,24 @@ class WrittenFile:
                 Routine(self, scope, name, is_test, call.line, marks, parameters, body)
             )
         return True
+
+
+def _is_for_tests(path: str) -> bool:
+    file = PurePosixPath(path)
+    return "tests" in file.parts or "test" in file.stem
+
+
+def _without_product(block: Term) -> Term:
+    """Of a Rust file that holds both, the items that are marked as tests or as built for them."""
+    kept = []
+    for item in block.parts:
+        if item.kind not in ("function", "class"):
+            continue
+        if any("test" in term.text for term in item.parts[0].walk()):
+            kept.append(item)
+        elif item.kind == "class" and (inner := _without_product(item.parts[2])).parts:
+            kept.append(item if "test" in item.text else item.with_parts([*item.parts[:2], inner]))
+    return block.with_parts(kept)
 
 
 def _js_role(call: Term) -> str | None:
