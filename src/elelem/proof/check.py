@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from elelem.base.threads import finish_off_loop
 from elelem.proof.results import RunResults, joined
-from elelem.proof.runners import javascript, junit, python
+from elelem.proof.runners import cargo, go, javascript, junit, python
 from elelem.proof.runners.probe import Probe, Watch
 from elelem.workspace.removal import remove_folder
 from elelem.workspace.shell import CommandResult, Shell
@@ -21,7 +21,7 @@ class Runner(Protocol):
     def read(self, probe: Probe) -> RunResults: ...
 
 
-RUNNERS: tuple[Runner, ...] = (python, javascript)
+RUNNERS: tuple[Runner, ...] = (python, javascript, go, cargo)
 
 
 class CheckResult(Struct, frozen=True):
