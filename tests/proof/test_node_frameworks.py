@@ -64,7 +64,7 @@ def test_every_kind_of_outcome(project, runner):
 def test_marks_and_retries_in_a_private_copy(project, runner, mark):
     project.write(
         "a.test.js",
-        f"""globalThis.expect.getState && typeof jest !== "undefined" && jest.retryTimes(1);
+        f"""if (typeof jest !== "undefined") jest.retryTimes(1);
         it.todo("some day");
         it.{mark}("known", () => {{ throw new Error(); }});
         it.each([1, 2])("case %i", () => {{}});
@@ -180,3 +180,18 @@ def test_typescript_in_a_workspace_gives_the_same_in_a_copy(project, runner):
     assert here.passed and there.passed, here.output + there.output
     assert outcomes(here) == {"app/a.test.ts > typed": "passed"}
     assert here.results == there.results
+
+
+@pytest.mark.parametrize("runner", ["vitest"])
+def test_web_tests_in_a_copy_can_load_an_installed_setup_file(project, runner):
+    project.write("node_modules/matchers/package.json", '{"type": "module", "main": "vitest.js"}')
+    project.write("node_modules/matchers/vitest.js", "globalThis.isSetUp = true;")
+    project.write(
+        "web.mjs",
+        'export default { name: "web", transformMode: "web", setup: () => ({ teardown() {} }) };',
+    )
+    config = {"test": {"environment": "./web.mjs", "setupFiles": ["matchers"]}}
+    project.write("vitest.config.mjs", f"export default {json.dumps(config)}")
+    project.write("a.test.js", 'it("is set up", () => { expect(isSetUp).toBe(true); });')
+    check = project.check_in_copy(COMMANDS[runner])
+    assert outcomes(check) == {"a.test.js > is set up": "passed"}, check.output

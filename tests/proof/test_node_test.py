@@ -219,7 +219,7 @@ exports.sign = (n) => {
 WATCHED = {"lib.js": tuple(range(1, 13)), "unloaded.js": (1,)}
 
 
-@pytest.mark.parametrize("command", ["node --test", "node a.test.js"])
+@pytest.mark.parametrize("command", ["node --test", "node --test a.test.js", "node a.test.js"])
 def test_lines_that_no_test_ran(project, command):
     project.write("lib.js", LIBRARY)
     project.write("unloaded.js", "run();")
@@ -248,3 +248,14 @@ def test_no_line_is_called_unrun_if_code_may_have_run_unseen(project, unseen):
     project.write("a.test.js", ONE_TEST + 'require("./lib.js");' + unseen)
     check = project.check("node --test", lines=WATCHED)
     assert check.passed and check.results.unrun == {}
+
+
+@pytest.mark.parametrize("through_npm", [False, True])
+def test_a_check_under_the_permission_model_still_passes(project, through_npm):
+    is_stable = "  --permission " in project.site.out("node --help")
+    option = "--permission" if is_stable else "--experimental-permission"
+    command = f"node {option} --allow-fs-read={project.root} main.js"
+    project.write("main.js", "")
+    project.write("package.json", json.dumps({"scripts": {"test": command}}))
+    check = project.check("npm test" if through_npm else command)
+    assert check.passed, check.output

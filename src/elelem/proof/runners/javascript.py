@@ -15,14 +15,20 @@ import msgspec
 from msgspec import Struct
 
 from elelem.proof.results import LoadError, ReportedTest, RunResults, TestOutcome, joined
-from elelem.proof.runners.probe import Probe, read_report
+from elelem.proof.runners.probe import Probe
 from elelem.proof.runners.v8_coverage import CountedScript, unrun_lines
+from elelem.workspace.copies.description import describe
+from elelem.workspace.disk import open_file
 
 LEAST_SECONDS_FOR_RERUNS = 3  # a longer check gets a fifth of its time
 
 _SOURCES = Path(__file__).with_name("node")
 _REPORTS = "node-reports"
 _UNTRANSFORMED = (".js", ".cjs", ".mjs")
+_MAX_SCRIPT_BYTES = 256 << 10
+_MAKEFILES = ("Makefile", "makefile", "GNUmakefile", "justfile")
+# Under its permission model, Node may refuse to read the preload, and then runs nothing.
+_PERMISSION_OPTION = r"(\bnode\b|NODE_OPTIONS).*--(experimental-)?permission(?![\w-])"
 
 
 class _Begin(Struct, tag="begin"):
@@ -51,6 +57,9 @@ _Record = _Begin | _Outcome | _Unloaded | _Counts | _End
 
 
 def prepare(probe: Probe) -> None:
+    scripts = _command_and_scripts(probe)
+    if re.search(_PERMISSION_OPTION, scripts):
+        return
     # Under this name, no runner transforms the files or measures their coverage.
     folder = probe.folder / "node_modules"
     folder.mkdir()
@@ -58,8 +67,11 @@ def prepare(probe: Probe) -> None:
     for source in _SOURCES.glob("*.cjs"):
         shutil.copyfile(source, folder / source.name)
     option = f"--require {json.dumps(str(folder / 'preload.cjs'), ensure_ascii=False)}"
+    copy = describe(probe.root)
     settings = {
+        "shared": copy.shared if copy else [],
         "option": option,
+        "permissionOption": _PERMISSION_OPTION,
         "root": os.path.realpath(probe.root),
         "reports": str(probe.folder / _REPORTS),
         "outerPytestTest": os.environ.get("PYTEST_CURRENT_TEST"),  # if elelem itself runs in one
@@ -72,7 +84,8 @@ def prepare(probe: Probe) -> None:
     (folder / "settings.json").write_text(json.dumps(settings))
     probe.prepend("NODE_OPTIONS", option, " ")
     _write_shim(folder / "bin", option)
-    if _may_set_node_options(probe):
+    # `node --run` starts a package's script with no JavaScript for the preload to watch.
+    if "NODE_OPTIONS" in scripts or "node --run" in scripts:
         probe.prepend("PATH", str(folder / "bin"), ":")
 
 
@@ -103,17 +116,15 @@ def _write_shim(folder: Path, option: str) -> None:
     (folder / "node").chmod(0o755)
 
 
-def _may_set_node_options(probe: Probe) -> bool:
-    """By the command, a script that it names, or a makefile. The preload sees to npm's scripts."""
-    names = {
-        "Makefile",
-        "makefile",
-        "GNUmakefile",
-        "justfile",
-        *re.findall(r"[\w./-]+", probe.command),
-    }
-    texts = (read_report(probe.root / name) or b"" for name in names if not name.startswith("/"))
-    return "NODE_OPTIONS" in probe.command or any(b"NODE_OPTIONS" in text for text in texts)
+def _command_and_scripts(probe: Probe) -> str:
+    """With any makefile, and the files that the command names. The preload sees npm's scripts."""
+    names = {*_MAKEFILES, *re.findall(r"[\w./-]+", probe.command)}
+    texts = [probe.command]
+    for name in names:
+        if Path(name).suffix in ("", ".sh", ".bash", ".mk") and not name.startswith("/"):
+            with suppress(OSError), open_file(probe.root / name) as (descriptor, _):
+                texts.append(os.read(descriptor, _MAX_SCRIPT_BYTES).decode(errors="replace"))
+    return "\n".join(texts)
 
 
 def _records(content: bytes) -> Iterator[_Record]:

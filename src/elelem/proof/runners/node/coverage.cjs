@@ -6,7 +6,8 @@ const { safely } = require("./hooks.cjs");
 const { processName, rerun } = require("./report.cjs");
 
 const settings = require("./settings.json");
-const isWanted = settings.watched.length > 0 && !rerun;
+const tellsOfChildren = parseInt(process.versions.node, 10) >= 20;
+const isWanted = settings.watched.length > 0 && !rerun && tellsOfChildren;
 const CHILDRENS_FOLDER = path.join(settings.reports, `coverage-${processName}`);
 const children = [];
 let session;

@@ -6,30 +6,47 @@ const settings = require("./settings.json");
 const SHIM_FOLDER = path.join(__dirname, "bin");
 const PACKAGE_MANAGER = /^(npm-cli|npx-cli|yarn|yarnpkg|pnpm|corepack|lerna|nx|run-[sp])\b/;
 
-/** A script such as `NODE_OPTIONS=--experimental-vm-modules jest` gets `bin/node` on its PATH. */
 function keepThroughPackageManager() {
   if (!PACKAGE_MANAGER.test(path.basename(mainFile))) return;
   const { ChildProcess } = require("node:child_process");
   const spawn = ChildProcess.prototype.spawn;
-  const addShim = safely((options) => {
-    if (!options.args.some((word) => word.includes("NODE_OPTIONS"))) return;
-    options.envPairs = options.envPairs.map((pair) =>
-      pair.startsWith("PATH=") ? `PATH=${SHIM_FOLDER}:${pair.slice("PATH=".length)}` : pair,
-    );
-  });
   ChildProcess.prototype.spawn = function (options) {
-    addShim(options);
+    safely(adjustForScript)(options);
     return spawn.call(this, options);
   };
+}
+
+function adjustForScript(options) {
+  const script = options.args.join(" ");
+  const change = (name, how) => {
+    options.envPairs = options.envPairs.map((pair) =>
+      pair.startsWith(`${name}=`) ? `${name}=${how(pair.slice(name.length + 1))}` : pair,
+    );
+  };
+  if (new RegExp(settings.permissionOption).test(script)) {
+    change("NODE_OPTIONS", withoutPreload);
+    change("PATH", withoutShim);
+  } else if (script.includes("NODE_OPTIONS")) {
+    // As in `NODE_OPTIONS=--experimental-vm-modules jest`.
+    change("PATH", (folders) => `${SHIM_FOLDER}:${folders}`);
+  }
+}
+
+function withoutPreload(options) {
+  return options.split(settings.option).join("").trim();
+}
+
+function withoutShim(folders) {
+  return folders.split(`${SHIM_FOLDER}:`).join("");
 }
 
 /** After this, a runner that a test starts does not report. Returns a function that undoes it. */
 function hideFromTests() {
   const { NODE_OPTIONS = "", PATH } = process.env;
-  const others = NODE_OPTIONS.split(settings.option).join("").trim();
+  const others = withoutPreload(NODE_OPTIONS);
   if (others) process.env.NODE_OPTIONS = others;
   else delete process.env.NODE_OPTIONS;
-  if (PATH) process.env.PATH = PATH.split(`${SHIM_FOLDER}:`).join("");
+  if (PATH) process.env.PATH = withoutShim(PATH);
   return () => Object.assign(process.env, { NODE_OPTIONS }, PATH && { PATH });
 }
 

@@ -13,17 +13,42 @@ function safely(action) {
   };
 }
 
-const replacers = [];
+/** Hears of each object under `prototype` that is first given the property `name`. */
+function onFirstSet(prototype, name, listener) {
+  Object.defineProperty(prototype, name, {
+    configurable: true,
+    set(value) {
+      const plain = { configurable: true, enumerable: true, writable: true };
+      Object.defineProperty(this, name, { ...plain, value });
+      safely(listener)(this);
+    },
+  });
+}
 
-/** Has `require(name)` give what `replace(exports, name, askingFile)` returns, if anything. */
-function onRequire(replace) {
-  if (replacers.push(safely(replace)) > 1) return;
-  const load = Module._load;
-  Module._load = function (name, parent) {
-    let exports = load.apply(this, arguments);
-    for (const each of replacers) exports = each(exports, name, parent?.filename ?? "") ?? exports;
-    return exports;
-  };
+/** Calls `listener` when that flag is raised. A wrapped method would show in stack traces. */
+function whenTrue(object, flag, listener) {
+  let current = false;
+  Object.defineProperty(object, flag, {
+    configurable: true,
+    enumerable: true,
+    get: () => current,
+    set(value) {
+      current = value;
+      if (value) safely(listener)();
+    },
+  });
+}
+
+const loadListeners = new Map();
+
+/** Hands over each CommonJS module whose path matches, before whoever required it gets it. */
+function onLoad(pattern, listener) {
+  if (loadListeners.set(pattern, listener).size > 1) return;
+  onFirstSet(Module.prototype, "loaded", (module) => {
+    for (const [wanted, each] of loadListeners) {
+      if (wanted.test(module.id)) whenTrue(module, "loaded", () => each(module));
+    }
+  });
 }
 
 /** A module's exports with some replaced. Compiled modules do not allow assigning to theirs. */
@@ -38,6 +63,12 @@ function atExit(action) {
 }
 
 /** The real path of the program's main file, or "" if it has none. */
-const mainFile = safely(() => fs.realpathSync(process.argv[1]))() ?? "";
+function findMainFile() {
+  const given = process.argv[1] ?? "";
+  const realPath = safely(fs.realpathSync);
+  return given && (realPath(given) ?? realPath(`${given}.js`) ?? given);
+}
 
-module.exports = { atExit, mainFile, onRequire, safely, withExports };
+const mainFile = findMainFile();
+
+module.exports = { atExit, mainFile, onFirstSet, onLoad, safely, whenTrue, withExports };

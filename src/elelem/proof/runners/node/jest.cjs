@@ -1,37 +1,38 @@
-// jest, watched through what @jest/core requires and exports, so any program that wraps it counts.
+// jest, watched through three functions of its packages, so any program that wraps it counts.
 const { readFileSync } = require("node:fs");
 const { hideFromTests } = require("./environment.cjs");
-const { atExit, onRequire, safely, withExports } = require("./hooks.cjs");
+const { atExit, onLoad, safely, withExports } = require("./hooks.cjs");
 const { Report, identifier, rerun } = require("./report.cjs");
 const reruns = require("./reruns.cjs");
 
 const settings = require("./settings.json");
-const IN_CORE = /\/@jest\/core\/build\//;
 const SKIPPED = ["pending", "skipped", "todo", "disabled"];
 
 let run; // the call of runCLI that is under way
 
 function install() {
-  onRequire((exports, name, askingFile) => {
-    if (name === "@jest/core") return withRunCLI(exports, askingFile);
-    if (name === "jest-config" && IN_CORE.test(askingFile)) return withReadConfigs(exports);
-    if (name === "@jest/test-result" && IN_CORE.test(askingFile)) return withAddResult(exports);
-    return undefined;
-  });
+  const replace = (pattern, change) => {
+    onLoad(pattern, (module) => (module.exports = change(module.exports, module.filename)));
+  };
+  replace(/\/@jest\/core\/build\/(index|jest)\.js$/, withRunCLI);
+  replace(/\/jest-config\/build\/index\.js$/, withReadConfigs);
+  replace(/\/@jest\/test-result\/build\/index\.js$/, withAddResult);
 }
 
-function withRunCLI(core, askingFile) {
-  async function runCLI(argv, projects) {
+function withRunCLI(core, coreFile) {
+  // Not async, or it would show in stack traces.
+  function runCLI(argv, projects) {
     if (run) return core.runCLI(argv, projects);
-    const current = (run = safely(() => new JestRun({ askingFile, argv, projects }))());
-    try {
-      const outcome = await core.runCLI(argv, projects);
+    const current = (run = safely(() => new JestRun({ coreFile, argv, projects }))());
+    const ended = (outcome) => {
       safely(() => current.report.end())();
       return outcome;
-    } finally {
+    };
+    const cleanUp = () => {
       run = undefined;
       current?.restoreEnvironment();
-    }
+    };
+    return core.runCLI(argv, projects).then(ended).finally(cleanUp);
   }
   return withExports(core, { runCLI });
 }
@@ -61,6 +62,7 @@ class JestRun {
 
   configure(read) {
     const given = read.globalConfig;
+    if (this.report) return read; // the project's own code is asking
     if (given.listTests || this.call.argv.showConfig || this.call.argv.clearCache) return read;
     this.report = new Report("jest");
     this.hidesLocations = !read.configs.some((config) => config.testLocationInResults);

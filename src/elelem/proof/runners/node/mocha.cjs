@@ -1,7 +1,7 @@
 // mocha, watched through its class Mocha and the events of the Runner that this makes.
 const coverage = require("./coverage.cjs");
 const { hideFromTests } = require("./environment.cjs");
-const { atExit, mainFile, onRequire, safely } = require("./hooks.cjs");
+const { atExit, mainFile, onLoad, safely } = require("./hooks.cjs");
 const { Report, identifier, rerun } = require("./report.cjs");
 const reruns = require("./reruns.cjs");
 
@@ -13,8 +13,8 @@ function install() {
   const launch = reruns.launch();
   launch.args.push(...process.argv.slice(1));
   let isWatched = false;
-  onRequire((exports, name) => {
-    if (isWatched || !/\/mocha(\.c?js)?$/.test(name) || !exports.prototype?.loadFilesAsync) return;
+  onLoad(/\/mocha\/lib\/mocha\.c?js$/, ({ exports }) => {
+    if (isWatched) return;
     isWatched = true;
     coverage.start();
     watch(exports, launch);

@@ -1,50 +1,37 @@
 // node:test, watched in the process of each test file. A reporter would not do: it cannot be
 // added without displacing the default one, and it hears nothing of a file that exits early.
-const { AsyncResource } = require("node:async_hooks");
-const { readFileSync, readdirSync, realpathSync } = require("node:fs");
+const { realpathSync } = require("node:fs");
 const path = require("node:path");
-const { fileURLToPath } = require("node:url");
 const coverage = require("./coverage.cjs");
 const { hideFromTests } = require("./environment.cjs");
 const { atExit, mainFile, safely } = require("./hooks.cjs");
-const { Report, identifier, processName } = require("./report.cjs");
+const { Report, identifier } = require("./report.cjs");
 const reruns = require("./reruns.cjs");
+const { RUNNER, ParentRun, tryAgain } = require("./node_test_parent.cjs");
+const {
+  asPath,
+  declaredIn,
+  kindOf,
+  lineOf,
+  lineage,
+  linesOf,
+  onEachTest,
+  outcomeOf,
+  whenFinished,
+} = require("./node_test_objects.cjs");
 
 const settings = require("./settings.json");
-const RUNNER = "node --test";
-const NOT_FOR_RERUNS =
-  /^--(test|test-(name-pattern|update-snapshots|rerun-failures|reporter.*)|.*test-coverage.*)(=|$)/;
 
 function install() {
   const isChild = "NODE_TEST_CONTEXT" in process.env && mainFile !== "";
   let run = isChild ? new FileRun(true) : undefined;
-  if (!isChild && coverage.isWanted && namesNodeTest(mainFile)) coverage.start();
+  const isAlone = !isChild && !process.execArgv.includes("--test");
+  if (isAlone && coverage.isWanted && namesNodeTest(mainFile)) coverage.start();
   onEachTest((test) => {
     if (!test.parent) return; // the root, or a hook
     run ??= kindOf(test) === "FileTest" ? new ParentRun() : new FileRun(false);
     run.add(test);
   });
-}
-
-/** Node keeps its class Test to itself, but that is an AsyncResource which sets this property. */
-function onEachTest(listener) {
-  const plain = { configurable: true, enumerable: true, writable: true };
-  Object.defineProperty(AsyncResource.prototype, "readySubtests", {
-    configurable: true,
-    set(value) {
-      Object.defineProperty(this, "readySubtests", { ...plain, value });
-      safely(listener)(this);
-    },
-  });
-}
-
-function whenFinished(test, listener) {
-  const postRun = test.postRun;
-  test.postRun = function (...args) {
-    const result = postRun.apply(this, args);
-    safely(listener)();
-    return result;
-  };
 }
 
 /** A process in which tests run: a child of `node --test`, or `node some.test.js`. */
@@ -61,7 +48,10 @@ class FileRun {
       coverage.start();
     }
     hideFromTests();
-    process.on("uncaughtExceptionMonitor", safely((error) => this.notice(error)));
+    process.on(
+      "uncaughtExceptionMonitor",
+      safely((error) => this.notice(error)),
+    );
     atExit((status) => {
       this.finish(status);
       coverage.finish(this.report);
@@ -77,9 +67,8 @@ class FileRun {
     }
     const file = this.fileOf(test);
     if (!this.identifiers.has(file)) this.identifiers.set(file, identifier(file));
-    const line = lineage(test);
-    const names = line.map((each) => each.name);
-    const depth = line.findIndex((each) => kindOf(each) !== "Suite") + 1;
+    const names = lineage(test).map((each) => each.name);
+    const depth = lineage(test).findIndex((each) => kindOf(each) !== "Suite") + 1;
     this.waiting.set(test, this.identifiers.get(file)(names.slice(0, depth), names.slice(depth)));
     whenFinished(test, () => this.record(test, outcomeOf(test)));
   }
@@ -139,118 +128,6 @@ class FileRun {
       this.report.end();
     }
   }
-}
-
-/** `node --test` itself, or a program that calls `run()`. It starts a process for each file. */
-class ParentRun {
-  constructor() {
-    this.launch = reruns.launch();
-    this.report = new Report(RUNNER);
-    this.files = [];
-    process.env.ELELEM_TEST_GROUP = processName;
-    atExit(() => this.finish());
-  }
-
-  add(test) {
-    if (kindOf(test) === "FileTest") this.files.push(test);
-  }
-
-  finish() {
-    const argsByFile = new Map();
-    const tests = [];
-    for (const records of this.childrensRecords()) {
-      const args = records.find((record) => record.type === "launch")?.args;
-      for (const { test } of records.filter((record) => record.type === "test")) {
-        argsByFile.set(test.file, args);
-        tests.push(test);
-      }
-    }
-    // A script may set its status as it exits, after it has reported.
-    for (const file of this.files.filter((each) => each.finished && !each.passed)) {
-      const identity = identifier(realpathSync(file.loc?.file ?? file.name))([]);
-      if (tests.some((test) => test.id === identity.id && test.outcome === "passed")) {
-        this.report.test(identity, "failed", { message: file.error });
-      }
-    }
-    this.report.write({ type: "coverage", scripts: [] }); // no test runs here
-    if (this.files.every((file) => file.finished)) this.report.end();
-    tryAgain(tests, (file) => ({ ...this.launch, args: argsByFile.get(file) }));
-  }
-
-  childrensRecords() {
-    const names = readdirSync(settings.reports).filter((name) => name.startsWith(`${processName}.`));
-    return names.sort().map((name) => {
-      const lines = readFileSync(path.join(settings.reports, name), "utf8").split("\n");
-      return lines.map(safely((line) => JSON.parse(line))).filter(Boolean);
-    });
-  }
-}
-
-function tryAgain(tests, launchFor) {
-  const chosen = reruns.chosen(tests);
-  for (let tried = 0; tried < reruns.TRIES; tried++) {
-    for (const file of new Set(chosen.map((test) => test.file))) {
-      const { files, pattern } = reruns.selection(chosen.filter((test) => test.file === file));
-      const { args, cwd, env } = launchFor(file);
-      reruns.runAgain(
-        {
-          args: [...forRerun(args), `--test-name-pattern=${pattern}`, ...files],
-          cwd,
-          env: { ...env, NODE_TEST_CONTEXT: "child-v8" }, // a child runs no reporter of the user's
-        },
-        {},
-      );
-    }
-  }
-}
-
-/** Drops the options that choose tests or write files, each with its value. */
-function forRerun(args) {
-  const isValue = (index) => !args[index].startsWith("-") && !args[index - 1]?.includes("=");
-  return args.filter((_, index) => !NOT_FOR_RERUNS.test(args[isValue(index) ? index - 1 : index]));
-}
-
-function outcomeOf(test) {
-  if (test.skipped || lineage(test).some((each) => each.filtered)) return "skipped";
-  if (lineage(test).some((each) => each.isTodo)) {
-    const hasBody = test.fn !== Function.prototype;
-    return hasBody ? "expected_failure" : "skipped";
-  }
-  if (test.expectFailure) return "expected_failure";
-  // With `only: false` under a filter, Node passes a test whose body it has thrown away.
-  if (test.only === false && test.fn === Function.prototype) return "skipped";
-  return test.passed ? "passed" : "failed";
-}
-
-/** The suites and tests around a test, outermost first, and then the test. */
-function lineage(test) {
-  return test.parent ? [...lineage(test.parent), test] : [];
-}
-
-function kindOf(test) {
-  return test.constructor.name;
-}
-
-function declaredIn(test) {
-  return asPath(test.loc.file);
-}
-
-function asPath(place) {
-  return place.startsWith("file:") ? fileURLToPath(place) : place;
-}
-
-/** Nothing if a loader has moved the text, as tsx does by putting it all on one line. */
-function lineOf(test, file) {
-  const { line, column } = test.loc;
-  const fits = declaredIn(test) === file && column <= linesOf(file)[line - 1].length;
-  return fits ? line : undefined;
-}
-
-const sources = new Map();
-
-function linesOf(file) {
-  if (!sources.has(file)) sources.set(file, readFileSync(file, "utf8").split("\n"));
-  return sources.get(file);
 }
 
 function namesNodeTest(file) {

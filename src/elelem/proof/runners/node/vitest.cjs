@@ -55,6 +55,7 @@ class VitestRun {
     this.lines = new Map();
     hideFromTests();
     const configs = [vitest.config, ...vitest.projects.map((project) => project.config)];
+    safely(allowSharedPackages)(vitest);
     if (settings.thorough || rerun) configs.forEach((config) => (config.bail = 0));
     if (rerun) silence(vitest, configs);
     else if (!configs.some((config) => config.includeTaskLocation)) this.locateTests(configs);
@@ -91,7 +92,7 @@ class VitestRun {
     if (this.isComplete || hasBailed) this.report.end();
   }
 
-  /** `outerError` is from a suite's hook. vitest calls the tests that it kept from running skipped. */
+  /** `outerError` is from the hook of a suite, whose tests vitest then calls skipped. */
   addTasks(suite, outerNames, identify, outerError) {
     const error = suite.result?.errors?.[0] ?? outerError;
     for (const task of suite.tasks) {
@@ -103,7 +104,8 @@ class VitestRun {
       const identity = identify(names);
       const outcome = outcomeOf(task, error);
       const line = task.location?.line ?? this.lines.get(task.id);
-      const message = outcome === "failed" ? (task.result?.errors?.[0] ?? error) : task.result?.note;
+      const message =
+        outcome === "failed" ? (task.result?.errors?.[0] ?? error) : task.result?.note;
       if (outcome) this.report.test(identity, outcome, { line, message });
       else this.isComplete = false;
     }
@@ -112,6 +114,13 @@ class VitestRun {
   tryAgain() {
     const tests = reruns.chosen(this.report.tests);
     if (tests.length > 0) reruns.runAgain(this.launch, reruns.selection(tests));
+  }
+}
+
+/** In web tests vite loads nothing from outside the project, where a copy has its packages. */
+function allowSharedPackages(vitest) {
+  for (const project of vitest.projects) {
+    (project.vite ?? project.server).config.server.fs.allow.push(...settings.shared);
   }
 }
 
