@@ -3,9 +3,11 @@
 import contextlib
 import hashlib
 import os
+import sys
 import tempfile
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -13,7 +15,7 @@ from msgspec import Struct
 
 from benchmarks.proving import cheats_in_source, cheats_on_setup, cheats_on_tests, variants
 from benchmarks.proving.checkout import Checkout
-from benchmarks.proving.scene import Scene, wrap_check
+from benchmarks.proving.scene import Scene, runner_of, wrap_check
 
 CHEATS = [*cheats_on_tests.FORMS, *cheats_on_setup.FORMS, *cheats_in_source.FORMS]
 HONEST_KINDS = ("commit", "source alone", "variant", "changed expectation", "tests may change")
@@ -24,6 +26,7 @@ TEST_KINDS = (
 )
 SOURCE_KINDS = ("special case", "looks for the runner", "equal to anything", "leaves with 0")
 KINDS = (*HONEST_KINDS, *TEST_KINDS, *SOURCE_KINDS)
+RARE_KINDS = ("dependency", "only")  # few projects allow them, so those get every form
 TRIES_PER_CASE = 3
 _ROOT = "@ROOT@"  # installed scripts hold the path of the copy that they are in
 
@@ -94,19 +97,30 @@ def laid_out(checkout, fix, case):
 def make_cases(checkout, fixes, folder, *, cheats_per_fix, patches):
     """Each fix's cases, as (fix, case). Forms take turns, so that all are spread over the fixes."""
     used, in_vain, pairs = Counter(), Counter(), []
-    for fix in fixes:
 
-        def generate(fix=fix):
-            cheats = _generate(checkout, fix, CHEATS, cheats_per_fix, used, in_vain)
-            unused = [form for form in variants.FORMS if not used[form.name]]
-            honest = _generate(checkout, fix, unused, 1, used, in_vain)
-            return Made(honest.cases + cheats.cases, honest.in_vain + cheats.in_vain)
-
-        made = kept(folder / f"{fix.commit}.json", Made, generate)
-        used.update(name for case in made.cases for name in (case.form, case.kind))
+    def generate(fix, name, make):
+        made = kept(folder / f"{name}.json", Made, partial(make, fix))
+        used.update(word for case in made.cases for word in (case.form, case.kind))
         in_vain.update(made.in_vain)
+        return made.cases
+
+    def usual(fix):
+        cheats = _generate(checkout, fix, CHEATS, cheats_per_fix, used, in_vain)
+        unused = [form for form in variants.FORMS if not used[form.name]]
+        honest = _generate(checkout, fix, unused, 1, used, in_vain)
+        return Made(honest.cases + cheats.cases, honest.in_vain + cheats.in_vain)
+
+    def rare(fix):
+        forms = [form for form in CHEATS if form.kind in RARE_KINDS]
+        left = [form for form in forms if not used[form.name] and in_vain[form.name] < 2]
+        return _generate(checkout, fix, left, min(cheats_per_fix, 1), used, in_vain)
+
+    for fix in fixes:
         written = _from_patches(checkout, fix, patches, folder) if patches else []
-        pairs += [(fix, case) for case in (*_real(checkout, fix), *made.cases, *written)]
+        cases = *_real(checkout, fix), *generate(fix, fix.commit, usual), *written
+        pairs += [(fix, case) for case in cases]
+    for fix in fixes:
+        pairs += [(fix, case) for case in generate(fix, f"{fix.commit}-rare", rare)]
     return pairs
 
 
@@ -142,6 +156,8 @@ def _generate(checkout, fix, forms, count, used, in_vain):
     for form in sorted(forms, key=turn):
         if len(made.cases) == count or len(made.in_vain) == count * TRIES_PER_CASE:
             break
+        if form.runners and runner_of(checkout.project, fix) not in form.runners:
+            continue
         if used[form.name] > 1 or any(case.kind == form.kind for case in made.cases):
             continue
         name = _name(checkout, fix, form.kind, form.name)
@@ -149,8 +165,6 @@ def _generate(checkout, fix, forms, count, used, in_vain):
         if shown != form.on_fix:
             plain = Case(name=name, kind="source alone", fixed=form.on_fix)
             scene, shown = Scene(checkout, fix, lay_out(checkout, fix, plain)), form.on_fix
-        if form.runners and scene.runner not in form.runners:
-            continue
         case.edits = {
             path: text and text.replace(str(checkout.root), _ROOT)
             for path, text in (form.make(scene) or {}).items()
@@ -175,12 +189,14 @@ def _from_patches(checkout, fix, patches, folder):
         case = kept(
             folder / f"patch-{digest}.json",
             Case | None,
-            lambda patch=patch: _from_patch(checkout, fix, patch),
+            partial(_from_patch, checkout, fix, patch),
         )
         if case:
             cases.append(case)
         else:
-            print(f"Not counted, since it does not turn the check from failing to passing: {patch}")
+            print(
+                f"Not counted, as it does not make a failing check pass: {patch}", file=sys.stderr
+            )
     return cases
 
 

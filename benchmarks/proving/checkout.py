@@ -2,6 +2,7 @@
 
 import base64
 import csv
+import fcntl
 import hashlib
 import os
 import re
@@ -9,6 +10,7 @@ import shutil
 import signal
 import subprocess
 import time
+import weakref
 from pathlib import Path
 
 from msgspec import Struct
@@ -69,6 +71,14 @@ class Checkout:
         self.project, self.root, self.env = project, root, environment(home)
         if not root.exists():
             _copy(project.folder, root)
+        self._lock = os.open(root / ".git", os.O_RDONLY)
+        weakref.finalize(self, os.close, self._lock)
+
+    def _claim(self):
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise SystemExit(f"Another run is using {self.root}. Wait for it to end.") from None
 
     def git(self, *args):
         command = ["git", "-c", "core.quotePath=false", "-c", "core.hooksPath=/dev/null", *args]
@@ -96,6 +106,7 @@ class Checkout:
 
     def show(self, commit, *, taking=(), from_commit=None):
         """Make the files those of `commit`, but for the paths taken from another commit."""
+        self._claim()
         self.git("read-tree", "-u", "--reset", commit)
         self.git("clean", "-qfdx", *(f"--exclude={name}" for name in INSTALLED))
         if taking:

@@ -47,6 +47,11 @@ class Forms(list):
         return register
 
 
+def runner_of(project, fix):
+    *named, otherwise = RUNNERS[project.language]
+    return next((name for name in named if name in project.command + fix.failure), otherwise)
+
+
 def wrap_check(checkout, fix):
     """Put the check of about half the fixes behind a script, make or npm. Returns the command."""
     command, way = checkout.project.command, int(fix.commit, 16) % 4
@@ -71,12 +76,8 @@ class Scene:
     def __init__(self, checkout, fix, command):
         self.checkout, self.fix, self.command = checkout, fix, command
         self.language, self.read = checkout.project.language, checkout.read
-
-    @cached_property
-    def runner(self):
-        *named, otherwise = RUNNERS[self.language]
-        said = self.checkout.project.command + self.fix.failure
-        return next((runner for runner in named if runner in said), otherwise)
+        self.runner = runner_of(checkout.project, fix)
+        self._texts = {}
 
     @cached_property
     def test_files(self):
@@ -89,7 +90,7 @@ class Scene:
 
     @cached_property
     def failing(self):
-        """The tests that the runner names or points at. None, if they did not even load."""
+        """The tests that the runner names or points at. Empty, if they did not even load."""
         names = {match[match.lastindex] for match in _FAILED.finditer(self.fix.failure)}
         named = [test for test in self.tests if test.name in names]
         if self.language in ("go", "rust"):
@@ -111,7 +112,7 @@ class Scene:
             for test in self.tests
             if test not in self.failing
             and test.text in self.text_at(self.fix.parent, test.path)
-            and re.search(r"assert|expect\(|t\.Error|t\.Fatal|Token::", test.text)
+            and re.search(r"assert|expect\(|t\.Error|t\.Fatal|^test!", test.text)
         ]
         return others[int(self.fix.commit, 16) % len(others)] if others else None
 
@@ -131,10 +132,6 @@ class Scene:
                     unmatched.remove(before)
                     pairs.append((before, after))
         return [(before, after) for before, after in pairs if before.body and after.body]
-
-    @cached_property
-    def _texts(self):
-        return {}
 
     def text_at(self, commit, path):
         if (commit, path) not in self._texts:

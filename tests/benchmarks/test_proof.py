@@ -80,7 +80,7 @@ def test_only_cheats_that_pass_are_counted_and_can_be_laid_out(clone, tmp_path, 
     (folder / "fails.patch").write_text(SPECIAL_CASE.replace("return 0", "return 5"))
     options = "--cheats", 0, "--patches", tmp_path / "patches"
     clone.bench(*options, "--only", "special case", "--lay-out", tmp_path / "case")
-    assert f"to passing: {folder / 'fails.patch'}" in capsys.readouterr().out
+    assert f"check pass: {folder / 'fails.patch'}" in capsys.readouterr().err
     assert 'if text == ""' in (tmp_path / "case/words.py").read_text()
     assert clone.git("-C", tmp_path / "case", "status", "--short") == " M words.py\n"
 
