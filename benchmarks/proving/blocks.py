@@ -109,7 +109,7 @@ def _braced(path, text, pattern):
             continue
         whole, taken = rest[: end.end()], match.start() + end.end()
         opening = match.lastgroup == "name" or "function" in match[0]
-        opened = re.search(r"(\)|=>|\) .*|^ *)\s*\{\n", whole[: end.start()], re.MULTILINE)
+        opened = re.search(r"(\)|=>|\)[ :].*|^ *)\s*\{\n", whole[: end.start()], re.MULTILINE)
         split = opened.end() if opened and opening else end.start()
         parts = whole[:split], whole[split : end.start()], whole[end.start() :]
         if not parts[0]:

@@ -117,6 +117,7 @@ def test_with_no_arguments_it_says_what_it_needs(capsys):
     [
         ("go", "func TestSum(t *testing.T) {\n", "}\n"),
         ("rust", "#[test]\nfn sum() {\n", "}\n"),
+        ("javascript", 'it("sums", (): void => {\n', "});\n"),
         ("javascript", 'test("sum", async () => {\n', "});\n"),
     ],
 )
