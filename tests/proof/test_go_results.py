@@ -223,6 +223,8 @@ def test_lines_that_no_test_of_any_package_ran(module):
     assert timeless(checked.run.output) == timeless(module.run("go test ./...").output)
     own = check(module, "go test ./... && go test -cover ./user", lines=lines)
     assert own.passed and own.results.unrun == {} and "coverage:" in own.output
+    write_all(module, {"user/b_test.go": source("var _ = testing.AllocsPerRun", package="user")})
+    assert check(module, "go test ./user", lines=lines).results.unrun == {}
 
 
 def test_other_subcommands_and_a_missing_go_are_as_ever(module):

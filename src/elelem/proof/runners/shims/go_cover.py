@@ -13,7 +13,7 @@ _CLASHING_FLAGS = re.compile(r"cover\w*|race|msan|asan|overlay|toolexec|gcflags|
 # Tests that could notice counters, or that run the code in another process, where none is read.
 _CLASHING_TESTS = re.compile(
     r"AllocsPerRun|AllocsPerOp|ReadMemStats|testing\.Cover|GOCOVERDIR|testscript"
-    r'|os\.Args\[0\]|os\.Executable|exec\.Command\w*\((\w+, )?"go"'
+    r'|"os/exec"[\s\S]*(os\.Args\[0\]|os\.Executable|"go")'
 )
 _BLOCK = re.compile(r"(.+):(\d+)\.\d+,(\d+)\.(\d+) (\d+) (\d+)")
 _NO_STATEMENT = re.compile(r"[\s{}()]*(//.*)?")
