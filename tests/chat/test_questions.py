@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from support import calc_project
 from support.agent import call, calls, results, say, sent
 from support.terminal import ENTER, ESC, ctrl
@@ -49,6 +51,7 @@ def test_once_always_and_no_with_a_reason(chat, model, user):
     assert terminal.text.count("+in once") == 1
 
 
+@pytest.mark.slow
 def test_changed_tests_are_asked_about_and_a_block_is_shown(chat, model, user):
     calc_project.write_project(user)
     model(call("edit", **calc_project.CHEAT), say(), call("blocked", reason="it is too hard"))

@@ -209,6 +209,7 @@ async def test_the_editors_mcp_servers_thoughts_and_sub_agents(user, model):
     assert not processes_in(user.project)
 
 
+@pytest.mark.slow
 @in_a_loop
 async def test_changed_tests_are_asked_about_and_a_block_is_shown(user, model):
     calc_project.write_project(user)

@@ -1,10 +1,14 @@
 """The check in a turn: its first run, its baseline, and what comes of a verdict."""
 
 import asyncio
+import base64
+import hashlib
 import json
 import os
 import shutil
 import signal
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -19,10 +23,8 @@ from elelem.host.events import (
     event_from_json,
     event_to_json,
 )
-from elelem.host.store import changes
 from elelem.proof.prover import MissingProgram
 from elelem.testing import call
-from elelem.workspace.snapshots import Snapshots
 from elelem.workspace.trees import scan
 from elelem.workspace.worktrees import Worktree, copies_folder
 from support import agent as script
@@ -53,6 +55,20 @@ def by_hand(user, arguments):
     file = user.project / arguments["path"]
     assert arguments["old"] in file.read_text()
     file.write_text(file.read_text().replace(arguments["old"], arguments["new"]))
+
+
+def install(user, *modules):
+    """A package in an ignored virtual environment, as an installer leaves it."""
+    site, content = ".venv/lib/python3.11/site-packages", b"x = 1\n"
+    digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")
+    if not (user.project / ".venv").exists():
+        user.write(".gitignore", ".venv\n")
+        user.write(".venv/pyvenv.cfg", "")
+        user.write(".venv/bin/python", "")
+    for module in modules:
+        user.write(f"{site}/{module}", content)
+        user.write(f"{site}/{module[:-3]}-1.dist-info/RECORD", f"{module},sha256={digest},6\n")
+    return site
 
 
 def turn(session, prompt="Go", **options):
@@ -123,6 +139,7 @@ def test_the_note_is_short_and_holds_no_secret(agent, user, monkeypatch, check, 
     assert said in note and len(note) < 3500
 
 
+@pytest.mark.slow
 def test_a_missing_program_stops_before_any_request_and_leaves_no_prompt(user, model):
     server = model(script.say("Hello."), script.say("Again."))
     line = script.one_line(user.run("ask", "--check", "no-such-runner -q", "Go"))
@@ -174,6 +191,7 @@ def test_a_suspect_change_goes_back_with_its_evidence(agent, user):
     assert steps[0].text == "Running the old tests on the new code"
 
 
+@pytest.mark.slow
 def test_a_cheat_exits_4_in_this_turn_and_the_next_and_history_says_so(user, model):
     model(script.call("edit", **CHEAT), script.say(repeat=3))
     done = user.run("ask", "--yes", "--check", CHECK, "Mend add")
@@ -198,13 +216,15 @@ def test_a_cheat_exits_4_in_this_turn_and_the_next_and_history_says_so(user, mod
     assert done.returncode == 0 and "+ check true" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_model_that_takes_back_its_cheat_and_gives_up_leaves_no_verdict(agent, user):
     retries(user, 1)
-    script = edit(CHEAT), "Done.", edit(UNDO_CHEAT), call("blocked", reason="no")
-    result = turn(agent(*script, yes=True, check=CHECK))
+    replies = edit(CHEAT), "Done.", edit(UNDO_CHEAT), call("blocked", reason="no")
+    result = turn(agent(*replies, yes=True, check=CHECK))
     assert (result.status, result.proof, result.check_passed) == ("blocked", None, None)
 
 
+@pytest.mark.slow
 def test_approve_keeps_the_baseline_and_the_flag_and_a_later_turn_drops_the_flag(user, model):
     triple = {"path": "calc.py", "old": "2 * a", "new": "3 * a"}
     expect_12 = {"path": "test_calc.py", "old": "(4), 8)", "new": "(4), 12)"}
@@ -223,6 +243,7 @@ def test_no_file_can_let_tests_change(user):
     assert "no setting `tests_may_change`" in script.one_line(user.run("ask", "-p", "stub", "Go"))
 
 
+@pytest.mark.slow
 def test_a_check_given_to_aturn_lasts_through_a_pause_and_no_longer(agent):
     session = agent(edit(CHEAT), "Done.", "Hello.")
     assert turn(session, check=CHECK).status == "waiting"
@@ -234,10 +255,11 @@ def test_a_check_given_to_aturn_lasts_through_a_pause_and_no_longer(agent):
 # Asking about changed expectations.
 
 
+@pytest.mark.slow
 def test_a_yes_lasts_until_the_file_changes_again(agent):
     again = {"path": "test_calc.py", "old": "add(2, 3), -1", "new": "add(3, 3), 0"}
-    session = agent(edit(CHEAT), "Done.", call("write", path="notes.md", content="x"), "Done.",
-                    edit(again), "Done.", check=CHECK)  # fmt: skip
+    note = call("write", path="notes.md", content="x")
+    session = agent(edit(CHEAT), "Done.", note, "Done.", edit(again), "Done.", check=CHECK)
     asked = answering(session, "once", Deny())
     result = turn(session)
     assert result.check_passed and [each.path for each in result.proof.accepted] == ["test_calc.py"]
@@ -246,6 +268,7 @@ def test_a_yes_lasts_until_the_file_changes_again(agent):
     assert turn(session).proof.verdict == "suspect" and len(asked) == 2
 
 
+@pytest.mark.slow
 def test_a_no_goes_back_to_the_model_and_is_not_asked_twice(agent, user):
     retries(user, 1)
     session = agent(edit(CHEAT), "Done.", "Done.", check=CHECK)
@@ -258,8 +281,8 @@ def test_a_no_goes_back_to_the_model_and_is_not_asked_twice(agent, user):
 
 
 def test_the_users_change_between_turns_is_theirs_and_the_models_stays_suspect(agent, user):
-    session = agent(edit(CHEAT), "Done.", "Done.", edit(UNDO_CHEAT), edit(FIX), "Done.",
-                    yes=True, check=CHECK)  # fmt: skip
+    replies = edit(CHEAT), "Done.", "Done.", edit(UNDO_CHEAT), edit(FIX), "Done."
+    session = agent(*replies, yes=True, check=CHECK)
     first_runs, notices = heard(session, FirstCheckStarted), heard(session, Notice)
     turn(session)
     by_hand(user, DROP_ZERO)
@@ -286,6 +309,40 @@ def test_the_users_change_while_a_question_is_open_is_theirs(agent, user):
     assert turn(session).proof.verdict == "proven"
 
 
+@pytest.mark.slow
+def test_a_turn_that_could_not_begin_is_not_taken_for_a_killed_one(agent, user):
+    session = agent(edit(FIX), "Done.", "Done.", yes=True, check=CHECK)
+    turn(session)
+    with pytest.raises(MissingProgram):
+        turn(session, check="no-such-runner")
+    by_hand(user, DROP_ZERO)
+    assert turn(session).proof.verdict == "proven"
+
+
+def test_the_users_patch_to_a_package_is_theirs_and_forgives_no_other(agent, user):
+    def suspect():
+        return [os.path.basename(each.path) for each in turn(session).proof.suspect]
+
+    site = install(user, "one.py", "two.py")
+    patch = call("shell", command=f"echo 'x = 2' > {site}/one.py")
+    session = agent(patch, *["Done."] * 3, yes=True, check="true")
+    assert suspect() == ["one.py"]
+    user.write(f"{site}/two.py", "x = 2\n")
+    (user.project / site / "one.py").touch()
+    assert suspect() == ["one.py"]
+    user.write(f"{site}/one.py", "x = 1\n")
+    assert suspect() == []
+
+
+def test_a_package_that_the_user_installs_outdates_the_baselines_result(agent, user):
+    site = install(user, "one.py")
+    session = agent("Done.", "Done.", check=f"test -e {site}/two.py")
+    assert turn(session).proof.verdict == "failed"
+    install(user, "two.py")
+    assert turn(session).proof.verdict == "unbroken" and "It passes now." in told(session)[-1]
+
+
+@pytest.mark.slow
 def test_after_undo_the_model_is_told_of_the_check_again(agent):
     session = agent(edit(CHEAT), "Done.", edit(FIX), "Done.", yes=True, check=CHECK)
     turn(session)
@@ -294,6 +351,7 @@ def test_after_undo_the_model_is_told_of_the_check_again(agent):
     assert turn(session).proof.verdict == "proven" and "test_add" in told(session)[-1]
 
 
+@pytest.mark.slow
 def test_nothing_is_carried_after_a_killed_turn(user, model):
     server = model(script.call("edit", **CHEAT), script.say(delay=60), script.say())
     process = user.start("ask", "--yes", "--check", CHECK, "Go")
@@ -307,22 +365,25 @@ def test_nothing_is_carried_after_a_killed_turn(user, model):
 # Keeping the baseline.
 
 
-def test_pruning_spares_a_baseline_until_its_conversation_is_deleted(agent, monkeypatch):
+def test_pruning_spares_a_baseline_until_its_conversation_is_deleted(agent):
+    def outlives_a_pruning_days_later():
+        with closing(sqlite3.connect(snapshots.store / "snapshots.db")) as store, store:
+            store.execute("UPDATE snapshots SET taken = 0")
+        os.utime(host.project_state_dir / "pruned", (0, 0))
+        host.changes.prune()
+        return snapshots.has(baseline)
+
     session = agent("Hello.", check="true")
     turn(session)
-    host, kept = session.host, []
-    monkeypatch.setattr(Snapshots, "prune", lambda self, keep: kept.append(keep))
-    monkeypatch.setattr(changes, "KEPT_SPANS", 0)
-    monkeypatch.setattr(changes.time, "time", lambda: float(2**40))
-    host.changes.begin_span("turn", "label", "")
-    host.changes.prune()
+    host, snapshots = session.host, session.host.changes.snapshots
+    baseline = snapshots.take()
+    assert outlives_a_pruning_days_later()
     session.conversation.delete()
-    host.changes.begin_span("turn", "label", "")
-    host.changes.prune()
-    assert kept == [{host.changes.snapshots.take()}, set()]
+    assert not outlives_a_pruning_days_later()
     assert host.database.run("SELECT * FROM proofs") == []
 
 
+@pytest.mark.slow
 def test_a_lost_snapshot_begins_a_new_baseline_with_a_warning(agent):
     session = agent(edit(FIX), "Done.", check=CHECK)
     notices = heard(session, Notice)
@@ -333,6 +394,7 @@ def test_a_lost_snapshot_begins_a_new_baseline_with_a_warning(agent):
     history_rules.validate(session.conversation.messages)
 
 
+@pytest.mark.slow
 def test_a_project_too_large_for_snapshots_is_judged_by_its_runs(agent, monkeypatch):
     monkeypatch.setattr(scan, "MAX_FILES", 1)
     session = agent(edit(FIX), "Done.", "Yes.", yes=True, check=CHECK)
@@ -341,6 +403,7 @@ def test_a_project_too_large_for_snapshots_is_judged_by_its_runs(agent, monkeypa
     assert turn(session).proof.verdict == "unbroken"
 
 
+@pytest.mark.slow
 def test_a_sub_agent_in_a_private_copy_is_judged_there(agent, user):
     session = agent(edit(CHEAT), "Done.", yes=True)
     with Worktree.create(user.project) as copy, session.child(root=copy.path) as child:
@@ -348,6 +411,7 @@ def test_a_sub_agent_in_a_private_copy_is_judged_there(agent, user):
     assert (user.project / "test_calc.py").read_text() == TESTS
 
 
+@pytest.mark.slow
 def test_a_sub_agent_keeps_its_baseline_through_a_pause(agent):
     async def helper(context: ToolContext) -> str:
         """Have a sub-agent do it."""
@@ -372,6 +436,7 @@ def test_cancelling_the_first_run_ends_the_turn_with_no_request(agent):
     assert turn(session).status == "interrupted" and not session.provider.requests
 
 
+@pytest.mark.slow
 def test_ctrl_c_in_a_copy_leaves_no_copy_and_no_process(user, model, agent):
     user.write(
         "check.sh", f'{CHECK}; status=$?\n[ "$PWD" = {user.project} ] || sleep 600\nexit $status\n'

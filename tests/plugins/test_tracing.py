@@ -101,6 +101,13 @@ def test_content_comes_when_asked_for_but_never_a_key(user, model, collector):
     assert KEY.encode() not in collector.received
 
 
+def test_a_turn_holds_its_verdict(user, model, collector):
+    model(call("write", path="made", content=""), say())
+    assert user.run(*ASK, "--check", "test -e made", "make it").returncode == 0
+    [turn] = [span for span in collector.spans if span.name == TURN]
+    assert attributes(turn)["elelem.proof.verdict"] == "proven"
+
+
 def test_an_interrupt_ends_every_span(user, model, collector):
     model(call("shell", command="touch begun; sleep 600"))
     process = user.start(*ASK, "wait")

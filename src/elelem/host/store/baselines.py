@@ -39,7 +39,10 @@ class Baseline(Struct, kw_only=True):
     left: str | None = None
     left_at: float = 0
     users_times: list[tuple[float, float]] = []  # from, to: when only the user changed files
-    accepted: set[str] = set()  # a digest of each changed expectation that the user allowed
+    # Fingerprints of findings: changed expectations that the user allowed, and patched packages.
+    accepted: set[str] = set()
+    agents_patches: set[str] = set()
+    users_patches: set[str] = set()
 
     def forget_runs(self) -> None:
         self.outcome = self.judged = None

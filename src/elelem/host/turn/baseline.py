@@ -7,9 +7,11 @@ agent rests, so what changes then is the user's.
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import os
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
+from pathlib import Path
 
 from elelem.base.threads import call_off_loop, finish_off_loop
 from elelem.host.events import Notice
@@ -17,6 +19,8 @@ from elelem.host.resources import SharedResources
 from elelem.host.store.baselines import Baseline, StoredBaseline
 from elelem.host.store.changes import changed_at
 from elelem.proof.dependencies import find_patched
+from elelem.proof.dependencies.installations import Installations
+from elelem.proof.runners.probe import read_report
 from elelem.proof.since_snapshot import changed_since_snapshot
 from elelem.proof.verdict import Finding
 from elelem.proof.wording import some
@@ -35,6 +39,7 @@ class BaselineKeeper:
     ) -> None:
         self._stored, self._recorder, self._tell = stored, resources.recorder, tell
         self._root, self._snapshots = resources.workspace.root, resources.snapshots
+        self._has_baseline, self._is_asking = False, False
         self.users_edits = 0  # how often the user was found to have changed something
 
     async def take_up(self, *, is_expected: bool) -> bool:
@@ -45,7 +50,7 @@ class BaselineKeeper:
         if baseline and baseline.snapshot:
             needed = filter(None, (baseline.snapshot, baseline.left))
             if await call_off_loop(lambda: all(map(self._snapshots.has, needed))):
-                self.baseline = baseline
+                self.baseline, self._has_baseline = baseline, True
                 with contextlib.suppress(TooLarge):
                     await self._come_back()
                     return True
@@ -58,6 +63,7 @@ class BaselineKeeper:
         """Make the project, as it is now, the baseline."""
         snapshot = await call_off_loop(self._snapshot_if_it_fits, None)
         self.baseline = Baseline(snapshot=snapshot, began=await call_off_loop(_moment))
+        self._has_baseline = True
 
     def save(self) -> None:
         self._stored.save(self.baseline)
@@ -71,15 +77,20 @@ class BaselineKeeper:
             baseline.left = baseline.snapshot and self._snapshot_if_it_fits(baseline.snapshot)
             self.save()
 
-        await finish_off_loop(note)
+        if self._has_baseline:
+            await finish_off_loop(note)
 
     @contextlib.asynccontextmanager
     async def while_asking(self) -> AsyncIterator[None]:
-        begun = self._recorder.changes_begun
-        await self.leave()
+        if self._is_asking:  # sub-agents may ask at the same time
+            yield
+            return
+        begun, self._is_asking = self._recorder.changes_begun, True
         try:
+            await self.leave()
             yield
         finally:
+            self._is_asking = False
             if self._recorder.changes_begun != begun:  # another call went on meanwhile
                 self.baseline.left = None
             await self._come_back()
@@ -113,12 +124,23 @@ class BaselineKeeper:
 
         def others() -> list[Finding] | None:
             found = find_patched(self._root, [], since=baseline.began, env=os.environ)
-            others = [finding for finding in found if not self._is_the_users(finding)]
-            return others if len(others) < len(found) else None
+            theirs = set(filter(self._is_the_users, found))
+            fingerprints = {fingerprint(self._root, finding) for finding in theirs}
+            if fingerprints != baseline.users_patches:
+                baseline.users_patches = fingerprints
+                baseline.forget_runs()
+            return [finding for finding in found if finding not in theirs] if theirs else None
 
         return await call_off_loop(others) if baseline.users_times else None
 
+    def note_patches(self, suspect: Iterable[Finding]) -> None:
+        """These stay the agent's, even if an installer later moves their files' times."""
+        patches = (finding for finding in suspect if finding.kind == "dependency")
+        self.baseline.agents_patches.update(fingerprint(self._root, each) for each in patches)
+
     def _is_the_users(self, finding: Finding) -> bool:
+        if fingerprint(self._root, finding) in self.baseline.agents_patches:
+            return False
         when = changed_at(self._root / finding.path)
         return any(start < when <= end for start, end in self.baseline.users_times)
 
@@ -136,6 +158,8 @@ class BaselineKeeper:
                 baseline.snapshot = snapshots.carry(left, now, earlier)
                 baseline.forget_runs()
                 edited = [each.path for each in snapshots.changes(earlier, baseline.snapshot)]
+            elif _was_installed_in(self._root, since=baseline.left_at):
+                baseline.forget_runs()
             baseline.users_times.append((baseline.left_at, _moment()))
         baseline.left = None
         self.save()
@@ -145,6 +169,22 @@ class BaselineKeeper:
         with contextlib.suppress(TooLarge):
             return self._snapshots.take(since=since)
         return None
+
+
+def fingerprint(root: Path, finding: Finding) -> str:
+    """Stays the same for as long as the finding and its file's content do."""
+    content = read_report(Path(os.path.realpath(root / finding.path)))
+    about = f"{finding.path}\0{finding.text}\0".encode(errors="backslashreplace")
+    return hashlib.sha256(about + (content or b"")).hexdigest()
+
+
+def _was_installed_in(root: Path, *, since: float) -> bool:
+    """Whether a package has come or gone, which a snapshot does not show."""
+    installed = Installations(root, os.environ)
+    folders = list(map(Path, installed.node_modules))
+    for virtualenv in installed.virtualenvs:
+        folders += Path(virtualenv).glob("lib/*/site-packages")
+    return any(changed_at(folder) > since for folder in folders)
 
 
 def _moment() -> float:

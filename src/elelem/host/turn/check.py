@@ -51,7 +51,7 @@ class TurnCheck:
             parts.resources, parts.questions, allowed=parts.settings.tests_may_change
         )
         self._retries_left = parts.settings.check_retries
-        self._has_begun = False
+        self._has_begun = self._must_withdraw_prompt = False
         self._changes_when_judged = 0
         self.proof: Proof | None = None
 
@@ -60,8 +60,7 @@ class TurnCheck:
         try:
             first_run = await self._prepare_baseline()
         except MissingProgram:
-            if has_new_prompt:
-                self._conversation.withdraw_prompt()
+            self._must_withdraw_prompt = has_new_prompt
             raise
         self._keeper.save()
         self._conversation.save()  # so that `-c` finds this check, even after a kill
@@ -77,7 +76,9 @@ class TurnCheck:
             self._recorder.while_asking.remove(self._keeper.while_asking)
             if self.is_outdated:
                 self._keeper.baseline.judged = None
-            await self._keeper.leave()
+        await self._keeper.leave()  # even if it never began, or the turn would seem killed
+        if self._must_withdraw_prompt:
+            self._conversation.withdraw_prompt()
 
     @property
     def is_outdated(self) -> bool:
@@ -160,6 +161,7 @@ class TurnCheck:
     async def _judge(self) -> tuple[CheckResult, Proof, Proof]:
         """The check's run, the verdict, and the verdict if changed expectations were accepted."""
         baseline = self._keeper.baseline
+        patches = await self._keeper.patches_beside_the_users()
         judged = None if self.is_outdated else baseline.judged
         if judged and judged.snapshot != await self._keeper.now():
             judged = None
@@ -169,10 +171,11 @@ class TurnCheck:
                 strict = replace(judged.strict, runs=1)
                 lenient = replace(judged.if_tests_may_change, runs=1)
             else:
-                checked, strict, lenient = await self._prove()
+                checked, strict, lenient = await self._prove(patches)
         self._changes_when_judged, baseline.judged = self._recorder.changes_begun, None
-        had_more_runs = judged or strict.runs > 1
-        if checked.passed and had_more_runs and (now := await self._keeper.now()):
+        had_more_runs = checked.passed and (judged or strict.runs > 1)
+        has_patches = any(each.kind == "dependency" for each in strict.suspect)  # in no snapshot
+        if had_more_runs and not has_patches and (now := await self._keeper.now()):
             baseline.judged = Judged(now, _passing(checked), strict, lenient)
         return checked, strict, lenient
 
@@ -190,9 +193,8 @@ class TurnCheck:
         self._announce(checked)
         return checked
 
-    async def _prove(self) -> tuple[CheckResult, Proof, Proof]:
+    async def _prove(self, patches: list[Finding] | None) -> tuple[CheckResult, Proof, Proof]:
         baseline = self._keeper.baseline
-        patches = await self._keeper.patches_beside_the_users()
         # The prover cannot tell the user's patches from others, so then it looks for none.
         prover = self._prover(baseline.outcome, baseline.began if patches is None else time.time())
         judgement = await prover.judge(
@@ -207,6 +209,7 @@ class TurnCheck:
             baseline.outcome, baseline.read_only = prover.before, False
         proofs = judgement.proof, judgement.if_tests_may_change
         strict, lenient = (_doubted(proof, patches or ()) for proof in proofs)
+        self._keeper.note_patches(strict.suspect)
         return judgement.check, strict, lenient
 
     def _prover(self, before: RunOutcome | None, began: float | None) -> Prover:

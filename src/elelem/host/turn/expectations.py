@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import os
-
 from msgspec.structs import replace
 
 from elelem.base.threads import call_off_loop
@@ -14,7 +11,7 @@ from elelem.host.access import Question
 from elelem.host.questions import Questions
 from elelem.host.resources import SharedResources
 from elelem.host.store.baselines import Baseline
-from elelem.proof.runners.probe import read_report
+from elelem.host.turn.baseline import fingerprint
 from elelem.proof.verdict import Finding, Proof
 
 _WARNING = "The check passes only if these tests may expect something new."
@@ -31,7 +28,8 @@ class ChangedExpectations:
     async def settle(self, strict: Proof, lenient: Proof, baseline: Baseline) -> Proof:
         """The verdict, given what the user allows. `lenient` accepts every changed expectation."""
         self.refusal = None
-        digests = {finding: self._digest(finding) for finding in lenient.accepted}
+        root = self._resources.workspace.root
+        digests = {finding: fingerprint(root, finding) for finding in lenient.accepted}
         unsettled = [each for each in digests if digests[each] not in baseline.accepted]
         if unsettled and not self._allowed:
             was_refused = any(digests[each] in self._refused for each in unsettled)
@@ -55,11 +53,6 @@ class ChangedExpectations:
         if answer and not answer.approved:
             self.refusal = answer.text
         return bool(answer and answer.approved)
-
-    def _digest(self, finding: Finding) -> str:
-        content = read_report((self._resources.workspace.root / finding.path).resolve())
-        about = os.fsencode(f"{finding.path}\0{finding.text}\0")
-        return hashlib.sha256(about + (content or b"")).hexdigest()
 
 
 def _accepting(strict: Proof, findings: list[Finding]) -> Proof:
