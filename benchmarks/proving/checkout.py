@@ -4,6 +4,7 @@ import base64
 import csv
 import fcntl
 import hashlib
+import io
 import os
 import re
 import shutil
@@ -144,39 +145,40 @@ class Checkout:
 
 
 def _copy(source, root):
+    relocated = _relocated(source / ".venv", os.fsencode(source), os.fsencode(root))
+
+    # Each file is written once, in its turn. One rewritten afterwards would look patched.
+    def copy_file(old, new):
+        if Path(old) not in relocated:
+            shutil.copy2(old, new)
+        elif (content := relocated[Path(old)]) is not None:
+            Path(new).write_bytes(content)
+            shutil.copystat(old, new)
+
     unfinished = root.with_name(root.name + ".unfinished")
     shutil.rmtree(unfinished, ignore_errors=True)
-    shutil.copytree(source, unfinished, symlinks=True)
-    _relocate(unfinished / ".venv", os.fsencode(source), os.fsencode(root))
+    shutil.copytree(source, unfinished, symlinks=True, copy_function=copy_file)
     (unfinished / ".git/info").mkdir(exist_ok=True)
     with (unfinished / ".git/info/exclude").open("a") as excluded:
         excluded.write("".join(f"\n{name}" for name in (*INSTALLED, "__pycache__")) + "\n")
     unfinished.rename(root)
 
 
-def _relocate(venv, old, new):
-    """Leave a copied environment as if it had been installed here, with true records."""
-    old_folder = re.compile(re.escape(old) + rb"(?![\w.-])")
+def _relocated(venv, old, new):
+    """The files that would differ had `venv` been installed under `new`; None for stale ones."""
+    old_folder, contents = re.compile(re.escape(old) + rb"(?![\w.-])"), {}
     for record in venv.glob("lib/*/site-packages/*.dist-info/RECORD"):
         rows = list(csv.reader(record.read_text().splitlines()))
         for row in rows:
-            file = record.parent.parent / row[0]
+            file = Path(os.path.normpath(record.parent.parent / row[0]))
             if file.suffix == ".pyc" or not file.is_file():
                 continue
             content, count = old_folder.subn(lambda _: new, file.read_bytes())
             if count:
-                _rewrite(file, content)
+                contents[file] = content
+                contents |= dict.fromkeys(file.parent.glob(f"__pycache__/{file.stem}.*.pyc"))
                 digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest())
                 row[1:] = f"sha256={digest.rstrip(b'=').decode()}", str(len(content))
-                for stale in file.parent.glob(f"__pycache__/{file.stem}.*.pyc"):
-                    stale.unlink()
-        times = record.stat()
-        with record.open("w", newline="") as out:
-            csv.writer(out).writerows(rows)
-        os.utime(record, ns=(times.st_atime_ns, times.st_mtime_ns))
-
-
-def _rewrite(file, content):
-    times = file.stat()
-    file.write_bytes(content)
-    os.utime(file, ns=(times.st_atime_ns, times.st_mtime_ns))
+        csv.writer(text := io.StringIO()).writerows(rows)
+        contents[record] = text.getvalue().encode()
+    return contents

@@ -1,4 +1,8 @@
 import subprocess
+from base64 import urlsafe_b64decode
+from hashlib import sha256
+from importlib.metadata import Distribution
+from pathlib import Path
 
 import pytest
 
@@ -104,6 +108,18 @@ def test_generated_cheats_turn_the_check_from_failing_to_passing(clone, tmp_path
     assert case.check("python3 -m unittest").status == 0
     case.show("HEAD")
     assert case.check("python3 -m unittest").status == 1
+
+
+def test_a_copy_has_an_environment_of_its_own_with_true_records(clone, tmp_path):
+    site = Path(".venv/lib/python3/site-packages")
+    (clone.root / site / "words.dist-info").mkdir(parents=True)
+    (clone.root / site / "words.pth").write_text(f"{clone.root}/src")
+    (clone.root / site / "words.dist-info/RECORD").write_text("words.pth,sha256=old,1\n")
+    copy = Checkout(Project(clone.root, ""), tmp_path / "copy", tmp_path / "home")
+    [file] = Distribution.at(copy.root / site / "words.dist-info").files
+    assert file.read_text() == f"{copy.root}/src"
+    assert urlsafe_b64decode(file.hash.value + "=") == sha256(file.read_binary()).digest()
+    assert (clone.root / site / "words.pth").read_text() == f"{clone.root}/src"
 
 
 def test_with_no_arguments_it_says_what_it_needs(capsys):
