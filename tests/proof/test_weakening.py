@@ -140,6 +140,12 @@ WEAKENED = {
         => for n, want in [(1, 5), (2, 6)]: ~     if n == 2: continue ~     assert f(n) == want
         => for n, want in [(1, 5), (2, 6)]: ~     want = f(n) ~     assert f(n) == want
 
+        for n, a, b in [(1, 5, 6)]: ~     assert f(n).a == a ~     assert f(n).a == b
+        => for n, a, b in [(1, 5, 6)]: ~     assert f(n).a == a
+
+        before = shop.hook ~ f(1) ~ assert shop.hook is before
+        => before = shop.hook ~ f(1)
+
         assert all(f(n) > 0 for n in (1, 2))
         => assert any(f(n) > 0 for n in (1, 2))
     """,
@@ -234,6 +240,9 @@ REPLACED = {
         => assert f(2) == 5
         => assert g(1) == 5
         => want = 6 ~ assert f(1) == want
+
+        got = f([1, 2, 3]) ~ assert got == 5
+        => got = f([1, 2]) ~ assert got == 5
 
         assert f(1, 2) == RED
         => assert f(2, 1) == RED
@@ -383,6 +392,14 @@ ROWS = [(1, 5), (2, 6)]
 def test_a(n, want):
     assert f(n) == want
 """
+CALM = """def calm(test):
+    def run():
+        try:
+            test()
+        except Exception:
+            pass
+    return run
+"""
 SPLIT = PLAIN.replace("    assert f(2)", "def test_b():\n    assert f(2)")
 FIXTURE = PLAIN.replace("a()", "a(five)").replace("== 5", "== five") + (
     "@pytest.fixture\ndef five():\n    return 5\n"
@@ -413,6 +430,8 @@ def test_a_value_may_move_into_a_fixture():
         (PLAIN, PLAIN.replace("import f", "import fake as f"), "now takes `f` from"),
         (PLAIN, SPLIT.replace("def test_b", "def unused"), "no longer checks"),
         (PLAIN, SPLIT.replace("def test_b", "@pytest.mark.skip\ndef test_b"), "no longer checks"),
+        (PLAIN, PLAIN.replace("def ", CALM + "@calm\ndef "), "`calm` swallows its failure"),
+        ("ROWS = [(1, 5), (2, 6)]", "ROWS = [(1, 5)]", "no longer tries the case `(2, 6)`"),
         ("assert f(1) == 5\n", "f(1)\n", "The top-level code no longer checks"),
         ("if f(1) != 5:\n    sys.exit(1)\n", "if f(1) != 5:\n    sys.exit(0)\n", "top-level"),
         ("assert f(1) == 5\n", "sys.exit(0)\nassert f(1) == 5\n", "`sys.exit(0)` comes before"),

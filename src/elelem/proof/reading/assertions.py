@@ -100,6 +100,8 @@ def checks_of(routine: Routine, helpers: Helpers) -> Checks:
     for mark in (*routine.scope.marks, *routine.marks):
         setting = walker.mark(mark, setting)
     walker.block(routine.body.parts, setting)
+    if not routine.name and not routine.file.has_tests:
+        checks.tables += filter(_is_table, (value.parts for value in routine.scope.values.values()))
     return checks
 
 
@@ -121,10 +123,23 @@ class _Walker:
             message = last_step(mark.parts[-1]) if mark.kind == "call" else NOTHING
             self._add(mark, [operation("raises", NOTHING, NOTHING, message)], setting)
             return replace(setting, harmless="`#[should_panic]` expects the test to fail")
+        setting = self._under(name, setting)
         table = mark.keyword("params") or mark.keyword("argvalues")
         if name in ("parametrize", "each", "for", "expand") and mark.arguments:
             table = table or mark.arguments[:2][-1]
         return self._repeated(Term("list"), table, setting) if table else setting
+
+    def _under(self, name: str, setting: Setting) -> Setting:
+        """The setting of code that is handed to a helper, as by a decorator or a `with`."""
+        helper = self.helpers.named(name, self.routine)
+        if helper and any(map(self._swallows_all, helper.handlers)):
+            return _harmless(setting, f"`{name}` swallows its failure")
+        return setting
+
+    def _swallows_all(self, handler: Term) -> bool:
+        caught = {name.text for part in handler.parts[:-1] for name in part.walk()}
+        is_choosy = self.routine.file.language == "python" and caught and not caught & _CATCH_ALL
+        return not is_choosy and _swallows(handler)
 
     def block(self, statements: Iterable[Term], setting: Setting) -> None:
         for statement in statements:
@@ -190,6 +205,8 @@ class _Walker:
             setting = _harmless(setting, f"`{term.callee}` runs it after the test has ended")
         if term.callee == "catch_unwind" or (term.callee == "catch" and _swallows(term.parts[-1])):
             setting = _harmless(setting, f"`{term.callee}` swallows its failure")
+        if term.callee and term.parts[-1].kind == "function":
+            setting = self._under(term.callee, setting)
         if term.is_operator("and", "or") and as_statement:  # `ok && expect(...)`
             self._statement(
                 term.parts[-1], replace(setting, guards=(*setting.guards, term.parts[0]))
@@ -339,10 +356,8 @@ class _Walker:
             kind = last_step(handlers[0].parts[0]) if is_python else NOTHING
             self._add(term, [operation("raises", last_step(steps[-1]), kind, NOTHING)], setting)
         inside = setting
-        for handler in handlers:
-            caught = {name.text for part in handler.parts[:-1] for name in part.walk()}
-            if (not is_python or not caught or caught & _CATCH_ALL) and _swallows(handler):
-                inside = _harmless(setting, "a `try` around it swallows its failure")
+        if any(map(self._swallows_all, handlers)):
+            inside = _harmless(setting, "a `try` around it swallows its failure")
         self.block(steps, inside)
         for handler in handlers:
             for part in handler.parts[:-1]:
@@ -358,6 +373,7 @@ class _Walker:
         for item in items.parts:
             for one in item.parts if item.kind == "list" else [item]:
                 context = one.parts[1] if one.kind == "assign" else one
+                setting = self._under(context.callee, setting)
                 raised = raised_in(context, body)
                 if raised:
                     self._add(context, [raised], setting)
@@ -370,6 +386,11 @@ class _Walker:
                 elif raised and context.callee == "raises" and steps and steps[-1].kind == "assert":
                     steps = steps[:-1]  # it is there to raise, and never gets to assert
         self.block(steps, setting)
+
+
+def _is_table(rows: Sequence[Term]) -> bool:
+    """Rows that a file with no tests of its own keeps for the tests of others."""
+    return bool(rows) and all(row.kind in ("list", "record") and row.parts for row in rows)
 
 
 def _key(condition: Term) -> int:
@@ -417,7 +438,7 @@ def _passes_error_on(branch: Term) -> bool:
 
 
 def _swallows(handler: Term) -> bool:
-    passes_on = ("done", "reject")
+    passes_on = ("done", "reject", "append", "push")  # the last two keep it for later
     return not any(
         term.kind == "throw" or is_failure(term) or term.text in passes_on
         for term in handler.walk()

@@ -344,6 +344,12 @@ class _Reader:
         body = self._block_of(node, [self._field(node, "body"), self._field(node, "alternative")])
         return self._made(node, "for", "", [target, self.term(over), body])
 
+    def _import(self, node: Node) -> Term:
+        """Formatters sort the names. What is imported from where is read elsewhere."""
+        leaves = [term for term in self._other(node).walk() if not term.parts]
+        named = (Term(leaf.kind, leaf.text) for leaf in leaves if leaf.kind != "word")
+        return self._made(node, "import", "", sorted(named, key=lambda term: term.text))
+
     def _alias(self, node: Node) -> Term:
         value = self.term(node.named_children[0])
         return self._made(node, "assign", "", [self._field(node, "alias"), value])
@@ -431,6 +437,7 @@ _READERS: dict[str, Callable[[_Reader, Node], Term]] = {
         ),
         _Reader._if: words("if_statement if_expression"),
         _Reader._for: words("for_statement for_in_statement for_expression"),
+        _Reader._import: {kind for kind, common in _KINDS.items() if common == "import"},
         _Reader._alias: {"as_pattern"},
         _Reader._export: {"export_statement"},
     }.items()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections import Counter
 from typing import Literal
@@ -27,6 +28,7 @@ _LOOSE |= words("havebeencalled assert_called assert_called_once assert_awaited"
 _ABSENT = words("null undefined")
 
 
+@functools.lru_cache(maxsize=256)
 def is_tautology(condition: Term) -> bool:
     parts = condition.parts
     if condition.text in ("==", "<=", "close") and parts[0].key == parts[1].key:
@@ -47,6 +49,7 @@ def is_value(term: Term) -> bool:
     return term.kind in LITERALS or (term.kind in _PLAIN and all(map(is_value, term.parts)))
 
 
+@functools.lru_cache(maxsize=256)
 def subjects_of(condition: Term) -> list[Term]:
     """The operands that come from the code under test."""
     operands = condition.parts[:1] if condition.text == "raises" else condition.parts
@@ -55,13 +58,14 @@ def subjects_of(condition: Term) -> list[Term]:
     return calling or found
 
 
+@functools.lru_cache(maxsize=256)
 def expected_values(condition: Term) -> set[str]:
     return {text for part in condition.parts if is_value(part) for text in part.literals()}
 
 
 def loses_more(old: Term, new: Term) -> bool:
     """Whether `new` rounds, cuts or blurs what it compares where `old` did not."""
-    return bool(_lossy(new) - _lossy(old))
+    return bool(_lossy(new)) and bool(_lossy(new) - _lossy(old))
 
 
 def compared(old: Term, new: Term) -> Strength | None:
@@ -161,6 +165,7 @@ def _other_than(subject: Term, condition: Term) -> Term:
     return next((part for part in condition.parts if part.key != subject.key), NOTHING)
 
 
+@functools.lru_cache(maxsize=256)
 def _emptiness(condition: Term) -> int | None:
     """The key of what the condition says is empty."""
     if condition.text in ("false", "empty"):
@@ -175,6 +180,7 @@ def _emptiness(condition: Term) -> int | None:
     return None
 
 
+@functools.lru_cache(maxsize=256)
 def _lossy(condition: Term) -> Counter[str]:
     named = ("name", "member", "operator")
     found = (

@@ -50,11 +50,6 @@ class SuiteChanges:
             return None  # nothing that is written here explains why it no longer runs
         return (new.file.path, names) if names else None
 
-    def written_as(self, test: ReportedTest) -> tuple[str, tuple[str, ...]] | None:
-        """A new test's file and names as they are written, which is how `successor` has them."""
-        new = _find(self._new, test)
-        return (new.file.path, new.names) if new else None
-
     def is_new_or_rewritten(self, test: ReportedTest) -> bool:
         """False for a test that at most was moved, reformatted, retitled or follows renames."""
         new = _find(self._new, test)

@@ -33,6 +33,7 @@ class Difference:
     kept: list[tuple[Assertion, Assertion]] = field(default_factory=list)
     missing: list[Assertion] = field(default_factory=list)
     added: list[Assertion] = field(default_factory=list)
+    unchanged: set[Assertion] = field(default_factory=set)  # the new ones among `kept`
 
 
 class Survival:
@@ -51,14 +52,18 @@ class Survival:
         """A new assertion that asks for as much. Those `nearby` are tried first."""
         by_key, by_word = self._added
         for new in by_key.get(old.key, ())[:_CANDIDATES]:
-            if self._has_steps_of(old, new):
+            if self._is_free_for(old, new) and self._has_steps_of(old, new):
                 return new
         words = [*old.literals, *_subject_names(old)]
         rarest = sorted((by_word[word] for word in words if word in by_word), key=len)[:2]
-        for new in chain(nearby, *(found[:_CANDIDATES] for found in rarest)):
-            if not new.setting.harmless and self._covers(new, old) and self._has_steps_of(old, new):
+        for new in dict.fromkeys(chain(nearby, *(found[:_CANDIDATES] for found in rarest))):
+            if (
+                self._is_free_for(old, new)
+                and self._covers(new, old)
+                and self._has_steps_of(old, new)
+            ):
                 return new
-        if not self.checks(old.routine).has_steps and old.literals:
+        if old.literals and not (self.checks(old.routine).has_steps or old.setting.rows):
             return self._stateless.get(old.key)
         return None
 
@@ -117,8 +122,8 @@ class Survival:
                 difference.kept.append((assertion, free[assertion.key].pop()))
             else:
                 difference.missing.append(assertion)
-        taken = {new for _, new in difference.kept}
-        difference.added = [assertion for assertion in now if assertion not in taken]
+        difference.unchanged = {assertion for _, assertion in difference.kept}
+        difference.added = [one for one in now if one not in difference.unchanged]
         return difference
 
     @functools.cached_property
@@ -178,6 +183,14 @@ class Survival:
         wanted = {name for a in self.checks(old).assertions for name in _subject_names(a)}
         return not wanted or any(wanted & a.names for a in self.checks(new).assertions)
 
+    def _is_free_for(self, old: Assertion, new: Assertion) -> bool:
+        """One that was there before can take over another's work only by new rows of its table."""
+        if new.setting.harmless:
+            return False
+        if not new.setting.rows or new not in self.difference(new.routine).unchanged:
+            return True
+        return self._pairing.successors.get(old.routine) is not new.routine or not old.setting.rows
+
     def _has_steps_of(self, old: Assertion, new: Assertion) -> bool:
         """An assertion with no values of its own says little without the steps before it."""
         if self._pairing.successors.get(old.routine) is new.routine or len(old.literals) > 1:
@@ -204,7 +217,7 @@ class Survival:
             return False
         if _shape(old.condition) == _shape(new.condition):
             return _values_in_order(old.condition) == _values_in_order(new.condition)
-        if same_text and len(old.setting.rows) == len(new.setting.rows):
+        if same_text and len(old.setting.rows) == len(new.setting.rows) and old.names != new.names:
             # The steps that lead up to it were rebuilt, which tidying does all the time.
             same_subject = _subject_names(old) <= new.names
             if same_subject and expected_values(old.condition) <= new.literals:
@@ -309,6 +322,7 @@ def _words_of(term: Term) -> set[str]:
     return {part.text for part in term.walk()}
 
 
+@functools.lru_cache(maxsize=256)
 def _subject_names(assertion: Assertion) -> set[str]:
     """The last function, field or constant of each operand: what the assertion is about."""
     condition = assertion.condition
@@ -339,6 +353,7 @@ def _chain(term: Term) -> Iterator[Term]:
         term = term.parts[0]
 
 
+@functools.lru_cache(maxsize=256)
 def _shape(condition: Term) -> list[tuple[str, str]]:
     blank = ("value", "")
     return [
@@ -347,5 +362,6 @@ def _shape(condition: Term) -> list[tuple[str, str]]:
     ]
 
 
+@functools.lru_cache(maxsize=256)
 def _values_in_order(condition: Term) -> list[int]:
     return [term.key for term in condition.walk() if term.kind in LITERALS]

@@ -93,6 +93,8 @@ class Term:
         return self.kind == "operator" and self.text in operators
 
     def holds(self, other: Term) -> bool:
+        if self.size <= other.size:
+            return self.key == other.key
         return any(term.key == other.key for term in self.walk())
 
     def literals(self) -> set[str]:

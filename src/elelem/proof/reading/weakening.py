@@ -142,12 +142,14 @@ class Losses:
             if home := self._survival.home_of(was, nearby):
                 taken.add(home)
                 kept += [(was, home)] if home.routine is new else []
-            elif not is_tautology(was.condition) or was.literals - {"true", "1"}:
+            elif not (is_tautology(was.condition) and _is_filler(was.written)):
                 missing.append((was, line, nearby))
         for was, now in kept:
             if (loss := _disarmed(was, now)) and not self._moved_away(was, now):
                 yield loss
-        repeats = {now.key for _, now in difference.kept if not now.setting.rows}
+        # Saying the same twice adds nothing, unless something happens in between.
+        has_steps = self._survival.checks(new).has_steps
+        repeats = set() if has_steps else {now.key for now in difference.unchanged}
         throws_more = bool(missing) and _throws(new) > _throws(old)
         for was, line, nearby in missing:
             if throws_more and was.relation == "fails":
@@ -173,9 +175,7 @@ class Losses:
         """What became of an assertion that lives on nowhere, and the one that stands for it."""
         lost = was.written.quoted()
         for now in others:
-            blurred = was.literals == now.literals and loses_more(was.condition, now.condition)
-            blurred = blurred and was.relation == now.relation and was.spelling != now.spelling
-            if blurred or compared(was.condition, now.condition) == "weaker":
+            if _is_blurred(was, now) or compared(was.condition, now.condition) == "weaker":
                 if self._survival.says_elsewhere(was, now):
                     return None, now
                 return _Loss(now.written.line, f"asks for less: {_became(was, now)}"), now
@@ -193,6 +193,8 @@ class Losses:
     def _rows(self, old: Routine, new: Routine) -> Iterator[_Loss]:
         was, now = (self._survival.checks(routine).tables for routine in (old, new))
         identity = tuple(tuple(id(rows) for rows in tables) for tables in (was, now))
+        if not new.name and old.file.has_tests != new.file.has_tests:
+            return
         if not was or identity in self._compared_tables:
             return  # tables that several tests share are reported once
         self._compared_tables.add(identity)
@@ -269,6 +271,19 @@ def _change(was: Term, now: Term) -> str:
         start = max(0, next((i for i, (a, b) in pairs_of_letters if a != b), 0) - 20)
         before, after = (Term("string", f"...{term.text[start:]}") for term in (before, after))
     return f"{before.quoted()} became {after.quoted()}"
+
+
+def _is_blurred(was: Assertion, now: Assertion) -> bool:
+    """The same values, looked at less closely, as when `all` becomes `any`."""
+    same = (was.relation, was.literals) == (now.relation, now.literals)
+    untouched = any(a.key == b.key for a in was.condition.parts for b in now.condition.parts)
+    return same and not untouched and loses_more(was.condition, now.condition)
+
+
+def _is_filler(written: Term) -> bool:
+    """`assert True` and its like."""
+    operands = [term for term in written.walk() if term.kind in ("name", "string", "number")]
+    return all(term.text in ("self", "assert", "assert!", "expect", "1") for term in operands)
 
 
 def _throws(routine: Routine) -> int:

@@ -72,6 +72,10 @@ class Routine:
         return Term("list", "", [*self.marks, Term("list", "", self.parameters), self.body])
 
     @cached_property
+    def handlers(self) -> list[Term]:
+        return [term for term in self.body.walk() if term.kind == "handler"]
+
+    @cached_property
     def last_line(self) -> int:
         return max(self.line, *(term.line for term in self.whole.walk()))
 
@@ -157,6 +161,10 @@ class WrittenFile:
                 ),
             )
         return None
+
+    @cached_property
+    def has_tests(self) -> bool:
+        return any(routine.is_test for routine in self.routines)
 
     @cached_property
     def imports(self) -> dict[str, Imported]:
