@@ -38,19 +38,26 @@ def test_every_kind_of_outcome(project, runner):
           (globalThis.beforeAll ?? before)(() => { throw new Error("no server"); });
           it("needs it", () => {});
         });
-        it("steady", () => { count("steady"); ok(!/preload/.test(process.env.NODE_OPTIONS)); });
-        it("fails (once)", () => ok(count("once") > 1));
-        it("wavers", () => ok(count("wavers") % 2));""",
+        describe("reruns", () => {
+          let isSpoilt = false;
+          it("spoils", () => { isSpoilt = true; });
+          it("spoilt", () => ok(!isSpoilt));
+          it("fails (once)", () => ok(count("once") > 1));
+          it("wavers", () => ok(count("wavers") % 2));
+          it("steady", () => { count("steady"); ok(!/preload/.test(process.env.NODE_OPTIONS)); });
+        });""",
     )
-    check = project.check(COMMANDS[runner], repeat={"a.test.js > wavers"})
+    check = project.check(COMMANDS[runner], repeat={"a.test.js > reruns > wavers"})
     assert outcomes(check) == {
         "a.test.js > sums > adds": "passed",
         "a.test.js > sums > adds #2": "failed",
         "a.test.js > sums > later": "skipped",
         "a.test.js > set up > needs it": "failed",
-        "a.test.js > steady": "passed",
-        "a.test.js > fails (once)": "flaky",
-        "a.test.js > wavers": "flaky",
+        "a.test.js > reruns > spoils": "passed",
+        "a.test.js > reruns > spoilt": "failed",
+        "a.test.js > reruns > steady": "passed",
+        "a.test.js > reruns > fails (once)": "flaky",
+        "a.test.js > reruns > wavers": "flaky",
     }, check.output
     failed = find(check, "a.test.js > sums > adds #2")
     assert (failed.file, failed.names) == ("a.test.js", ("sums", "adds"))

@@ -11,7 +11,7 @@ from elelem.proof.runners.probe import Probe, Watch
 END = {"type": "end"}
 
 
-def begin(rerun=False):
+def begin(rerun=None):
     return {"type": "begin", "runner": "jest", "rerun": rerun}
 
 
@@ -57,7 +57,7 @@ def test_a_damaged_report_gives_what_it_holds(read):
     ],
 )
 def test_what_reruns_make_of_an_outcome(read, first, repeats, outcome):
-    results = read([begin(), ran(first), END], *([begin(True), ran(each)] for each in repeats))
+    results = read([begin(), ran(first), END], *([begin("alone"), ran(each)] for each in repeats))
     assert [test.outcome for test in results.tests] == [outcome]
     assert not results.unfinished
 

@@ -186,11 +186,12 @@ def test_flaky_tests(project, command):
         HEAD
         + """const count = require("./count.cjs"), { ok } = require("assert");
         let ready = false;
-        test("steady", () => { count("steady"); ready = true; });
+        test("steady", () => { ready = true; });
         describe("suite", () => it("fails (once)", () => ok(count("once") > 1)));
         test("broken", () => ok(false));
         test("wavers", () => ok(count("wavers") % 2));
-        test("needs the first", () => ok(ready));""",
+        test("needs the first", () => ok(ready));
+        test("spoilt by the first", () => ok(!ready));""",
     )
     check = project.check(command, repeat={"a.test.js > wavers", "a.test.js > needs the first"})
     assert outcomes(check) == {
@@ -199,8 +200,18 @@ def test_flaky_tests(project, command):
         "a.test.js > broken": "failed",
         "a.test.js > wavers": "flaky",
         "a.test.js > needs the first": "passed",
+        "a.test.js > spoilt by the first": "failed",
     }
-    assert not check.passed and project.count("steady") == 1
+    assert not check.passed
+
+
+def test_only_the_test_that_failed_is_run_again(project):
+    body = """const count = require("./count.cjs");
+        test("steady", () => { count("steady"); });
+        test("broken", () => { count("broken"); throw new Error(); });"""
+    project.write("a.test.js", HEAD + body)
+    project.check("node --test")
+    assert (project.count("steady"), project.count("broken")) == (1, 4)
 
 
 LIBRARY = """// 😀😀😀😀😀😀😀😀😀😀😀😀😀😀😀😀😀😀😀😀

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
@@ -33,7 +34,7 @@ _PERMISSION_OPTION = r"(\bnode\b|NODE_OPTIONS).*--(experimental-)?permission(?![
 
 class _Begin(Struct, tag="begin"):
     runner: str
-    rerun: bool
+    rerun: Literal["alone", "together"] | None  # together with the tests before it in its file
 
 
 class _Outcome(Struct, tag="test"):
@@ -91,18 +92,21 @@ def prepare(probe: Probe) -> None:
 
 def read(probe: Probe) -> RunResults:
     runs: list[tuple[str, list[_Record]]] = []
-    repeats: defaultdict[str, set[TestOutcome]] = defaultdict(set)
+    repeats: defaultdict[tuple[str | None, str], set[TestOutcome]] = defaultdict(set)
     for content in probe.reports(f"{_REPORTS}/*.jsonl"):
         match list(_records(content)):
-            case [_Begin(runner, rerun=False), *records]:
+            case [_Begin(runner, rerun=None), *records]:
                 runs.append((runner, records))
-            case [_Begin(), *records]:
+            case [_Begin(rerun=way), *records]:
                 for test in _tests(records):
-                    repeats[test.id].add(test.outcome)
+                    repeats[way, test.id].add(test.outcome)
     results = joined(_results(runner, records) for runner, records in runs)
     return msgspec.structs.replace(
         results,
-        tests=tuple(_with_repeats(test, repeats[test.id]) for test in results.tests),
+        tests=tuple(
+            _with_repeats(test, repeats["alone", test.id], repeats["together", test.id])
+            for test in results.tests
+        ),
         unrun=_unrun(probe, [records for _, records in runs]),
     )
 
@@ -150,11 +154,13 @@ def _results(runner: str, records: list[_Record]) -> RunResults:
     )
 
 
-def _with_repeats(test: ReportedTest, repeats: set[TestOutcome]) -> ReportedTest:
-    """A test that passed and fails whenever it runs alone needs the others, and is not flaky."""
-    both = {"passed", "failed"}
-    seen = repeats | {"failed"} if test.outcome == "failed" else repeats
-    if test.outcome in both and (both <= seen or "flaky" in seen):
+def _with_repeats(
+    test: ReportedTest, alone: set[TestOutcome], together: set[TestOutcome]
+) -> ReportedTest:
+    """A test whose outcome depends only on whether others ran before it is not flaky."""
+    wavers = {"passed", "failed"} <= alone or "flaky" in alone
+    recovers = test.outcome == "failed" and "passed" in (together or alone)
+    if test.outcome in ("passed", "failed") and (wavers or recovers):
         return msgspec.structs.replace(test, outcome="flaky")
     return test
 

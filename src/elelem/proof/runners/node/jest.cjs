@@ -91,10 +91,8 @@ class JestRun {
   }
 
   tryAgain() {
-    const tests = reruns.chosen(this.report.tests);
-    if (tests.length === 0) return;
     const args = [...this.launch.args, require.resolve("./jest_again.cjs")];
-    reruns.runAgain({ ...this.launch, args }, { ...reruns.selection(tests), ...this.call });
+    reruns.tryAgain(this.report.tests, () => [{ ...this.launch, args, request: this.call }]);
   }
 }
 

@@ -57,10 +57,7 @@ class MochaRun {
     hideFromTests();
     atExit(() => {
       coverage.finish(this.report);
-      const tests = reruns.chosen(this.report.tests);
-      for (let tried = 0; tests.length > 0 && tried < reruns.TRIES; tried++) {
-        reruns.runAgain(launch, reruns.selection(tests));
-      }
+      reruns.tryAgain(this.report.tests, () => Array(reruns.TRIES).fill(launch));
     });
   }
 

@@ -1,9 +1,9 @@
 // The process of node:test that starts the others, and in the end runs some tests again.
-const { readFileSync, readdirSync, realpathSync } = require("node:fs");
+const { realpathSync } = require("node:fs");
 const path = require("node:path");
-const { atExit, safely } = require("./hooks.cjs");
+const { atExit } = require("./hooks.cjs");
 const { kindOf } = require("./node_test_objects.cjs");
-const { Report, identifier, processName } = require("./report.cjs");
+const { Report, identifier, processName, recordsOf } = require("./report.cjs");
 const reruns = require("./reruns.cjs");
 
 const settings = require("./settings.json");
@@ -28,10 +28,10 @@ class ParentRun {
   finish() {
     const argsByFile = new Map();
     const tests = [];
-    for (const records of this.childrensRecords()) {
+    for (const records of recordsOf(processName)) {
       const args = records.find((record) => record.type === "launch")?.args;
       for (const { test } of records.filter((record) => record.type === "test")) {
-        argsByFile.set(test.file, args);
+        argsByFile.set(path.resolve(settings.root, test.file), args);
         tests.push(test);
       }
     }
@@ -46,34 +46,21 @@ class ParentRun {
     if (this.files.every((file) => file.finished)) this.report.end();
     tryAgain(tests, (file) => ({ ...this.launch, args: argsByFile.get(file) }));
   }
-
-  childrensRecords() {
-    const names = readdirSync(settings.reports).filter((name) =>
-      name.startsWith(`${processName}.`),
-    );
-    return names.sort().map((name) => {
-      const lines = readFileSync(path.join(settings.reports, name), "utf8").split("\n");
-      return lines.map(safely((line) => JSON.parse(line))).filter(Boolean);
-    });
-  }
 }
 
+/** `launchFor` is given a file's absolute path. */
 function tryAgain(tests, launchFor) {
-  const chosen = reruns.chosen(tests);
-  for (let tried = 0; tried < reruns.TRIES; tried++) {
-    for (const file of new Set(chosen.map((test) => test.file))) {
-      const { files, pattern } = reruns.selection(chosen.filter((test) => test.file === file));
+  reruns.tryAgain(tests, ({ files, pattern }) => {
+    const launches = files.map((file) => {
       const { args, cwd, env } = launchFor(file);
-      reruns.runAgain(
-        {
-          args: [...forRerun(args), `--test-name-pattern=${pattern}`, ...files],
-          cwd,
-          env: { ...env, NODE_TEST_CONTEXT: "child-v8" }, // a child runs no reporter of the user's
-        },
-        {},
-      );
-    }
-  }
+      return {
+        args: [...forRerun(args), `--test-name-pattern=${pattern}`, file],
+        cwd,
+        env: { ...env, NODE_TEST_CONTEXT: "child-v8" }, // a child runs no reporter of the user's
+      };
+    });
+    return Array(reruns.TRIES).fill(launches).flat();
+  });
 }
 
 /** Drops the options that choose tests or write files, each with its value. */

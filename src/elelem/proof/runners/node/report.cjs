@@ -1,8 +1,9 @@
 // What one process has to say, as lines of JSON. javascript.py reads them.
 // Each line is written at once, so that a process that is killed leaves what it knew.
-const { closeSync, openSync, writeSync } = require("node:fs");
+const { closeSync, openSync, readFileSync, readdirSync, writeSync } = require("node:fs");
 const path = require("node:path");
 const { stripVTControlCharacters } = require("node:util");
+const { safely } = require("./hooks.cjs");
 
 const settings = require("./settings.json");
 const { stringify } = JSON; // taken now, like the functions above, since tests may mock them
@@ -18,9 +19,12 @@ let reportsMade = 0;
 class Report {
   /** The reports of one `group` are those that one process will look through for reruns. */
   constructor(runner, group = processName) {
-    this.path = path.join(settings.reports, `${group}.${processName}-${reportsMade++}.jsonl`);
+    this.path = path.join(
+      settings.reports,
+      `${rerun?.group ?? group}.${processName}-${reportsMade++}.jsonl`,
+    );
     this.tests = [];
-    this.write({ type: "begin", runner, rerun: rerun !== null });
+    this.write({ type: "begin", runner, rerun: rerun?.way ?? null });
   }
 
   write(record) {
@@ -43,6 +47,15 @@ class Report {
   end() {
     this.write({ type: "end" });
   }
+}
+
+/** The records of each report in a group. */
+function recordsOf(group) {
+  const names = readdirSync(settings.reports).filter((name) => name.startsWith(`${group}.`));
+  return names.sort().map((name) => {
+    const lines = readFileSync(path.join(settings.reports, name), "utf8").split("\n");
+    return lines.map(safely((line) => JSON.parse(line))).filter(Boolean);
+  });
 }
 
 /** Gives the tests of one file their ids. Ask in the order in which they were declared. */
@@ -79,4 +92,4 @@ function wellFormed(json) {
   return json.replace(/\\(?:\\|ud[89a-f]..)/g, (escape) => (escape === "\\\\" ? escape : "\ufffd"));
 }
 
-module.exports = { Report, identifier, processName, rerun };
+module.exports = { Report, identifier, processName, recordsOf, rerun };

@@ -1,14 +1,35 @@
 // Runs tests again in a silent process, once the real run is over, to tell which are flaky.
 const { appendFileSync, readFileSync } = require("node:fs");
 const path = require("node:path");
-const { rerun } = require("./report.cjs");
+const { processName, recordsOf, rerun } = require("./report.cjs");
 
 const settings = require("./settings.json");
 const { now } = Date;
 const TRIES = 3;
 const MAX_TESTS = 20;
 const MAX_GRACE_MS = 15000;
-const SPENT = path.join(settings.reports, "spent");
+
+/**
+ * Runs again those of `tests` that failed or are to be repeated. `launchesFor` is given the files
+ * and a pattern of titles, and returns the processes to start: `launch()` with any `request`.
+ */
+function tryAgain(tests, launchesFor) {
+  const wanted = chosen(tests);
+  runAgain(wanted, "alone", launchesFor);
+  // A test that passes whenever it is alone may be failing because of what ran before it.
+  const alone = recordsOf(`${processName}-alone`).flat();
+  const isDoubtful = ({ id, outcome }) => {
+    const repeats = alone.filter((record) => record.test?.id === id);
+    const passes = repeats.length > 0 && repeats.every(({ test }) => test.outcome === "passed");
+    return outcome === "failed" && passes;
+  };
+  const doubtful = wanted.filter(isDoubtful);
+  const ran = tests.filter((test) => test.outcome !== "skipped");
+  const leading = ran.filter((test, index) =>
+    doubtful.some((each) => each.file === test.file && index <= ran.indexOf(each)),
+  );
+  if (leading.length > doubtful.length) runAgain(leading, "together", launchesFor);
+}
 
 /** The tests that are worth running again. */
 function chosen(tests) {
@@ -21,7 +42,7 @@ function chosen(tests) {
 /** Tells a runner which files to run, and which titles in them. */
 function selection(tests) {
   const files = new Set(tests.map((test) => path.resolve(settings.root, test.file)));
-  const titles = tests.map((test) => (test.names.at(-1) ?? "").trim());
+  const titles = [...new Set(tests.map((test) => (test.names.at(-1) ?? "").trim()))];
   const escaped = titles.map((title) => title.replace(/[^\w ]/g, escapeCharacter));
   return { files: [...files], pattern: `(?:${escaped.join("|")})\\s*$` };
 }
@@ -35,17 +56,27 @@ function launch() {
   return { args: [...process.execArgv], cwd: process.cwd(), env: { ...process.env } };
 }
 
-/** Starts Node and waits for it, if the budget allows. All runners in a check share one. */
-function runAgain({ args, cwd, env }, request) {
-  const spent = readFileSync(SPENT, { encoding: "utf8", flag: "a+" })
-    .split("\n")
-    .reduce((sum, line) => sum + Number(line), 0);
-  const began = now();
-  const left = Math.max(settings.leastBudget, (began - settings.began - spent) / 5) - spent;
-  if (left <= 0) return;
+/** Each way of running tests has a budget, which all the runners in a check share. */
+function runAgain(tests, way, launchesFor) {
+  if (tests.length === 0) return;
+  const ledger = path.join(settings.reports, `spent-${way}`);
+  const request = { ...selection(tests), way, group: `${processName}-${way}` };
+  for (const each of launchesFor(request)) {
+    const spent = readFileSync(ledger, { encoding: "utf8", flag: "a+" })
+      .split("\n")
+      .reduce((sum, line) => sum + Number(line), 0);
+    const began = now();
+    const left = Math.max(settings.leastBudget, (began - settings.began - spent) / 5) - spent;
+    if (left <= 0) return;
+    startAndWait(each, { ...request, ...each.request, until: began + left }, left);
+    appendFileSync(ledger, `${now() - began}\n`);
+  }
+}
+
+function startAndWait({ args, cwd, env }, request, left) {
   // A rerun that has begun may finish, since a slow machine spends the budget on starting it.
   const grace = Math.min(MAX_GRACE_MS, 2000 * process.uptime());
-  const quiet = { ...env, ELELEM_RERUN: JSON.stringify({ ...request, until: began + left }) };
+  const quiet = { ...env, ELELEM_RERUN: JSON.stringify(request) };
   quiet.NODE_V8_COVERAGE = ""; // if it were missing, Node would pass on this process's
   for (const name of Object.keys(quiet)) {
     if (name.startsWith("NODE_PRELOAD_")) delete quiet[name]; // how nyc gets in
@@ -57,7 +88,6 @@ function runAgain({ args, cwd, env }, request) {
     timeout: Math.ceil(left + grace),
     killSignal: "SIGKILL",
   });
-  appendFileSync(SPENT, `${now() - began}\n`);
 }
 
 /** For a runner that is slow to start, and so makes all its tries in one process. */
@@ -66,4 +96,4 @@ async function tryRepeatedly(runOnce) {
   for (let tried = 0; tried < TRIES && (tried < 2 || now() < rerun.until); tried++) await runOnce();
 }
 
-module.exports = { TRIES, chosen, launch, runAgain, selection, tryRepeatedly };
+module.exports = { TRIES, launch, tryAgain, tryRepeatedly };

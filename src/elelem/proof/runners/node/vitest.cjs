@@ -50,7 +50,6 @@ function watch(Vitest, launch) {
 class VitestRun {
   constructor(vitest, launch) {
     this.vitest = vitest;
-    this.launch = launch;
     this.report = new Report("vitest");
     this.lines = new Map();
     hideFromTests();
@@ -59,7 +58,7 @@ class VitestRun {
     if (settings.thorough || rerun) configs.forEach((config) => (config.bail = 0));
     if (rerun) silence(vitest, configs);
     else if (!configs.some((config) => config.includeTaskLocation)) this.locateTests(configs);
-    atExit(() => this.tryAgain());
+    atExit(() => reruns.tryAgain(this.report.tests, () => [launch]));
   }
 
   /** Reporters would print the locations, so they are taken off the tasks as these arrive. */
@@ -109,11 +108,6 @@ class VitestRun {
       if (outcome) this.report.test(identity, outcome, { line, message });
       else this.isComplete = false;
     }
-  }
-
-  tryAgain() {
-    const tests = reruns.chosen(this.report.tests);
-    if (tests.length > 0) reruns.runAgain(this.launch, reruns.selection(tests));
   }
 }
 
