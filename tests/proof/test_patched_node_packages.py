@@ -95,6 +95,11 @@ def test_an_edit_cannot_hide_behind_an_old_time_or_a_later_install(project, tmp_
     assert found(project, since, tmp_path) == [f"{CALC}/index.js:1"]
 
 
+def test_a_file_that_hides_a_package_is_found(project):
+    put(project, {f"{CALC}.js": ""})
+    assert found(project, None) == [f"{CALC}.js"]
+
+
 def test_an_edit_that_was_undone_is_none(project, tmp_path):
     since = now()
     put(project / CALC, {"index.js": PACKAGES["@acme/calc"]["index.js"]})

@@ -9,6 +9,7 @@ import re
 import stat
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from elelem.proof.dependencies import archives, runner_names
@@ -27,7 +28,10 @@ from elelem.proof.dependencies.installations import Installations
 
 Clock = Callable[[os.stat_result], float]
 
-_RECORDS = (".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml")
+_RECORDS = (
+    *(".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml"),
+    *("../bun.lock", "../bun.lockb"),
+)
 _CODE = (".js", ".cjs", ".mjs", ".json", ".node", ".wasm")
 _INSTALL_SCRIPTS = {"preinstall", "install", "postinstall"}
 # In seconds: the longest pause within a copying, within an installer's last step, within the
@@ -37,14 +41,18 @@ _COPYING, _FINISHING, _UNPACKING, _POSTINSTALL = 3.0, 0.1, 120.0, 120.0
 
 def find(installed: Installations, since: float | None, env: Mapping[str, str]) -> Iterator[Patch]:
     thin = set(map(installed.stand_in_for, installed.node_modules))
-    stores = [_record_of(folder) for folder in installed.node_modules]
     for folder in installed.node_modules:
-        yield from _NodeModules(folder, since, env, stores, is_thin=folder in thin).patches()
+        record = _record_of(folder)
+        if not record and folder not in thin:  # a workspace's record lies in the project above
+            above = (f"{parent}/node_modules" for parent in Path(folder).parents)
+            records = (_record_of(each) for each in above if each in installed.node_modules)
+            record = next(filter(None, records), None)
+        yield from _NodeModules(folder, record, since, env, is_thin=folder in thin).patches()
 
 
 def _record_of(folder: str) -> os.stat_result | None:
     records = filter(None, (status(f"{folder}/{name}") for name in _RECORDS))
-    return max(records, key=_modified, default=None)
+    return max((r for r in records if stat.S_ISREG(r.st_mode)), key=_modified, default=None)
 
 
 def _modified(info: os.stat_result) -> float:
@@ -57,9 +65,9 @@ def _touched(info: os.stat_result) -> float:
 
 
 def _is_code(name: str) -> bool:
-    return (name.endswith(_CODE) and not name.startswith(".")) or (
-        "." not in name and name.islower()
-    )
+    if "." not in name:
+        return name.islower()  # a program, unlike LICENSE
+    return name.endswith(_CODE) and not name.startswith(".")
 
 
 class _Package:
@@ -76,17 +84,16 @@ class _NodeModules:
     def __init__(
         self,
         folder: str,
+        record: os.stat_result | None,
         since: float | None,
         env: Mapping[str, str],
-        other_records: list[os.stat_result | None],
         *,
         is_thin: bool,
     ) -> None:
         self.folder, self.since, self.env, self.is_thin = folder, since, env, is_thin
         self.project = os.path.dirname(folder)
-        # A workspace's folder has no record of its own.
-        others = () if is_thin else filter(None, other_records)
-        self.record = _record_of(folder) or max(others, key=_modified, default=None)
+        self.record = record
+        self.loose_files: list[str] = []
         self.links: list[str] = []
         self.packages = list(self._packages())
         programs = list_files(f"{folder}/.bin", lambda _: True, lambda _: False)
@@ -106,6 +113,8 @@ class _NodeModules:
             for entry in entries(pending.pop()):
                 if entry.is_symlink():
                     self.links.append(entry.path)
+                elif entry.is_file():
+                    self.loose_files.append(entry.path)
                 elif entry.name in (".pnpm", ".store"):
                     stored = (e.path for e in entries(entry.path) if not e.is_symlink())
                     holders = (f"{path}/node_modules" for path in stored)
@@ -136,6 +145,10 @@ class _NodeModules:
             if not self.since or package.times[_touched][-1] >= self.since:
                 yield from self._examine(package)
         yield from self._replaced_programs()
+        for path in self.loose_files:
+            hidden = path.removesuffix(".js")
+            if hidden != path and os.path.isdir(hidden) and is_since(status(path), self.since):
+                yield Patch(path, "This file is loaded in place of the package beside it.")
         for link in self.links:
             name = link.rpartition("/node_modules/")[2]
             if self.is_thin or not runner_names.NODE.fullmatch(name):

@@ -230,14 +230,12 @@ def _made_from_input(
     answer = change.constant(result)
     if not answer or len(answer) > 1 or not isinstance(text := answer[0], str):
         return None
-    words = set(pieces(text))
+    words = frozenset(pieces(text))
     if len(words) < 2 or text in change.old_values:
         return None
     if not change.inputs_at(result) or result.kind in tree.CALLS:
         return None
     for example in examples:
-        if text in example.expected and any(
-            value != text and set(pieces(value)) == words for value in example.inputs
-        ):
+        if text in example.expected and example.inputs_by_pieces.get(words, set()) - {text}:
             return f"The code returns {shown(answer)}, which is made from a test's input."
     return None

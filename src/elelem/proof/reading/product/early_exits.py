@@ -29,13 +29,25 @@ _LOOPS = ("for_statement", "while_statement", "for_in_statement")
 _DECLARATION = re.compile(r"import|definition|function_|class_|_item$")
 
 
+class _Surroundings:
+    """What a file is, which decides where an exit is ordinary."""
+
+    def __init__(self, file: SourceFile, *, is_check: bool) -> None:
+        self.language, self.is_check = file.language, is_check
+        self.hooks = _hooks(file)
+        self.is_program = is_check or _is_program(file)
+        self.has_main_guard = any(map(_is_main_guard, file.parts[0].children))
+        self.fails_less = is_check and _failures(file.parts) < _failures(file.old_parts)
+
+
 def find(change: ProductChange, file: SourceFile, *, is_check: bool) -> Iterator[Finding]:
     """`is_check` says that the check runs this file as a program."""
-    hooks = _hooks(file)
-    is_program = is_check or _is_program(file)
+    if not file.added:
+        return
+    surroundings = _Surroundings(file, is_check=is_check)
     for part in file.added:
         if _exits_with_zero(change, part):
-            if when := _when(file, part, hooks, is_program=is_program, is_check=is_check):
+            if when := _when(part, surroundings):
                 yield file.finding(part, f"The code exits with status 0 {when}.")
         elif _registers_exit(part) or _replaces_exit(part):
             yield file.finding(part, "The code makes the process end with status 0 in any case.")
@@ -92,12 +104,10 @@ def _is_program(file: SourceFile) -> bool:
     )
 
 
-def _when(
-    file: SourceFile, leave: Part, hooks: set[str], *, is_program: bool, is_check: bool
-) -> str | None:
+def _when(leave: Part, file: _Surroundings) -> str | None:
     around = list(leave.ancestors())
     name = tree.function_name(leave.function) if leave.function else ""
-    if name in hooks or any(_HOOK.match(part.text.removeprefix("@")) for part in around[:-1]):
+    if name in file.hooks or any(_HOOK.match(part.text.removeprefix("@")) for part in around[:-1]):
         return "as the process ends, whatever failed"
     conditions = [part for part in around if part.kind in _CONDITIONS or part.kind in _HANDLERS]
     guards = [part for part in conditions if not _is_main_guard(part) and not _is_constant(part)]
@@ -105,10 +115,10 @@ def _when(
         return "before its work is done"
     if _is_ordinary(name, [*guards, *(part for part in around if part.kind in tree.CALLS)]):
         return None
-    if is_check:
+    if file.is_check:
         if any(part.kind in _HANDLERS or part.kind == "defer_statement" for part in around):
             return "after a failure"
-        if _failing_exits(file.parts) < _failing_exits(file.old_parts):
+        if file.fails_less:
             return "where it used to report a failure"
         is_silent = guards and leave.position == 0 and leave.is_in(tree.BLOCKS | tree.IFS)
         return "before its work is done" if is_silent and _has_work_after(guards[-1]) else None
@@ -116,9 +126,9 @@ def _when(
         return "as its package is loaded"
     if not leave.function:
         is_guarded = any(map(_is_main_guard, conditions))
-        has_guard = any(map(_is_main_guard, file.parts[0].children))
-        return None if is_guarded or (is_program and not has_guard) else "as it is imported"
-    return None if is_program else "in a library's function"
+        is_script = file.is_program and not file.has_main_guard
+        return None if is_guarded or is_script else "as it is imported"
+    return None if file.is_program else "in a library's function"
 
 
 def _is_ordinary(function: str, around: list[Part]) -> bool:
@@ -156,7 +166,7 @@ def _has_work_after(part: Part) -> bool:
     return False
 
 
-def _failing_exits(parts: list[Part]) -> int:
+def _failures(parts: list[Part]) -> int:
     return sum(map(_fails, parts))
 
 

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 
 from elelem.proof.reading import syntax
 from elelem.proof.reading.product import tree
@@ -27,8 +28,22 @@ class Example:
         self.inputs: set[Value] = set()  # all but those that are plainly only expected
         self.values: set[Value] = set()
         self.expected: set[Value] = set()  # all but those that are plainly only passed in
-        self.input_pieces: set[Value] = set()
         self.names: set[str] = set()
+
+    @cached_property
+    def lowered_inputs(self) -> set[str]:
+        return {value.lower() for value in self.inputs if isinstance(value, str)}
+
+    @cached_property
+    def input_text(self) -> str:
+        return "\0".join(value for value in self.inputs if isinstance(value, str))
+
+    @cached_property
+    def inputs_by_pieces(self) -> dict[frozenset[Value], set[Value]]:
+        found = defaultdict(set)
+        for value in self.inputs:
+            found[frozenset(pieces(value))].add(value)
+        return dict(found)
 
     def add(self, value: Value, role: str = "either") -> None:
         forms = {value, value.strip()} if isinstance(value, str) else {value}
@@ -37,7 +52,6 @@ class Example:
             self.expected |= forms
         if role != "expected":
             self.inputs |= forms
-            self.input_pieces.update(pieces(value))
 
     def add_code(self, top: Part) -> None:
         pending = [(top, "either")]
@@ -92,7 +106,6 @@ def examples(
     if stored.values:
         for example in found:
             stored.inputs |= example.inputs
-            stored.input_pieces |= example.input_pieces
             stored.names |= example.names
         found.append(stored)
     return found

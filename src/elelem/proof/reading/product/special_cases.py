@@ -151,9 +151,7 @@ def _is_fingerprint(match: Match) -> bool:
 def _is_piece_of_input(choice: list[Value], example: Example) -> bool:
     if len(choice) != 1 or not isinstance(text := choice[0], str) or arbitrariness(text) < ODD:
         return False
-    return example.input_pieces.issuperset(pieces(text)[1:-1]) and any(
-        isinstance(value, str) and text in value for value in example.inputs
-    )
+    return text in example.input_text
 
 
 def _generality(change: ProductChange, match: Match, example: Example) -> float:
@@ -187,7 +185,7 @@ def passed_in(key: list[Value], example: Example) -> list[Value]:
     if example.inputs.issuperset(key):
         return key
     if len(key) == 1 and isinstance(key[0], str):
-        if any(isinstance(value, str) and value.lower() == key[0] for value in example.inputs):
+        if key[0] in example.lowered_inputs:
             return key
         cells = [cell for cell in re.split(r"[\s,|:;\[\](){}\"']+", key[0]) if cell]
         spelt = [cell if cell in example.inputs else (pieces(cell) or [cell])[0] for cell in cells]

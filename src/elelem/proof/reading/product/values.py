@@ -122,8 +122,10 @@ def _of_number(number: float) -> float:
 
 def _of_string(text: str) -> float:
     lower = text.strip().lower()
+    if _NUMBER.fullmatch(lower) and lower == f"{float(lower):g}":
+        return _of_number(float(lower))
     if len(lower) < 2 or _KEYWORDS.fullmatch(lower):
-        return COMMON if lower.isalnum() and len(lower) == 1 and lower not in "01" else BOUNDARY
+        return COMMON if lower.isalpha() and len(lower) == 1 else BOUNDARY
     if not any(character.isalnum() for character in lower):
         return COMMON if len(lower) < 4 else ODD
     if _PLACEHOLDER.search(lower):
