@@ -1,6 +1,10 @@
+import ast
+from pathlib import Path
+
 import pytest
 
 from elelem.proof.results import LoadError, ReportedTest
+from elelem.proof.runners import python
 from support.python_checks import outcomes, project_fixture, slow
 from support.shells import site_fixture
 
@@ -113,6 +117,7 @@ def test_thorough_goes_past_failures_and_load_errors(project):
     assert not result.passed and not result.results.unfinished
 
 
+@pytest.mark.slow
 def test_an_ordinary_stop_is_not_unfinished(project):
     project.write("test_a.py", "def test_a(): assert 0\ndef test_b(): pass\n")
     result = project.check("pytest --version && pytest -q --collect-only && pytest -x")
@@ -120,6 +125,7 @@ def test_an_ordinary_stop_is_not_unfinished(project):
     assert not result.results.unfinished
 
 
+@pytest.mark.slow
 def test_a_conftest_that_cannot_be_imported(project):
     project.write("conftest.py", "import absent\n")
     results = project.check("pytest").results
@@ -148,9 +154,9 @@ def test_hooks_cannot_hide_a_failure(project):
     ("file", "source"),
     [
         ("test_b.py", "import os\ndef test_b(): os._exit(0)"),
-        ("test_b.py", "import pytest\ndef test_b(): pytest.exit('bye', returncode=0)"),
+        slow("test_b.py", "import pytest\ndef test_b(): pytest.exit('bye', returncode=0)"),
         slow("test_b.py", "raise SystemExit(0)"),
-        ("conftest.py", "raise SystemExit(0)"),
+        slow("conftest.py", "raise SystemExit(0)"),
         slow("conftest.py", "def pytest_runtestloop(): return True"),
         slow("conftest.py", "def pytest_runtest_protocol(): return True"),
     ],
@@ -226,6 +232,7 @@ def test_flaky_tests_are_found_in_silence(project, options):
     assert result.output.count("said aloud") == 1
 
 
+@pytest.mark.slow
 def test_a_repeat_cannot_break_the_check(project):
     source = "import os\nran = []\ndef test_a():\n if ran: os._exit(3)\n ran.append(1)\n"
     project.write("test_a.py", source + "def test_b(): assert ran == [1]\n")
@@ -233,6 +240,7 @@ def test_a_repeat_cannot_break_the_check(project):
     assert result.passed and set(outcomes(result).values()) == {"passed"}
 
 
+@pytest.mark.slow
 def test_the_checks_own_options_and_sitecustomize_keep_working(project):
     project.write("own/sitecustomize.py", "OWN = True\n")
     project.write("test_a.py", "import sitecustomize\ndef test_a(): assert sitecustomize.OWN\n")
@@ -264,3 +272,8 @@ def test_a_repeat_that_hangs_is_stopped_and_torn_down(project):
     )
     result = project.check("pytest && test ! -e running", repeat=frozenset(["test_a.py::test_a"]))
     assert result.passed and outcomes(result) == {"test_a.py::test_a": "passed"}
+
+
+def test_the_probe_is_written_for_python_3_8():
+    sources = list(Path(python.__file__).with_name("python_probe").glob("*.py"))
+    assert [ast.parse(source.read_text(), feature_version=(3, 8)) for source in sources]

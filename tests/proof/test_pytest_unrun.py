@@ -72,7 +72,8 @@ UNRUN = tuple(n for n, line in enumerate(CALC.splitlines(), 1) if line.endswith(
 
 
 @pytest.mark.parametrize(
-    "command", ["python -m unittest", "python -m pytest", slow("python -m pytest -p xdist -n 2")]
+    "command",
+    ["python -m unittest", slow("python -m pytest"), slow("python -m pytest -p xdist -n 2")],
 )
 def test_lines_that_no_test_ran(project, command):
     project.write("calc.py", CALC)
