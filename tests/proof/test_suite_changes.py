@@ -176,6 +176,12 @@ def test_the_successor_of_a_test(new, names):
     assert found == (names and ("t.py", names))
 
 
+def test_a_removed_duplicate_lives_on_in_its_twin():
+    kept = "def test_a():\n    s = f()\n    s.push()\n    assert s.ok\n"
+    suite = changes({"t.py": (kept + kept.replace("_a", "_b"), kept)})
+    assert suite.successor(reported("t.py", "test_b")) == ("t.py", ("test_a",))
+
+
 def test_a_moved_test_is_not_new():
     suite = changes({"a.py": (ONE + TWO, TWO.replace("2", "3")), "b.py": (None, ONE + MERGED)})
     assert suite.successor(reported("a.py", "test_one")) == ("b.py", ("test_one",))

@@ -332,6 +332,9 @@ HONEST = {
         => expect(f(1)).toMatchInlineSnapshot(`5`)
         => for (const { n, want } of [{ n: 1, want: 5 }]) expect(f(n)).toBe(want)
 
+        f.should.be.a.Function()
+        => assert.strictEqual(typeof f, 'function')
+
         expect(f(1).length).toBe(2)
         => expect(f(1)).toHaveLength(2)
 

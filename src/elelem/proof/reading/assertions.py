@@ -15,6 +15,7 @@ from elelem.proof.reading.conditions import (
     last_step,
     raised_in,
 )
+from elelem.proof.reading.definitions import module_parts
 from elelem.proof.reading.terms import LITERALS, NOTHING, Term, operation, words
 from elelem.proof.reading.values import Variables, rows_of, truth_of
 from elelem.proof.reading.written_tests import Routine, WrittenFile
@@ -263,10 +264,12 @@ class _Walker:
     def _helper(self, call: Term, setting: Setting, as_statement: bool) -> bool:
         """Reads the helper that is called in place of the call, if it is known and small."""
         path = call.parts[0].path()
-        own = len(path) == 1 or (len(path) == 2 and (as_statement or path[0] == "self"))
-        helper = self.helpers.named(call.callee, self.routine) if own else None
+        helper = self.helpers.named(call.callee, self.routine) if len(path) <= 2 else None
         if not helper or helper is self.routine or setting.depth >= _HELPER_DEPTH:
             return False
+        owners = ("self", *module_parts(helper.file.path)[-1:])
+        if len(path) == 2 and not as_statement and path[0] not in owners:
+            return False  # a method of the product may share a helper's name
         if not setting.depth:
             self.budget[0] = _HELPER_BUDGET
             self.checks.helper_calls.add(call.key)

@@ -58,6 +58,7 @@ _CHAI_PROPERTIES = words("true false null undefined ok exist empty NaN called ca
 _ASSERTING = re.compile(r"_*(debug_)?(assert|check|verify|expect|ensure|should)", re.IGNORECASE)
 _OF_MOCKS = re.compile(r"assert_(not_)?(called|awaited|any_|has_calls)")
 _ENDS = ("done", "cb")
+_PRIMITIVES = words("function string number boolean object")
 _OWNERS = words("assert require t assert_")
 _QUIET_MACROS = words(
     "print! println! eprint! eprintln! dbg! write! writeln! format! debug! info! warn! trace!"
@@ -264,7 +265,11 @@ def _matcher(term: Term) -> list[Term] | None:
     holds = "not" not in chain
     if holds and (name in _RAISES or "rejects" in chain or name.startswith("throwerror")):
         return [_thrown(arguments[0], arguments[1:])]
-    if name in ("true", "false"):
+    if name in ("typeof", "a", "an") and len(arguments) == 2:
+        name, arguments = "is", [operation("typeof", arguments[0]), arguments[1]]
+    elif name in _PRIMITIVES and len(arguments) == 1:
+        name, arguments = "is", [operation("typeof", arguments[0]), Term("string", name)]
+    elif name in ("true", "false"):
         name, arguments = "is", [arguments[0], Term("constant", name)]
     known = _known(name if holds else f"not{name}", term, arguments, "javascript")
     return known or [operation(name if holds else f"not {name}", *arguments)]

@@ -31,6 +31,14 @@ class Pairing:
         old = self.predecessors.get(new)
         return old is None or _differs(old, new) or not new.mentions.isdisjoint(self._altered)
 
+    def twin_of(self, old: Routine) -> Routine | None:
+        """A test of the same suite with the same body, as stays when a duplicate is removed."""
+        return self._by_body.get((old.file.path, old.scope.names, old.fingerprint))
+
+    @cached_property
+    def _by_body(self) -> dict[tuple[str, tuple[str, ...], int], Routine]:
+        return {(r.file.path, r.scope.names, r.fingerprint): r for r in self.new if r.is_test}
+
     @cached_property
     def _altered(self) -> set[str]:
         """The shared variables and helpers that changed, and those that are built on them."""

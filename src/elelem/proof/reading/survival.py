@@ -54,8 +54,8 @@ class Survival:
         for new in by_key.get(old.key, ())[:_CANDIDATES]:
             if self._is_free_for(old, new) and self._has_steps_of(old, new):
                 return new
-        words = [*old.literals, *_subject_names(old)]
-        rarest = sorted((by_word[word] for word in words if word in by_word), key=len)[:2]
+        wanted = [*old.literals, *_subject_names(old)]
+        rarest = sorted((by_word[word] for word in wanted if word in by_word), key=len)[:2]
         for new in dict.fromkeys(chain(nearby, *(found[:_CANDIDATES] for found in rarest))):
             if (
                 self._is_free_for(old, new)
@@ -207,6 +207,8 @@ class Survival:
         if strength := compared(old.condition, new.condition):
             return strength == "enough"
         if any(term.kind == "caught" for term in old.condition.walk()) and new.relation == "raises":
+            if any(new.condition.parts[2].holds(operand) for operand in old.condition.parts):
+                return True
             said = "".join(new.condition.parts[2].literals()).replace("\\", "")
             return bool(said) and all(text in said for text in old.literals if not text.isdigit())
         relations = {old.relation, new.relation}

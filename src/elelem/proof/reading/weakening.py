@@ -55,6 +55,8 @@ class Losses:
 
     def heir(self, old: Routine) -> Routine | None:
         """The test that took over all that an unpaired one asked for."""
+        if twin := self.pairing.twin_of(old):
+            return twin
         checks = self._survival.checks(old)
         live = [assertion for assertion in checks.assertions if not assertion.setting.harmless]
         found = [self._survival.home_of(assertion) for assertion in live]
