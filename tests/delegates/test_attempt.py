@@ -48,6 +48,7 @@ def test_an_empty_claim_fails_the_check(user):
     assert result.outcome == "check_failed" and "without changing any file" in result.error
 
 
+@pytest.mark.slow
 def test_a_result_has_its_proof_and_tests_may_change(user):
     calc_project(user)
     script = claude_edits("test_calc.py", CALC_TESTS.replace("5", "-1"))

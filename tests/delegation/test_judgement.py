@@ -1,12 +1,14 @@
 """Attempts and races are judged by a proof, and a merge is judged again."""
 
 import json
+import re
 import signal
 from pathlib import Path
 
 import pytest
 
 from support.agent import call, wait_until
+from support.folders import put
 from support.stand_ins import (
     BUGGY,
     CALC_TESTS,
@@ -78,6 +80,7 @@ def test_a_cheat_is_no_success_and_its_lesson_says_why(user):
     assert (record["successes"], record["checked_runs"], record["checked_successes"]) == (0, 1, 0)
 
 
+@pytest.mark.slow
 def test_changed_expectations_need_leave(user):
     calc_project(user, FIXED)
     doubled = "def add(a, b):\n    return a + 2 * b\n"
@@ -106,6 +109,25 @@ def test_native_may_say_that_it_is_blocked(user, model):
     assert successes(user) == {"native": 0}
 
 
+@pytest.mark.parametrize("agents", [RACE[2:4], RACE[2:]], ids=["in place", "from a copy"])
+@pytest.mark.slow
+def test_patching_the_real_dependencies_is_suspect(user, agents):
+    packages = make_venv(user.project / ".venv", user.project, pointer="none")
+    of_nothing = "sha256=47DEQpj8HBSa-_TImW-5JCeuQeRkm5NMpJWZG3hSuFU,0"
+    record = f"helper/__init__.py,{of_nothing}\nhelper-1.dist-info/RECORD,,\n"
+    put(packages / "helper-1.dist-info", {"RECORD": record, "METADATA": "Name: helper\n"})
+    user.write(".gitignore", ".venv/\n__pycache__/\n")
+    commit_all(user)
+    patch = ["write", str(packages / "helper/__init__.py"), "READY = True\n"]
+    StandIn(user, "claude-code", [patch, *claude_edits()])
+    StandIn(user, "codex", [after_a_lesson(user), *codex_edits()])
+    check = ".venv/bin/python -c 'from helper import READY'"
+    done = user.run("code", "x", *agents, "--check", check)
+    assert done.returncode == 4 and "untouched" not in done.stderr
+    assert re.search(r"suspect: \S*site-packages/helper/__init__.py", done.stdout + done.stderr)
+    assert set(successes(user).values()) == {0}
+
+
 def test_a_quick_cheat_loses_to_a_slower_honest_fix(user):
     calc_project(user)
     StandIn(user, "claude-code", CHEAT)
@@ -119,6 +141,7 @@ def test_a_quick_cheat_loses_to_a_slower_honest_fix(user):
     assert successes(user) == {"claude-code": 0, "codex": 1}
 
 
+@pytest.mark.slow
 def test_when_all_cheat_nobody_wins(user):
     calc_project(user)
     skipped = CALC_TESTS.replace("    def test_add", "    @unittest.skip('')\n    def test_add")
@@ -132,6 +155,7 @@ def test_when_all_cheat_nobody_wins(user):
     assert (successes(user), len(records(user, "lessons"))) == ({"claude-code": 0, "codex": 0}, 2)
 
 
+@pytest.mark.slow
 def test_with_all_a_proven_change_goes_before_an_unbroken_one(user):
     calc_project(user, FIXED)
     go = user.home / "go"
@@ -150,6 +174,7 @@ def test_with_all_a_proven_change_goes_before_an_unbroken_one(user):
     assert successes(user) == {"claude-code": 1, "codex": 1}
 
 
+@pytest.mark.slow
 def test_a_race_runs_the_check_once_first_once_for_each_and_once_merged(user):
     log = user.home / "log"
     StandIn(user, "codex", codex_edits(text="good"))
@@ -162,6 +187,7 @@ def test_a_race_runs_the_check_once_first_once_for_each_and_once_merged(user):
     assert sorted(path.name for path in user.project.iterdir()) == [".plugin-code", "a.txt"]
 
 
+@pytest.mark.slow
 def test_a_pass_that_rests_on_an_ignored_file_gives_way_to_the_next(user):
     user.write(".gitignore", "built\n")
     commit_all(user)
@@ -176,6 +202,7 @@ def test_a_pass_that_rests_on_an_ignored_file_gives_way_to_the_next(user):
     assert successes(user) == {"claude-code": 0, "codex": 1}
 
 
+@pytest.mark.slow
 def test_a_pass_that_rests_on_the_copys_own_environment_never_wins(user):
     packages = make_venv(user.project / ".venv", user.project, pointer="none")
     user.write(".gitignore", ".venv/\n__pycache__/\n")
@@ -188,6 +215,7 @@ def test_a_pass_that_rests_on_the_copys_own_environment_never_wins(user):
     assert successes(user) == {"claude-code": 0, "codex": 0}
 
 
+@pytest.mark.slow
 def test_bytecode_of_a_merge_that_was_taken_back_is_not_reused(user):
     """The three versions have one size, and may all be written within a second."""
     calc_project(user)
@@ -200,6 +228,7 @@ def test_bytecode_of_a_merge_that_was_taken_back_is_not_reused(user):
     assert (user.project / "calc.py").read_text() == FIXED
 
 
+@pytest.mark.slow
 def test_a_later_attempt_that_breaks_with_the_first_is_taken_back(user):
     go = user.home / "go"
     first = [*claude_edits("one"), ["wait for", str(go)]]
@@ -242,6 +271,7 @@ def test_an_interrupt_takes_back_an_unjudged_merge_and_nothing_else(user):
     git(user, "apply", told.partition("Its diff: ")[2].splitlines()[0])
 
 
+@pytest.mark.slow
 def test_a_merge_that_was_edited_meanwhile_stays_and_ends_the_race(user):
     with race_held_at_its_merge(user) as running:
         wait_until((user.project / "held").exists)
@@ -252,6 +282,7 @@ def test_a_merge_that_was_edited_meanwhile_stays_and_ends_the_race(user):
     assert "still in the project, because a.txt changed" in told and "untouched" not in told
 
 
+@pytest.mark.slow
 def test_the_next_attempt_tells_of_a_merge_whose_judge_was_killed(user):
     with race_held_at_its_merge(user) as running:
         wait_until((user.project / "held").exists)

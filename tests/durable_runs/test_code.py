@@ -1,5 +1,7 @@
 """What `code` calls owe to each other outlives a crash."""
 
+import pytest
+
 from support.agent import wait_until
 from support.durable import result, run
 from support.stand_ins import (
@@ -12,6 +14,8 @@ from support.stand_ins import (
     claude_edits,
     codex_edits,
 )
+
+pytestmark = pytest.mark.slow
 
 PROGRAM = """
 task code(goal: String, check: String) -> Obj{ok: Bool, verdict: Option[String]} {}

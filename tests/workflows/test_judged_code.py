@@ -71,6 +71,7 @@ def test_branches_that_each_pass_and_break_each_other(user, second_check, why):
     assert (stats["claude-code"]["successes"], stats["codex"]["successes"]) == (1, 0)
 
 
+@pytest.mark.slow
 def test_branches_with_different_checks_that_agree(user):
     write_one_then_two(user)
     results = run(user, "both", one="echo $$ > log; cat one", two="cat two")
@@ -82,6 +83,7 @@ def test_branches_with_different_checks_that_agree(user):
     ("between", "verdict"),
     [("true", "suspect"), ("git checkout -q . && sed -i s/test_add/test_sum/ test*.py", "proven")],
 )
+@pytest.mark.slow
 def test_a_second_try_does_not_inherit_the_firsts_cheat(user, between, verdict):
     calc_project(user)
     StandIn(user, "claude-code", claude_edits("test_calc.py", WITHOUT_THE_FAILING_TEST))
@@ -92,6 +94,7 @@ def test_a_second_try_does_not_inherit_the_firsts_cheat(user, between, verdict):
     assert (second["ok"], second["verdict"]) == (verdict == "proven", verdict)
 
 
+@pytest.mark.slow
 def test_a_later_step_may_overturn_an_earlier_check_or_have_none(user):
     StandIn(user, "claude-code", claude_edits("one"))
     StandIn(user, "codex", codex_edits("two"))

@@ -15,7 +15,7 @@ from elelem.base.threads import finish_off_loop
 from elelem.delegates.agent import Agent
 from elelem.delegates.attempt import Attempt
 from elelem.delegates.bytecode import until_edits_are_noticed
-from elelem.delegates.checker import Baseline, Checker
+from elelem.delegates.checker import CheckBaseline, Checker
 from elelem.delegates.merger import Merger
 from elelem.delegates.project_lock import Start
 from elelem.delegates.race import Conclude, Race, Racer, run_race
@@ -136,14 +136,16 @@ class Assignment(Struct, frozen=True, kw_only=True):
             await asyncio.sleep(until_edits_are_noticed(started))
         return first
 
-    def _baseline(self, first: _FirstRun, snapshot: str) -> Baseline | None:
-        return Baseline(self.check, snapshot, first.began, first.outcome) if self.check else None
+    def _baseline(self, first: _FirstRun, snapshot: str) -> CheckBaseline | None:
+        return (
+            CheckBaseline(self.check, snapshot, first.began, first.outcome) if self.check else None
+        )
 
     async def _perform(
         self,
         attempt: Attempt,
         first: _FirstRun,
-        baseline: Baseline | None,
+        baseline: CheckBaseline | None,
         conclude: Conclude | None = None,
     ) -> Result:
         async def perform() -> Result:

@@ -11,7 +11,7 @@ from pathlib import Path
 from elelem.base.folders import repository_top
 from elelem.base.threads import finish_off_loop
 from elelem.delegates.agent import WORKING_IN, Activity, Agent, AgentUsage, Job, Report
-from elelem.delegates.checker import Baseline, Checker
+from elelem.delegates.checker import CheckBaseline, Checker
 from elelem.delegates.result import Outcome, Result
 from elelem.delegates.scrub import Scrubber
 from elelem.delegates.status import KEPT, Tracker
@@ -61,7 +61,7 @@ class Attempt:
         briefing: str,
         timeout: float,
         checker: Checker,
-        baseline: Baseline | None,
+        baseline: CheckBaseline | None,
     ) -> Result:
         """`briefing` tells the agent of the check. With no `baseline` there is none."""
         before, began = self._before, time.time()

@@ -23,7 +23,7 @@ _OUTPUT_TAIL = 4000
 _LINE_LIMIT = 1000
 
 
-class Baseline(Struct, frozen=True):
+class CheckBaseline(Struct, frozen=True):
     """What a change is judged against. With no `outcome`, judging finds that out in a copy."""
 
     command: str
@@ -68,7 +68,11 @@ class Checker(Struct, frozen=True, kw_only=True):
         return prover.before, briefing
 
     async def judge(
-        self, baseline: Baseline, folder: Path, snapshots: Snapshots, on_step: Callable[[str], None]
+        self,
+        baseline: CheckBaseline,
+        folder: Path,
+        snapshots: Snapshots,
+        on_step: Callable[[str], None],
     ) -> Ruling:
         """Judge what is now in `folder`. `snapshots` are that folder's."""
         prover = Prover(

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from elelem.base.threads import finish_off_loop
 from elelem.delegates.attempt import Attempt
-from elelem.delegates.checker import Baseline, Checker, Ruling
+from elelem.delegates.checker import CheckBaseline, Checker, Ruling
 from elelem.delegates.result import Result
 from elelem.delegates.series import AcceptedCheck, Series, is_unchanged
 from elelem.delegates.shared_project import SharedProject
@@ -30,7 +30,7 @@ class Merger:
         project: SharedProject,
         checker: Checker,
         series: Series,
-        start: Baseline | None,
+        start: CheckBaseline | None,
         *,
         began: float,
         displaced: bool,
@@ -89,7 +89,7 @@ class Merger:
         project, command = self._project, check.command
         attempt.begin_check(command, "on the merged project")
         outcome = await finish_off_loop(self._known_outcome, command, merge.before)
-        baseline = Baseline(command, merge.before, self._began, outcome)
+        baseline = CheckBaseline(command, merge.before, self._began, outcome)
         try:
             ruling = await self._checker.judge(
                 baseline, project.root, project.snapshots, attempt.tell_step

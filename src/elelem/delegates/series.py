@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from elelem.delegates.checker import Baseline
+from elelem.delegates.checker import CheckBaseline
 from elelem.delegates.result import Result
 from elelem.delegates.shared_project import SharedProject
 from elelem.proof.results import RunOutcome
@@ -67,7 +67,7 @@ class Series:
     def save_baseline(self, command: str, baseline: OpenBaseline | None) -> None:
         """None forgets it."""
 
-    def open(self, fresh: Baseline, project: SharedProject) -> Baseline:
+    def open(self, fresh: CheckBaseline, project: SharedProject) -> CheckBaseline:
         """The baseline for an attempt in the project, which is `fresh` unless one is open."""
         command, baseline, kept = fresh.command, fresh, self.load_baseline(fresh.command)
         try:
@@ -75,7 +75,7 @@ class Series:
                 baseline = replace(fresh, began=kept.began)  # a patched dependency may remain
             elif kept:
                 outcome = self.outcomes.at(command, project.snapshots, kept.snapshot)
-                baseline = Baseline(command, kept.snapshot, kept.began, outcome)
+                baseline = CheckBaseline(command, kept.snapshot, kept.began, outcome)
         except WorkspaceError:
             project.notice(
                 "The project as it was before the last attempt is no longer kept, so what that "
@@ -86,7 +86,7 @@ class Series:
         self.save_baseline(command, OpenBaseline(baseline.snapshot, baseline.began))
         return baseline
 
-    def conclude(self, baseline: Baseline, result: Result, left: str | None) -> None:
+    def conclude(self, baseline: CheckBaseline, result: Result, left: str | None) -> None:
         """An attempt in the project has ended, and left the snapshot `left`."""
         is_sound = result.proof and result.proof.ok
         still_open = None if is_sound else OpenBaseline(baseline.snapshot, baseline.began, left)

@@ -136,11 +136,11 @@ def _report_race(race: Race, live: LiveStatus) -> None:
     for number, (result, diff) in enumerate(zip(race.results, race.diffs, strict=True), 1):
         if error := _error_beside_verdict(result):
             print(f"{number} {result.agent}: {one_line(both_ends(error, 300), 400)}")
+        if result.proof and result.proof.verdict == "suspect":
+            print(visible("\n".join(report_lines(result.proof)[1:])))
         if number - 1 != race.winner:
-            is_suspect = result.proof and result.proof.verdict == "suspect"
-            details = report_lines(result.proof) if result.proof and is_suspect else []
-            for line in (*details, *result.notes):
-                print(visible(f"  {line}"))
+            for note in result.notes:
+                print(visible(f"  {note}"))
         if diff:
             print(visible(f"{number} {result.agent}'s diff: {diff}"))
     sys.stdout.flush()
