@@ -5,6 +5,7 @@ import sys
 from support.agent import call, calls, results, say
 from support.cli import run_script
 from support.docs import ROOT, blocks
+from support.proving import BUGGY, TESTS, Repository
 
 
 def test_the_library_example(user, model):
@@ -15,11 +16,14 @@ def test_the_library_example(user, model):
 
 
 def test_the_first_commands(user, model):
-    file = user.write("test_it.py", "def test_it():\n    assert 1 == 2\n")
-    model(call("edit", path="test_it.py", old="2", new="1"), say())
+    Repository(user).commit({"stats.py": BUGGY, "test_stats.py": TESTS})
+    model(call("edit", path="stats.py", old="(len(numbers) + 1)", new="len(numbers)"), say())
     result = run_script(user, "set -e\n" + blocks("README.md", "sh")[1].partition("\n")[2])
     assert result.returncode == 0, result.stderr
-    assert "+    assert 1 == 1" in result.stdout and "1 == 2" in file.read_text()
+    [report] = blocks("README.md", "text")
+    assert report in result.stderr and report in result.stdout  # of `ask`, and of `prove`
+    assert "+    return sum(numbers) / len(numbers)" in result.stdout
+    assert (user.project / "stats.py").read_text() == BUGGY
 
 
 def test_every_link_leads_somewhere_and_every_page_is_listed():

@@ -6,6 +6,8 @@ import time
 
 import pytest
 
+from support.cli import run_script
+from support.docs import blocks
 from support.proving import BUGGY, FIXED, PROJECT, TESTS, Repository
 
 GREP = "grep -q 'len(numbers)$' stats.py"
@@ -171,3 +173,10 @@ def test_a_flaky_failure_does_not_hide_a_real_one(repository):
     proof = repository.prove("pytest -q")
     assert (proof["verdict"], proof["failing"]) == ("failed", ["tests/test_stats.py::test_mean"])
     assert proof["flaky"] == ["tests/test_flaky.py::test_sometimes"]
+
+
+def test_the_manuals_example(user):
+    Repository(user)
+    user.write("~/.gitconfig", "[user]\nname = Test\nemail = test@example.com\n")
+    printed = [run_script(user, script).stdout for script in blocks("docs/proof.md", "sh")]
+    assert printed == blocks("docs/proof.md", "text")
