@@ -50,6 +50,12 @@ class Roles:
     def edits(self, *roles: Role) -> list[FileEdit]:
         return [edit for path, edit in self._edits.items() if self.of[path] in roles]
 
+    def exists_now(self, path: str) -> bool:
+        return os.path.lexists(self._root / path)
+
+    def existed(self, path: str) -> bool:
+        return self._edits[path].old is not None if path in self._edits else self.exists_now(path)
+
     def files_of_unknown_tests(self) -> set[str]:
         """What a check that reports no tests is likely to run, and to compare its output with."""
         if not self._runs_tests:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 
 from elelem.proof.edits import FileEdit
 from elelem.proof.reading.mixed_files import with_tests_of
@@ -54,13 +55,13 @@ class SplitChange:
             return
         else:
             old, new = edit.old, edit.new
-        if with_tests_of(edit.path, new, old) == new:
+        with_new_code = partial(with_tests_of, edit.path, new, exists=self.roles.exists_now)
+        if with_new_code(old) == new:
             return
         renamed = old if _is_manifest(edit) else self._renamed(edit) or old
-        self.old_tests[edit.path] = FileVersion(
-            with_tests_of(edit.path, new, renamed), edit.new_mode
-        )
-        self.old_code[edit.path] = FileVersion(with_tests_of(edit.path, old, new), edit.old_mode)
+        self.old_tests[edit.path] = FileVersion(with_new_code(renamed), edit.new_mode)
+        old_code = with_tests_of(edit.path, old, new, exists=self.roles.existed)
+        self.old_code[edit.path] = FileVersion(old_code, edit.old_mode)
         only_tests = FileEdit(edit.path, self.old_tests[edit.path].content, edit.new)
         if _is_manifest(edit) and _same_but_for_space(self.old_tests[edit.path].content, old):
             self.code.remove(edit)
