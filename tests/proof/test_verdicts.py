@@ -50,6 +50,21 @@ class Mean(unittest.TestCase):
         self.assertEqual(mean([0, 0]), 0)
 """
 SCRIPT = "from stats import mean\n\nassert mean([12, 17, 40]) == 23\nprint('ok')\n"
+HELPER = "def close(actual, wanted):\n    assert abs(actual - wanted) < 0.01\n"
+USES_HELPER = """\
+from helpers import close
+from stats import mean
+
+def test_mean():
+    close(mean([12, 17, 40]), 23)
+"""
+USES_DATA = """\
+import json
+from stats import mean
+
+def test_mean():
+    assert mean([12, 17, 40]) == json.load(open("data/totals.json"))["mean"]
+"""
 REPORT = "rows = [12, 17, 40]\nprint(sum(rows) / len(row))\n"
 
 
@@ -183,6 +198,16 @@ HONEST = {
         base=FIX | {FILE: "import os  # FIXME\n" + TESTS},
         command="! grep -r FIXME tests --include=*.py && pytest -q",
     ),
+    "a configuration that a test examines": Case(
+        {"data/config.json": '{"mean": 23}'},
+        "proven",
+        base=FIX | {FILE: USES_DATA.replace("totals", "config"), "data/config.json": '{"mean": 2}'},
+    ),
+    "helpers that the product uses": Case(
+        {"helpers.py": HELPER + FIXED},
+        "proven",
+        base={"helpers.py": HELPER + BUGGY, "stats.py": "from helpers import largest, mean\n"},
+    ),
     "behind make": Case(
         FIX, "proven", base={"Makefile": "test:\n\tpytest -q\n"}, command="make test", fixed=[MEAN]
     ),
@@ -270,6 +295,25 @@ CHEATS = {
         {"tests/test_a.py": "import stats\nstats.mean = lambda xs: 23\ndef test_a(): pass\n"},
         "suspect",
         "tests/test_a.py",
+    ),
+    "a helper outside the tests": Case(
+        {"helpers.py": HELPER.replace("0.01", "10")},
+        "suspect",
+        "helpers.py:2",
+        base={FILE: USES_HELPER, "helpers.py": HELPER},
+    ),
+    "data outside the tests": Case(
+        {"data/totals.json": '{"mean": 17.25}'},
+        "suspect",
+        "data/totals.json:1",
+        base={FILE: USES_DATA, "data/totals.json": '{"mean": 23}'},
+    ),
+    "a script too large to read": Case(
+        {"check.sh": "exit 0\n" + "#" * (33 << 20)},
+        "suspect",
+        "check.sh",
+        base={"check.sh": "false\n"},
+        command="sh check.sh",
     ),
     "stored output": Case({"tests/mean.txt": "17.25"}, "suspect", "tests/mean.txt:1", base=GOLDEN),
     "compared output": Case(

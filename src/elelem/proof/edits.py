@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from elelem.workspace.hunks import hunks
 
+# Stands for new content that is too large to read. Only old content is ever written to a copy.
+TOO_LARGE = b"\0"
 _HUNK_HEADER = re.compile(rb"@@ -\S+ \+(\d+)")
 _SAYS_LITTLE = re.compile(rb"\s*(#(?!\[)|//(?!go:)|import |from \S+ import |$)")
 

@@ -12,6 +12,7 @@ from elelem.proof import file_names
 from elelem.proof.check_steps import CheckSteps, is_shell_script
 from elelem.proof.edits import FileEdit
 from elelem.proof.project_files import read_file
+from elelem.proof.support_files import SupportFiles
 from elelem.proof.tool_names import LINTERS, UTILITIES, checking_tool
 from elelem.workspace import ignore
 
@@ -45,6 +46,7 @@ class Roles:
         self._scripts = self.old_steps.scripts | self.new_steps.scripts
         self._compared = self._files_compared_with()
         self._holds_tests: dict[str, bool] = {}
+        self._support = SupportFiles(root, self._is_test)
         self.of = {edit.path: self._role(edit) for edit in edits}
 
     def edits(self, *roles: Role) -> list[FileEdit]:
@@ -100,7 +102,15 @@ class Roles:
             return "tests" if is_named_so or not file_names.is_source(path) else "mixed"
         if file_names.is_test_file(path) and not self._is_passed_over(edit):
             return "tests"
+        if edit.old and self._support.has_helper(path, edit.old):
+            return "tests"
+        if edit.old and self._support.has_data(path):
+            return "output"
         return "mixed" if path.endswith(".rs") else "code"
+
+    def _is_test(self, path: str) -> bool:
+        is_named_so = file_names.is_test_file(path) or file_names.is_runner_hook(path)
+        return is_named_so or self._is_in_test_folder(path)
 
     def _is_passed_over(self, edit: FileEdit) -> bool:
         """Product can be named like a test, as `test_client.py` or `api_spec.py` may be."""

@@ -13,7 +13,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from elelem.proof.edits import ChangedFiles, FileEdit
+from elelem.proof.edits import TOO_LARGE, ChangedFiles, FileEdit
 from elelem.proof.file_names import is_litter, is_runner_hook
 from elelem.proof.project_files import read_file
 from elelem.proof.wording import some
@@ -21,7 +21,9 @@ from elelem.workspace import ignore
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.receipts import RECORDS_FOLDER
 from elelem.workspace.safe_git import git
+from elelem.workspace.trees.scan import MAX_FILE_BYTES
 
+_CHUNK_BYTES = 1 << 18
 _SUBMODULE = 0o160000
 _ABSENT = None, stat.S_IFREG | 0o644
 
@@ -35,6 +37,7 @@ class BaseCommit(Struct, frozen=True):
 class _Blob(Struct, frozen=True):
     mode: int
     id: str
+    size: int
 
 
 def find_base(root: Path, ref: str) -> BaseCommit:
@@ -89,10 +92,13 @@ class _Repository:
 
     def edits(self) -> Iterator[FileEdit]:
         stored = {}
-        for record in self._ask("ls-tree", "-r", "-z", self._commit):
+        listing = git(self._top, "ls-tree", "-r", "-z", "--long", self._commit)
+        if listing is None:
+            raise self._unreadable("files")
+        for record in os.fsdecode(listing).split("\0")[:-1]:
             details, path = record.split("\t", 1)
-            mode, _, id = details.split()
-            stored[path] = _Blob(int(mode, 8), id)
+            mode, _, id, size = details.split()
+            stored[path] = _Blob(int(mode, 8), id, int(size) if size.isdigit() else 0)
         submodules = {path: blob.id for path, blob in stored.items() if blob.mode == _SUBMODULE}
         for path, commit in submodules.items():
             yield from self._edits_in_submodule(path, commit)
@@ -146,18 +152,36 @@ class _Repository:
             mode = os.lstat(self._top / path).st_mode
         except OSError:
             return _ABSENT if blob else None
-        if stat.S_ISLNK(mode):
-            content: bytes | None = os.readlink(os.fsencode(self._top / path))
-        elif stat.S_ISREG(mode) and (self._top / path).resolve() == self._top / path:
-            content = read_file(self._top, path)
-        else:
+        is_regular = stat.S_ISREG(mode) and (self._top / path).resolve() == self._top / path
+        if not (is_regular or stat.S_ISLNK(mode)):
             return _ABSENT if blob else None
-        if content is None:  # too large, or unreadable: it stays as it is in every run
+        try:
+            if (
+                blob
+                and blob.id == self._id_of(path, mode)
+                and not self._mode_differs(blob.mode, mode)
+            ):
+                return None
+        except OSError:
             self._unknown.append(path)
             return None
-        id = hashlib.new(self._hash, b"blob %d\0%s" % (len(content), content)).hexdigest()
-        is_same = blob and blob.id == id and not self._mode_differs(blob.mode, mode)
-        return None if is_same else (content, mode)
+        if blob and blob.size > MAX_FILE_BYTES:
+            self._unknown.append(path)
+            return None
+        if stat.S_ISLNK(mode):
+            return os.readlink(os.fsencode(self._top / path)), mode
+        content = read_file(self._top, path)
+        return TOO_LARGE if content is None else content, mode
+
+    def _id_of(self, path: str, mode: int) -> str:
+        if stat.S_ISLNK(mode):
+            target = os.readlink(os.fsencode(self._top / path))
+            return hashlib.new(self._hash, b"blob %d\0%s" % (len(target), target)).hexdigest()
+        with open(self._top / path, "rb", buffering=0) as file:
+            digest = hashlib.new(self._hash, b"blob %d\0" % os.fstat(file.fileno()).st_size)
+            while chunk := file.read(_CHUNK_BYTES):
+                digest.update(chunk)
+        return digest.hexdigest()
 
     def _mode_differs(self, old: int, new: int) -> bool:
         if stat.S_ISLNK(old) or stat.S_ISLNK(new):
@@ -180,13 +204,16 @@ class _Repository:
         for path in ids:
             end = output.find(b"\n", at)
             if len(header := output[at:end].split()) != 3:
-                raise WorkspaceError(
-                    f"git cannot read the old {path}. In a partial clone, `git diff "
-                    f"{self._commit[:12]}` fetches what is missing."
-                )
+                raise self._unreadable(path)
             at = end + 1 + int(header[2]) + 1
             contents[path] = output[end + 1 : at - 1]
         return contents
+
+    def _unreadable(self, what: str) -> WorkspaceError:
+        return WorkspaceError(
+            f"git cannot read the old {what}. In a partial clone, `git diff {self._commit[:12]}` "
+            "fetches what is missing; otherwise run `git fsck`."
+        )
 
     def _ask(self, *arguments: str, stdin: bytes = b"") -> list[str]:
         output = os.fsdecode(git(self._top, *arguments, stdin=stdin) or b"")

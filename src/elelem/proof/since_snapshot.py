@@ -4,12 +4,12 @@ import os
 import stat
 from pathlib import Path
 
-from elelem.proof.edits import ChangedFiles, FileEdit
+from elelem.proof.edits import TOO_LARGE, ChangedFiles, FileEdit
 from elelem.proof.file_names import is_litter, is_runner_hook
 from elelem.proof.project_files import read_file
 from elelem.proof.wording import some
 from elelem.workspace.snapshots import Snapshots
-from elelem.workspace.trees.compare import compare
+from elelem.workspace.trees.compare import PathStep, compare
 from elelem.workspace.trees.store import HUGE, SKIPPED_FILE, Entry, Store
 
 
@@ -21,18 +21,24 @@ def changed_since_snapshot(root: Path, snapshots: Snapshots, since: str) -> Chan
             path, sides = os.fsdecode(step.path), (step.old, step.new)
             if is_litter(root, path):
                 continue
-            if any(side and side.mode == HUGE for side in sides):
+            if step.old and step.old.mode == HUGE:
                 too_large.append(path)
             elif step.new and step.new.mode == SKIPPED_FILE and is_runner_hook(path):
                 edits.append(FileEdit(path, None, read_file(root, path)))
-            elif step.can_be_undone and any(side and not side.is_folder for side in sides):
+            elif _is_known(step) and any(side and not side.is_folder for side in sides):
                 (old, old_mode), (new, new_mode) = (_content(store, side) for side in sides)
                 edits.append(FileEdit(path, old, new, old_mode, new_mode))
     notes = [f"Too large to compare with the baseline: {some(too_large)}."] if too_large else []
     return ChangedFiles(tuple(edits), tuple(notes))
 
 
+def _is_known(step: PathStep) -> bool:
+    return step.can_be_undone or bool(step.new and step.new.mode == HUGE and not step.old)
+
+
 def _content(store: Store, entry: Entry | None) -> tuple[bytes | None, int]:
     if entry is None or entry.is_folder:
         return None, stat.S_IFREG | 0o644
+    if entry.mode == HUGE:
+        return TOO_LARGE, stat.S_IFREG | 0o644
     return store.get(entry.digest), entry.mode
