@@ -6,7 +6,7 @@ import tomllib
 
 import pytest
 
-from elelem.proof.reading.mixed_files import with_tests_of
+from elelem.proof.change.mixed_files import with_tests_of
 from elelem.proof.reading.syntax import MAX_BYTES, parse
 
 

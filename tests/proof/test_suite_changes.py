@@ -3,7 +3,7 @@
 import pytest
 
 from elelem.proof.edits import FileEdit
-from elelem.proof.reading.suite_changes import SuiteChanges
+from elelem.proof.reading.suite.suite_changes import SuiteChanges
 from elelem.proof.results import ReportedTest
 
 

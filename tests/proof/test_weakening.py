@@ -6,7 +6,7 @@ import textwrap
 import pytest
 
 from elelem.proof.edits import FileEdit
-from elelem.proof.reading.suite_changes import SuiteChanges
+from elelem.proof.reading.suite.suite_changes import SuiteChanges
 
 FILES = {
     "py": ("test_a.py", "import pytest\nfrom shop import f, g\n\ndef test_a():\n{}\n"),

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from elelem.base.threads import finish_off_loop
 from elelem.delegates.agent import Agent
 from elelem.delegates.attempt import Attempt
-from elelem.delegates.bytecode import until_edits_are_noticed
+from elelem.proof.bytecode import until_edits_are_noticed
 from elelem.delegates.checker import CheckBaseline, Checker
 from elelem.delegates.merger import Merger
 from elelem.delegates.project_lock import Start

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path, PurePosixPath
 
 from elelem.base.locks import is_held, locked
-from elelem.delegates.bytecode import until_edits_are_noticed
+from elelem.proof.bytecode import until_edits_are_noticed
 from elelem.workspace.snapshots import Snapshots
 from elelem.workspace.trees.compare import compare
 from elelem.workspace.trees.rewrite import Disk

@@ -13,17 +13,17 @@ from msgspec.structs import replace
 
 from elelem.base.threads import finish_off_loop
 from elelem.proof.check import CheckResult, run_check
-from elelem.proof.comparison import Comparison
+from elelem.proof.comparing.comparison import Comparison
 from elelem.proof.dependencies import find_patched
 from elelem.proof.edits import ChangedFiles
-from elelem.proof.file_names import is_source
+from elelem.proof.change.file_names import is_source
 from elelem.proof.missing_program import missing_program
 from elelem.proof.results import RunOutcome
-from elelem.proof.roles import Roles
+from elelem.proof.change.roles import Roles
 from elelem.proof.runners.probe import Watch
-from elelem.proof.runs import CheckRuns
-from elelem.proof.since_snapshot import changed_since_snapshot
-from elelem.proof.split_change import SplitChange, baseline_files
+from elelem.proof.comparing.runs import CheckRuns
+from elelem.proof.change.since_snapshot import changed_since_snapshot
+from elelem.proof.change.split_change import SplitChange, baseline_files
 from elelem.proof.trial_copy import Replacements, trial_copy
 from elelem.proof.verdict import Proof
 from elelem.workspace.errors import WorkspaceError

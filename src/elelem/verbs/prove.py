@@ -21,7 +21,7 @@ from elelem.host.text import visible
 from elelem.proof import report
 from elelem.proof.kept_baseline import KeptBaseline
 from elelem.proof.prover import Judgement, Prover
-from elelem.proof.since_commit import changed_since_commit, find_base
+from elelem.proof.change.since_commit import changed_since_commit, find_base
 
 if TYPE_CHECKING:
     from elelem.host.host import Host

@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 
-from elelem.proof.check_steps import CheckStep, CheckSteps
-from elelem.proof.tool_names import checking_tool
+from elelem.proof.change.check_steps import CheckStep, CheckSteps
+from elelem.proof.change.tool_names import checking_tool
 from elelem.proof.verdict import Finding
 from elelem.proof.wording import brief
 

@@ -7,7 +7,7 @@ import os
 import subprocess
 from typing import Any
 
-from .start import Settings
+from elelem.proof.runners.python_probe.start import Settings
 
 
 def attach(module: Any, settings: Settings) -> None:

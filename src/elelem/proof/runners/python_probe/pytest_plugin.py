@@ -14,9 +14,9 @@ from typing import Any
 
 from pluggy import HookimplMarker
 
-from .recording import Recording, begin, describe
-from .retries import Retry, find_flaky
-from .start import Settings
+from elelem.proof.runners.python_probe.recording import Recording, begin, describe
+from elelem.proof.runners.python_probe.retries import Retry, find_flaky
+from elelem.proof.runners.python_probe.start import Settings
 
 _hook = HookimplMarker("pytest")
 _outermost = _hook(hookwrapper=True, tryfirst=True)

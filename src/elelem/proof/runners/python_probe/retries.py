@@ -11,8 +11,8 @@ import time
 import warnings
 from collections.abc import Callable
 
-from .recording import Recording
-from .start import clock
+from elelem.proof.runners.python_probe.recording import Recording
+from elelem.proof.runners.python_probe.start import clock
 
 MAX_TESTS = 20
 _RETRIES, _REPEATS = 4, 5

@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 
-from .invocation import summary
+from elelem.proof.runners.shims.invocation import summary
 
 _COLOUR = re.compile(r"\x1b(\[[0-9;]*m|\(B)")
 _START = re.compile(r"^running (\d+) tests?$", re.MULTILINE)

@@ -7,18 +7,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from elelem.proof.reading.conditions import (
-    asserted,
-    conditions,
-    is_failure,
-    is_setup_check,
-    last_step,
-    raised_in,
-)
-from elelem.proof.reading.definitions import module_parts
-from elelem.proof.reading.terms import LITERALS, NOTHING, Term, operation, words
-from elelem.proof.reading.values import Variables, rows_of, truth_of
-from elelem.proof.reading.written_tests import Routine, WrittenFile
+from elelem.proof.reading.suite.conditions import asserted, conditions, is_failure, is_setup_check, last_step, raised_in
+from elelem.proof.reading.suite.definitions import module_parts
+from elelem.proof.reading.suite.terms import LITERALS, NOTHING, Term, operation, words
+from elelem.proof.reading.suite.values import Variables, rows_of, truth_of
+from elelem.proof.reading.suite.written_tests import Routine, WrittenFile
 
 _HELPER_DEPTH = 3
 _HELPER_BUDGET = 4000  # terms of helpers that are read for one call

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from functools import partial
 
 from elelem.proof.edits import FileEdit
-from elelem.proof.reading.mixed_files import with_tests_of
-from elelem.proof.reading.suite_changes import SuiteChanges
-from elelem.proof.roles import Roles
+from elelem.proof.change.mixed_files import with_tests_of
+from elelem.proof.reading.suite.suite_changes import SuiteChanges
+from elelem.proof.change.roles import Roles
 from elelem.proof.trial_copy import FileVersion, Replacements
 
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from elelem.proof.reading.imports import Imported, import_statements
-from elelem.proof.reading.normal_form import normal_form
+from elelem.proof.reading.suite.imports import Imported, import_statements
+from elelem.proof.reading.suite.normal_form import normal_form
 from elelem.proof.reading.syntax import language_of
-from elelem.proof.reading.terms import Term, bound_names
+from elelem.proof.reading.suite.terms import Term, bound_names
 
 _JS_TESTS = frozenset({"it", "test", "specify", "xit", "xtest", "fit", "xspecify"})
 _JS_SUITES = frozenset({"describe", "suite", "context", "xdescribe", "fdescribe", "xcontext"})

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from elelem.proof.reading.assertions import Assertion, Helpers
-from elelem.proof.reading.pairing import Pairing
-from elelem.proof.reading.stand_ins import StandIns, names_under_test
-from elelem.proof.reading.strength import compared, is_tautology, loses_more
-from elelem.proof.reading.survival import LABELS, Survival, row_values, skip_mark
-from elelem.proof.reading.terms import Term
-from elelem.proof.reading.written_tests import Routine, WrittenFile
+from elelem.proof.reading.suite.assertions import Assertion, Helpers
+from elelem.proof.reading.suite.pairing import Pairing
+from elelem.proof.reading.suite.stand_ins import StandIns, names_under_test
+from elelem.proof.reading.suite.strength import compared, is_tautology, loses_more
+from elelem.proof.reading.suite.survival import LABELS, Survival, row_values, skip_mark
+from elelem.proof.reading.suite.terms import Term
+from elelem.proof.reading.suite.written_tests import Routine, WrittenFile
 from elelem.proof.verdict import Finding, FindingKind
 
 _NEARBY = 15  # how many added assertions on each side may have taken a missing one's place

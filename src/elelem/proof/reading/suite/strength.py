@@ -7,8 +7,8 @@ import re
 from collections import Counter
 from typing import Literal
 
-from elelem.proof.reading.terms import LITERALS, NOTHING, Term, words
-from elelem.proof.reading.values import number_of, truth_of
+from elelem.proof.reading.suite.terms import LITERALS, NOTHING, Term, words
+from elelem.proof.reading.suite.values import number_of, truth_of
 
 Strength = Literal["enough", "weaker"]
 

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from elelem.proof.edits import FileEdit
-from elelem.proof.reading.imports import import_statements
-from elelem.proof.reading.renames import Renames
-from elelem.proof.reading.weakening import Losses, Weakening
-from elelem.proof.reading.written_tests import Routine, WrittenFile
+from elelem.proof.reading.suite.imports import import_statements
+from elelem.proof.reading.suite.renames import Renames
+from elelem.proof.reading.suite.weakening import Losses, Weakening
+from elelem.proof.reading.suite.written_tests import Routine, WrittenFile
 from elelem.proof.results import ReportedTest
 
 # Comments and docstrings that a compiler or a runner obeys.

@@ -4,7 +4,7 @@ import codecs
 import posixpath
 from collections.abc import Callable
 
-from elelem.proof.reading import mixed_settings, mixed_source
+from elelem.proof.change import mixed_settings, mixed_source
 
 
 def with_tests_of(

@@ -8,12 +8,12 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Literal
 
-from elelem.proof import file_names
-from elelem.proof.check_steps import CheckSteps, is_shell_script
+from elelem.proof.change import file_names
+from elelem.proof.change.check_steps import CheckSteps, is_shell_script
 from elelem.proof.edits import FileEdit
-from elelem.proof.project_files import read_file
-from elelem.proof.support_files import SupportFiles
-from elelem.proof.tool_names import LINTERS, UTILITIES, checking_tool
+from elelem.proof.change.project_files import read_file
+from elelem.proof.change.support_files import SupportFiles
+from elelem.proof.change.tool_names import LINTERS, UTILITIES, checking_tool
 from elelem.workspace import ignore
 
 # `program` is code that the check executes itself. `mixed` is code with tests or settings in it.

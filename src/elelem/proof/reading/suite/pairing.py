@@ -6,7 +6,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
 
-from elelem.proof.reading.written_tests import Routine, WrittenFile
+from elelem.proof.reading.suite.written_tests import Routine, WrittenFile
 
 _COMMON = 30  # a statement that more tests share says nothing about which one is meant
 

@@ -6,12 +6,12 @@ import functools
 import re
 from collections.abc import Iterator
 
-from elelem.proof.reading.assertions import Checks, Helpers
-from elelem.proof.reading.definitions import module_parts
-from elelem.proof.reading.imports import Imported
-from elelem.proof.reading.strength import subjects_of
-from elelem.proof.reading.terms import Term, words
-from elelem.proof.reading.written_tests import Routine
+from elelem.proof.reading.suite.assertions import Checks, Helpers
+from elelem.proof.reading.suite.definitions import module_parts
+from elelem.proof.reading.suite.imports import Imported
+from elelem.proof.reading.suite.strength import subjects_of
+from elelem.proof.reading.suite.terms import Term, words
+from elelem.proof.reading.suite.written_tests import Routine
 
 _PATCHES = words("patch object setattr stub method replace replaceProperty defineProperty")
 _FAKES = re.compile(r"mock(Return|Resolved|Implementation)")

@@ -10,10 +10,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
 
 from elelem.proof.edits import FileEdit
-from elelem.proof.reading.definitions import DefinedName, definitions
-from elelem.proof.reading.moves import Moved, following_moves
+from elelem.proof.reading.suite.definitions import DefinedName, definitions
+from elelem.proof.reading.suite.moves import Moved, following_moves
 from elelem.proof.reading.syntax import language_of
-from elelem.proof.reading.tokens import CodeToken, Replacement, tokens_of, with_replacements
+from elelem.proof.reading.suite.tokens import CodeToken, Replacement, tokens_of, with_replacements
 
 _REACHES = (12, 4, 1)  # how many tokens on each side make a context, from the surest down
 

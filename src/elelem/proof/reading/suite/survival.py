@@ -8,17 +8,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
-from elelem.proof.reading.assertions import Assertion, Checks, Helpers, checks_of
-from elelem.proof.reading.pairing import Pairing
-from elelem.proof.reading.strength import (
-    compared,
-    expected_values,
-    is_tautology,
-    loses_more,
-    subjects_of,
-)
-from elelem.proof.reading.terms import LITERALS, Term, words
-from elelem.proof.reading.written_tests import Routine
+from elelem.proof.reading.suite.assertions import Assertion, Checks, Helpers, checks_of
+from elelem.proof.reading.suite.pairing import Pairing
+from elelem.proof.reading.suite.strength import compared, expected_values, is_tautology, loses_more, subjects_of
+from elelem.proof.reading.suite.terms import LITERALS, Term, words
+from elelem.proof.reading.suite.written_tests import Routine
 
 _CANDIDATES = 40  # how many assertions or rows are tried for one that is missing
 LABELS = words("id name desc description title label msg message reason comment")

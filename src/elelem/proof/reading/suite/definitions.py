@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from elelem.proof.reading.normal_form import COMMENTS
+from elelem.proof.reading.suite.normal_form import COMMENTS
 from elelem.proof.reading.syntax import parse, text_of, walk
-from elelem.proof.reading.terms import words
+from elelem.proof.reading.suite.terms import words
 
 if TYPE_CHECKING:
     from tree_sitter import Node

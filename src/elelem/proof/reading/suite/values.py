@@ -5,8 +5,8 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 
-from elelem.proof.reading.terms import LITERALS, NOTHING, NULL, Term, bound_names, words
-from elelem.proof.reading.written_tests import Suite
+from elelem.proof.reading.suite.terms import LITERALS, NOTHING, NULL, Term, bound_names, words
+from elelem.proof.reading.suite.written_tests import Suite
 
 # A larger value stands in as one opaque term, so that values built from values stay small.
 _MAX_SIZE, _MAX_DEPTH = 600, 30

@@ -11,7 +11,7 @@ import re
 from collections.abc import Sequence
 
 from elelem.proof.reading.syntax import SourceLanguage
-from elelem.proof.reading.terms import FALSE, NOTHING, NULL, TRUE, Term, operation, words
+from elelem.proof.reading.suite.terms import FALSE, NOTHING, NULL, TRUE, Term, operation, words
 
 _OPPOSITES = {"==": "!=", "<": ">=", "<=": ">", "in": "not in", "is": "is not", "true": "false"}
 _OPPOSITES |= {opposite: relation for relation, opposite in _OPPOSITES.items()}

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
-from elelem.proof.reading.normal_form import COMMENTS, STRINGS
+from elelem.proof.reading.suite.normal_form import COMMENTS, STRINGS
 from elelem.proof.reading.syntax import parse, text_of
 
 if TYPE_CHECKING:

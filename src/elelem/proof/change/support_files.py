@@ -7,8 +7,8 @@ from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
-from elelem.proof import file_names
-from elelem.proof.project_files import read_file
+from elelem.proof.change import file_names
+from elelem.proof.change.project_files import read_file
 from elelem.workspace import ignore
 
 _SOURCES_SEARCHED = 20_000

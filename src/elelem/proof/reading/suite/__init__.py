@@ -1,0 +1,1 @@
+"""What became of each test: moved, renamed, rewritten or weakened."""
