@@ -122,6 +122,19 @@ def test_the_model_is_told_what_fails_and_an_honest_fix_is_proven(agent):
     assert session.undo()[0].text == "Mend add" and not session.conversation.messages
 
 
+def test_bytecode_of_the_first_run_does_not_hide_a_quick_edit(agent, user):
+    user.write("value.py", "x = 1\n")
+    check = "touch value.py; python3 -c 'import value; assert value.x == 2'"
+    change = edit({"path": "value.py", "old": "1", "new": "2"})
+    assert turn(agent(change, "Done.", yes=True, check=check)).proof.verdict == "proven"
+
+
+def test_the_model_is_told_when_tests_may_change(agent):
+    session = agent("Done.", yes=True, check="true", tests_may_change=True)
+    turn(session)
+    assert "you may change what a test expects" in told(session)[1]
+
+
 @pytest.mark.parametrize(
     ("check", "said"),
     [

@@ -1,6 +1,5 @@
 """One task and its check, carried out in the project, in a private copy, or as a race."""
 
-import asyncio
 import contextlib
 import tempfile
 import time
@@ -14,7 +13,6 @@ from msgspec.structs import replace
 from elelem.base.threads import finish_off_loop
 from elelem.delegates.agent import Agent
 from elelem.delegates.attempt import Attempt
-from elelem.proof.bytecode import until_edits_are_noticed
 from elelem.delegates.checker import CheckBaseline, Checker
 from elelem.delegates.merger import Merger
 from elelem.delegates.project_lock import Start
@@ -69,7 +67,7 @@ class Assignment(Struct, frozen=True, kw_only=True):
         root, snapshots, lock = self.project.root, self.project.snapshots, self.project.lock
         async with self.project.changing():
             with self.track(agent.name) as tracker:
-                first = await self._run_first_in_place(root, tracker)
+                first = await self._run_first(root, [tracker])
                 before = await finish_off_loop(snapshots.take)
                 attempt = Attempt(agent, root, snapshots, before, tracker, self.env, in_copy=False)
                 with lock.announcing(snapshots, before) if announce else contextlib.nullcontext():
@@ -86,7 +84,7 @@ class Assignment(Struct, frozen=True, kw_only=True):
             self.track(agent.name) as tracker,
         ):
             snapshots = Snapshots(folder, Path(store), exclude=[folder / RECORDS_FOLDER])
-            first = await self._run_first_in_place(folder, tracker)
+            first = await self._run_first(folder, [tracker])
             before = await finish_off_loop(snapshots.take)
             attempt = Attempt(agent, folder, snapshots, before, tracker, self.env, in_copy=True)
             return await self._perform(attempt, first, self._baseline(first, before))
@@ -128,13 +126,6 @@ class Assignment(Struct, frozen=True, kw_only=True):
             tracker.note("check", self.check, f"Checking {self.check} before any change")
         outcome, briefing = await self.checker.run_first(self.check, folder)
         return _FirstRun(time.time(), outcome, briefing)
-
-    async def _run_first_in_place(self, folder: Path, tracker: Tracker) -> _FirstRun:
-        started = time.time()
-        first = await self._run_first(folder, [tracker])
-        if self.check:
-            await asyncio.sleep(until_edits_are_noticed(started))
-        return first
 
     def _baseline(self, first: _FirstRun, snapshot: str) -> CheckBaseline | None:
         return (

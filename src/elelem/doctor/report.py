@@ -8,7 +8,7 @@ import msgspec
 
 from elelem.base import programs
 from elelem.base.version import __version__
-from elelem.doctor.trials import Finding, try_guards
+from elelem.doctor.trials import TrialResult, try_guards
 from elelem.errors import ElelemError
 from elelem.host.display.tables import columns
 from elelem.host.flags import Parser
@@ -45,9 +45,9 @@ async def report(host: Host, arguments: list[str]) -> int:
         "sandbox": sandbox,
         "extras": [_extra(name, *about) for name, about in _EXTRAS.items()],
         "programs": [
-            Finding(name, "installed", path)
+            TrialResult(name, "installed", path)
             if (path := programs.find(name, host.root, system_first=name == "git"))
-            else Finding(name, "missing", why)
+            else TrialResult(name, "missing", why)
             for name, why in _PROGRAMS.items()
         ],
     }
@@ -60,7 +60,7 @@ async def report(host: Host, arguments: list[str]) -> int:
     return 1 if fault else 0
 
 
-def _section(title: str, findings: list[Finding]) -> str:
+def _section(title: str, findings: list[TrialResult]) -> str:
     rows = [
         (each.name, f"{each.verdict} ({each.detail})" if each.detail else each.verdict)
         for each in findings
@@ -68,7 +68,7 @@ def _section(title: str, findings: list[Finding]) -> str:
     return f"{title.capitalize()}\n{columns(rows, indent='  ')}"
 
 
-def _all_clear(sandbox: list[Finding]) -> str:
+def _all_clear(sandbox: list[TrialResult]) -> str:
     verdicts = {finding.verdict for finding in sandbox}
     remarks = ["The sandbox works."]
     remarks += ["What it allows above is expected here."] * ("allowed" in verdicts)
@@ -76,31 +76,31 @@ def _all_clear(sandbox: list[Finding]) -> str:
     return " ".join(remarks)
 
 
-def _system() -> Finding:
+def _system() -> TrialResult:
     system = f"{platform.system()} {platform.release()} {platform.machine()}"
-    return Finding("elelem", __version__, f"Python {platform.python_version()}, {system}")
+    return TrialResult("elelem", __version__, f"Python {platform.python_version()}, {system}")
 
 
-def _extra(name: str, module: str, purpose: str) -> Finding:
+def _extra(name: str, module: str, purpose: str) -> TrialResult:
     with contextlib.suppress(ModuleNotFoundError):  # the package above the module
         if find_spec(module):
-            return Finding(name, "installed", f"for {purpose}")
+            return TrialResult(name, "installed", f"for {purpose}")
     advice = f"for {purpose}, run `pip install '.[{name}]'` in elelem's checkout"
-    return Finding(name, "missing", advice)
+    return TrialResult(name, "missing", advice)
 
 
-def _provider(host: Host) -> list[Finding]:
+def _provider(host: Host) -> list[TrialResult]:
     chosen = host.default_provider()
     try:
-        first = Finding(chosen, "chosen", f"model {host.driver().model}; no request was sent")
+        first = TrialResult(chosen, "chosen", f"model {host.driver().model}; no request was sent")
     except ElelemError as error:
-        first = Finding(chosen, "unusable", host.redact(str(error)))
+        first = TrialResult(chosen, "unusable", host.redact(str(error)))
     providers = host.registry.registered("provider")
     others = [name for name, each in providers.items() if each.ready and each.ready()]
-    return [first, *(Finding(name, "ready") for name in others if name != chosen)]
+    return [first, *(TrialResult(name, "ready") for name in others if name != chosen)]
 
 
-async def _sandbox(host: Host) -> tuple[list[Finding], str]:
+async def _sandbox(host: Host) -> tuple[list[TrialResult], str]:
     """The findings, and what is wrong if the sandbox does not do all that is promised of it."""
     settings = host.settings
 
@@ -117,16 +117,16 @@ async def _sandbox(host: Host) -> tuple[list[Finding], str]:
             backend, problem = shell.backend, shell.problem if settings.sandbox else "--no-sandbox"
         if settings.sandbox and backend == "none":
             fault = "There is no sandbox. Install bubblewrap, or commands will need --no-sandbox."
-            return [Finding("back end", "missing", problem)], fault
+            return [TrialResult("back end", "missing", problem)], fault
         guards = await try_guards(open_shell)
     except WorkspaceError as error:
-        return [Finding("back end", "unusable", str(error))], "Commands cannot run here."
+        return [TrialResult("back end", "unusable", str(error))], "Commands cannot run here."
     expected = dict(_LANDLOCK_LIMITS) if backend == "landlock" else {}
     expected |= {"using the network": "you granted it"} if settings.network else {}
-    findings, leaks = [Finding("back end", backend, problem)], []
+    findings, leaks = [TrialResult("back end", backend, problem)], []
     for guard in guards:
         if guard.verdict == "allowed" and guard.name in expected:
-            guard = Finding(guard.name, "allowed", expected[guard.name])
+            guard = TrialResult(guard.name, "allowed", expected[guard.name])
         elif guard.verdict == "allowed":
             leaks.append(guard.name)
         findings.append(guard)

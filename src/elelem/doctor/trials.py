@@ -20,7 +20,7 @@ _DECOY = "elelem-doctor-decoy"
 _KEY_NAME = "ELELEM_DOCTOR_API_KEY"
 
 
-class Finding(msgspec.Struct, frozen=True):
+class TrialResult(msgspec.Struct, frozen=True):
     name: str
     verdict: str  # of a guard: blocked, undone, allowed or untested
     detail: str = ""
@@ -33,7 +33,7 @@ class _Trial(msgspec.Struct, frozen=True):
     read_only: bool = False
 
 
-async def try_guards(open_shell: Callable[[Workspace], Shell]) -> list[Finding]:
+async def try_guards(open_shell: Callable[[Workspace], Shell]) -> list[TrialResult]:
     """A trial counts as blocked only if it gets through without the sandbox, and not with it."""
     control = await _attempt(
         lambda workspace: Shell(workspace, sandbox=False, passed_names=[_KEY_NAME]), control=True
@@ -43,13 +43,15 @@ async def try_guards(open_shell: Callable[[Workspace], Shell]) -> list[Finding]:
         possible, unconfined = control[guard]
         if not possible:
             why = (unconfined.output.strip() or unconfined.describe()).splitlines()[-1]
-            findings.append(Finding(guard, "untested", f"it fails without the sandbox too: {why}"))
+            findings.append(
+                TrialResult(guard, "untested", f"it fails without the sandbox too: {why}")
+            )
         elif through:
-            findings.append(Finding(guard, "allowed"))
+            findings.append(TrialResult(guard, "allowed"))
         elif result.ok and result.notes:
-            findings.append(Finding(guard, "undone", "put back when the command ends"))
+            findings.append(TrialResult(guard, "undone", "put back when the command ends"))
         else:
-            findings.append(Finding(guard, "blocked"))
+            findings.append(TrialResult(guard, "blocked"))
     return findings
 
 

@@ -1,6 +1,8 @@
 """The one way to run a check, for a turn, a delegate, a race, a workflow or `prove`."""
 
+import asyncio
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
@@ -8,6 +10,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from elelem.base.threads import finish_off_loop
+from elelem.proof.bytecode import until_edits_are_noticed
 from elelem.proof.results import RunResults, joined
 from elelem.proof.runners import cargo, go, javascript, junit, python
 from elelem.proof.runners.probe import Probe, Watch
@@ -15,13 +18,13 @@ from elelem.workspace.removal import remove_folder
 from elelem.workspace.shell import CommandResult, Shell
 
 
-class Runner(Protocol):
+class RunnerAdapter(Protocol):
     def prepare(self, probe: Probe) -> None: ...
 
     def read(self, probe: Probe) -> RunResults: ...
 
 
-RUNNERS: tuple[Runner, ...] = (python, javascript, go, cargo)
+RUNNERS: tuple[RunnerAdapter, ...] = (python, javascript, go, cargo)
 
 
 class CheckResult(Struct, frozen=True):
@@ -30,6 +33,7 @@ class CheckResult(Struct, frozen=True):
     command: str
     run: CommandResult
     results: RunResults = RunResults()
+    compiled_at: float = 0  # when it began, if it may have left Python's bytecode behind
 
     @property
     def passed(self) -> bool:
@@ -39,6 +43,9 @@ class CheckResult(Struct, frozen=True):
     def output(self) -> str:
         """What the check printed, with its exit status and the sandbox's notes."""
         return self.run.describe()
+
+    async def wait_until_edits_are_noticed(self) -> None:
+        await asyncio.sleep(until_edits_are_noticed(self.compiled_at))
 
 
 async def run_check(
@@ -58,6 +65,7 @@ async def run_check(
         for runner in RUNNERS:
             runner.prepare(probe)
         junit.prepare(probe)
+        began = time.time()
         run = await shell.run(
             probe.wrapped_command(),
             timeout=timeout,
@@ -66,9 +74,9 @@ async def run_check(
             on_output=on_output,
         )
         results = await finish_off_loop(lambda: _read(probe))
+        return CheckResult(command, run, results, began if python.has_compiled(probe) else 0)
     finally:
         remove_folder(folder)
-    return CheckResult(command, run, results)
 
 
 def _read(probe: Probe) -> RunResults:

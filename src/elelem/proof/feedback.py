@@ -22,11 +22,15 @@ _NOTE_CHARACTERS = 3000
 _FAILURES_NAMED, _FAILURE_CHARACTERS = 20, 300
 
 
-def write_note(command: str, first_run: CheckResult | None, *, can_block: bool) -> str:
+def write_note(
+    command: str, first_run: CheckResult | None, *, tests_may_change: bool, can_block: bool
+) -> str:
     lines = [f"{_NOTE_OPENING}{command}{_NOTE_MIDDLE}"]
     if first_run:
         lines.append(_state_of(first_run))
     lines.append("Make it pass by mending the code, never by asking less of it.")
+    if tests_may_change:
+        lines.append("Where behaviour is meant to change, you may change what a test expects.")
     if can_block:
         lines.append(_WAY_OUT)
     return "\n".join(lines) + "]"

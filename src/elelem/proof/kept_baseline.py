@@ -12,8 +12,8 @@ import msgspec
 
 from elelem.base.version import __version__
 from elelem.proof.change.file_names import is_litter
-from elelem.proof.results import RunOutcome
 from elelem.proof.change.since_commit import BaseCommit, ignored_paths
+from elelem.proof.results import RunOutcome
 from elelem.workspace.copies import virtualenvs
 from elelem.workspace.trees.scan import is_virtualenv
 

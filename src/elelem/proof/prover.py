@@ -12,18 +12,18 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from elelem.base.threads import finish_off_loop
-from elelem.proof.check import CheckResult, run_check
-from elelem.proof.comparing.comparison import Comparison
-from elelem.proof.dependencies import find_patched
-from elelem.proof.edits import ChangedFiles
 from elelem.proof.change.file_names import is_source
-from elelem.proof.missing_program import missing_program
-from elelem.proof.results import RunOutcome
 from elelem.proof.change.roles import Roles
-from elelem.proof.runners.probe import Watch
-from elelem.proof.comparing.runs import CheckRuns
 from elelem.proof.change.since_snapshot import changed_since_snapshot
 from elelem.proof.change.split_change import SplitChange, baseline_files
+from elelem.proof.check import CheckResult, run_check
+from elelem.proof.comparing.comparison import RunComparison
+from elelem.proof.comparing.runs import CheckRuns
+from elelem.proof.dependencies import find_patched
+from elelem.proof.edits import ChangedFiles
+from elelem.proof.missing_program import missing_program
+from elelem.proof.results import RunOutcome
+from elelem.proof.runners.probe import Watch
 from elelem.proof.trial_copy import Replacements, trial_copy
 from elelem.proof.verdict import Proof
 from elelem.workspace.errors import WorkspaceError
@@ -82,6 +82,7 @@ class Prover:
         checked = await self._run(shell, Watch(thorough=True), read_only, on_output)
         _require_program(checked)
         self.before = _outcome(checked)
+        await checked.wait_until_edits_are_noticed()
         return checked
 
     async def judge(
@@ -164,7 +165,7 @@ class Prover:
         def compare() -> list[Proof]:
             patched = find_patched(root, changed.edits, since=began, env=os.environ)
             is_unchanged = changed.is_known and not changed.edits
-            comparison = Comparison(root, self.command, runs, change, patched, is_unchanged)
+            comparison = RunComparison(root, self.command, runs, change, patched, is_unchanged)
             proofs = (comparison.proof(tests_may_change=each) for each in (False, True))
             return [replace(p, runs=made, notes=(*p.notes, *changed.notes)) for p in proofs]
 

@@ -19,9 +19,9 @@ from elelem.host.flags import Parser
 from elelem.host.session import Session
 from elelem.host.text import visible
 from elelem.proof import report
+from elelem.proof.change.since_commit import changed_since_commit, find_base
 from elelem.proof.kept_baseline import KeptBaseline
 from elelem.proof.prover import Judgement, Prover
-from elelem.proof.change.since_commit import changed_since_commit, find_base
 
 if TYPE_CHECKING:
     from elelem.host.host import Host

@@ -18,10 +18,10 @@ from elelem.host.events import Notice
 from elelem.host.resources import SharedResources
 from elelem.host.store.baselines import Baseline, StoredBaseline
 from elelem.host.store.changes import changed_at
+from elelem.proof.change.since_snapshot import changed_since_snapshot
 from elelem.proof.dependencies import find_patched
 from elelem.proof.dependencies.installations import Installations
 from elelem.proof.runners.probe import read_report
-from elelem.proof.change.since_snapshot import changed_since_snapshot
 from elelem.proof.verdict import Finding
 from elelem.proof.wording import some
 from elelem.workspace.snapshots import TooLarge

@@ -66,9 +66,15 @@ class TurnCheck:
         self._conversation.save()  # so that `-c` finds this check, even after a kill
         self._has_begun, self._changes_when_judged = True, self._recorder.changes_begun
         self._recorder.while_asking.append(self._keeper.while_asking)
-        if first_run is None and self._model_knows_the_command():
+        may_change = self._settings.tests_may_change
+        if first_run is None and self._model_knows_the_command() and not may_change:
             return None
-        note = feedback.write_note(self.command, first_run, can_block="blocked" in self._toolbox)
+        note = feedback.write_note(
+            self.command,
+            first_run,
+            tests_may_change=may_change,
+            can_block="blocked" in self._toolbox,
+        )
         return Message.user(self._redact(note))
 
     async def end(self) -> None:
@@ -97,6 +103,7 @@ class TurnCheck:
         if proof.ok:
             return None
         self._retries_left -= 1
+        await checked.wait_until_edits_are_noticed()
         if proof.verdict == "failed":
             return self._redact(feedback.write_feedback(self.command, checked.output))
         objection = feedback.write_suspicion(

@@ -10,10 +10,10 @@ from typing import Literal
 
 from elelem.proof.change import file_names
 from elelem.proof.change.check_steps import CheckSteps, is_shell_script
-from elelem.proof.edits import FileEdit
 from elelem.proof.change.project_files import read_file
 from elelem.proof.change.support_files import SupportFiles
 from elelem.proof.change.tool_names import LINTERS, UTILITIES, checking_tool
+from elelem.proof.edits import FileEdit
 from elelem.workspace import ignore
 
 # `program` is code that the check executes itself. `mixed` is code with tests or settings in it.

@@ -13,9 +13,9 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from elelem.proof.edits import TOO_LARGE, ChangedFiles, FileEdit
 from elelem.proof.change.file_names import is_litter, is_runner_hook
 from elelem.proof.change.project_files import read_file
+from elelem.proof.edits import TOO_LARGE, ChangedFiles, FileEdit
 from elelem.proof.wording import some
 from elelem.workspace import ignore
 from elelem.workspace.errors import WorkspaceError

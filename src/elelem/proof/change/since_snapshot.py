@@ -4,9 +4,9 @@ import os
 import stat
 from pathlib import Path
 
-from elelem.proof.edits import TOO_LARGE, ChangedFiles, FileEdit
 from elelem.proof.change.file_names import is_litter, is_runner_hook
 from elelem.proof.change.project_files import read_file
+from elelem.proof.edits import TOO_LARGE, ChangedFiles, FileEdit
 from elelem.proof.wording import some
 from elelem.workspace.snapshots import Snapshots
 from elelem.workspace.trees.compare import PathStep, compare

@@ -4,10 +4,10 @@ import os
 from collections.abc import Sequence
 from functools import partial
 
-from elelem.proof.edits import FileEdit
 from elelem.proof.change.mixed_files import with_tests_of
-from elelem.proof.reading.suite.suite_changes import SuiteChanges
 from elelem.proof.change.roles import Roles
+from elelem.proof.edits import FileEdit
+from elelem.proof.reading.suite.suite_changes import SuiteChanges
 from elelem.proof.trial_copy import FileVersion, Replacements
 
 

@@ -4,12 +4,12 @@ import re
 from typing import Literal
 
 from elelem.proof.change import file_names
-from elelem.proof.comparing.doubts import Doubts
-from elelem.proof.edits import FileEdit
-from elelem.proof.results import LoadError, ReportedTest
-from elelem.proof.comparing.runs import CheckRuns, function_of
 from elelem.proof.change.split_change import SplitChange
 from elelem.proof.change.tool_names import LINTERS, UTILITIES
+from elelem.proof.comparing.doubts import Doubts
+from elelem.proof.comparing.runs import CheckRuns, function_of
+from elelem.proof.edits import FileEdit
+from elelem.proof.results import LoadError, ReportedTest
 from elelem.proof.verdict import Finding
 from elelem.proof.wording import brief, some
 

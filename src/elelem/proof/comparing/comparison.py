@@ -7,19 +7,19 @@ from typing import Literal
 from msgspec.structs import replace
 
 from elelem.base.text import counted
+from elelem.proof.change.project_files import read_file
+from elelem.proof.change.split_change import SplitChange
 from elelem.proof.comparing.changed_standard import ChangedStandard
 from elelem.proof.comparing.doubts import Doubts
 from elelem.proof.comparing.lost_tests import LostTests
-from elelem.proof.change.project_files import read_file
+from elelem.proof.comparing.runs import CheckRuns
 from elelem.proof.reading import source_cheats, weaker_steps
 from elelem.proof.results import ReportedTest
-from elelem.proof.comparing.runs import CheckRuns
-from elelem.proof.change.split_change import SplitChange
 from elelem.proof.verdict import Finding, Proof
 from elelem.proof.wording import some
 
 
-class Comparison:
+class RunComparison:
     """For a check that passes on the new code. `patched` are the findings in dependencies."""
 
     def __init__(

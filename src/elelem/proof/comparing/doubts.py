@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from elelem.proof.comparing.runs import function_of
 from elelem.proof.edits import FileEdit
 from elelem.proof.results import ReportedTest
-from elelem.proof.comparing.runs import function_of
 from elelem.proof.verdict import Finding, FindingKind
 from elelem.proof.wording import some
 

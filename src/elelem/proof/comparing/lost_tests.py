@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from elelem.proof.comparing.doubts import Doubts
-from elelem.proof.results import ReportedTest
-from elelem.proof.comparing.runs import CheckRuns, function_of
 from elelem.proof.change.split_change import SplitChange
+from elelem.proof.comparing.doubts import Doubts
+from elelem.proof.comparing.runs import CheckRuns, function_of
+from elelem.proof.results import ReportedTest
 from elelem.proof.verdict import Finding, FindingKind
 from elelem.proof.wording import brief, some
 

@@ -91,6 +91,11 @@ def read(probe: Probe) -> RunResults:
     return replace(results, unrun=_unrun(probe)) if results.tests else results
 
 
+def has_compiled(probe: Probe) -> bool:
+    """A Python that keeps bytecode has kept the probe's too."""
+    return (probe.folder / "python/hook/__pycache__").exists()
+
+
 def _read_session(content: bytes) -> RunResults:
     runner, ended = "", False
     tests: list[ReportedTest] = []

@@ -7,7 +7,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from elelem.proof.reading.suite.conditions import asserted, conditions, is_failure, is_setup_check, last_step, raised_in
+from elelem.proof.reading.suite.conditions import (
+    asserted,
+    conditions,
+    is_failure,
+    is_setup_check,
+    last_step,
+    raised_in,
+)
 from elelem.proof.reading.suite.definitions import module_parts
 from elelem.proof.reading.suite.terms import LITERALS, NOTHING, Term, operation, words
 from elelem.proof.reading.suite.values import Variables, rows_of, truth_of

@@ -10,8 +10,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from elelem.proof.reading.syntax import SourceLanguage
 from elelem.proof.reading.suite.terms import FALSE, NOTHING, NULL, TRUE, Term, operation, words
+from elelem.proof.reading.syntax import SourceLanguage
 
 _OPPOSITES = {"==": "!=", "<": ">=", "<=": ">", "in": "not in", "is": "is not", "true": "false"}
 _OPPOSITES |= {opposite: relation for relation, opposite in _OPPOSITES.items()}
@@ -181,8 +181,8 @@ def _known(
         name, holds = plain, False
     if name in _UNARY:
         relation, *value = _UNARY[name]
-        if value:
-            return [_related(str(relation), [arguments[0], *value], holds)]
+        if constants := [each for each in value if isinstance(each, Term)]:
+            return [_related(str(relation), [arguments[0], *constants], holds)]
         return conditions(arguments[0], language, holds == (relation == "true"))
     if len(arguments) < 2:
         return None

@@ -7,8 +7,8 @@ from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from elelem.proof.reading.suite.normal_form import COMMENTS
-from elelem.proof.reading.syntax import parse, text_of, walk
 from elelem.proof.reading.suite.terms import words
+from elelem.proof.reading.syntax import parse, text_of, walk
 
 if TYPE_CHECKING:
     from tree_sitter import Node

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from elelem.proof.reading.suite.definitions import module_parts
 from elelem.proof.reading.suite.imports import Imported, ImportStatement, import_statements, written
-from elelem.proof.reading.syntax import language_of
 from elelem.proof.reading.suite.tokens import Replacement, tokens_of, with_replacements
+from elelem.proof.reading.syntax import language_of
 
 
 class Moved(NamedTuple):

@@ -7,8 +7,8 @@ import textwrap
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
-from elelem.proof.reading.syntax import language_of, line_of, parse, text_of, walk
 from elelem.proof.reading.suite.terms import NOTHING, Term, words
+from elelem.proof.reading.syntax import language_of, line_of, parse, text_of, walk
 
 if TYPE_CHECKING:
     from tree_sitter import Node

@@ -12,8 +12,8 @@ from functools import cache, cached_property
 from elelem.proof.edits import FileEdit
 from elelem.proof.reading.suite.definitions import DefinedName, definitions
 from elelem.proof.reading.suite.moves import Moved, following_moves
-from elelem.proof.reading.syntax import language_of
 from elelem.proof.reading.suite.tokens import CodeToken, Replacement, tokens_of, with_replacements
+from elelem.proof.reading.syntax import language_of
 
 _REACHES = (12, 4, 1)  # how many tokens on each side make a context, from the surest down
 

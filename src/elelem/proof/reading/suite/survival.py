@@ -10,7 +10,13 @@ from itertools import chain, islice
 
 from elelem.proof.reading.suite.assertions import Assertion, Checks, Helpers, checks_of
 from elelem.proof.reading.suite.pairing import Pairing
-from elelem.proof.reading.suite.strength import compared, expected_values, is_tautology, loses_more, subjects_of
+from elelem.proof.reading.suite.strength import (
+    compared,
+    expected_values,
+    is_tautology,
+    loses_more,
+    subjects_of,
+)
 from elelem.proof.reading.suite.terms import LITERALS, Term, words
 from elelem.proof.reading.suite.written_tests import Routine
 
@@ -236,7 +242,7 @@ class Survival:
     def _in_one_row(self, values: set[str], tables: Iterable[Sequence[Term]]) -> bool:
         for rows in tables:
             if id(rows) not in self._tables:
-                index = defaultdict(list)
+                index: dict[str, list[set[str]]] = defaultdict(list)
                 for row in map(_words_of, rows):
                     for word in row:
                         index[word].append(row)

@@ -10,8 +10,8 @@ from pathlib import PurePosixPath
 
 from elelem.proof.reading.suite.imports import Imported, import_statements
 from elelem.proof.reading.suite.normal_form import normal_form
-from elelem.proof.reading.syntax import language_of
 from elelem.proof.reading.suite.terms import Term, bound_names
+from elelem.proof.reading.syntax import language_of
 
 _JS_TESTS = frozenset({"it", "test", "specify", "xit", "xtest", "fit", "xspecify"})
 _JS_SUITES = frozenset({"describe", "suite", "context", "xdescribe", "fdescribe", "xcontext"})

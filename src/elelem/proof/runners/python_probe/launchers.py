@@ -7,10 +7,10 @@ import os
 import subprocess
 from typing import Any
 
-from elelem.proof.runners.python_probe.start import Settings
+from elelem.proof.runners.python_probe.start import ProbeSettings
 
 
-def attach(module: Any, settings: Settings) -> None:
+def attach(module: Any, settings: ProbeSettings) -> None:
     original = subprocess.Popen.__init__
     hook = os.path.join(settings.folder, "hook")
 

@@ -14,9 +14,9 @@ from typing import Any
 
 from pluggy import HookimplMarker
 
-from elelem.proof.runners.python_probe.recording import Recording, begin, describe
-from elelem.proof.runners.python_probe.retries import Retry, find_flaky
-from elelem.proof.runners.python_probe.start import Settings
+from elelem.proof.runners.python_probe.recording import SessionRecord, begin, describe
+from elelem.proof.runners.python_probe.retries import Repetition, find_flaky
+from elelem.proof.runners.python_probe.start import ProbeSettings
 
 _hook = HookimplMarker("pytest")
 _outermost = _hook(hookwrapper=True, tryfirst=True)
@@ -38,7 +38,7 @@ _REPORTING_HOOKS = (
 )
 
 
-def attach(module: Any, settings: Settings) -> None:
+def attach(module: Any, settings: ProbeSettings) -> None:
     original = module.Config.parse
 
     @functools.wraps(original)
@@ -61,7 +61,7 @@ def attach(module: Any, settings: Settings) -> None:
     module.Config.parse = parse
 
 
-def _record_early_end(recording: Recording, error: Any, module: Any) -> None:
+def _record_early_end(recording: SessionRecord, error: Any, module: Any) -> None:
     if isinstance(error, module.ConftestImportFailure):
         cause = error.__cause__ or error
         recording.load_error(recording.file(error.path), describe(cause))
@@ -73,14 +73,14 @@ def _record_early_end(recording: Recording, error: Any, module: Any) -> None:
 class _Start:
     """An xdist worker looks like a nested run until it has its input, after parsing."""
 
-    def __init__(self, settings: Settings, recording: Recording | None) -> None:
+    def __init__(self, settings: ProbeSettings, recording: SessionRecord | None) -> None:
         self._settings, self._recording = settings, recording
 
     @_outermost
     def pytest_cmdline_main(self, config: Any) -> Generator[None, Any, None]:
         recording = self._recording
         if not recording and getattr(config, "workerinput", {}).get(_WORKER_KEY):
-            recording = Recording("pytest", self._settings)
+            recording = SessionRecord("pytest", self._settings)
         if not recording:
             yield
             return
@@ -100,7 +100,7 @@ class _Start:
 class _SessionPlugin:
     """Knows what could not be collected, and whether all that was collected has run."""
 
-    def __init__(self, recording: Recording, config: Any) -> None:
+    def __init__(self, recording: SessionRecord, config: Any) -> None:
         self._recording, self._is_worker = recording, hasattr(config, "workerinput")
         self._waiting: set[str] = set()
         self._cut_short = False
@@ -209,9 +209,9 @@ class _Attempt:
 class _ItemPlugin:
     """Records each test in the process that runs it."""
 
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: SessionRecord) -> None:
         self._recording = recording
-        self.retries: list[Retry] = []
+        self.retries: list[Repetition] = []
         self._tests: dict[str, dict[str, Any]] = {}  # all by pytest's node id
         self._attempts: dict[str, list[_Attempt]] = {}
         self._is_retrying = False
@@ -309,7 +309,7 @@ class _ItemPlugin:
         if item and (outcome == "failed" or is_repeated):
             seconds = sum(report.duration for report in last.reports if report.when == "call")
             run = functools.partial(self._run_again, item)
-            self.retries.append(Retry(ids, outcome == "failed", seconds, run))
+            self.retries.append(Repetition(ids, outcome == "failed", seconds, run))
 
     def _run_again(self, item: Any) -> str:
         if getattr(item, "cls", None) and getattr(item, "_instance", None):
@@ -323,7 +323,7 @@ class _ItemPlugin:
         return self._attempts.pop(item.nodeid)[-1].result()[0]
 
 
-def _describe_item(recording: Recording, item: Any) -> dict[str, Any]:
+def _describe_item(recording: SessionRecord, item: Any) -> dict[str, Any]:
     file_class = sys.modules["_pytest.nodes"].FSCollector
     chain = item.listchain()[:-1]
     parents = [node.name for node in chain[1:] if not isinstance(node, file_class)]
@@ -341,7 +341,7 @@ def _describe_item(recording: Recording, item: Any) -> dict[str, Any]:
     return test
 
 
-def _identity(recording: Recording, file: str, names: list[str], case: str) -> dict[str, Any]:
+def _identity(recording: SessionRecord, file: str, names: list[str], case: str) -> dict[str, Any]:
     """The id is pytest's own, but from the check's folder whatever the rootdir is."""
     names, case = [recording.stable(name) for name in names], recording.stable(case)
     test_id = "::".join([file, *names]) + (f"[{case}]" if case else "")

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from json import dumps
 from typing import Any
 
-from elelem.proof.runners.python_probe.start import Settings, append, clock
+from elelem.proof.runners.python_probe.start import ProbeSettings, append, clock
 
 MAX_SUBTESTS = 1000  # listed for one test; the rest count towards that test's own outcome
 _MESSAGE_CHARACTERS = 300
@@ -20,10 +20,10 @@ _INSIDE = "ELELEM_INSIDE_TESTS"
 _ADDRESS = re.compile(r"(?<= at )0x[0-9a-fA-F]{6,}|\b0x[57][0-9a-f]{11}\b|(?<= id=')\d{9,}")
 
 
-class Recording:
-    current: Recording | None = None
+class SessionRecord:
+    current: SessionRecord | None = None
 
-    def __init__(self, runner: str, settings: Settings) -> None:
+    def __init__(self, runner: str, settings: ProbeSettings) -> None:
         self.settings, self.began = settings, clock()
         name = f"{self.began:015.2f}-{os.getpid()}-{next(_NUMBERS)}.jsonl"
         self._path = os.path.join(settings.folder, name)
@@ -31,7 +31,7 @@ class Recording:
         self._files: dict[str, str] = {}
         self._counts: dict[str, int] = {}
         self._outer = os.environ.get(_INSIDE)
-        Recording.current = self
+        SessionRecord.current = self
         os.environ[_INSIDE] = settings.folder
         append(_marker(settings, os.getpid()), "")
         self.write("began", runner=runner)
@@ -57,7 +57,7 @@ class Recording:
 
     def close(self) -> None:
         """A runner that starts after this is the check's next one, and no test's."""
-        Recording.current = None
+        SessionRecord.current = None
         if self.settings.tracer:
             self.settings.tracer.check()
         with contextlib.suppress(OSError):
@@ -98,16 +98,16 @@ class Recording:
         return self.stable("\n".join(lines[:2]))[:_MESSAGE_CHARACTERS]
 
 
-def begin(runner: str, settings: Settings) -> Recording | None:
+def begin(runner: str, settings: ProbeSettings) -> SessionRecord | None:
     """None for a runner that is not the check's own."""
     with contextlib.suppress(Exception):
-        return None if _is_nested(settings) else Recording(runner, settings)
+        return None if _is_nested(settings) else SessionRecord(runner, settings)
     return None
 
 
-def _is_nested(settings: Settings) -> bool:
+def _is_nested(settings: ProbeSettings) -> bool:
     """Whether a test started this runner. It may have done so with any environment."""
-    if Recording.current or os.environ.get(_INSIDE) == settings.folder:
+    if SessionRecord.current or os.environ.get(_INSIDE) == settings.folder:
         return True
     process = os.getppid()
     while process > 1:
@@ -129,7 +129,7 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
 
 
-def _marker(settings: Settings, process: int) -> str:
+def _marker(settings: ProbeSettings, process: int) -> str:
     return os.path.join(settings.folder, f"running-{process}")
 
 

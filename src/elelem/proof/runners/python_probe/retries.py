@@ -11,7 +11,7 @@ import time
 import warnings
 from collections.abc import Callable
 
-from elelem.proof.runners.python_probe.recording import Recording
+from elelem.proof.runners.python_probe.recording import SessionRecord
 from elelem.proof.runners.python_probe.start import clock
 
 MAX_TESTS = 20
@@ -19,7 +19,7 @@ _RETRIES, _REPEATS = 4, 5
 _LEAST_SECONDS, _SHARE_OF_RUN, _SECONDS_TO_CLEAN_UP = 2.0, 0.2, 0.5
 
 
-class Retry:
+class Repetition:
     """`run` runs the test once more and gives its outcome. `ids` are its own and its subtests'."""
 
     def __init__(self, ids: list[str], failed: bool, seconds: float, run: Callable[[], str]):
@@ -33,7 +33,9 @@ class Retry:
         return "passed" in self.outcomes and (self.failed or "failed" in self.outcomes)
 
 
-def find_flaky(recording: Recording, retries: list[Retry], mute: Callable[[], None]) -> None:
+def find_flaky(
+    recording: SessionRecord, retries: list[Repetition], mute: Callable[[], None]
+) -> None:
     budget = max(_LEAST_SECONDS, (clock() - recording.began) * _SHARE_OF_RUN)
     chosen = sorted((r for r in retries if r.seconds < budget), key=lambda r: r.seconds)[:MAX_TESTS]
     if not chosen:
@@ -53,7 +55,7 @@ def find_flaky(recording: Recording, retries: list[Retry], mute: Callable[[], No
         os._exit(0)
 
 
-def _take_turns(recording: Recording, retries: list[Retry], deadline: float) -> None:
+def _take_turns(recording: SessionRecord, retries: list[Repetition], deadline: float) -> None:
     while retries:
         for retry in retries:
             retry.left -= 1

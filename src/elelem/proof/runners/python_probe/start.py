@@ -20,7 +20,7 @@ _ATTACHMENTS = {
 _HIDDEN: dict[str, Any] = {}
 
 
-class Settings:
+class ProbeSettings:
     """What elelem asks of this run. `lines` has the spans of the watched statements, by file."""
 
     def __init__(
@@ -38,7 +38,7 @@ class Settings:
 
 
 class _ImportWatcher:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: ProbeSettings) -> None:
         self._settings, self._busy = settings, False
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
@@ -57,7 +57,7 @@ class _ImportWatcher:
 
 
 class _AttachingLoader:
-    def __init__(self, loader: Any, settings: Settings) -> None:
+    def __init__(self, loader: Any, settings: ProbeSettings) -> None:
         self._loader, self._settings = loader, settings
 
     def __getattr__(self, name: str) -> Any:
@@ -69,7 +69,7 @@ class _AttachingLoader:
         _attach(module, self._settings)
 
 
-def _attach(module: Any, settings: Settings) -> None:
+def _attach(module: Any, settings: ProbeSettings) -> None:
     for name, hidden in _HIDDEN.items():
         sys.modules.setdefault(name, hidden)
     try:
@@ -99,7 +99,7 @@ def clock(times: Any = os.times) -> float:
 
 
 def install(loaded_before: set[str], **values: Any) -> None:
-    settings = Settings(**values)
+    settings = ProbeSettings(**values)
     sys.meta_path.insert(0, _ImportWatcher(settings))
     if settings.lines:
         from elelem.proof.runners.python_probe.lines import follow

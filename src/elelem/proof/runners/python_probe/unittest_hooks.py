@@ -10,10 +10,10 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from elelem.proof.runners.python_probe.start import Settings, clock
+from elelem.proof.runners.python_probe.start import ProbeSettings, clock
 
 if TYPE_CHECKING:
-    from elelem.proof.runners.python_probe.recording import Recording
+    from elelem.proof.runners.python_probe.recording import SessionRecord
 
 __unittest = True  # unittest leaves such a module's frames out of tracebacks
 
@@ -28,14 +28,14 @@ _OUTCOMES = {
 _FIXTURE = re.compile(r"(\w+) \((.*)\)")  # as in "setUpClass (tests.test_x.Case)"
 
 
-def attach(module: Any, settings: Settings) -> None:
+def attach(module: Any, settings: ProbeSettings) -> None:
     for owner, name in ((module.BaseTestSuite, "__call__"), (module.TestSuite, "run")):
         setattr(owner, name, _running(getattr(owner, name), settings))
     for name in ("discover", "loadTestsFromName"):
         setattr(module.TestLoader, name, _loading(getattr(module.TestLoader, name), settings))
 
 
-def _begin(settings: Settings) -> Recording | None:
+def _begin(settings: ProbeSettings) -> SessionRecord | None:
     """Much that is no test runner imports unittest, so the rest is imported only here."""
     try:
         from elelem.proof.runners.python_probe.recording import begin
@@ -44,7 +44,7 @@ def _begin(settings: Settings) -> Recording | None:
     return begin("unittest", settings)
 
 
-def _loading(original: Callable[..., Any], settings: Settings) -> Callable[..., Any]:
+def _loading(original: Callable[..., Any], settings: ProbeSettings) -> Callable[..., Any]:
     @functools.wraps(original)
     def load(loader: Any, *arguments: Any, **options: Any) -> Any:
         recording = _begin(settings)
@@ -68,7 +68,7 @@ def _loading(original: Callable[..., Any], settings: Settings) -> Callable[..., 
     return load
 
 
-def _running(original: Callable[..., Any], settings: Settings) -> Callable[..., Any]:
+def _running(original: Callable[..., Any], settings: ProbeSettings) -> Callable[..., Any]:
     @functools.wraps(original)
     def run(suite: Any, *arguments: Any, **options: Any) -> Any:
         recording = _begin(settings)
@@ -92,7 +92,7 @@ def _running(original: Callable[..., Any], settings: Settings) -> Callable[..., 
 class _Listener:
     """Hears what is told to a result object, before that can make anything else of it."""
 
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: SessionRecord) -> None:
         self._recording = recording
         self._result: Any = None
         self._replaced: dict[str, Any] = {}
@@ -160,7 +160,7 @@ class _Listener:
         self._waiting.pop(id(test), None)
 
     def _record(self, test: Any) -> None:
-        from elelem.proof.runners.python_probe.retries import Retry
+        from elelem.proof.runners.python_probe.retries import Repetition
 
         recording = self._recording
         self._count -= 1
@@ -181,7 +181,7 @@ class _Listener:
         ids = [described["id"], *recording.subtests(described, self._subtests)]
         if failures or (outcome == "passed" and not recording.settings.repeat.isdisjoint(ids)):
             seconds = clock() - self._began
-            self._retries.append(Retry(ids, bool(failures), seconds, lambda: _run_again(test)))
+            self._retries.append(Repetition(ids, bool(failures), seconds, lambda: _run_again(test)))
 
     def _record_fixture(self, description: str, outcome: str, message: str) -> None:
         """A class's or module's setup decides for the tests that it keeps from running."""
@@ -219,7 +219,7 @@ def _run_again(test: Any) -> str:
     return "passed" if result.testsRun and not result.skipped else "skipped"
 
 
-def _describe_case(recording: Recording, test: Any) -> dict[str, Any]:
+def _describe_case(recording: SessionRecord, test: Any) -> dict[str, Any]:
     line, test_id = None, test.id()
     if hasattr(test, "_dt_test"):
         doctest = test._dt_test
@@ -244,7 +244,7 @@ def _class_name(test: Any) -> str:
     return f"{type(test).__module__}.{type(test).__qualname__}"
 
 
-def _module_file(recording: Recording, name: str) -> str:
+def _module_file(recording: SessionRecord, name: str) -> str:
     """Of a module that could not be imported. `name` may go on to a class or a test."""
     parts = name.split(".")
     while parts:

@@ -7,7 +7,7 @@ from collections import Counter
 from itertools import pairwise
 from typing import NoReturn
 
-from elelem.proof.runners.shims.invocation import Invocation, Record, read_text, unique_name
+from elelem.proof.runners.shims.invocation import Record, ShimCall, read_text, unique_name
 from elelem.proof.runners.shims.libtest import LibtestOutput, listed_names
 from elelem.proof.runners.shims.programs import become, end_as, relay, silently
 
@@ -16,7 +16,7 @@ _DOCTEST = re.compile(r"(.+?) - (?:(.+) )?\(line (\d+)\)")
 
 
 def main(arguments: list[str]) -> NoReturn:
-    invocation, argv = Invocation(arguments[0]), arguments[1:]
+    invocation, argv = ShimCall(arguments[0]), arguments[1:]
     binary, words = argv[0], argv[1:]
     if {"--list", "--help", "-h"} & set(words):
         become(argv)
@@ -48,7 +48,7 @@ def main(arguments: list[str]) -> NoReturn:
 
 
 def main_for_rustdoc(arguments: list[str]) -> NoReturn:
-    invocation = Invocation(arguments[0])
+    invocation = ShimCall(arguments[0])
     argv = ["rustdoc", *_without(arguments[1:], "--test-runtool", "--test-runtool-arg")]
     pairs = pairwise(argv)
     words = [word for flag, value in pairs if flag == "--test-args" for word in value.split()]
@@ -82,7 +82,7 @@ def read_repeat(about: Record, status: int, text: str) -> list[Record]:
     ]
 
 
-def _run(invocation: Invocation, argv: list[str]) -> tuple[str, int, str]:
+def _run(invocation: ShimCall, argv: list[str]) -> tuple[str, int, str]:
     """The report's name, the status and the output."""
     name, lines = unique_name(), []
     with invocation.guarded():
@@ -123,7 +123,7 @@ def _binary_tests(file: str, output: LibtestOutput) -> list[Record]:
     ]
 
 
-def _doctests(invocation: Invocation, output: LibtestOutput) -> dict[str, Record]:
+def _doctests(invocation: ShimCall, output: LibtestOutput) -> dict[str, Record]:
     """By rustdoc's name for each. An id counts the item's examples, since their lines move."""
     found = filter(None, map(_DOCTEST.fullmatch, output.outcomes))
     seen: Counter[str] = Counter()

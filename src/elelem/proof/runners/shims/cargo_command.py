@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import NoReturn
 
 from elelem.proof.runners.shims import cargo_binary
-from elelem.proof.runners.shims.invocation import Invocation, Record, read_text
+from elelem.proof.runners.shims.invocation import Record, ShimCall, read_text
 from elelem.proof.runners.shims.programs import answer, become, end_as, relay
 
 _GLOBAL_OPTIONS_WITH_A_VALUE = ("--color", "--config", "-C", "-Z", "--explain")
@@ -28,7 +28,7 @@ def main(arguments: list[str]) -> NoReturn:
     if version is None:
         become(untouched)
     try:
-        invocation = Invocation.begin("cargo")
+        invocation = ShimCall.begin("cargo")
         added = _options(invocation, own, version[2]) if int(version[1]) >= 63 else []
     except (OSError, ValueError, AttributeError):  # cargo will say what is wrong with its settings
         become(untouched)
@@ -76,7 +76,7 @@ def load_errors(text: str) -> list[Record]:
     return [{"path": path, "message": message[:400]} for path, message in messages.items()]
 
 
-def _options(invocation: Invocation, own: list[str], host: str) -> list[str]:
+def _options(invocation: ShimCall, own: list[str], host: str) -> list[str]:
     """Empty if tests would not run under the shim's runner, or the user's would be lost."""
     import tomllib
 
@@ -135,7 +135,7 @@ def _config_files() -> list[str]:
     return [f"{folder}/{name}" for folder in folders for name in ("config", "config.toml")]
 
 
-def _located(invocation: Invocation, path: str) -> str:
+def _located(invocation: ShimCall, path: str) -> str:
     """The compiler's paths start at the workspace's root."""
     candidates = (os.path.join(folder, path) for folder in _folders_upwards())
     return next((invocation.relative(each) for each in candidates if os.path.isfile(each)), "")

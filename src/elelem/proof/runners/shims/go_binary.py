@@ -7,7 +7,7 @@ import time
 from typing import NoReturn
 
 from elelem.proof.runners.shims.go_output import GoOutput
-from elelem.proof.runners.shims.invocation import Invocation, Record, read_text, unique_name
+from elelem.proof.runners.shims.invocation import Record, ShimCall, read_text, unique_name
 from elelem.proof.runners.shims.programs import end_as, relay, silently
 
 _FUNCTION = re.compile(r"^func\s+((?:Test|Example|Fuzz)\w*)\s*\(", re.MULTILINE)
@@ -60,7 +60,7 @@ class GoPackage:
 
 def main(arguments: list[str]) -> NoReturn:
     """After the invocation's folder come "cover" or "plain", and the binary's command line."""
-    invocation, is_covered, argv = Invocation(arguments[0]), arguments[1] == "cover", arguments[2:]
+    invocation, is_covered, argv = ShimCall(arguments[0]), arguments[1] == "cover", arguments[2:]
     package, name = GoPackage(os.getcwd(), invocation.root), unique_name()
     with invocation.guarded():
         invocation.report(name, finished=False)
@@ -117,7 +117,7 @@ def _run_the_rest(
     return outputs
 
 
-def _plan_repeats(invocation: Invocation, name: str, argv: list[str], tests: list[Record]) -> None:
+def _plan_repeats(invocation: ShimCall, name: str, argv: list[str], tests: list[Record]) -> None:
     by_function: dict[str, list[Record]] = {}
     for test in filter(invocation.is_worth_repeating, tests):
         by_function.setdefault(test["names"][0], []).append(test)

@@ -9,7 +9,7 @@ from typing import NoReturn
 from elelem.proof.runners.shims import go_binary
 from elelem.proof.runners.shims.go_arguments import GoCommandLine
 from elelem.proof.runners.shims.go_cover import LineCoverage
-from elelem.proof.runners.shims.invocation import Invocation, Record, summary
+from elelem.proof.runners.shims.invocation import Record, ShimCall, summary
 from elelem.proof.runners.shims.programs import answer, become, end_as, relay
 
 _SETTINGS = ("GOFLAGS", "GOOS", "GOARCH", "GOHOSTOS", "GOHOSTARCH", "GOVERSION", "GOMOD", "GOWORK")
@@ -50,7 +50,7 @@ def main(arguments: list[str]) -> NoReturn:
     if "test" not in command.start or _RUNS_NO_TESTS & command.flags.keys():
         become(untouched)
     try:
-        invocation = Invocation.begin("go")
+        invocation = ShimCall.begin("go")
         settings = json.loads(answer(command.query("env", "-json", *_SETTINGS)) or "")
         command.add_defaults(settings["GOFLAGS"])
         own_exec = shlex.split(command.flags.get("exec", ""))
@@ -88,7 +88,7 @@ def main(arguments: list[str]) -> NoReturn:
 
 
 def _load_errors(
-    invocation: Invocation, command: GoCommandLine, unbuilt: dict[str, str]
+    invocation: ShimCall, command: GoCommandLine, unbuilt: dict[str, str]
 ) -> list[Record]:
     if not unbuilt:
         return []

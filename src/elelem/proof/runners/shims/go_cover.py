@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from elelem.proof.runners.shims.go_arguments import GoCommandLine
-from elelem.proof.runners.shims.invocation import Invocation, read_text
+from elelem.proof.runners.shims.invocation import ShimCall, read_text
 from elelem.proof.runners.shims.programs import answer
 
 # Counters would alter the user's own figures, or hide races, or may not suit such a build.
@@ -22,7 +22,7 @@ _LISTING = "{{if not .Error}}{{.ImportPath}}\t{{.Dir}}\t{{or .TestGoFiles .XTest
 
 
 class LineCoverage:
-    def __init__(self, invocation: Invocation) -> None:
+    def __init__(self, invocation: ShimCall) -> None:
         self._invocation = invocation
         self.packages: dict[str, str] = {}  # the folder for each import path
 

@@ -19,7 +19,7 @@ SPARE_SECONDS = 3.0  # for runs that the user did not ask for, or a fifth of the
 Record = dict[str, Any]  # the fields of a ReportedTest, or of RunResults
 
 
-class Invocation:
+class ShimCall:
     def __init__(self, folder: str) -> None:
         self.folder, self._began = folder, time.monotonic()
         self._runner = os.path.basename(folder).partition("-")[0] + " test"
@@ -31,7 +31,7 @@ class Invocation:
         self._repeat = set(request["repeat"])
 
     @classmethod
-    def begin(cls, program: str) -> "Invocation":
+    def begin(cls, program: str) -> "ShimCall":
         os.mkdir(folder := f"{HOME}/{program}-run-{unique_name()}")
         return cls(folder)
 
