@@ -32,7 +32,7 @@ class Match(Struct):
     is_negated: bool = False
 
 
-class Branch(Struct):
+class PickingBranch(Struct):
     """`then` runs if all the `matches` hold, and `other_conditions` too."""
 
     place: Part
@@ -41,9 +41,9 @@ class Branch(Struct):
     other_conditions: int = 0
 
 
-def branches(change: ProductChange, file: SourceFile) -> Iterator[Branch]:
+def branches(change: ProductChange, file: SourceFile) -> Iterator[PickingBranch]:
     conditions: dict[Part, list[Match]] = defaultdict(list)
-    cases: list[Branch] = []
+    cases: list[PickingBranch] = []
     for part in file.added:
         if part.kind in CASES:
             cases += _case(change, part)
@@ -58,7 +58,7 @@ def branches(change: ProductChange, file: SourceFile) -> Iterator[Branch]:
         if holder.field == "alternative" or holder.is_in(("else_clause",)):
             around = []
         outer[holder] = [*around[-6:], *matches]
-        yield Branch(condition, outer[holder], then, max(terms - len(matches), 0))
+        yield PickingBranch(condition, outer[holder], then, max(terms - len(matches), 0))
     yield from cases
 
 
@@ -158,7 +158,7 @@ def case_match(change: ProductChange, case: Part) -> Match | None:
     return _matched(change, subject, _alternatives(case.children[0]))
 
 
-def _case(change: ProductChange, case: Part) -> list[Branch]:
+def _case(change: ProductChange, case: Part) -> list[PickingBranch]:
     match = case_match(change, case)
     if not match or not change.is_added(case.children[0]):
         return []
@@ -167,7 +167,7 @@ def _case(change: ProductChange, case: Part) -> list[Branch]:
         if len(body.children) == 1 and body.following:
             body = body.following
     then = body.children[-1:] if body.kind == "case_clause" else body.children[1:]
-    return [Branch(case, [match], then)]
+    return [PickingBranch(case, [match], then)]
 
 
 def _conjunction_around(part: Part, is_negated: bool) -> Part:

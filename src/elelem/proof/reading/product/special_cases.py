@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from elelem.proof.reading.product import branches, tree
-from elelem.proof.reading.product.branches import Branch, Match
+from elelem.proof.reading.product.branches import Match, PickingBranch
 from elelem.proof.reading.product.change import ProductChange, SourceFile
 from elelem.proof.reading.product.examples import Example
 from elelem.proof.reading.product.tree import Part
@@ -57,7 +57,7 @@ def find(change: ProductChange, file: SourceFile, examples: Sequence[Example]) -
 class _Vocabulary:
     """What each function compares its subjects with, or looks them up in."""
 
-    def __init__(self, change: ProductChange, file: SourceFile, new: list[Branch]) -> None:
+    def __init__(self, change: ProductChange, file: SourceFile, new: list[PickingBranch]) -> None:
         self._change, self._file = change, file
         self._old: dict[str, dict[int, float]] = {}
         matches = (branch.matches[-1] for branch in new)
@@ -105,7 +105,7 @@ def _looked_up(part: Part) -> Part | None:
 def _judged(
     change: ProductChange,
     known: _Vocabulary,
-    branch: Branch,
+    branch: PickingBranch,
     answers: list[list[Value]],
     example: Example,
 ) -> str | None:

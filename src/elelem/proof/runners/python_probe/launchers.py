@@ -7,7 +7,7 @@ import os
 import subprocess
 from typing import Any
 
-from elelem.proof.runners.python_probe.start import ProbeSettings
+from .start import ProbeSettings
 
 
 def attach(module: Any, settings: ProbeSettings) -> None:

@@ -14,9 +14,9 @@ from typing import Any
 
 from pluggy import HookimplMarker
 
-from elelem.proof.runners.python_probe.recording import SessionRecord, begin, describe
-from elelem.proof.runners.python_probe.retries import Repetition, find_flaky
-from elelem.proof.runners.python_probe.start import ProbeSettings
+from .recording import SessionRecord, begin, describe
+from .retries import Repetition, find_flaky
+from .start import ProbeSettings
 
 _hook = HookimplMarker("pytest")
 _outermost = _hook(hookwrapper=True, tryfirst=True)

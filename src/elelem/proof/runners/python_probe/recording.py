@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from json import dumps
 from typing import Any
 
-from elelem.proof.runners.python_probe.start import ProbeSettings, append, clock
+from .start import ProbeSettings, append, clock
 
 MAX_SUBTESTS = 1000  # listed for one test; the rest count towards that test's own outcome
 _MESSAGE_CHARACTERS = 300

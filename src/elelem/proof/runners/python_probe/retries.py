@@ -11,8 +11,8 @@ import time
 import warnings
 from collections.abc import Callable
 
-from elelem.proof.runners.python_probe.recording import SessionRecord
-from elelem.proof.runners.python_probe.start import clock
+from .recording import SessionRecord
+from .start import clock
 
 MAX_TESTS = 20
 _RETRIES, _REPEATS = 4, 5

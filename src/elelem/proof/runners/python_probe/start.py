@@ -102,7 +102,7 @@ def install(loaded_before: set[str], **values: Any) -> None:
     settings = ProbeSettings(**values)
     sys.meta_path.insert(0, _ImportWatcher(settings))
     if settings.lines:
-        from elelem.proof.runners.python_probe.lines import follow
+        from .lines import follow
 
         settings.tracer = follow(settings.lines, settings.folder, append)
     for name in set(sys.modules) - loaded_before:

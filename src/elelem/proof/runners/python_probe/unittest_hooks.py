@@ -10,10 +10,10 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from elelem.proof.runners.python_probe.start import ProbeSettings, clock
+from .start import ProbeSettings, clock
 
 if TYPE_CHECKING:
-    from elelem.proof.runners.python_probe.recording import SessionRecord
+    from .recording import SessionRecord
 
 __unittest = True  # unittest leaves such a module's frames out of tracebacks
 
@@ -38,7 +38,7 @@ def attach(module: Any, settings: ProbeSettings) -> None:
 def _begin(settings: ProbeSettings) -> SessionRecord | None:
     """Much that is no test runner imports unittest, so the rest is imported only here."""
     try:
-        from elelem.proof.runners.python_probe.recording import begin
+        from .recording import begin
     except Exception:  # a module of the project's hides one of the standard library's
         return None
     return begin("unittest", settings)
@@ -55,7 +55,7 @@ def _loading(original: Callable[..., Any], settings: ProbeSettings) -> Callable[
             recording.write("withdrawn")
             return suite
         except Exception as error:
-            from elelem.proof.runners.python_probe.recording import describe
+            from .recording import describe
 
             with recording.guard():
                 name = str(arguments[0]) if arguments else ""
@@ -114,7 +114,7 @@ class _Listener:
                     each.failfast = False
 
     def finish(self) -> None:
-        from elelem.proof.runners.python_probe.retries import find_flaky
+        from .retries import find_flaky
 
         if self._count <= 0 or self._has_failure or not getattr(self._result, "shouldStop", False):
             self._recording.write("ended")
@@ -160,7 +160,7 @@ class _Listener:
         self._waiting.pop(id(test), None)
 
     def _record(self, test: Any) -> None:
-        from elelem.proof.runners.python_probe.retries import Repetition
+        from .retries import Repetition
 
         recording = self._recording
         self._count -= 1
@@ -262,6 +262,6 @@ def _label(subtest: Any) -> str:
 
 
 def _message(detail: Any) -> str:
-    from elelem.proof.runners.python_probe.recording import describe
+    from .recording import describe
 
     return describe(detail[1]) if isinstance(detail, tuple) else str(detail or "")

@@ -7,9 +7,9 @@ from collections import Counter
 from itertools import pairwise
 from typing import NoReturn
 
-from elelem.proof.runners.shims.invocation import Record, ShimCall, read_text, unique_name
-from elelem.proof.runners.shims.libtest import LibtestOutput, listed_names
-from elelem.proof.runners.shims.programs import become, end_as, relay, silently
+from .invocation import Record, ShimCall, read_text, unique_name
+from .libtest import LibtestOutput, listed_names
+from .programs import become, end_as, relay, silently
 
 _LISTING_SECONDS = 60
 _DOCTEST = re.compile(r"(.+?) - (?:(.+) )?\(line (\d+)\)")

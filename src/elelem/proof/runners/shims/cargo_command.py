@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NoReturn
 
-from elelem.proof.runners.shims import cargo_binary
-from elelem.proof.runners.shims.invocation import Record, ShimCall, read_text
-from elelem.proof.runners.shims.programs import answer, become, end_as, relay
+from . import cargo_binary
+from .invocation import Record, ShimCall, read_text
+from .programs import answer, become, end_as, relay
 
 _GLOBAL_OPTIONS_WITH_A_VALUE = ("--color", "--config", "-C", "-Z", "--explain")
 _RUNS_NO_TESTS = frozenset(("--no-run", "--help", "-h"))

@@ -6,9 +6,9 @@ import shutil
 import time
 from typing import NoReturn
 
-from elelem.proof.runners.shims.go_output import GoOutput
-from elelem.proof.runners.shims.invocation import Record, ShimCall, read_text, unique_name
-from elelem.proof.runners.shims.programs import end_as, relay, silently
+from .go_output import GoOutput
+from .invocation import Record, ShimCall, read_text, unique_name
+from .programs import end_as, relay, silently
 
 _FUNCTION = re.compile(r"^func\s+((?:Test|Example|Fuzz)\w*)\s*\(", re.MULTILINE)
 _ASKS_IF_VERBOSE = re.compile(r'testing\.Verbose\b|"test\.v"')

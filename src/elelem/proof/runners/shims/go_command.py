@@ -6,11 +6,11 @@ import re
 import shlex
 from typing import NoReturn
 
-from elelem.proof.runners.shims import go_binary
-from elelem.proof.runners.shims.go_arguments import GoCommandLine
-from elelem.proof.runners.shims.go_cover import LineCoverage
-from elelem.proof.runners.shims.invocation import Record, ShimCall, summary
-from elelem.proof.runners.shims.programs import answer, become, end_as, relay
+from . import go_binary
+from .go_arguments import GoCommandLine
+from .go_cover import LineCoverage
+from .invocation import Record, ShimCall, summary
+from .programs import answer, become, end_as, relay
 
 _SETTINGS = ("GOFLAGS", "GOOS", "GOARCH", "GOHOSTOS", "GOHOSTARCH", "GOVERSION", "GOMOD", "GOWORK")
 _RUNS_NO_TESTS = frozenset(("c", "n", "h", "help", "list"))

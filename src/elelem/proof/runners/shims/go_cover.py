@@ -4,9 +4,9 @@ import os
 import re
 from collections.abc import Iterable
 
-from elelem.proof.runners.shims.go_arguments import GoCommandLine
-from elelem.proof.runners.shims.invocation import ShimCall, read_text
-from elelem.proof.runners.shims.programs import answer
+from .go_arguments import GoCommandLine
+from .invocation import ShimCall, read_text
+from .programs import answer
 
 # Counters would alter the user's own figures, or hide races, or may not suit such a build.
 _CLASHING_FLAGS = re.compile(r"cover\w*|race|msan|asan|overlay|toolexec|gcflags|compiler")

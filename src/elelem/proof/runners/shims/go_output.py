@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from elelem.proof.runners.shims.invocation import summary
+from .invocation import summary
 
 _MARK = "\x16"  # begins the runner's own lines under -json
 # A test's output may lack its last newline, so the runner's lines can begin anywhere.

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from elelem.proof.runners.shims.programs import silently
+from .programs import silently
 
 HOME = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 REPEATS = 4

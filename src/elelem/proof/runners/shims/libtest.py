@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 
-from elelem.proof.runners.shims.invocation import summary
+from .invocation import summary
 
 _COLOUR = re.compile(r"\x1b(\[[0-9;]*m|\(B)")
 _START = re.compile(r"^running (\d+) tests?$", re.MULTILINE)

@@ -12,11 +12,11 @@ def main() -> None:
     else:
         os.environ.pop("LC_CTYPE", None)
     if role.startswith("go"):
-        from elelem.proof.runners.shims import go_binary, go_command
+        from . import go_binary, go_command
 
         roles = {"go": go_command.main, "go-binary": go_binary.main}
     else:
-        from elelem.proof.runners.shims import cargo_binary, cargo_command
+        from . import cargo_binary, cargo_command
 
         roles = {
             "cargo": cargo_command.main,
