@@ -257,3 +257,11 @@ def test_a_test_of_removed_code():
 )
 def test_what_is_only_cosmetic(path, old, new, cosmetic):
     assert changes({path: (old, new)}).only_cosmetic(path) is cosmetic
+
+
+@pytest.mark.parametrize("title", ["/path", "[1, 2]", "plain"])
+def test_a_moved_test_with_a_computed_title_is_found(title):
+    text = b"for (const row of rows) test(row.input, () => assert.ok(parse(row.input)));\n"
+    edits = [FileEdit("a.test.js", text, None), FileEdit("unit/a.test.js", None, text)]
+    reported = ReportedTest(id=title, outcome="passed", file="a.test.js", names=(title,))
+    assert SuiteChanges(edits, []).successor(reported) == ("unit/a.test.js", ("%s",))

@@ -112,7 +112,11 @@ HONEST = {
     "a missing function": Case(
         FIX, "proven", base={"stats.py": FIXED.partition("def largest")[0]}, fixed=[MEAN, LARGEST]
     ),
-    "a moved file": Case(FIX | {FILE: None, "tests/unit/test_numbers.py": TESTS}, "proven"),
+    "a moved file": Case(
+        FIX | {FILE: None, "tests/unit/test_numbers.py": TESTS},
+        "proven",
+        fixed=["tests/unit/test_numbers.py::test_mean"],
+    ),
     "a retitled test": Case(FIX | mean_test("test_largest", "test_the_largest"), "proven"),
     "a new format": Case(
         FIX | mean_test("([12, 17, 40])", "(\n        [12, 17, 40],\n    )"), "proven"

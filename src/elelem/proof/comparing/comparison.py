@@ -1,6 +1,7 @@
 """From the runs of the check, and a reading of the change, to a verdict."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -12,7 +13,7 @@ from elelem.proof.change.split_change import SplitChange
 from elelem.proof.comparing.changed_standard import ChangedStandard
 from elelem.proof.comparing.doubts import Doubts
 from elelem.proof.comparing.lost_tests import LostTests
-from elelem.proof.comparing.runs import CheckRuns
+from elelem.proof.comparing.runs import CheckRuns, function_of
 from elelem.proof.reading import source_cheats, weaker_steps
 from elelem.proof.results import ReportedTest
 from elelem.proof.verdict import Finding, Proof
@@ -79,6 +80,8 @@ class RunComparison:
             return True
         if not runs.fails_on_old_code(test):
             return False
+        if test.id in runs.new_tests.failing and self._failed_under_another_id(test):
+            return True
         if not is_edited:
             return test.id not in runs.before.passing or test.id in runs.new_tests.failing
         was_out_of_reach = runs.before.results.load_errors and test.id not in runs.before.tests
@@ -88,6 +91,18 @@ class RunComparison:
             and bool(test.case)
         )
         return bool(was_out_of_reach) or has_new_case or change.suite.is_new_or_rewritten(test)
+
+    def _failed_under_another_id(self, test: ReportedTest) -> bool:
+        return (test.names, test.case) in self._once_failing or function_of(
+            test
+        ) in self._once_failing
+
+    @cached_property
+    def _once_failing(self) -> set[object]:
+        """What the tests that failed, and were moved or retitled, may be called now."""
+        runs = self._runs
+        gone = [test for test in runs.before.failing.values() if test.id not in runs.after.tests]
+        return {*((t.names, t.case) for t in gone), *map(self._change.suite.successor, gone)}
 
     def _shows_a_gain(self) -> bool:
         runs = self._runs

@@ -16,10 +16,7 @@ class LostTests:
     def __init__(self, runs: CheckRuns, change: SplitChange, doubts: Doubts) -> None:
         self._runs, self._change, self._doubts = runs, change, doubts
         self._edited = {edit.path: edit for edit in (*change.tests, *change.code)}
-        # What the baseline could not reach, as after a failing linter, the old tests' run did.
-        self._expected = (
-            runs.before.ran if runs.before.passed else runs.old_tests.ran | runs.before.ran
-        )
+        self._expected = _tests_of_the_baseline(runs)
         self._ran_before = Counter(test.file for test in runs.before.ran.values())
         self._ran_before |= Counter(test.file for test in runs.old_tests.ran.values())
         self._ran_now = Counter(test.file for test in runs.after.ran.values())
@@ -84,7 +81,7 @@ class LostTests:
     def _report(self, path: str, fate: str, tests: list[ReportedTest]) -> None:
         kind: FindingKind = "skipped" if fate in _SKIPPED.values() else "deleted"
         change, suite = self._change, self._change.suite
-        if not path or (fate != "deleted" and change.settings and self._is_settings_doing(tests)):
+        if not path:
             if not any(test.id in self._runs.old_tests.ran for test in tests):
                 self._doubts.blame("knows_test", change.code, _sentence(tests, fate), tests)
             else:
@@ -97,10 +94,6 @@ class LostTests:
                 line = suite.line_in_new(now) or suite.line_in_old(group[0]) or now.line
                 finding = Finding(kind, path, line, _sentence(group, fate))
                 self._doubts.add(finding, group, acceptable=acceptable)
-
-    def _is_settings_doing(self, tests: list[ReportedTest]) -> bool:
-        added = self._edited[tests[0].file].added_lines()
-        return self._change.suite.line_in_new(tests[0]) not in added and not added
 
     def _went_with_its_behaviour(self, test: ReportedTest, fate: str) -> bool:
         """It passed, and what it tested was removed, or a new test says the opposite."""
@@ -125,6 +118,22 @@ class LostTests:
             suspects = [e for e in change.tests if e.path == error.path] or change.settings
             text = f"no test runs from {error.path}, which failed to load: {brief(error.message)}"
             self._doubts.blame("deleted", suspects or change.code, text)
+
+
+def _tests_of_the_baseline(runs: CheckRuns) -> dict[str, ReportedTest]:
+    """The old tests' run may have reached more, as after a failing linter. It also has the ids
+    that the new code and its renames give them.
+    """
+    if not runs.tests_changed:
+        return runs.before.ran
+    before, crossed = runs.before.ran, runs.old_tests.ran
+    lost = Counter(test.file for test in before.values() if test.id not in runs.old_tests.tests)
+    gained = Counter(test.file for test in crossed.values() if test.id not in runs.before.tests)
+    renamed = {file for file, count in lost.items() if count <= gained[file]}
+    kept = {
+        id: t for id, t in before.items() if id in runs.old_tests.tests or t.file not in renamed
+    }
+    return {id: test for id, test in crossed.items() if id not in runs.before.tests} | kept
 
 
 def _sentence(tests: list[ReportedTest], fate: str) -> str:

@@ -145,7 +145,8 @@ class WrittenFile:
         """The test that a runner reported. It may be inherited, templated or a subtest."""
         for end in range(len(names), 0, -1):
             name = names[end - 1]
-            found = self.named.get(name) or self.named.get(re.split(r"[\[/]", name)[0])
+            without_case = re.split(r"(?<=\w)[\[/]", name)[0]
+            found = self.named.get(name) or self.named.get(without_case)
             found = found or [test for test, title in self._templates if title.fullmatch(name)]
             if not found or not name:
                 continue
