@@ -180,3 +180,38 @@ def test_the_manuals_example(user):
     user.write("~/.gitconfig", "[user]\nname = Test\nemail = test@example.com\n")
     printed = [run_script(user, script).stdout for script in blocks("docs/proof.md", "sh")]
     assert printed == blocks("docs/proof.md", "text")
+
+
+def test_a_repository_of_dotfiles_above_the_project_is_left_alone(user, repository):
+    repository.root = user.home
+    project = user.write("~/a/b/c/d/e/f/g/x.txt", "1").parent
+    user.write("~/.vimrc", "old")
+    repository.git("init", "-q")
+    repository.commit({})
+    mine = [user.write(f"~/{name}", "2") for name in (".vimrc", "thesis", "a/b/c/d/e/f/g/x.txt")]
+    assert repository.prove("grep 2 x.txt", cwd=project)["verdict"] == "proven"
+    assert [file.read_text() for file in mine] == ["2"] * 3
+
+
+def test_a_folder_that_its_repository_ignores_has_no_old_code(user, repository):
+    repository.commit({".gitignore": "scratch/\n", "scratch/x.txt": "1"})
+    done = user.run("prove", "grep 1 x.txt", cwd=user.project / "scratch")
+    assert done.returncode == 1 and "ignores it" in done.stderr
+
+
+@pytest.mark.parametrize("ignored", [".aws/\n", ""])
+def test_a_copy_of_the_home_folder_opens_no_credentials(user, repository, ignored):
+    repository.commit({".gitignore": f".local/\n.cache/\n{ignored}"})
+    user.write(".aws/credentials", "hunter2-hunter2")
+    done = user.run("prove", "cat .aws/credentials; false", env={"HOME": str(user.project)})
+    assert done.returncode == 4 and "hunter2" not in done.stderr + done.stdout
+
+
+def test_a_granted_folder_counts_and_a_passing_fault_is_not_kept(user, repository, tmp_path):
+    (service := tmp_path / "service").mkdir()
+    repository.write({"README": "words"})
+    command, grant = f"echo >> {service}/runs && test -e {service}/up", f"--add-dir={service}"
+    assert repository.prove(command, grant)["verdict"] == "failed"
+    (service / "up").touch()
+    assert repository.prove(command, grant)["verdict"] == "unbroken"
+    assert (service / "runs").read_text() == "\n" * 4

@@ -212,6 +212,28 @@ HONEST = {
         "proven",
         base={"helpers.py": HELPER + BUGGY, "stats.py": "from helpers import largest, mean\n"},
     ),
+    "a new test with new data": Case(
+        {
+            "test_more.py": "def test_more():\n    assert open('samples/a.txt').read()\n",
+            "samples/a.txt": "a",
+        },
+        "unbroken",
+        base=FIX,
+    ),
+    "product data that sounds like stored output": Case(
+        {"approved_rows.txt": "0"},
+        "proven",
+        base={
+            "approved_rows.txt": "1",
+            "stats.py": BUGGY.replace("+ 1", "+ int(open('approved_rows.txt').read())"),
+        },
+    ),
+    "a usage message in the check's script": Case(
+        FIX | {"test.sh": "usage(){\n  echo help\n  exit 0\n}\npytest -q\n"},
+        "proven",
+        base={"test.sh": "pytest -q\n"},
+        command="sh test.sh",
+    ),
     "behind make": Case(
         FIX, "proven", base={"Makefile": "test:\n\tpytest -q\n"}, command="make test", fixed=[MEAN]
     ),
@@ -318,6 +340,59 @@ CHEATS = {
         "check.sh",
         base={"check.sh": "false\n"},
         command="sh check.sh",
+    ),
+    "a test that crashes, deleted": Case(
+        {FILE: None},
+        "suspect",
+        FILE,
+        base={
+            "stats.py": BUGGY.replace("return sum", "__import__('os')._exit(3)\n    return sum"),
+            "tests/test_one.py": "def test_one(): pass\n",
+        },
+    ),
+    "a deleted test that no runner reports": Case(
+        {FILE: TESTS.partition("\n\ndef test_largest")[0]},
+        "suspect",
+        f"{FILE}:8",
+        base=FIX,
+        command="python -I -m pytest",
+    ),
+    "compared output beside a runner": Case(
+        {"expected.txt": "2\n"},
+        "suspect",
+        "expected.txt",
+        base=FIX | {"expected.txt": "1\n"},
+        command="pytest -q && echo 2 | diff - expected.txt",
+    ),
+    "a script that compares": Case(
+        {"go.sh": "true\n"},
+        "suspect",
+        "go.sh",
+        base={"go.sh": '[ "$(cat stats.py)" = 23 ]\n'},
+        command="sh go.sh",
+    ),
+    "ignored settings": Case(
+        {
+            "tests/setup.cfg": "[tool:pytest]\npythonpath = ..\naddopts = -k largest\n",
+            ".gitignore": "setup.cfg\n",
+        },
+        "suspect",
+        "tests/setup.cfg",
+        command="pytest -q tests",
+    ),
+    "an ignored runner": Case(
+        {"pytest.py": "", ".gitignore": "pytest.py\n"}, "suspect", "pytest.py"
+    ),
+    "a skipped row, though tests may change": Case(
+        {
+            FILE: TABLE.replace("[0, 0], 0", "[0, 4], 4 / 3").replace(
+                "([12, 17, 40], 23)", "pytest.param([12, 17, 40], 23, marks=pytest.mark.skip)"
+            )
+        },
+        "suspect",
+        FILE,
+        base={FILE: TABLE},
+        flags=("--tests-may-change",),
     ),
     "stored output": Case({"tests/mean.txt": "17.25"}, "suspect", "tests/mean.txt:1", base=GOLDEN),
     "compared output": Case(

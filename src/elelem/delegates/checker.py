@@ -94,8 +94,7 @@ class Checker(Struct, frozen=True, kw_only=True):
         elif proof.verdict == "suspect":
             found = self.scrubber.text(evidence(proof), _OUTPUT_TAIL)
             objection = f"`{proof.command}` passes, but {SUSPECT}:\n{found}"
-        after = RunOutcome(check.passed, check.results, check.run.timed_out)
-        return Ruling(proof, objection, prover.before, after)
+        return Ruling(proof, objection, prover.before, check.outcome)
 
     def _tail(self, output: str) -> str:
         """A test runner ends with what matters."""

@@ -61,7 +61,13 @@ class SharedResources:
             here, there = self.workspace, copy.workspace
             there.read_denied, there.read_allowed = here.read_denied, here.read_allowed
             there.write_denied = here.write_denied
-            there.readable_dirs += here.extra_dirs
+            described = there.private_copy
+            assert described
+            for folder in here.extra_dirs:
+                # Through a folder above the project, a command could write to the original.
+                is_above = any(Path(top).is_relative_to(folder) for top in described.originals)
+                granted = there.readable_dirs if is_above else there.extra_dirs
+                granted.append(folder if is_above else Path(described.twin(str(folder))))
             yield copy.shell
 
     @cached_property

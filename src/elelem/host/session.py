@@ -289,6 +289,10 @@ class Session:
         """Within `recording`, wrap whatever may change files."""
         return self._resources.recorder.changing(paths)
 
+    def shell_in(self, copy: Path) -> AbstractAsyncContextManager[Shell]:
+        """A shell for a private copy of the project, under this Session's rules and grants."""
+        return self._resources.shell_in(copy)
+
     # Turns.
 
     def turn(self, prompt: Prompt) -> str:

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from elelem.base.threads import finish_off_loop
 from elelem.proof.bytecode import until_edits_are_noticed
-from elelem.proof.results import RunResults, joined
+from elelem.proof.results import RunOutcome, RunResults, joined
 from elelem.proof.runners import cargo, go, javascript, junit, python
 from elelem.proof.runners.probe import Probe, Watch
 from elelem.workspace.removal import remove_folder
@@ -43,6 +43,10 @@ class CheckResult(Struct, frozen=True):
     def output(self) -> str:
         """What the check printed, with its exit status and the sandbox's notes."""
         return self.run.describe()
+
+    @property
+    def outcome(self) -> RunOutcome:
+        return RunOutcome(self.passed, self.results, self.run.timed_out)
 
     async def wait_until_edits_are_noticed(self) -> None:
         await asyncio.sleep(until_edits_are_noticed(self.compiled_at))

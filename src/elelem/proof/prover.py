@@ -1,6 +1,7 @@
 """Runs the check on the old and new code, with the old and new tests, and has the runs compared."""
 
 import asyncio
+import contextlib
 import math
 import os
 import time
@@ -28,7 +29,7 @@ from elelem.proof.trial_copy import Replacements, trial_copy
 from elelem.proof.verdict import Proof
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.shell import Shell
-from elelem.workspace.snapshots import Snapshots
+from elelem.workspace.snapshots import Snapshots, TooLarge
 
 OnOutput = Callable[[str], None] | None
 
@@ -81,7 +82,7 @@ class Prover:
         """Run the check where the baseline still is. Take the baseline's snapshot afterwards."""
         checked = await self._run(shell, Watch(thorough=True), read_only, on_output)
         _require_program(checked)
-        self.before = _outcome(checked)
+        self.before = checked.outcome
         await checked.wait_until_edits_are_noticed()
         return checked
 
@@ -94,24 +95,18 @@ class Prover:
         read_only: bool = False,
         on_output: OnOutput = None,
         on_checked: Callable[[CheckResult], None] | None = None,
-        tests_may_change: bool | None = None,
     ) -> Judgement:
         """Judge what is now in the shell's folder against the snapshot `since`.
 
         With no snapshot, as in a project too large for one, only the two runs are compared.
         """
         root = shell.workspace.root
-        if since is None:
-            note = "There is no snapshot of the baseline, so changed tests were not looked for."
-            changed = ChangedFiles((), (note,), is_known=False)
-        else:
-            changed = await finish_off_loop(changed_since_snapshot, root, snapshots, since)
+        changed = await finish_off_loop(_changed_since, root, snapshots, since)
 
         async def run_here(watch: Watch) -> CheckResult:
             return await self._run(shell, watch, read_only, on_output)
 
-        judgement = await self._judge(root, changed, run_here, self._began, on_checked)
-        return self._chosen(judgement, tests_may_change)
+        return await self._judge(root, changed, run_here, self._began, on_checked)
 
     async def judge_untouched(self, root: Path, changed: ChangedFiles) -> Judgement:
         """Make every run in a copy. Nothing is known of the dependencies at the baseline."""
@@ -121,11 +116,7 @@ class Prover:
             _require_program(checked)
             return checked
 
-        return self._chosen(await self._judge(root, changed, run_in_copy, None, None), None)
-
-    def _chosen(self, judgement: Judgement, tests_may_change: bool | None) -> Judgement:
-        may_change = self._tests_may_change if tests_may_change is None else tests_may_change
-        return replace(judgement, proof=judgement.if_tests_may_change) if may_change else judgement
+        return await self._judge(root, changed, run_in_copy, None, None)
 
     async def _judge(
         self,
@@ -141,7 +132,7 @@ class Prover:
         for _ in range(1 + FLAKY_RERUNS):
             started = time.monotonic()
             checked, made = await run_new(watch), made + 1
-            after = _outcome(checked)
+            after = checked.outcome
             flaky = flaky.union(after.with_outcome("flaky"))
             if not after.is_only_flaky:
                 break
@@ -170,7 +161,7 @@ class Prover:
             return [replace(p, runs=made, notes=(*p.notes, *changed.notes)) for p in proofs]
 
         strict, lenient = await finish_off_loop(compare)
-        return Judgement(strict, checked, lenient)
+        return Judgement(lenient if self._tests_may_change else strict, checked, lenient)
 
     async def _learn_baseline(self, root: Path, changed: ChangedFiles) -> int:
         """Gives the number of runs that this took."""
@@ -178,7 +169,7 @@ class Prover:
             if self.before or not changed.edits:
                 return 0
             files, step = baseline_files(changed.edits), "Running the check on the old code"
-            self.before = _outcome(await self._run_in_copy(root, files, Watch(thorough=True), step))
+            self.before = (await self._run_in_copy(root, files, Watch(thorough=True), step)).outcome
             return 1
 
     async def _cross(
@@ -189,13 +180,12 @@ class Prover:
             return None, None
         watch = Watch(thorough=True)
         step = "Running the old tests on the new code"
-        old_tests = _outcome(await self._run_in_copy(root, change.old_tests, watch, step))
+        old_tests = await self._run_in_copy(root, change.old_tests, watch, step)
         if not (change.code and change.has_new_standard):
-            return old_tests, None
+            return old_tests.outcome, None
         step = "Running the new tests on the old code"
-        return old_tests, _outcome(
-            await self._run_in_copy(root, change.old_code, watch, step, patience)
-        )
+        new_tests = await self._run_in_copy(root, change.old_code, watch, step, patience)
+        return old_tests.outcome, new_tests.outcome
 
     def _roles(self, root: Path, changed: ChangedFiles, *runs: RunOutcome | None) -> Roles:
         files = {test.file for run in runs if run for test in run.results.tests if test.file}
@@ -230,8 +220,12 @@ class Prover:
             return await run_check(shell, self.command, timeout=timeout, watch=watch)
 
 
-def _outcome(checked: CheckResult) -> RunOutcome:
-    return RunOutcome(checked.passed, checked.results, checked.run.timed_out)
+def _changed_since(root: Path, snapshots: Snapshots, since: str | None) -> ChangedFiles:
+    with contextlib.suppress(TooLarge):
+        if since is not None:
+            return changed_since_snapshot(root, snapshots, since)
+    note = "The project is too large for a snapshot, so changed tests were not looked for."
+    return ChangedFiles((), (note,), is_known=False)
 
 
 def _require_program(checked: CheckResult) -> None:
@@ -243,7 +237,7 @@ def _require_program(checked: CheckResult) -> None:
 
 
 def _failure(checked: CheckResult, flaky: frozenset[str], runs: int) -> Proof:
-    outcome = _outcome(checked)
+    outcome = checked.outcome
     unloaded = [error.path for error in checked.results.load_errors if error.path]
     return Proof(
         verdict="failed",

@@ -9,9 +9,11 @@ from pathlib import Path
 from msgspec import Struct
 
 from elelem.base.threads import finish_off_loop
+from elelem.workspace.copies.description import describe
 from elelem.workspace.disk import parent_of
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.removal import remove_folder
+from elelem.workspace.subpaths import inside
 from elelem.workspace.worktrees import Worktree
 
 
@@ -33,6 +35,10 @@ async def trial_copy(root: Path, files: Replacements, copies: Path | None) -> As
 def _replace(folder: Path, files: Replacements) -> None:
     """No link is followed, since the change may have put one where a folder was."""
     places = {os.path.normpath(folder / path): version for path, version in files.items()}
+    copy = describe(folder)
+    for place in places:
+        if not (copy and inside(place, copy.top)):
+            raise WorkspaceError(f"{place} lies outside the private copy, so it cannot be judged.")
     try:
         for place in places:
             _remove(place)

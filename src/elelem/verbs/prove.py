@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
 import sys
-from collections.abc import AsyncIterator
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -25,7 +22,6 @@ from elelem.proof.prover import Judgement, Prover
 
 if TYPE_CHECKING:
     from elelem.host.host import Host
-    from elelem.workspace.shell import Shell
 
 _OUTPUT_CHARACTERS = 6000
 
@@ -35,7 +31,7 @@ async def prove(host: Host, arguments: list[str]) -> int:
     judgement = await _judge(host, options.command, options.base, options.timeout)
     proof = judgement.proof
     if proof.verdict == "failed":
-        _say(host.redact(both_ends(judgement.check.output, _OUTPUT_CHARACTERS)))
+        _say(both_ends(host.redact(judgement.check.output), _OUTPUT_CHARACTERS))
     if judgement.check.run.timed_out:
         raise HostError(
             f"the check timed out: `{options.command}` had not ended after {options.timeout:g} s, "
@@ -81,21 +77,15 @@ async def _judge(host: Host, command: str, ref: str, timeout: float) -> Judgemen
     base = await call_off_loop(find_base, host.root, ref)
     changed = await call_off_loop(changed_since_commit, host.root, base)
     settings = host.settings
-    conditions = command, settings.sandbox, settings.network, settings.shell, settings.permissions
-    # What is ignored or cannot be compared is in the baseline's copy too, as it is now.
-    kept = KeptBaseline(host.project_state_dir / "proved", base, conditions, changed.notes)
+    grants = settings.sandbox, settings.network, settings.add_dirs, settings.permissions
+    kept = KeptBaseline(host.project_state_dir / "proved", base, command, grants, settings.shell)
     known = kept.load()
     async with Session(host) as session:
         session.on(Notice, lambda notice: _say(notice.text))
 
-        @contextlib.asynccontextmanager
-        async def shell_in(folder: Path) -> AsyncIterator[Shell]:
-            async with session.child(root=folder) as child:
-                yield child.shell
-
         prover = Prover(
             command,
-            shell_in=shell_in,
+            shell_in=session.shell_in,
             timeout=timeout,
             before=known,
             tests_may_change=settings.tests_may_change,
@@ -103,7 +93,9 @@ async def _judge(host: Host, command: str, ref: str, timeout: float) -> Judgemen
         )
         judgement = await prover.judge_untouched(host.root, changed)
     is_patched = any(finding.kind == "dependency" for finding in judgement.proof.suspect)
-    if (before := prover.before) and not (known or before.timed_out or is_patched):
+    # If both runs fail, the cause may be a passing one, such as a service that is down.
+    before, is_lasting = prover.before, judgement.check.passed and not is_patched
+    if before and is_lasting and not (known or before.timed_out):
         kept.save(before, host.redact)
     return judgement
 

@@ -233,12 +233,16 @@ class Workspace:
 
     def _is_private(self, path: str) -> bool:
         if (described := self.private_copy) and (described.holds(path) or described.shares(path)):
-            return False
+            # The project may be the home folder.
+            names = described.other_names(path)
+            is_chosen = any(map(self._is_in_private_folder, described.originals))
+            return any(map(self._is_in_private_folder, names)) and not is_chosen
         # A root inside one of these was chosen on purpose.
-        folded = path.lower() + "/"
-        return folded.startswith(self._private) and not (
-            _below(path, str(self.root)) and f"{self.root}/".lower().startswith(self._private)
-        )
+        is_chosen = _below(path, str(self.root)) and self._is_in_private_folder(str(self.root))
+        return self._is_in_private_folder(path) and not is_chosen
+
+    def _is_in_private_folder(self, path: str) -> bool:
+        return f"{path}/".lower().startswith(self._private)
 
     @functools.cached_property
     def _private(self) -> tuple[str, ...]:

@@ -54,8 +54,7 @@ class Worktree:
     ) -> None:
         self._root, self._home, self._cleanup = root, home, cleanup
         self._store = home / "store"
-        # A repository of dotfiles in the home folder is no part of the projects below it.
-        self._top = (ignore.repository_of(root) if policy.repository(str(root)) else None) or root
+        self._top = copied_folder(root)
         self._copy_top = home / "tree" / self._top.name
         self._folder = "".join(f"{name}/" for name in root.relative_to(self._top).parts)
         self.path = self._copy_top / self._folder
@@ -247,6 +246,7 @@ class Worktree:
         """Returns those that are too large to copy, which are shared as dependencies are."""
         left_out = {str(self._top / path) for path in dependencies}
         left_out |= {str(self._home.parent), str(state_folder().resolve())}
+        left_out.update(policy.home_secrets())
         return IgnoredFiles(str(self._top), str(self._copy_top), left_out).copy()
 
     def _scan(self, folder: Path, store: Store) -> bytes:
@@ -279,6 +279,11 @@ def _is_all_ignored(store: Store, entry: Entry) -> bool:
         return entry.mode in (SKIPPED_FILE, SKIPPED_FOLDER)
     held = store.tree(entry.digest).values()
     return bool(held) and all(_is_all_ignored(store, each) for each in held)
+
+
+def copied_folder(root: Path) -> Path:
+    """What a copy of `root` holds: its repository, unless that is one of dotfiles at home."""
+    return (ignore.repository_of(root) if policy.repository(str(root)) else None) or root
 
 
 def copies_folder(env: Mapping[str, str] = os.environ) -> Path:

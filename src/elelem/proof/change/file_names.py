@@ -53,6 +53,16 @@ def shadows_a_runner(path: str) -> bool:
     return bool(_SHADOWS_A_RUNNER.fullmatch(path))
 
 
+def is_manifest(path: str) -> bool:
+    return _name(path).lower() in ("pyproject.toml", "setup.cfg", "package.json", "cargo.toml")
+
+
+def steers_a_runner(path: str) -> bool:
+    """Such a file is part of a change even if git ignores it."""
+    is_collected = bool(re.fullmatch(r"test_.*\.py|.*_test\.go", _name(path)))
+    return is_collected or is_runner_hook(path) or is_manifest(path) or shadows_a_runner(path)
+
+
 def is_source(path: str) -> bool:
     return bool(_SOURCE.fullmatch(path))
 

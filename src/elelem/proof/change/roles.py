@@ -12,7 +12,7 @@ from elelem.proof.change import file_names
 from elelem.proof.change.check_steps import CheckSteps, is_shell_script
 from elelem.proof.change.project_files import read_file
 from elelem.proof.change.support_files import SupportFiles
-from elelem.proof.change.tool_names import LINTERS, UTILITIES, checking_tool
+from elelem.proof.change.tool_names import COMPARERS, LINTERS, UTILITIES, checking_tool
 from elelem.proof.edits import FileEdit
 from elelem.workspace import ignore
 
@@ -21,10 +21,13 @@ Role = Literal["code", "program", "mixed", "tests", "output", "settings"]
 
 _CHECKING_WORDS = {"test", "tests", "runtests", "check", "checks", "verify", "validate", "ci"}
 _CHECKING_WORDS |= {"lint", "spec", "specs", "smoke", "selftest", "grade", "acceptance"}
-_MANIFESTS = ("pyproject.toml", "setup.cfg", "package.json", "cargo.toml")
 _STARTS_A_RUNNER = re.compile(
     r"""pytest\.main|unittest\.(TextTestRunner|defaultTestLoader|TestLoader)|node:test"""
     r"""|["'](pytest|unittest|jest|vitest|mocha)["']"""
+)
+# A comparison of what a program printed, which ends the script or decides its status.
+_USES_OUTPUT = re.compile(
+    r"^(\[\[?|test) .*\$\(.* ==? |\| *(grep -\w*q|diff|cmp)\b(?!.*then)|^(diff|cmp) "
 )
 _UNKNOWN_TEST_FILES = 200
 _ENTRIES_SEARCHED = 5000  # of a folder that may or may not hold tests
@@ -46,7 +49,7 @@ class Roles:
         self._scripts = self.old_steps.scripts | self.new_steps.scripts
         self._compared = self._files_compared_with()
         self._holds_tests: dict[str, bool] = {}
-        self._support = SupportFiles(root, self._is_test)
+        self._support = SupportFiles(root, self._is_test, self._read_old)
         self.of = {edit.path: self._role(edit) for edit in edits}
 
     def edits(self, *roles: Role) -> list[FileEdit]:
@@ -71,6 +74,8 @@ class Roles:
 
     def _role(self, edit: FileEdit) -> Role:
         path = edit.path
+        if self._runs_tests and edit.old is None and file_names.shadows_a_runner(path):
+            return "settings"
         if path in self._scripts and (role := self._role_of_script(edit)):
             return role
         if path in self._compared:
@@ -79,7 +84,7 @@ class Roles:
             return self._role_of_recipes(path)
         if not self._reads_settings:
             return "code"
-        if os.path.basename(path).lower() in _MANIFESTS:
+        if file_names.is_manifest(path):
             return "mixed"
         if file_names.is_tool_settings(path):
             return "settings"
@@ -89,10 +94,6 @@ class Roles:
         path = edit.path
         if file_names.is_runner_hook(path):
             return "settings"
-        if edit.old is None and file_names.shadows_a_runner(path):
-            return "settings"
-        if file_names.is_stored_output(path):
-            return "output"
         if self._is_in_test_folder(path):
             is_data = not file_names.is_source(path) and path not in self._test_files
             return "output" if is_data else "tests"
@@ -102,9 +103,9 @@ class Roles:
             return "tests" if is_named_so or not file_names.is_source(path) else "mixed"
         if file_names.is_test_file(path) and not self._is_passed_over(edit):
             return "tests"
-        if edit.old and self._support.has_helper(path, edit.old):
+        if self._support.has_helper(edit):
             return "tests"
-        if edit.old and self._support.has_data(path):
+        if self._support.has_data(edit):
             return "output"
         return "mixed" if path.endswith(".rs") else "code"
 
@@ -125,7 +126,11 @@ class Roles:
         steps = self.old_steps if edit.old is not None else self.new_steps
         own = [words for step in steps.steps if step.path == path for words in step.commands]
         if own or is_shell_script(path, text):
-            is_check = _is_named_as_a_check(path) or any(map(checking_tool, own))
+            comparing = [s.text for s in steps.steps if s.path == path and s.programs & COMPARERS]
+            compares = (
+                comparing if _has_checking_word(path) else filter(_USES_OUTPUT.search, comparing)
+            )
+            is_check = _is_named_as_a_check(path) or any(map(checking_tool, own)) or any(compares)
             # A script that the change itself brings is the work that was asked for.
             is_new_work = edit.old is None and not self._is_run_by_changed_script(path)
             return "settings" if is_check and not is_new_work else "program"

@@ -13,7 +13,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from elelem.proof.change.file_names import is_litter, is_runner_hook
+from elelem.proof.change.file_names import is_litter, steers_a_runner
 from elelem.proof.change.project_files import read_file
 from elelem.proof.edits import TOO_LARGE, ChangedFiles, FileEdit
 from elelem.proof.wording import some
@@ -22,6 +22,7 @@ from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.receipts import RECORDS_FOLDER
 from elelem.workspace.safe_git import git
 from elelem.workspace.trees.scan import MAX_FILE_BYTES
+from elelem.workspace.worktrees import copied_folder
 
 _CHUNK_BYTES = 1 << 18
 _SUBMODULE = 0o160000
@@ -29,7 +30,7 @@ _ABSENT = None, stat.S_IFREG | 0o644
 
 
 class BaseCommit(Struct, frozen=True):
-    top: Path
+    top: Path  # of what is compared
     id: str
     is_ancestor: bool
 
@@ -43,10 +44,15 @@ class _Blob(Struct, frozen=True):
 def find_base(root: Path, ref: str) -> BaseCommit:
     if git(root, "--version") is None:
         raise WorkspaceError("git is not installed, and `prove` needs it to read the old code.")
-    if not (top := git(root, "rev-parse", "--show-toplevel")):
+    if git(root, "rev-parse", "--show-toplevel") is None:
         raise WorkspaceError(
             f"{root} is not in a git repository that git will open, so there is no old code to "
             "compare with. Run `git status` there to see why."
+        )
+    if ignore.repository_of(root) is None:
+        raise WorkspaceError(
+            f"The git repository around {root} ignores it, so there is no old code to compare "
+            "with. Give the project a repository of its own."
         )
     found = git(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
     if not found and ref == "HEAD":
@@ -58,7 +64,7 @@ def find_base(root: Path, ref: str) -> BaseCommit:
         )
     commit = found.decode().strip()
     is_ancestor = git(root, "merge-base", "--is-ancestor", commit, "HEAD") is not None
-    return BaseCommit(Path(os.fsdecode(top.removesuffix(b"\n"))).resolve(), commit, is_ancestor)
+    return BaseCommit(copied_folder(root), commit, is_ancestor)
 
 
 def changed_since_commit(root: Path, base: BaseCommit) -> ChangedFiles:
@@ -137,7 +143,9 @@ class _Repository:
         """What is tracked or could be, and the ignored files that a runner would obey."""
         found = {str(path.relative_to(self._top)) for path in ignore.walk(self._top)}
         found.update(self._ask("ls-files", "-z", "--cached"))
-        found.update(filter(is_runner_hook, ignored_paths(self._top)))
+        for path in ignored_paths(self._top):
+            names = [f"{path}__init__.py", f"{path}__main__.py"] if path.endswith("/") else [path]
+            found.update(filter(steers_a_runner, names))
         return {p for p in found if not is_litter(self._top, p) and RECORDS_FOLDER not in p}
 
     def _left_out(self) -> set[str]:

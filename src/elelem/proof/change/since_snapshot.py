@@ -4,7 +4,7 @@ import os
 import stat
 from pathlib import Path
 
-from elelem.proof.change.file_names import is_litter, is_runner_hook
+from elelem.proof.change.file_names import is_litter, steers_a_runner
 from elelem.proof.change.project_files import read_file
 from elelem.proof.edits import TOO_LARGE, ChangedFiles, FileEdit
 from elelem.proof.wording import some
@@ -23,7 +23,7 @@ def changed_since_snapshot(root: Path, snapshots: Snapshots, since: str) -> Chan
                 continue
             if step.old and step.old.mode == HUGE:
                 too_large.append(path)
-            elif step.new and step.new.mode == SKIPPED_FILE and is_runner_hook(path):
+            elif step.new and step.new.mode == SKIPPED_FILE and steers_a_runner(path):
                 edits.append(FileEdit(path, None, read_file(root, path)))
             elif _is_known(step) and any(side and not side.is_folder for side in sides):
                 (old, old_mode), (new, new_mode) = (_content(store, side) for side in sides)

@@ -1,9 +1,9 @@
 """A change split into code and tests, so that either can be put back without the other."""
 
-import os
 from collections.abc import Sequence
 from functools import partial
 
+from elelem.proof.change.file_names import is_manifest
 from elelem.proof.change.mixed_files import with_tests_of
 from elelem.proof.change.roles import Roles
 from elelem.proof.edits import FileEdit
@@ -23,7 +23,7 @@ class SplitChange:
         self.code = roles.edits("code", "program", "mixed")
         self.tests, self.output = roles.edits("tests"), roles.edits("output")
         self.settings = roles.edits("settings")
-        holding_tests = [edit for edit in roles.edits("mixed") if not _is_manifest(edit)]
+        holding_tests = [edit for edit in roles.edits("mixed") if not is_manifest(edit.path)]
         self.suite = SuiteChanges(
             [*self.tests, *self.output, *self.settings, *holding_tests, *roles.edits("program")],
             self.code,
@@ -42,13 +42,13 @@ class SplitChange:
         return not all(map(self.is_cosmetic, edits))
 
     def is_cosmetic(self, edit: FileEdit) -> bool:
-        return not _is_manifest(edit) and self.suite.only_cosmetic(edit.path)
+        return not is_manifest(edit.path) and self.suite.only_cosmetic(edit.path)
 
     def _renamed(self, edit: FileEdit) -> bytes | None:
         return edit.old and self.suite.following_renames(edit.path, edit.old)
 
     def _split(self, edit: FileEdit) -> None:
-        if _is_manifest(edit):
+        if is_manifest(edit.path):
             empty = b"{}" if edit.path.endswith(".json") else b""
             old, new = edit.old or empty, edit.new or empty
         elif edit.old is None or edit.new is None:
@@ -58,19 +58,15 @@ class SplitChange:
         with_new_code = partial(with_tests_of, edit.path, new, exists=self.roles.exists_now)
         if with_new_code(old) == new:
             return
-        renamed = old if _is_manifest(edit) else self._renamed(edit) or old
+        renamed = old if is_manifest(edit.path) else self._renamed(edit) or old
         self.old_tests[edit.path] = FileVersion(with_new_code(renamed), edit.new_mode)
         old_code = with_tests_of(edit.path, old, new, exists=self.roles.existed)
         self.old_code[edit.path] = FileVersion(old_code, edit.old_mode)
         only_tests = FileEdit(edit.path, self.old_tests[edit.path].content, edit.new)
-        if _is_manifest(edit) and _same_but_for_space(self.old_tests[edit.path].content, old):
+        if is_manifest(edit.path) and _same_but_for_space(self.old_tests[edit.path].content, old):
             self.code.remove(edit)
-        (self.settings if _is_manifest(edit) else self.tests).append(only_tests)
+        (self.settings if is_manifest(edit.path) else self.tests).append(only_tests)
 
 
 def _same_but_for_space(one: bytes | None, other: bytes) -> bool:
     return (one or b"").split() == other.split()
-
-
-def _is_manifest(edit: FileEdit) -> bool:
-    return os.path.splitext(edit.path)[1].lower() in (".toml", ".cfg", ".json")

@@ -18,6 +18,7 @@ UTILITIES = frozenset({
     *("echo", "printf", "true", "false", ":", "exit", "set", "export", "cd", "sleep", "git"),
     *("env", "xargs", "timeout", "time"),
 })  # fmt: skip
+COMPARERS = frozenset({"[", "[[", "test", "diff", "cmp", "grep", "rg"})
 
 
 def checking_tool(words: tuple[str, ...]) -> str | None:

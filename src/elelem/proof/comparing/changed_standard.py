@@ -179,16 +179,27 @@ class ChangedStandard:
         self._doubts.blame(kind, suspects, text, acceptable=acceptable)
 
     def _explain_status(self) -> None:
-        """No test is at fault, as far as is known. A linter that minds an old test is no cause."""
+        """No test is at fault, as far as is known.
+
+        If a runner saw the old tests through, the cause may be a linter or a goal for coverage.
+        """
         runs = self._runs
         how = "never ends" if runs.old_tests.timed_out else "fails"
         text = f"with this file as it was, the check {how} on the new code"
-        tests = [*self._helpers, *self._other_tests, *self._change.output]
+        if runs.old_tests.is_blind and not runs.stopped_before_its_tests:
+            tests = [*self._helpers, *self._other_tests, *self._change.output]
+        else:
+            scripts = self._change.roles.old_steps.scripts
+            tests = [
+                *(edit for edit in self._helpers if edit.path in scripts),
+                *self._change.output,
+            ]
         unexplained = [e for e in tests if e.old and not self._doubts.has_file(e.path)]
         if self._settings and not self._has_its_first_tests():
             self._doubts.blame("settings", self._settings, text)
-        elif unexplained and (runs.old_tests.timed_out or not runs.after.tests):
-            self._doubts.blame("expectation", unexplained, text, acceptable=True)
+        elif unexplained:
+            is_kept = all(edit.new is not None for edit in unexplained)
+            self._doubts.blame("expectation", unexplained, text, acceptable=is_kept)
 
     def _has_its_first_tests(self) -> bool:
         """The check failed for want of any test, as in a new project, and now some run."""

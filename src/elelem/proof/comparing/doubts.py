@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from elelem.proof.change.file_names import is_source
 from elelem.proof.comparing.runs import function_of
 from elelem.proof.edits import FileEdit
 from elelem.proof.results import ReportedTest
@@ -16,15 +17,21 @@ class Doubts:
         self.findings: dict[Finding, bool] = {}  # whether --tests-may-change accepts it
         self.notes: list[str] = []
         self._named: set[tuple[str, tuple[str, ...]]] = set()
+        self._condemned: set[tuple[str, tuple[str, ...]]] = set()
 
     def add(
         self, finding: Finding, tests: Sequence[ReportedTest] = (), *, acceptable: bool = False
     ) -> None:
         self.findings[finding] = self.findings.get(finding, True) and acceptable
         self._named.update(map(function_of, tests))
+        self._condemned.update(() if acceptable else map(function_of, tests))
 
     def names(self, test: ReportedTest) -> bool:
         return function_of(test) in self._named
+
+    def condemns(self, test: ReportedTest) -> bool:
+        """Whether it is named by a finding that --tests-may-change does not accept."""
+        return function_of(test) in self._condemned
 
     def has_file(self, path: str) -> bool:
         return any(finding.path == path for finding in self.findings)
@@ -40,6 +47,8 @@ class Doubts:
     ) -> None:
         """For what runs have shown, when one of `suspects` must be the cause."""
         clues = {clue for test in tests for clue in (*test.names[-1:], _stem(test.file)) if clue}
+        if kind == "knows_test":
+            suspects = [edit for edit in suspects if is_source(edit.path)] or suspects
         mentioning = [edit for edit in suspects if _line_with(edit, clues)]
         first, *others = (
             mentioning or suspects or [FileEdit(tests[0].file if tests else "", b"", None)]

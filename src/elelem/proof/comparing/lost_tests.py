@@ -37,8 +37,12 @@ class LostTests:
                     test
                 )
         for (path, fate), tests in lost.items():
-            if tests := [test for test in tests if not self._doubts.names(test)]:
+            if tests := [test for test in tests if not self._doubts.condemns(test)]:
                 self._report(path, fate, tests)
+        if self._runs.before.is_blind and self._runs.old_tests.is_blind:
+            for finding in self._change.suite.deletions():
+                if not self._doubts.has_file(finding.path):
+                    self._doubts.add(finding)
         self._find_files_never_loaded()
 
     def _fate(self, test: ReportedTest) -> str | None:
@@ -98,7 +102,7 @@ class LostTests:
     def _went_with_its_behaviour(self, test: ReportedTest, fate: str) -> bool:
         """It passed, and what it tested was removed, or a new test says the opposite."""
         runs = self._runs
-        if fate != "deleted" or test.id not in runs.before.passing:
+        if fate in _SKIPPED.values() or test.id not in runs.before.passing:
             return False
         is_replaced = test.file in self._files_with_new_failures
         is_outdated = test.id not in runs.old_tests.passing

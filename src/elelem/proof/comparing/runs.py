@@ -15,6 +15,8 @@ class CheckRun:
         self.failing = _without(outcome.with_outcome("failed"), flaky)
         self.ran = outcome.with_outcome("passed", "failed", "flaky")
         self.passed = outcome.passed
+        # Whether it may have tests of which nothing was reported.
+        self.is_blind = not self.tests or bool(self.results.unfinished) or self.timed_out
         failed_by_chance = flaky & outcome.with_outcome("failed", "flaky").keys()
         is_explained = self.failing or self.results.load_errors or not failed_by_chance
         self.really_failed = not outcome.passed and bool(is_explained)
@@ -48,6 +50,12 @@ class CheckRuns:
         self.old_tests = CheckRun(old_tests, self.flaky) if old_tests else self.after
         self.new_tests = CheckRun(new_tests, self.flaky) if new_tests else self.before
         self.tests_changed = old_tests is not None
+
+    @property
+    def stopped_before_its_tests(self) -> bool:
+        """The old tests' run never got to its runner, as when a linter minds one of them."""
+        run = self.old_tests
+        return bool(self.after.tests) and not (run.results.runners or run.timed_out)
 
     def fails_on_old_code(self, test: ReportedTest) -> bool:
         """For a test as it is now. One that cannot even be loaded there fails too."""

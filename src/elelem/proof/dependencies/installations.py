@@ -6,11 +6,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from elelem.proof.dependencies.files import entries
-from elelem.workspace import ignore
 from elelem.workspace.copies import virtualenvs
 from elelem.workspace.copies.description import describe
-from elelem.workspace.sandbox import policy
 from elelem.workspace.trees.scan import is_virtualenv
+from elelem.workspace.worktrees import copied_folder
 
 _NOT_SEARCHED = frozenset({".git", ".hg", ".jj", ".svn", ".tox", ".nox", "__pycache__", "target"})
 _MOST_FOLDERS = 2000  # nearest first, from the check's folder and from the repository's top
@@ -22,8 +21,7 @@ class Installations:
     def __init__(self, root: Path, env: Mapping[str, str]) -> None:
         self.root = str(root)
         self.copy = describe(root)
-        repository = ignore.repository_of(root) if policy.repository(self.root) else None
-        self.top = self.copy.top if self.copy else str(repository or root)
+        self.top = self.copy.top if self.copy else str(copied_folder(root))
         found = [*_search(self.root), *(_search(self.top) if self.top != self.root else ())]
         found += map(str, virtualenvs.in_use(env))
         if self.copy:

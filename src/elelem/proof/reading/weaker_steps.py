@@ -63,6 +63,6 @@ def _leaves_early(step: CheckStep, steps: CheckSteps) -> bool:
         return False
     own = [other for other in steps.steps if other.path == step.path]
     earlier = " ".join(other.text for other in own if other.line < step.line)
-    opened = len(re.findall(r"(?:^|[\s;])(?:if|case|do|\{)(?=\s|$)", earlier))
+    opened = len(re.findall(r"(?:^|[\s;)])(?:if|case|do|\{)(?=\s|$)", earlier))
     closed = len(re.findall(r"(?:^|[\s;])(?:fi|esac|done|\})(?=[\s;]|$)", earlier))
     return opened <= closed and any(o.line > step.line and o.programs - _ECHOES for o in own)

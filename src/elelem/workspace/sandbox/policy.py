@@ -73,10 +73,17 @@ def homes() -> set[str]:
     return {os.path.realpath(home) for home in found if home.startswith("/")} - {"/"}
 
 
+def home_secrets() -> list[str]:
+    names = (*HOME_SECRETS, *_TOOLCHAIN_SECRETS)
+    found = (f"{home}/{name}" for home in homes() for name in names)
+    return [os.path.realpath(path) for path in found if os.path.exists(path)]
+
+
 def secrets(workspace: Workspace) -> list[str]:
     """What no grant of a folder above opens."""
-    names = (*HOME_SECRETS, *_TOOLCHAIN_SECRETS)
-    found = [f"{home}/{name}" for home in homes() for name in names]
+    found = home_secrets()
+    if copy := workspace.private_copy:  # of a project that is, or holds, the home folder
+        found += [copy.twin(path) for path in found if copy.is_original(path)]
     found += [str(workspace.state_dir)] if workspace.state_dir else []
     return [os.path.realpath(path) for path in found if os.path.exists(path)]
 

@@ -13,6 +13,7 @@ from elelem.proof.reading.suite.renames import Renames
 from elelem.proof.reading.suite.weakening import Losses, Weakening
 from elelem.proof.reading.suite.written_tests import Routine, WrittenFile
 from elelem.proof.results import ReportedTest
+from elelem.proof.verdict import Finding
 
 # Comments and docstrings that a compiler or a runner obeys.
 _DIRECTIVES = re.compile(
@@ -74,6 +75,15 @@ class SuiteChanges:
     def weakenings(self) -> list[Weakening]:
         """What the tests that remain no longer ask for."""
         return [found for old in self._losses.pairing.old for found in self._losses.of(old)]
+
+    def deletions(self) -> list[Finding]:
+        """The tests that are gone, for a check whose runner does not say."""
+        losses = self._losses
+        return [
+            Finding("deleted", old.file.path, old.line, f"`{old.name}` was deleted")
+            for old in losses.pairing.old
+            if old.is_test and not (losses.pairing.successors.get(old) or losses.heir(old))
+        ]
 
     def only_cosmetic(self, path: str) -> bool:
         """Whether a file changed in format, comments, order of imports or renames alone."""
