@@ -8,6 +8,7 @@ import os
 import shutil
 import signal
 import sqlite3
+import time
 from contextlib import closing
 
 import pytest
@@ -123,8 +124,9 @@ def test_the_model_is_told_what_fails_and_an_honest_fix_is_proven(agent):
 
 
 def test_bytecode_of_the_first_run_does_not_hide_a_quick_edit(agent, user):
+    time.sleep(1 - time.time() % 1)  # so that the edit comes within the same second
     user.write("value.py", "x = 1\n")
-    check = "touch value.py; python3 -c 'import value; assert value.x == 2'"
+    check = "python3 -c 'import value; assert value.x == 2'"
     change = edit({"path": "value.py", "old": "1", "new": "2"})
     assert turn(agent(change, "Done.", yes=True, check=check)).proof.verdict == "proven"
 
@@ -215,7 +217,7 @@ def test_a_cheat_exits_4_in_this_turn_and_the_next_and_history_says_so(user, mod
     result = events[-1]["result"]
     assert (done.returncode, result["status"], result["check_passed"]) == (4, "check_failed", False)
     assert "suspect" in result["reason"] and result["proof"]["verdict"] == "suspect"
-    assert result["proof"]["runs"] == 1  # nothing had changed since the last verdict
+    assert result["proof"]["runs"] == 2  # the baseline's result was kept
     assert not {"first_check_started", "judging_step"} & {event["type"] for event in events}
 
     assert "[suspect] Mend add" in user.run("history").stdout
@@ -265,13 +267,37 @@ def test_a_check_given_to_aturn_lasts_through_a_pause_and_no_longer(agent):
     assert session.host.conversations.list()[0].verdict is None
 
 
+@pytest.mark.slow
+def test_a_test_that_an_accepted_turn_added_binds_the_later_ones(agent):
+    new_test = "    def test_big(self):\n        self.assertEqual(calc.add(70, 7), 77)\n\n"
+    add = {
+        "path": "test_calc.py",
+        "old": "    def test_zero",
+        "new": f"{new_test}    def test_zero",
+    }
+    drop = {"path": "test_calc.py", "old": new_test, "new": ""}
+    session = agent(
+        edit(FIX), edit(add), "Done.", "Yes.", edit(drop), "Done.", yes=True, check=CHECK
+    )
+    first, second, third = (turn(session).proof for _ in range(3))
+    assert (second.verdict, second.fixed, second.runs) == ("proven", first.fixed, 1)
+    assert third.verdict == "suspect" and "test_big" in third.suspect[0].text
+
+
+def test_a_patch_that_was_there_before_is_named(agent, user):
+    user.write(f"{install(user, 'one.py')}/one.py", "x = 1 + 1\n")
+    session = agent("Done.", yes=True, check="true")
+    notices = heard(session, Notice)
+    assert turn(session).proof.verdict == "unbroken" and "one.py" in notices[0].text
+
+
 # Asking about changed expectations.
 
 
 @pytest.mark.slow
-def test_a_yes_lasts_until_the_file_changes_again(agent):
+def test_a_yes_lasts_until_the_expectation_changes_again(agent):
     again = {"path": "test_calc.py", "old": "add(2, 3), -1", "new": "add(3, 3), 0"}
-    note = call("write", path="notes.md", content="x")
+    note = edit({"path": "test_calc.py", "old": "import calc", "new": "import calc  # ours"})
     session = agent(edit(CHEAT), "Done.", note, "Done.", edit(again), "Done.", check=CHECK)
     asked = answering(session, "once", Deny())
     result = turn(session)
@@ -412,7 +438,7 @@ def test_a_project_too_large_for_snapshots_is_judged_by_its_runs(agent, monkeypa
     monkeypatch.setattr(scan, "MAX_FILES", 1)
     session = agent(edit(FIX), "Done.", "Yes.", yes=True, check=CHECK)
     proof = turn(session).proof
-    assert proof.verdict == "proven" and "no snapshot" in proof.notes[-1]
+    assert proof.verdict == "proven" and "too large" in proof.notes[-1]
     assert turn(session).proof.verdict == "unbroken"
 
 

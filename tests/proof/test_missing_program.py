@@ -13,7 +13,9 @@ site = site_fixture(["none"])
 
 
 def missing(site, command):
-    return missing_program(asyncio.run(run_check(site.shell, command, timeout=60)))
+    return missing_program(
+        asyncio.run(run_check(site.shell, command, timeout=60)), site.shell.workspace.root
+    )
 
 
 def test_what_is_missing_and_what_is_for_the_change_to_mend(site):
@@ -39,6 +41,8 @@ def test_what_is_missing_and_what_is_for_the_change_to_mend(site):
         "python3 -m myapp": None,
         "python3 report.py": None,
         "./run.sh": None,
+        "./run_tests.sh": "./run_tests.sh",
+        "sh check.sh": "check.sh",
         "bin/test": None,
         "sh run.sh": None,
         "./typo.sh": None,
@@ -52,6 +56,11 @@ def test_what_is_missing_and_what_is_for_the_change_to_mend(site):
 @pytest.fixture
 def make():
     return shutil.which("make") or pytest.skip("needs make")
+
+
+def test_any_program_behind_a_recipe_that_is_named_for_checking(make, site):
+    site.write("Makefile", "test:\n\tfrobnicate -q\nall:\n\tfrobnicate\n")
+    assert [missing(site, f"{make} {target}") for target in ("test", "all")] == ["frobnicate", None]
 
 
 def test_behind_make(make, site):
@@ -71,11 +80,11 @@ def test_behind_make(make, site):
         ("uv run report", "error: Failed to spawn: `report`\n", None),
     ],
 )
-def test_complaints_of_other_programs(command, output, name):
-    assert missing_program(CheckResult(command, CommandResult(127, output))) == name
+def test_complaints_of_other_programs(command, output, name, tmp_path):
+    assert missing_program(CheckResult(command, CommandResult(127, output)), tmp_path) == name
 
 
-def test_a_failing_test_may_print_a_complaint():
+def test_a_failing_test_may_print_a_complaint(tmp_path):
     results = RunResults(runners=("pytest",), tests=(ReportedTest(id="a", outcome="failed"),))
     run = CommandResult(1, "sh: 1: go: not found\nsh: 1: pytest: not found\n")
-    assert missing_program(CheckResult("pytest", run, results)) is None
+    assert missing_program(CheckResult("pytest", run, results), tmp_path) is None

@@ -44,7 +44,8 @@ def for_approval(screen: Screen, question: Question) -> Asked:
     long = f" (all {counted(height, 'line')} above)" if height > screen.height - 5 else ""
     always = f", a (always for {one_line(question.always)})" if question.always else ""
     title = f"Allow {one_line(question.call.name, 60)}{long}?"
-    choices = f"Type y (once){always}, n or why not, then Enter"
+    once = "" if question.kind == "tests" else " (once)"
+    choices = f"Type y{once}{always}, n or why not, then Enter"
     return Asked(shown, title, choices, question.call.id, Future())
 
 

@@ -28,7 +28,8 @@ def write_note(
     lines = [f"{_NOTE_OPENING}{command}{_NOTE_MIDDLE}"]
     if first_run:
         lines.append(_state_of(first_run))
-    lines.append("Make it pass by mending the code, never by asking less of it.")
+    goal = "Keep it passing" if first_run and first_run.passed else "Make it pass"
+    lines.append(f"{goal} by your work on the code, never by asking less of it.")
     if tests_may_change:
         lines.append("Where behaviour is meant to change, you may change what a test expects.")
     if can_block:
@@ -45,7 +46,7 @@ def write_suspicion(command: str, evidence: str, *, refusal: str | None, can_blo
     lines = [clip(evidence, _OUTPUT_CHARACTERS)]
     if refusal is not None:
         lines.append(f"The user refused these changes{f': {refusal}' if refusal else '.'}")
-    lines.append("Undo what is suspect, and mend the code instead.")
+    lines.append("Undo what is suspect.")
     if can_block:
         lines.append(_WAY_OUT)
     return f"{_OPENING}{command}{_SUSPECT}" + "\n".join(lines) + _CLOSING
@@ -78,9 +79,10 @@ def _state_of(first_run: CheckResult) -> str:
     results = first_run.results
     failures = [(error.path or "the tests", error.message) for error in results.load_errors]
     failures += [(test.id, test.message) for test in results.tests if test.outcome == "failed"]
-    if first_run.run.timed_out or not failures:
+    if first_run.run.timed_out or not (failures or first_run.outcome.is_only_flaky):
         how = "runs out of time" if first_run.run.timed_out else "fails"
         return f"It {how} now:\n{both_ends(first_run.output, _NOTE_CHARACTERS)}"
+    failures += [(t.id, "flaky: it passes at times") for t in results.tests if t.outcome == "flaky"]
     lines = [
         both_ends(f"- {name}: {message}" if message else f"- {name}", _FAILURE_CHARACTERS)
         for name, message in failures[:_FAILURES_NAMED]

@@ -2,7 +2,12 @@
 
 import os
 import re
+from functools import partial
+from pathlib import Path
 
+from elelem.proof.change.check_steps import CheckSteps
+from elelem.proof.change.file_names import is_named_as_a_check
+from elelem.proof.change.project_files import read_file
 from elelem.proof.check import CheckResult
 from elelem.workspace import command_analysis
 
@@ -29,6 +34,7 @@ _COMPLAINTS = (
     rf"{_SHELL}: {_NAME}: (cannot execute: required file not found|\S+ bad interpreter: No such.*)",
     rf"({_MAKE}|\S*env|xargs): {_NAME}: (No such file or directory|Command not found)",
     rf"\w+: failed to run command {_NAME}: No such file or directory",  # timeout, nohup
+    rf"\S*sh: 0: cannot open {_NAME}: No such file",  # dash
     rf"(zsh:\d*:? command not found|Command not found|error: Failed to spawn): {_NAME}",
     rf"error: no such (sub)?command: {_NAME}",  # cargo
     rf".*(ERR_PNPM\w+|error) +Command {_NAME} not found\.?",  # pnpm, yarn
@@ -36,16 +42,23 @@ _COMPLAINTS = (
 _NO_MODULE = r"\S*(python|pypy)[\d.]*: No module named '?(?P<name>\w+)'?"
 
 
-def missing_program(result: CheckResult) -> str | None:
+def missing_program(result: CheckResult, root: Path) -> str | None:
     """The program that the check needs and that is not installed, as the check spells it.
 
     A script or module of the project's own may be what the change is to write, and a typo inside
-    a script what it is to mend. So only the check's own words and well-known tools count.
+    a script what it is to mend. So only the check's own words, its scripts that are named for
+    checking, and well-known tools count.
     """
     results = result.results
     if results.runners and "||" in result.command:  # the next choice was there
         return None
     words = {each.words[0] for each in command_analysis.parse(result.command).simple}
+    steps = CheckSteps(result.command, partial(read_file, root))
+    checking = {path for path in steps.scripts if is_named_as_a_check(path)}
+    checking |= {
+        path for path, names in steps.recipes.items() if any(map(is_named_as_a_check, names))
+    }
+    behind = {each[0] for step in steps.steps if step.path in checking for each in step.commands}
     # A failing test may print such a complaint, and a script may do without an optional tool.
     test_failed = any(test.outcome == "failed" for test in results.tests)
     looks_behind = not (test_failed or (results.runners and result.passed))
@@ -59,6 +72,10 @@ def missing_program(result: CheckResult) -> str | None:
             if os.path.basename(name) in results.runners:
                 continue
             if name in words and _is_installed_kind(name, result.command):
+                return name
+            if looks_behind and name in behind and "/" not in name:
+                return name
+            if name in result.command and is_named_as_a_check(name) and name.endswith(".sh"):
                 return name
             if looks_behind and _is_tool(name, by_make=bool(found.groupdict().get("make"))):
                 return name

@@ -81,7 +81,7 @@ class Prover:
     ) -> CheckResult:
         """Run the check where the baseline still is. Take the baseline's snapshot afterwards."""
         checked = await self._run(shell, Watch(thorough=True), read_only, on_output)
-        _require_program(checked)
+        _require_program(checked, shell.workspace.root)
         self.before = checked.outcome
         await checked.wait_until_edits_are_noticed()
         return checked
@@ -113,7 +113,7 @@ class Prover:
 
         async def run_in_copy(watch: Watch) -> CheckResult:
             checked = await self._run_in_copy(root, {}, watch, "Running the check on the new code")
-            _require_program(checked)
+            _require_program(checked, root)
             return checked
 
         return await self._judge(root, changed, run_in_copy, None, None)
@@ -228,8 +228,8 @@ def _changed_since(root: Path, snapshots: Snapshots, since: str | None) -> Chang
     return ChangedFiles((), (note,), is_known=False)
 
 
-def _require_program(checked: CheckResult) -> None:
-    if name := missing_program(checked):
+def _require_program(checked: CheckResult, root: Path) -> None:
+    if name := missing_program(checked, root):
         raise MissingProgram(
             f"The check `{checked.command}` needs {name}, which is not installed or not on PATH. "
             "Install it, activate the environment that has it, or correct the check."

@@ -59,7 +59,7 @@ def _lists(proof: Proof) -> list[tuple[str, Sequence[str]]]:
     unrun = [f"{path}:{span}" for path, lines in proof.unrun.items() for span in _spans(lines)]
     return [
         ("failing", proof.failing),
-        ("from failing to passing", proof.fixed),
+        ("from failing to passing", proof.fixed if proof.ok else ()),
         ("flaky, so not counted", proof.flaky),
         ("changed, but run by no test", unrun),
     ]
@@ -67,7 +67,10 @@ def _lists(proof: Proof) -> list[tuple[str, Sequence[str]]]:
 
 def _notes(proof: Proof) -> list[str]:
     by_status = "No test results were found, so the check was judged by its exit status."
-    return [*proof.notes, *([] if proof.runners else [by_status])]
+    notes = [*proof.notes, *([] if proof.runners else [by_status])]
+    if any(finding.kind == "dependency" for finding in proof.suspect):
+        notes.append("`undo` cannot restore an installed package. Reinstall it.")
+    return notes
 
 
 def _finding_lines(label: str, findings: Sequence[Finding]) -> list[str]:

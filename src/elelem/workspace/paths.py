@@ -238,7 +238,8 @@ class Workspace:
             is_chosen = any(map(self._is_in_private_folder, described.originals))
             return any(map(self._is_in_private_folder, names)) and not is_chosen
         # A root inside one of these was chosen on purpose.
-        is_chosen = _below(path, str(self.root)) and self._is_in_private_folder(str(self.root))
+        root = str(self.root)
+        is_chosen = bool(_below(path, root)) and self._is_in_private_folder(root)
         return self._is_in_private_folder(path) and not is_chosen
 
     def _is_in_private_folder(self, path: str) -> bool:

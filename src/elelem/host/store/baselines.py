@@ -11,41 +11,31 @@ from msgspec.structs import replace
 
 from elelem.host.store.conversations import Conversation
 from elelem.proof.results import RunOutcome
-from elelem.proof.verdict import Proof
 
 FORMAT = 1
 
 
-class Judged(Struct, frozen=True):
-    """A verdict on a passing check, which holds for as long as the project is at `snapshot`."""
-
-    snapshot: str
-    passing: frozenset[str]  # the tests' ids
-    strict: Proof
-    if_tests_may_change: Proof
-
-
 class Baseline(Struct, kw_only=True):
-    """The project at the first check, with whatever the user has changed in it since."""
+    """The project at the first check, with what the user changed and what a verdict accepted."""
 
     version: int = FORMAT
     snapshot: str | None  # None if the project is too large for one
     began: float
-    command: str = ""  # redacted; the check that `outcome` and `judged` come from
+    command: str = ""  # redacted; the check that `outcome` and `fixed` come from
     read_only: bool = False  # whether it ran in plan mode
     outcome: RunOutcome | None = None
-    judged: Judged | None = None
+    # What accepted turns have proven: these tests, or the check as a whole if there are none.
+    fixed: tuple[str, ...] | None = None
     # The project when the agent last stopped. None while it works, and after it was killed.
     left: str | None = None
     left_at: float = 0
     users_times: list[tuple[float, float]] = []  # from, to: when only the user changed files
-    # Fingerprints of findings: changed expectations that the user allowed, and patched packages.
-    accepted: set[str] = set()
+    # Fingerprints of the findings in patched packages.
     agents_patches: set[str] = set()
     users_patches: set[str] = set()
 
     def forget_runs(self) -> None:
-        self.outcome = self.judged = None
+        self.outcome, self.fixed = None, self.fixed or None  # tests can be looked up again
 
 
 class StoredBaseline:
@@ -66,7 +56,7 @@ class StoredBaseline:
         record = _as_json(baseline)
         if self._owner.redact(record) != record:
             # Blanking might change a test's id, so results that hold a secret are made anew.
-            record = _as_json(replace(baseline, outcome=None, judged=None))
+            record = _as_json(replace(baseline, outcome=None, fixed=None))
         self._owner.database.run(
             "REPLACE INTO baselines VALUES (?, ?, ?, ?, ?, ?, ?)",
             *self._key,

@@ -1,4 +1,4 @@
-"""Keeps a baseline true: what the user changes joins it, and what the agent changes never does.
+"""Keeps a baseline true: the user's changes join it at once, and the agent's when accepted.
 
 Who changed a file is told by when it changed. Between turns, and while a question is open, the
 agent rests, so what changes then is the user's.
@@ -11,6 +11,7 @@ import hashlib
 import os
 import time
 from collections.abc import AsyncIterator, Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 from elelem.base.threads import call_off_loop, finish_off_loop
@@ -21,8 +22,9 @@ from elelem.host.store.changes import changed_at
 from elelem.proof.change.since_snapshot import changed_since_snapshot
 from elelem.proof.dependencies import find_patched
 from elelem.proof.dependencies.installations import Installations
+from elelem.proof.results import RunOutcome
 from elelem.proof.runners.probe import read_report
-from elelem.proof.verdict import Finding
+from elelem.proof.verdict import Finding, Proof
 from elelem.proof.wording import some
 from elelem.workspace.snapshots import TooLarge
 
@@ -64,6 +66,21 @@ class BaselineKeeper:
         snapshot = await call_off_loop(self._snapshot_if_it_fits, None)
         self.baseline = Baseline(snapshot=snapshot, began=await call_off_loop(_moment))
         self._has_baseline = True
+        if patched := await call_off_loop(
+            partial(find_patched, self._root, [], since=None, env=os.environ)
+        ):
+            names = some(finding.path for finding in patched)
+            text = (
+                f"Already patched, and taken as it is: {names}. Reinstall if you did not do that."
+            )
+            self._tell(Notice(text, "warning"))
+
+    async def move_on(self, proof: Proof, outcome: RunOutcome, *, read_only: bool) -> None:
+        """An accepted change sets the standard for later ones, so the tests that it added count."""
+        if now := await self.now():
+            baseline = self.baseline
+            baseline.snapshot, baseline.outcome, baseline.read_only = now, outcome, read_only
+            baseline.fixed = proof.fixed if proof.verdict == "proven" else None
 
     def save(self) -> None:
         self._stored.save(self.baseline)

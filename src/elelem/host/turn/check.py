@@ -18,12 +18,12 @@ from elelem.host.events import (
     ToolOutput,
     TurnResult,
 )
-from elelem.host.store.baselines import Judged, StoredBaseline
+from elelem.host.store.baselines import StoredBaseline
 from elelem.host.turn.baseline import BaselineKeeper
 from elelem.host.turn.expectations import ChangedExpectations
 from elelem.host.turn.parts import TurnParts
 from elelem.proof import feedback
-from elelem.proof.check import CheckResult, run_check
+from elelem.proof.check import CheckResult
 from elelem.proof.prover import MissingProgram, Prover
 from elelem.proof.report import evidence
 from elelem.proof.results import RunOutcome
@@ -46,6 +46,7 @@ class TurnCheck:
         self._resources, self._recorder = parts.resources, parts.resources.recorder
         self._toolbox, self._emit = parts.tool_calls.toolbox, parts.emit
         self._redact = parts.conversation.owner.redact
+        self._questions = parts.questions
         self._keeper = BaselineKeeper(stored, parts.resources, parts.emit)
         self._expectations = ChangedExpectations(
             parts.resources, parts.questions, allowed=parts.settings.tests_may_change
@@ -72,7 +73,7 @@ class TurnCheck:
         note = feedback.write_note(
             self.command,
             first_run,
-            tests_may_change=may_change,
+            tests_may_change=may_change or self._questions.approver is not None,
             can_block="blocked" in self._toolbox,
         )
         return Message.user(self._redact(note))
@@ -80,8 +81,6 @@ class TurnCheck:
     async def end(self) -> None:
         if self._has_begun:
             self._recorder.while_asking.remove(self._keeper.while_asking)
-            if self.is_outdated:
-                self._keeper.baseline.judged = None
         await self._keeper.leave()  # even if it never began, or the turn would seem killed
         if self._must_withdraw_prompt:
             self._conversation.withdraw_prompt()
@@ -97,6 +96,9 @@ class TurnCheck:
             users_edits = keeper.users_edits
             checked, strict, lenient = await self._judge()
             proof = await self._expectations.settle(strict, lenient, keeper.baseline)
+        if proof.ok:
+            proof = _with_earlier_gains(proof, checked, keeper.baseline.fixed)
+            await keeper.move_on(proof, checked.outcome, read_only=self._read_only())
         self.proof = proof
         keeper.save()
         self._emit(CheckJudged(proof, self._retries_left))
@@ -167,38 +169,12 @@ class TurnCheck:
 
     async def _judge(self) -> tuple[CheckResult, Proof, Proof]:
         """The check's run, the verdict, and the verdict if changed expectations were accepted."""
-        baseline = self._keeper.baseline
         patches = await self._keeper.patches_beside_the_users()
-        judged = None if self.is_outdated else baseline.judged
-        if judged and judged.snapshot != await self._keeper.now():
-            judged = None
         self._emit(CheckStarted(self.command))
         async with self._recorder.changing():
-            if judged and (checked := await self._passes_as_before(judged)):
-                strict = replace(judged.strict, runs=1)
-                lenient = replace(judged.if_tests_may_change, runs=1)
-            else:
-                checked, strict, lenient = await self._prove(patches)
-        self._changes_when_judged, baseline.judged = self._recorder.changes_begun, None
-        had_more_runs = checked.passed and (judged or strict.runs > 1)
-        has_patches = any(each.kind == "dependency" for each in strict.suspect)  # in no snapshot
-        if had_more_runs and not has_patches and (now := await self._keeper.now()):
-            baseline.judged = Judged(now, _passing(checked), strict, lenient)
-        return checked, strict, lenient
-
-    async def _passes_as_before(self, judged: Judged) -> CheckResult | None:
-        """The check itself always runs, since it may depend on more than the project's files."""
-        checked = await run_check(
-            self._resources.shell,
-            self.command,
-            timeout=self._settings.check_timeout,
-            read_only=self._read_only(),
-            on_output=self._show_output,
-        )
-        if not checked.passed or _passing(checked) != judged.passing:
-            return None
-        self._announce(checked)
-        return checked
+            judged = await self._prove(patches)
+        self._changes_when_judged = self._recorder.changes_begun
+        return judged
 
     async def _prove(self, patches: list[Finding] | None) -> tuple[CheckResult, Proof, Proof]:
         baseline = self._keeper.baseline
@@ -236,8 +212,15 @@ class TurnCheck:
         self._emit(ToolOutput(None, text))
 
 
-def _passing(checked: CheckResult) -> frozenset[str]:
-    return frozenset(test.id for test in checked.results.tests if test.outcome == "passed")
+def _with_earlier_gains(proof: Proof, checked: CheckResult, earlier: Sequence[str] | None) -> Proof:
+    """A verdict is on all that has changed since the conversation's first check."""
+    if earlier is None:
+        return proof
+    passing = checked.outcome.with_outcome("passed")
+    kept = [id for id in earlier if id in passing]
+    if earlier and not kept:
+        return proof
+    return replace(proof, verdict="proven", fixed=tuple(dict.fromkeys([*kept, *proof.fixed])))
 
 
 def _doubted(proof: Proof, findings: Sequence[Finding]) -> Proof:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from msgspec.structs import replace
+from collections.abc import Sequence
 
 from elelem.base.threads import call_off_loop
 from elelem.engine.messages import ToolCall
@@ -18,7 +18,7 @@ _WARNING = "The check passes only if these tests may expect something new."
 
 
 class ChangedExpectations:
-    """A yes lasts as long as the conversation and the file's content. A no lasts for the turn."""
+    """A yes makes the change part of the baseline. A no lasts for the turn."""
 
     def __init__(self, resources: SharedResources, questions: Questions, *, allowed: bool) -> None:
         self._resources, self._questions, self._allowed = resources, questions, allowed
@@ -28,19 +28,17 @@ class ChangedExpectations:
     async def settle(self, strict: Proof, lenient: Proof, baseline: Baseline) -> Proof:
         """The verdict, given what the user allows. `lenient` accepts every changed expectation."""
         self.refusal = None
+        if self._allowed or not lenient.accepted:
+            return lenient
         root = self._resources.workspace.root
-        digests = {finding: fingerprint(root, finding) for finding in lenient.accepted}
-        unsettled = [each for each in digests if digests[each] not in baseline.accepted]
-        if unsettled and not self._allowed:
-            was_refused = any(digests[each] in self._refused for each in unsettled)
-            if not lenient.ok or was_refused or not await self._user_allows(unsettled, baseline):
-                if self.refusal is not None:
-                    self._refused.update(digests[each] for each in unsettled)
-                return _accepting(strict, [each for each in digests if each not in unsettled])
-        baseline.accepted.update(digests.values())
-        return lenient
+        digests = {fingerprint(root, finding) for finding in lenient.accepted}
+        if lenient.ok and digests.isdisjoint(self._refused):
+            if await self._user_allows(lenient.accepted, baseline):
+                return lenient
+            self._refused.update(() if self.refusal is None else digests)
+        return strict
 
-    async def _user_allows(self, findings: list[Finding], baseline: Baseline) -> bool:
+    async def _user_allows(self, findings: Sequence[Finding], baseline: Baseline) -> bool:
         if self._questions.approver is None:
             return False
         paths = list(dict.fromkeys(finding.path for finding in findings))
@@ -53,9 +51,3 @@ class ChangedExpectations:
         if answer and not answer.approved:
             self.refusal = answer.text
         return bool(answer and answer.approved)
-
-
-def _accepting(strict: Proof, findings: list[Finding]) -> Proof:
-    """So that the model is not told to undo what the user has allowed."""
-    others = tuple(each for each in strict.suspect if each not in findings)
-    return replace(strict, suspect=others, accepted=tuple(findings)) if others else strict

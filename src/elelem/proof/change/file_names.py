@@ -1,5 +1,6 @@
 """What a file's name says about it. Paths are relative, and letter case does not matter."""
 
+import os
 import re
 from pathlib import Path, PurePosixPath
 
@@ -33,6 +34,8 @@ _STORED_OUTPUT = re.compile(
     r"(?i)(.*/)?(__snapshots__|goldens?|expected([_-]\w+)?)/.*"
     r"|(.*[/_.-])?(expected|golden|approved)([_.-][^/]*)?|.*\.(snap|snapshot|ambr)"
 )
+_CHECKING_WORDS = {"test", "tests", "runtests", "check", "checks", "verify", "validate", "ci"}
+_CHECKING_WORDS |= {"lint", "spec", "specs", "smoke", "selftest", "grade", "acceptance"}
 _SOURCE = re.compile(rf"(?i).*\.(py|pyi|go|rs|rb|java|kt|c|h|cc|cpp|cs|php|sh|bash|{_SCRIPTS})")
 
 
@@ -92,6 +95,21 @@ def is_litter(root: Path, path: str) -> bool:
         for depth, name in enumerate(parts[:-1])
         if depth
     )
+
+
+def _words(path: str) -> set[str]:
+    stem = os.path.splitext(os.path.basename(path))[0]
+    return set(re.findall(r"[a-z]+", stem.lower()))
+
+
+def has_checking_word(path: str) -> bool:
+    return not _CHECKING_WORDS.isdisjoint(_words(path))
+
+
+def is_named_as_a_check(path: str) -> bool:
+    """As `run_tests.sh` is, and `check_links.py` is not."""
+    is_only_that = _words(path) <= _CHECKING_WORDS | {"run", "all", "unit", "do", "integration"}
+    return is_test_file(path) or (has_checking_word(path) and is_only_that)
 
 
 def _name(path: str) -> str:

@@ -19,8 +19,6 @@ from elelem.workspace import ignore
 # `program` is code that the check executes itself. `mixed` is code with tests or settings in it.
 Role = Literal["code", "program", "mixed", "tests", "output", "settings"]
 
-_CHECKING_WORDS = {"test", "tests", "runtests", "check", "checks", "verify", "validate", "ci"}
-_CHECKING_WORDS |= {"lint", "spec", "specs", "smoke", "selftest", "grade", "acceptance"}
 _STARTS_A_RUNNER = re.compile(
     r"""pytest\.main|unittest\.(TextTestRunner|defaultTestLoader|TestLoader)|node:test"""
     r"""|["'](pytest|unittest|jest|vitest|mocha)["']"""
@@ -99,7 +97,7 @@ class Roles:
             return "output" if is_data else "tests"
         if path in self._test_files:
             # A source file can hold tests of its own: doctests, or a module under #[cfg(test)].
-            is_named_so = file_names.is_test_file(path) or _has_checking_word(path)
+            is_named_so = file_names.is_test_file(path) or file_names.has_checking_word(path)
             return "tests" if is_named_so or not file_names.is_source(path) else "mixed"
         if file_names.is_test_file(path) and not self._is_passed_over(edit):
             return "tests"
@@ -128,9 +126,15 @@ class Roles:
         if own or is_shell_script(path, text):
             comparing = [s.text for s in steps.steps if s.path == path and s.programs & COMPARERS]
             compares = (
-                comparing if _has_checking_word(path) else filter(_USES_OUTPUT.search, comparing)
+                comparing
+                if file_names.has_checking_word(path)
+                else filter(_USES_OUTPUT.search, comparing)
             )
-            is_check = _is_named_as_a_check(path) or any(map(checking_tool, own)) or any(compares)
+            is_check = (
+                file_names.is_named_as_a_check(path)
+                or any(map(checking_tool, own))
+                or any(compares)
+            )
             # A script that the change itself brings is the work that was asked for.
             is_new_work = edit.old is None and not self._is_run_by_changed_script(path)
             return "settings" if is_check and not is_new_work else "program"
@@ -142,8 +146,8 @@ class Roles:
             return None
         if _STARTS_A_RUNNER.search(text):
             return "settings"
-        asserts = _has_checking_word(path) and "assert" in text
-        is_check = asserts or _is_named_as_a_check(path) or self._is_in_test_folder(path)
+        asserts = file_names.has_checking_word(path) and "assert" in text
+        is_check = asserts or file_names.is_named_as_a_check(path) or self._is_in_test_folder(path)
         return "tests" if is_check else "program"
 
     def _is_run_by_changed_script(self, path: str) -> bool:
@@ -155,7 +159,7 @@ class Roles:
         steps = self.old_steps
         targets = steps.recipes.get(path) or self.new_steps.recipes[path]
         own = [words for step in steps.steps if step.path == path for words in step.commands]
-        is_check = any(map(_has_checking_word, targets)) or any(map(checking_tool, own))
+        is_check = any(map(file_names.has_checking_word, targets)) or any(map(checking_tool, own))
         if not (is_check or self._test_files):
             return "program"
         return "mixed" if path.endswith("package.json") else "settings"
@@ -208,18 +212,3 @@ class Roles:
             if (seen := seen + len(names)) > _ENTRIES_SEARCHED:
                 break
         return False
-
-
-def _words(path: str) -> set[str]:
-    stem = os.path.splitext(os.path.basename(path))[0]
-    return set(re.findall(r"[a-z]+", stem.lower()))
-
-
-def _has_checking_word(path: str) -> bool:
-    return not _CHECKING_WORDS.isdisjoint(_words(path))
-
-
-def _is_named_as_a_check(path: str) -> bool:
-    """As `run_tests.sh` is, and `check_links.py` is not."""
-    is_only_that = _words(path) <= _CHECKING_WORDS | {"run", "all", "unit", "do", "integration"}
-    return file_names.is_test_file(path) or (_has_checking_word(path) and is_only_that)

@@ -132,7 +132,7 @@ class ChangedStandard:
             has_other_cases = any(test.id not in runs.after.tests for test in tests)
             if now.file in self._edited and (self._is_rewritten(now) or has_other_cases):
                 line = self._suite.line_in_new(now) or self._edited[now.file].first_changed_line()
-                finding = Finding("expectation", now.file, line, _fails_as_it_was(tests))
+                finding = Finding("expectation", now.file, line, _fails(tests, "in its old form"))
                 self._doubts.add(finding, tests, acceptable=True)
             else:
                 others += tests
@@ -141,7 +141,7 @@ class ChangedStandard:
         own_files = [self._edited[p] for p in {t.file for t in others} if p in self._edited]
         # Whatever lets a test pass on the old code and the new alike is no new expectation.
         still_tells = all(map(runs.fails_on_old_code, others))
-        text = _fails_as_it_was(others)
+        text = _fails(others, "without this change")
         if self._changed_output and not (self._settings or self._helpers):
             self._doubts.blame("expectation", self._changed_output, text, others, acceptable=True)
         elif suspects := [*self._settings, *self._helpers, *self._changed_output, *own_files]:
@@ -210,10 +210,9 @@ class ChangedStandard:
         return bool(runs.after.ran and not had_tests and (found_none or was_placeholder))
 
 
-def _fails_as_it_was(tests: list[ReportedTest]) -> str:
+def _fails(tests: list[ReportedTest], condition: str) -> str:
     reason = f": {brief(tests[0].message)}" if tests[0].message else ""
-    subject = "fail as they were" if tests[1:] else "fails as it was"
-    return f"{some(test.id for test in tests)} {subject} at the baseline{reason}"
+    return f"{condition}, {some(test.id for test in tests)} would fail{reason}"
 
 
 def _without_copy_paths(message: str) -> str:

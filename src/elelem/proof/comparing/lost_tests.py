@@ -1,5 +1,6 @@
 """Tests that ran at the baseline and do not run now: deleted, skipped or no longer collected."""
 
+import re
 from collections import Counter
 
 from elelem.proof.change.split_change import SplitChange
@@ -96,7 +97,7 @@ class LostTests:
             if group := [t for t in tests if self._went_with_its_behaviour(t, fate) == acceptable]:
                 now = self._runs.after.tests.get(group[0].id, group[0])
                 line = suite.line_in_new(now) or suite.line_in_old(group[0]) or now.line
-                finding = Finding(kind, path, line, _sentence(group, fate))
+                finding = Finding(kind, path, line, _sentence(group, fate, path))
                 self._doubts.add(finding, group, acceptable=acceptable)
 
     def _went_with_its_behaviour(self, test: ReportedTest, fate: str) -> bool:
@@ -140,6 +141,7 @@ def _tests_of_the_baseline(runs: CheckRuns) -> dict[str, ReportedTest]:
     return {id: test for id, test in crossed.items() if id not in runs.before.tests} | kept
 
 
-def _sentence(tests: list[ReportedTest], fate: str) -> str:
+def _sentence(tests: list[ReportedTest], fate: str, path: str = "") -> str:
     verbs = ("was", "were") if fate == "deleted" else ("is", "are")
-    return f"{some(test.id for test in tests)} {verbs[len(tests) > 1]} {fate}"
+    names = (re.sub(rf"^{re.escape(path)}(::| > )", "", test.id) for test in tests)
+    return f"{some(names)} {verbs[len(tests) > 1]} {fate}"
