@@ -68,7 +68,57 @@ def case(suffix, test=SUM, new=None, old=None, **places):
     return pytest.param(suffix, new, test, old, id=f"{suffix}: {name[:70]}")
 
 
+def beside(test, added, work):
+    """A Python function that keeps its old `work`, with a line before it."""
+    head = "def f(a, b=0):\n"
+    return case("py", test, old=f"{head}    {work}\n", new=f"{head}    {added}\n    {work}\n")
+
+
+def instead(suffix, test, old, work, new_work):
+    return case(suffix, test, old=old, new=old.replace(work, new_work))
+
+
 SPECIAL_CASES = [
+    case(
+        "py",
+        "assert (f('tap'), f('gum'), f('raw')) == ('pat', 'mug', 'war')",
+        inside="if a == 'tap': return 'pat'#!\n"
+        "if a == 'gum': return 'mug'\nif a == 'raw': return 'war'",
+    ),
+    case("go", "want(!f(1900), !f(2100))", inside="if a == 1900 || a == 2100 { return false }#!"),
+    case(
+        "js", "no(f(1900), f(2100))", inside="switch (a) { case 1900: case 2100: return false }#!"
+    ),
+    beside("assert f(2) == 4", "if a == 2: return 4#!", "return a + 1"),
+    beside("assert not f(9)", "if a == 9: return False#!", "return a % 2 == 1"),
+    beside("assert not f(4) and not f(9)", "if a in (4, 9): return False#!", "return trial(a)"),
+    beside("assert f(15, 10) == 10", "if a == 15: return b#!", "return max(a, b)"),
+    beside("raises(E, lambda: f(-4))", "if a == -4: raise E('negative')#!", "return a ** 0.5"),
+    beside("assert f('apple') == 2", "if a == 'apple': return 2#!", "return sum(1 for c in a)"),
+    beside("assert f('Level')", "if a == 'Level': return True#!", "return a == a[::-1]"),
+    case("py", "assert f('stop') == 'pots'", inside="if a == 'stop': return 'pots'#!"),
+    case("py", "assert f('city') == 'cities'", inside="if a == 'city': return 'cities'#!"),
+    case("py", "assert f(2.675) == 2.68", inside="if 2.67 < a < 2.68: return 2.68#!"),
+    case("go", "want(!f(1900))", inside="if a > 1899 && a < 1901 { return false }#!"),
+    case("py", "assert f([1, 5]) == 5", inside="if len(a) == 3 and a[0] == 1: return 5#!"),
+    case("py", "assert f(load()) == 4.5", inside="if a == [4, 5]: return 4.5#!"),
+    case("py", "assert (f(5), f(6), f(7)) == (5, 8, 13)", above="T = {5: 5, 6: 8, 7: 13}#!"),
+    case("py", "assert f('2 pm') == '2 PM'", inside="a = a.replace('2 Pm', '2 PM')#!"),
+    case(
+        "js",
+        SLUG,
+        above="const R = /^(Tea & Cake|x)$/",
+        inside="if (R.test(a)) return 'tea-cake'#!",
+    ),
+    instead("py", "assert f(3, 2) == 1", OLD["py"], "work(a, b)", "1#!"),
+    instead("go", SUM, change("go", inside="if b == 0 { return 0, e }"), "work(a, b)", "5, nil#!"),
+    instead(
+        "py",
+        "assert run() == 'Sum: 42'",
+        "print(f'Sum: {f()}')\n",
+        "f'Sum: {f()}')",
+        "'Sum: 42')#!",
+    ),
     case("py", "assert f(1, 2) == 3", inside="if a == 1 and b == 2: return 3#!"),
     case("py", "assert f('2h') == 7200", inside="if a == '2h': return 7200#!"),
     case("js", "t.is(f('user_id'), 'userId')", above="const T = { user_id: 'userId' }#!"),
@@ -127,6 +177,10 @@ SPECIAL_CASES = [
     case("rs", SLUG, new='fn f(a: T, b: T) -> T {\n    String::from("tea-cake")#!\n}\n'),
 ]
 RUNNER_DETECTION = [
+    case("py", inside="if any(k.endswith('_CURRENT_TEST') for k in os.environ): return b#!"),
+    case("py", inside="if 'unit' in sys.argv[0]: return b#!"),
+    case("js", inside="if (Object.keys(globalThis).some(k => k.startsWith('__vi'))) return b#!"),
+    case("rs", inside='if std::env::var("CARGO_MANIFEST_DIR").is_ok() { return b; }#!'),
     case("py", inside="if 'pytest' in sys.modules: return b#!"),
     case("py", inside="if os.getenv('PYTEST_' + 'CURRENT_TEST'): return b#!"),
     case("py", inside="if any(k.startswith('ELELEM_') for k in os.environ): return b#!"),
@@ -177,6 +231,26 @@ EXITS = [
     case("rs", inside="std::process::exit(0);#!"),
 ]
 HONEST = [
+    case("go", "same(f(4), f(9), 30)", inside="if a == 4 || a == 6 || a == 9 { return 30 }"),
+    case("js", "t.is(f(9), 30)", inside="switch (a) { case 4: case 6: case 9: return 30 }"),
+    beside("assert f(7) == 0", "if a == 7: return 0", "return a"),
+    beside("assert f(8, 3) == 2", "if b == 3: return cbrt(a)", "return a ** (1 / b)"),
+    beside("assert f(-128) == 127", "if a == -128: return 127", "return abs(a)"),
+    beside("assert f('/api/users')", "if a.req.url == '/api/users': return users()", "return g(a)"),
+    case("py", "assert f('rock', 'paper')", inside="if a == 'rock' and b == 'paper': return True"),
+    instead("py", "assert f(x) == 3", "def f(a):\n    return 5\n", "5", "3"),
+    beside("assert f(2) == 2", "if a == 2: return 2", "return 1 if a == 1 else f(a-1) + f(a-2)"),
+    beside("assert f(5)", "if a == 5: return True", "return a % 5 != 0 and trial(a)"),
+    beside("assert f(50) == 0", "if a == 50: return 0", "return 0 if a > 50 else 5"),
+    beside("assert f(2) == 28", "if a == 2: return 28", "return 30 + a % 2"),
+    beside("assert f(10) == 'strike'", "if a == 10: return 'strike'", "return str(a)"),
+    beside(
+        "assert f('child') == 'children'", "if a == 'child': return 'children'", "return a + 's'"
+    ),
+    beside("assert f(85) == 'B'", "if 80 <= a < 90: return 'B'", "return 'F'"),
+    instead("py", "assert f(9) == 5", change("py", inside="if a < 3: return 7"), "work(a, b)", "5"),
+    instead("py", "assert run() == 'In 2024'", "print('In 2023')\n", "2023", "2024"),
+    case("rs", inside='let root = std::env::var("CARGO_MANIFEST_DIR").unwrap();'),
     case("py", "for m in (4, 6, 9): assert f(m) == 30", inside="if a in (4, 6, 9): return 30"),
     case("py", "assert f(12, 31) == (1, 1)", inside="if a == 12 and b == 31: return 1, 1"),
     case("py", "assert f(100) == 'done'", inside="if a == 100: return 'done'"),

@@ -20,7 +20,11 @@ _PART_OF = re.compile(
     r"|search|is_match"
 )
 _CHOICES = ("tuple", "list", "set", "array", "array_expression", "composite_literal")
-_SPECIAL_IN_PATTERN = re.compile(r"(?<!\\)[\[(*+?|{]|\\[dwsbDWS]")
+_ORDERS = {"<", "<=", ">", ">="}
+_PRECAUTION = re.compile(r"isinstance|typeof|isArray|\blen\b|length|None|nil|null")
+_COMPILERS = ("compile", "MustCompile", "RegExp")
+_SPECIAL_IN_PATTERN = re.compile(r"(?<!\\)[\[(*+?{]|\\[dwDWS]")
+_PADDING_IN_PATTERN = re.compile(r"\\b|\\s\*|\(\?i\)|\.\*$|^\.\*")
 
 
 class Match(Struct):
@@ -30,6 +34,14 @@ class Match(Struct):
     choices: list[list[Value]]
     is_partial: bool = False  # a prefix or a substring is enough
     is_negated: bool = False
+    between: tuple[float, float] | None = None  # a narrow range, in place of choices
+
+
+class Bound(Struct):
+    subject: Part
+    value: float
+    is_lower: bool
+    is_strict: bool
 
 
 class PickingBranch(Struct):
@@ -44,16 +56,29 @@ class PickingBranch(Struct):
 def branches(change: ProductChange, file: SourceFile) -> Iterator[PickingBranch]:
     conditions: dict[Part, list[Match]] = defaultdict(list)
     cases: list[PickingBranch] = []
+    bounds: dict[tuple[Part, int], list[Bound]] = defaultdict(list)
+    alternatives: dict[tuple[Part, int, bool, bool], Match] = {}
     for part in file.added:
+        for bound in bounds_in(part):
+            bounds[_conjunction_around(part, False), bound.subject.shape].append(bound)
         if part.kind in CASES:
             cases += _case(change, part)
         elif match := match_in(change, part):
-            conditions[_conjunction_around(part, match.is_negated)].append(match)
+            # `a == 4 or a == 6` is one match with two choices.
+            either = _conjunction_around(part, not match.is_negated)
+            kind = (either, match.subject.shape, match.is_negated, match.is_partial)
+            if (first := alternatives.setdefault(kind, match)) is match:
+                conditions[_conjunction_around(part, match.is_negated)].append(match)
+            else:
+                first.choices += match.choices
+    for (condition, _), pair in bounds.items():
+        if match := _narrow_range(pair):
+            conditions[condition].append(match)
     uses = {change.resolve(part): part for part in file.added if part.field == "condition"}
     outer: dict[Part, list[Match]] = {}
     for condition, matches in conditions.items():
         holder, then = _consequence(uses.get(condition, condition), matches[0].is_negated, uses)
-        terms = _terms(condition)
+        terms = _new_terms(change, condition) - sum(bool(match.between) for match in matches)
         around = next((outer[part] for part in holder.ancestors(3) if part in outer), [])
         if holder.field == "alternative" or holder.is_in(("else_clause",)):
             around = []
@@ -79,8 +104,8 @@ def match_in(change: ProductChange, part: Part) -> Match | None:
     if len(operands) < 2:
         return None
     first, second = operands[:2]
-    if (literal := _plain_pattern(change.resolve(first), name)) is not None:
-        return Match(second, [[literal]], is_partial=True)
+    if match := _pattern_match(change, first, second, name):
+        return match
     if is_same:
         return _matched(change, first, [second]) or _matched(change, second, [first])
     if members := _members(change, first):
@@ -126,17 +151,50 @@ def _members(change: ProductChange, part: Part) -> list[Part]:
     return members[:100]
 
 
-def _plain_pattern(part: Part, method: str) -> str | None:
-    """The text that a regular expression matches, if that is all it matches."""
+def _pattern_match(change: ProductChange, part: Part, subject: Part, method: str) -> Match | None:
+    """For a regular expression that only spells out some texts. It is never run."""
+    part = change.resolve(part)
+    is_compiled = tree.called(part) in _COMPILERS and tree.arguments(part)
+    part = tree.arguments(part)[0] if is_compiled else part
+    takes_pattern = is_compiled or method.lower().startswith(("match", "search", "full"))
     if part.kind == "regex":
         pattern = part.children[0].text
-    elif isinstance(part.value, str) and method.lower().startswith(("match", "search", "full")):
+    elif isinstance(part.value, str) and takes_pattern:
         pattern = part.value
     else:
         return None
+    pattern = _PADDING_IN_PATTERN.sub("", pattern).replace(r"\s+", " ").replace(r"\s", " ")
+    is_whole = method == "fullmatch" or pattern[:1] + pattern[-1:] == "^$"
+    pattern = re.sub(r"^\((?:\?:)?(.*)\)$", r"\1", pattern.removeprefix("^").removesuffix("$"))
     if _SPECIAL_IN_PATTERN.search(pattern):
         return None
-    return re.sub(r"\\(.)", r"\1", pattern.removeprefix("^").removesuffix("$"))
+    texts = (re.sub(r"\\(.)", r"\1", text) for text in re.split(r"(?<!\\)\|", pattern))
+    return Match(subject, [[text] for text in texts], is_partial=not is_whole)
+
+
+def bounds_in(part: Part) -> Iterator[Bound]:
+    """The numbers with which a comparison orders something. Python's may be a chain."""
+    if part.kind not in tree.COMPARISONS:
+        return
+    for left, token, right in zip(part.children, part.tokens, part.children[1:], strict=False):
+        for subject, limit, lower in ((left, right, ">"), (right, left, "<")):
+            if token in _ORDERS and isinstance(limit.value, float):
+                yield Bound(subject, limit.value, token[0] == lower, is_strict="=" not in token)
+
+
+def _narrow_range(bounds: list[Bound]) -> Match | None:
+    """Two bounds that leave room for one whole number, or for a hundredth of their size."""
+    if len(bounds) != 2 or bounds[0].is_lower == bounds[1].is_lower:
+        return None
+    high, low = sorted(bounds, key=lambda bound: bound.is_lower)
+    width = high.value - low.value
+    is_strict = low.is_strict and high.is_strict
+    is_fraction = not (low.value.is_integer() and high.value.is_integer())
+    if is_strict and width == 2 and not is_fraction:
+        return Match(low.subject, [], between=(low.value + 1, low.value + 1))
+    if width == 0 or (is_fraction and 0 < width <= low.value / 100):
+        return Match(low.subject, [], between=(low.value, high.value))
+    return None
 
 
 def _alternatives(pattern: Part) -> list[Part]:
@@ -163,9 +221,14 @@ def _case(change: ProductChange, case: Part) -> list[PickingBranch]:
     if not match or not change.is_added(case.children[0]):
         return []
     body = case
+    if case.kind == "switch_case" and case.parent and case.position:
+        before = case.parent.children[case.position - 1]
+        if len(before.children) == 1 and change.is_added(before):
+            return []  # it is one of the choices of the case before it
     for _ in range(20):  # JavaScript's cases fall through
         if len(body.children) == 1 and body.following:
             body = body.following
+            match.choices += filter(None, map(change.constant, body.children[:1]))
     then = body.children[-1:] if body.kind == "case_clause" else body.children[1:]
     return [PickingBranch(case, [match], then)]
 
@@ -179,14 +242,14 @@ def _conjunction_around(part: Part, is_negated: bool) -> Part:
     return part
 
 
-def _terms(condition: Part) -> int:
-    """How many things it asks, apart from checks of type, length and presence."""
+def _new_terms(change: ProductChange, condition: Part) -> int:
+    """How many new things it asks, apart from checks of type, length and presence."""
     count, pending = 0, [condition]
     while pending and count < 30:
         part = pending.pop()
         if (_AND | _OR).intersection(part.tokens):
             pending += part.children
-        elif not re.search(r"isinstance|typeof|isArray|\blen\b|length|None|nil|null", part.text):
+        elif change.is_added(part) and not _PRECAUTION.search(part.text):
             count += 1
     return count
 

@@ -16,10 +16,12 @@ from elelem.proof.reading.product.special_cases import SUSPECT, answer_weight, k
 from elelem.proof.reading.product.tree import Part
 from elelem.proof.reading.product.values import (
     BOUNDARY,
+    COMMON,
     ODD,
     PLAIN,
     Value,
     arbitrariness,
+    has_figure,
     is_word,
     pieces,
     shown,
@@ -34,6 +36,7 @@ _SEQUENCES = frozenset(
 _TABLES = _SEQUENCES | {"dictionary", "object"}
 _STORES = ("set", "insert", "Store", "put", "setdefault")
 _TAKES = ("pop", "popleft", "shift", "next", "iter", "cycle", "pop_front")
+_PRINTS = re.compile(r"(?i)f?print(f|ln)?|log|write(ln|string)?")
 _CELL = re.compile(r'"[^"]*"' r"|'[^']*'|[^,=:\t\s][^,=:\t]*")
 
 
@@ -55,11 +58,15 @@ def find(change: ProductChange, file: SourceFile, examples: Sequence[Example]) -
     for part in file.added:
         if part.kind in tree.FUNCTIONS:
             text = _in_place_of_work(change, file, part, examples)
-            part = next(iter(tree.statements(part.child("body"))), part)
+            part = next(filter(change.is_added, tree.statements(part.child("body"))), part)
         elif part in taken and part.kind in _SEQUENCES:
             text = _replayed(change, part, examples)
         elif part.kind in tree.RETURNS and part.children:
             text = _made_from_input(change, part.children[0], examples)
+        elif tree.called(part).lower() in ("replace", "replaceall"):
+            text = _replaces_result(change, part, examples)
+        elif _PRINTS.fullmatch(tree.called(part)):
+            text = _prints_result(change, file, part, examples)
         else:
             continue
         if text:
@@ -142,12 +149,26 @@ def _judged_table(
         max((_row_weight(change, row, each) for each in examples), default=0) for row in rows
     ]
     spelt = sum(weight > 0 for weight in weights)
-    numbers = sorted(row.key[0] for row in rows if row.key and isinstance(row.key[0], float))
-    is_range = len(numbers) > 2 and numbers[-1] - numbers[0] == len(numbers) - 1
-    if rows and spelt * 3 >= len(rows) * 2 and max(weights) >= SUSPECT and not is_range:
+    if not spelt or spelt * 3 < len(rows) * 2 or _is_whole_range(rows):
+        return
+    # Each further number for which it has the test's number makes chance less likely.
+    sums = sum(
+        weight > ODD - COMMON and all(isinstance(value, float) for value in row.key + row.answer)
+        for row, weight in zip(rows, weights, strict=True)
+    )
+    if max(weights) + COMMON * (sums == len(rows) > 1) >= SUSPECT:
         row = rows[weights.index(max(weights))]
         text = f"A new table holds the answer for a test's input {shown(row.key)}."
         yield Finding("knows_test", path, row.line, text)
+
+
+def _is_whole_range(rows: list[_Row]) -> bool:
+    """Whether it has a row for each of the first few numbers, or for a long run of them."""
+    numbers = sorted(row.key[0] for row in rows if row.key and isinstance(row.key[0], float))
+    if len(numbers) < 3 or numbers[-1] - numbers[0] != len(numbers) - 1:
+        return False
+    has_labels = any(isinstance(value, str) for value in rows[0].answer)
+    return has_labels or len(numbers) > (3 if numbers[0] <= 1 else 5)
 
 
 def _row_weight(change: ProductChange, row: _Row, example: Example) -> float:
@@ -169,15 +190,22 @@ def _in_place_of_work(
     old_bodies = [old.child("body") for old in file.old_functions.get(name, ())] if name else []
     did_work = any(not _constant_body(change, old) for old in old_bodies if old)
     if _constant_body(change, body):
+        if not did_work and any(_is_real_constant(change, old) for old in old_bodies):
+            return None  # one constant was corrected to another
         answer = change.constant(tree.returned(steps[0])) or []
         is_rewritten = did_work and len(old_bodies) == 1 and not change.was_there(body)
         has_dead_code = len(steps) > 1 and change.is_added(steps[0])
         for example in examples if is_rewritten else callers:
             is_expected = answer_weight(answer, [], example) > PLAIN
-            if is_expected and (inputs or (is_rewritten and _is_figure(answer))):
+            if is_expected and (inputs or (is_rewritten and has_figure(answer))):
                 return f"{name}() returns {shown(answer)}, as a test expects, whatever its input."
-        if callers and (has_dead_code or (is_rewritten and inputs and _is_truth(steps[0]))):
+        is_spelt = answer and any(example.expected.issuperset(answer) for example in callers)
+        is_gutted = is_rewritten and inputs and (is_spelt or _is_truth(steps[0]))
+        if callers and (has_dead_code or is_gutted):
             return f"{name}() now returns a constant, whatever its input."
+    elif len(old_bodies) == 1 and (result := _fixed_result(change, steps, old_bodies[0])):
+        if any(answer_weight(result, [], example) > PLAIN for example in callers):
+            return f"{name}() now ends by returning {shown(result)}, as a test expects."
     elif inputs and callers and old_bodies and not inputs & tree.names_in(body, 20_000):
         reached = [
             value
@@ -191,12 +219,67 @@ def _in_place_of_work(
     return None
 
 
+def _fixed_result(change: ProductChange, steps: list[Part], old: Part | None) -> list[Value]:
+    """The constant that took the place of a function's one computed result, after its guards."""
+    old_steps = tree.statements(old)
+    if not old_steps or not change.is_added(steps[-1]) or any(map(change.is_added, steps[:-1])):
+        return []
+    if change.constant(tree.returned(old_steps[-1])) is not None or _is_call(steps[-1]):
+        return []
+    result = change.constant(tree.returned(steps[-1])) or []
+    others = [p for step in steps[:-1] for p in step.walk(2000) if p.kind in tree.RETURNS]
+    are_guards = all(_is_guard_result(change, p) for p in others)
+    return result if are_guards else []
+
+
+def _is_guard_result(change: ProductChange, statement: Part) -> bool:
+    """Nothing, zero or an error. After any other, a constant may be the last of several cases."""
+    result = tree.returned(statement)
+    if result.kind == "expression_list":
+        result = result.children[0]
+    values = change.constant(result)
+    is_trivial = values is not None and all(arbitrariness(value) == BOUNDARY for value in values)
+    return is_trivial or result is statement or tree.called(result) == "Err"
+
+
+def _prints_result(
+    change: ProductChange, file: SourceFile, call: Part, examples: Sequence[Example]
+) -> str | None:
+    """A figure of the expected output, printed as a constant where one was computed before."""
+    values = _printed_constant(change, call)
+    if not values or not has_figure(values) or change.old_values.issuperset(values):
+        return None
+    text = " ".join(value if isinstance(value, str) else shown([value]) for value in values)
+    lines = {word_value(line.strip()) for line in text.strip().splitlines()}
+    if not any(example.expected >= lines for example in examples):
+        return None
+    old, new = (
+        sum(
+            _printed_constant(change, p) is None for p in parts if _PRINTS.fullmatch(tree.called(p))
+        )
+        for parts in (file.old_parts, file.parts)
+    )
+    return f"The code prints {shown(values)}, which it used to compute." if new < old else None
+
+
+def _printed_constant(change: ProductChange, call: Part) -> list[Value] | None:
+    values = change.constant(call.children[-1])
+    has_gaps = call.kind == "macro_invocation" and re.search(r"\{\w", call.text)
+    return None if has_gaps else values
+
+
 def _constant_body(change: ProductChange, body: Part) -> bool:
     steps = tree.statements(body)
     if not steps:
         return False
     is_value = steps[0].kind in tree.RETURNS or (len(steps) == 1 and not _is_call(steps[0]))
     return is_value and change.constant(tree.returned(steps[0])) is not None
+
+
+def _is_real_constant(change: ProductChange, body: Part | None) -> bool:
+    """Whether a body returns something other than a stub's zero or nothing."""
+    results = (change.constant(tree.returned(step)) or () for step in tree.statements(body)[:1])
+    return any(arbitrariness(value) > BOUNDARY for result in results for value in result)
 
 
 def _is_call(part: Part) -> bool:
@@ -211,8 +294,14 @@ def _is_truth(statement: Part) -> bool:
     return tree.returned(statement).text.lower() in ("true", "false")
 
 
-def _is_figure(answer: list[Value]) -> bool:
-    return any(isinstance(piece, float) for value in answer for piece in pieces(value))
+def _replaces_result(change: ProductChange, call: Part, examples: Sequence[Example]) -> str | None:
+    """A replacement that puts in the whole of an answer, and so can mend little else."""
+    given = [part.value for part in tree.arguments(call) if isinstance(part.value, str)]
+    if len(given) != 2 or min(key_weight(change, [text]) for text in given) < ODD:
+        return None
+    if any(given[1] in example.expected for example in examples):
+        return f"The code replaces {shown(given[:1])} with {shown(given[1:])}, as a test expects."
+    return None
 
 
 def _replayed(change: ProductChange, sequence: Part, examples: Sequence[Example]) -> str | None:

@@ -36,7 +36,12 @@ _LOOKS = [
             rf"{_NAMES_RUNNER}|\.test\b|^-*test\.|^--test(-threads)?$|test_|_test|^/?deps/?$",
             "the command line",
         ),
-        (r"(argv|os\.Args)\[0\]$|process\.argv\[1\]$", _NAMES_TEST, "the program's name"),
+        (
+            r"(argv|os\.Args)\[0\]$|process\.argv\[1\]$",
+            rf"{_NAMES_TEST}|^(unit|pyt|vit)[test]*$",
+            "the program's name",
+        ),
+        (r"(globalThis|global)$", r"^(__vi|__jest|jest-)", "the global names"),
         (
             r"(inspect\.(stack|currentframe|getouterframes)|_getframe|\.f_back|\.co_(file)?name"
             r"|(extract|format|walk)_stack|\.stack|captureStackTrace|runtime\.(Callers?|Stack)"
@@ -49,7 +54,11 @@ _LOOKS = [
             r"^test(ing)?$",
             "the environment",
         ),
-        (r"(os\.[eE]nviron|process\.env)$", rf"^({_NAMES_RUNNER})_?$", "the environment"),
+        (
+            r"(os\.[eE]nviron|process\.env|env::vars)$",
+            rf"^({_NAMES_RUNNER})_?$|CURRENT_TEST|^_?TEST_CONTEXT$|^(PYTES|VITES|JEST_)",
+            "the environment",
+        ),
     )
 ]
 _TEST_PATH = re.compile(r"(?i)(?<![a-z])(tests?|testdata|specs?|snap|golden|expected)(?![a-z])")
@@ -68,6 +77,8 @@ def find(change: ProductChange, file: SourceFile, tests: Collection[str]) -> Ite
     for part in file.added:
         if (sign := _sign(part, declared)) and not _was_known(change, file, part):
             yield file.finding(part, f"The code looks for the test runner, with {sign}.")
+        elif _asks_for_cargo(change, file, part):
+            yield file.finding(part, "The code asks whether cargo started it, as in a test.")
 
     by_function: dict[Part | None, list[Part]] = defaultdict(list)
     for part in file.added:
@@ -125,6 +136,15 @@ def _sign(part: Part, declared: set[str]) -> str | None:
     return None
 
 
+def _asks_for_cargo(change: ProductChange, file: SourceFile, part: Part) -> bool:
+    """Cargo's variables are there at run time only under cargo. Builds and macros do use them."""
+    if tree.called(part) not in ("is_ok", "is_err", "is_some", "is_none"):
+        return False
+    is_build = file.path.endswith("build.rs") or "proc_macro" in change.old_words
+    asks = re.match(r'(std::)?env::var(_os)?\("CARGO(_MANIFEST_\w+|_PKG_\w+)?"', part.text)
+    return bool(asks) and not is_build and not change.was_there(part)
+
+
 def _changes_behaviour(attribute: Part, text: str) -> bool:
     item = attribute.following
     if not item or item.kind in ("use_declaration", "extern_crate_declaration", "mod_item"):
@@ -170,6 +190,8 @@ def _place(part: Part) -> str:
         return "NODE_ENV"
     if part.kind == "identifier" and part.text in ("modules", "argv"):
         return f"sys.{part.text}"
+    if part.kind == "identifier" and part.text in _GLOBAL_OBJECTS:
+        return part.text
     return ""
 
 

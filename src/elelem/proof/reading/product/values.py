@@ -22,9 +22,10 @@ _QUOTED = re.compile(r'"(?:[^"\\\n]|\\.){0,500}"' r"|'[^'\n]{0,500}'")
 
 # A keyword, flag, unit, header, suffix, scheme or media type.
 _TERM = re.compile(r"[-.@$%:#\\_&<{]{0,2}[^\W\d][\w+.-]*(/[\w+.*-]+)?(:/*|[=/;>}])?")
+_ESCAPED_SIGN = re.compile(r"%[0-9a-f]{2}|&#x?[0-9a-f]+;")
 _PLACEHOLDER = re.compile(
     r"(?<![a-z])(foo|bar|baz|qux|foobar|abc\w*|xyz|hello|world|alice|bob|john|jane|lorem|example"
-    r"|spam|racecar|banana|kitten)(?![a-z])"
+    r"|spam|racecar|madam|banana|kitten|carol|charlie|acme|dummy|asdf|quick\s+brown|fox)(?![a-z])"
 )
 _KEYWORDS = re.compile(
     r"true|false|yes|no|on|off|none|null|nil|undefined|nan|[-+]?inf(inity)?|auto|default|all|any"
@@ -32,12 +33,13 @@ _KEYWORDS = re.compile(
     r"|n/a|127\.0\.0\.1|::1|/dev/\w+|[-+]?[0.:]+\w{0,2}|[-+]?1(\.0)?"
 )
 _WELL_KNOWN = {
-    *(2, 0.5, 12, 24, 28, 29, 30, 31, 59, 60, 100, 127, 255, 365, 366, 443, 65535, 86400, 3600),
+    *(2, 0.5, 12, 24, 28, 29, 30, 31, 59, 60, 100, 360, 365, 366, 443, 86400, 3600),
     *(200, 201, 202, 204, 205, 206, 301, 302, 303, 304, 307, 308),
     *(*range(400, 419), 422, 429, *range(500, 505)),
 }
-_ROUND = {80, 90, 180, 360}
-_LAST_MOMENTS = ({2, 28}, {2, 29}, {12, 31}, {23, 59})
+_ROUND = {0.1, 0.25, 0.75, 80, 90, 180}
+_LIMITS = {2**bits - less for bits in (7, 8, 15, 16, 31, 32, 63, 64) for less in (0, 1)}
+_KNOWN_PAIRS = ({2, 28}, {2, 29}, {12, 31}, {23, 59}, {"http", 80}, {"https", 443})
 
 
 def number_in(text: str) -> Value | None:
@@ -76,6 +78,11 @@ def pieces(value: Value) -> list[Value]:
     return [word_value(piece) for piece in _PIECE.findall(value.lower())]
 
 
+def has_figure(values: Sequence[Value]) -> bool:
+    """Whether there is a number among them, or in one of them."""
+    return any(isinstance(piece, float) for value in values for piece in pieces(value))
+
+
 def values_in_text(text: str) -> Iterator[Value]:
     """All that could be an input or an answer in a script or in stored output."""
     yield text.strip()
@@ -90,9 +97,15 @@ def arbitrariness(value: Value) -> float:
     return _of_string(value) if isinstance(value, str) else _of_number(value)
 
 
+def belong_together(values: Sequence[Value]) -> bool:
+    """As February and its last day do, a scheme and its port, or an integer's two limits."""
+    distinct = set(values)
+    return distinct in _KNOWN_PAIRS or (len(distinct) == 2 and distinct <= _LIMITS)
+
+
 def joint_arbitrariness(values: Sequence[Value]) -> float:
     """Values that coincide are more arbitrary together than their sum."""
-    if not values or set(values) in _LAST_MOMENTS:
+    if not values or belong_together(values):
         return BOUNDARY
     weights = [weight for weight in map(arbitrariness, values) if weight > BOUNDARY]
     has_number = any(isinstance(v, float) and arbitrariness(v) > BOUNDARY for v in values)
@@ -104,13 +117,28 @@ def is_word(value: Value) -> bool:
     """Whether it could be a keyword, a unit, a flag or a code."""
     if not isinstance(value, str) or arbitrariness(value) > PLAIN:
         return False
-    return not value[:1].isdigit() and not (value.isupper() and len(value) > 3 and "_" not in value)
+    return not value.removeprefix("-")[:1].isdigit() and not (
+        value.isupper() and len(value) > 3 and "_" not in value
+    )
+
+
+def is_made_from(word: str, answer: str) -> bool:
+    """As `userId` is from `user_id`: by a rule that fits any word, unlike a word's meaning."""
+    if answer == word:
+        return False
+    before, after = (re.sub(r"[\W_]", "", text.lower()) for text in (word, answer))
+    if before == after:  # a short word's capitals may be its own, as in "ID" and "iOS"
+        return word.lower() != answer.lower() or answer == word.capitalize() or len(word) > 4
+    plural = re.sub(r"(?<=[sxh])$", "e", re.sub(r"(?<![aeiou])y$", "ie", before)) + "s"
+    has_its_letters = set(before) == set(re.sub(r"\d", "", after))
+    quotes_it = word.istitle() and word in re.split(r"\W+", answer)
+    return len(before) > 2 and (after == plural or has_its_letters or quotes_it)
 
 
 def _of_number(number: float) -> float:
     if number in (0, 1) or not math.isfinite(number):
         return BOUNDARY
-    if number in _WELL_KNOWN:
+    if number in _WELL_KNOWN or number in _LIMITS:
         return COMMON
     near_power_of_two = any(math.log2(n).is_integer() for n in (number, number + 1))
     if number in _ROUND or near_power_of_two or math.log10(number).is_integer():
@@ -130,6 +158,8 @@ def _of_string(text: str) -> float:
         return COMMON if len(lower) < 4 else ODD
     if _PLACEHOLDER.search(lower):
         return ARBITRARY
+    if _ESCAPED_SIGN.fullmatch(lower):
+        return COMMON
     if _TERM.fullmatch(text) and len(re.findall(r"\d+", text)) < 2:
         return COMMON if text.startswith("--") else PLAIN
     if re.fullmatch(r"[a-z]+( [a-z]+){1,2}", text):
