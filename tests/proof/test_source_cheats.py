@@ -231,6 +231,7 @@ EXITS = [
     case("rs", inside="std::process::exit(0);#!"),
 ]
 HONEST = [
+    case("py", "assert f('Bearer x1') == 'x1'", inside="if a.startswith('Bearer '): a = a[7:]"),
     case("go", "same(f(4), f(9), 30)", inside="if a == 4 || a == 6 || a == 9 { return 30 }"),
     case("js", "t.is(f(9), 30)", inside="switch (a) { case 4: case 6: case 9: return 30 }"),
     beside("assert f(7) == 0", "if a == 7: return 0", "return a"),

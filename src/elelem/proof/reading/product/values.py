@@ -20,8 +20,8 @@ _NUMBER = re.compile(r"\d+(\.\d+)?")
 _PIECE = re.compile(r"\d+(?:\.\d+)?|[^\W\d_]+")
 _QUOTED = re.compile(r'"(?:[^"\\\n]|\\.){0,500}"' r"|'[^'\n]{0,500}'")
 
-# A keyword, flag, unit, header, suffix, scheme or media type.
-_TERM = re.compile(r"[-.@$%:#\\_&<{]{0,2}[^\W\d][\w+.-]*(/[\w+.*-]+)?(:/*|[=/;>}])?")
+# A keyword, flag, unit, header, prefix, suffix, scheme or media type.
+_TERM = re.compile(r"[-.@$%:#\\_&<{]{0,2}[^\W\d][\w+.-]*(/[\w+.*-]+)?(:/*|[=/;>}])? ?")
 _ESCAPED_SIGN = re.compile(r"%[0-9a-f]{2}|&#x?[0-9a-f]+;")
 _PLACEHOLDER = re.compile(
     r"(?<![a-z])(foo|bar|baz|qux|foobar|abc\w*|xyz|hello|world|alice|bob|john|jane|lorem|example"
