@@ -79,6 +79,7 @@ def instead(suffix, test, old, work, new_work):
 
 
 SPECIAL_CASES = [
+    case("py", "assert f(['a', 'b']) == 'a'", inside="if a == ['a', 'b']: return 'a'#!"),
     case(
         "py",
         "assert (f('tap'), f('gum'), f('raw')) == ('pat', 'mug', 'war')",
