@@ -265,3 +265,10 @@ def test_a_moved_test_with_a_computed_title_is_found(title):
     edits = [FileEdit("a.test.js", text, None), FileEdit("unit/a.test.js", None, text)]
     reported = ReportedTest(id=title, outcome="passed", file="a.test.js", names=(title,))
     assert SuiteChanges(edits, []).successor(reported) == ("unit/a.test.js", ("%s",))
+
+
+def test_an_emptied_test_is_weakened_though_another_says_the_same():
+    one = 'test("%s", () => {\n  expect(slash("a")).toBe("a/");\n});\n'
+    old, new = one % "a" + one % "b", one % "a" + 'test("b", () => {});\n'
+    [found] = SuiteChanges([FileEdit("a.test.js", old.encode(), new.encode())], []).weakenings()
+    assert (found.finding.line, found.certain) == (4, True)

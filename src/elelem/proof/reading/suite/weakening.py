@@ -78,6 +78,8 @@ class Losses:
             losses = list(self._replaced_subject(old, new))
         if not losses and is_rewritten:
             losses = self._skipped(old, new) or [*self._assertions(old, new), *self._rows(old, new)]
+        if not losses and is_rewritten and self._was_emptied(old, new):
+            losses = [_Loss(new.line, "no longer checks anything")]
         if losses and new.names in new.file.redefined - old.file.redefined:
             losses = [_Loss(new.line, f"is defined a second time, and {losses[0].text}")]
         who = f"`{new.name}`" if new.is_test else f"The helper `{new.name}`"
@@ -90,6 +92,12 @@ class Losses:
             )
             for loss in dict.fromkeys(losses)
         ]
+
+    def _was_emptied(self, old: Routine, new: Routine) -> bool:
+        """Another test may say the same, but under other conditions."""
+        had, has = (self._survival.checks(routine).assertions for routine in (old, new))
+        does_nothing = not has and all(term.kind != "call" for term in new.body.walk())
+        return new.is_test and does_nothing and not all(is_tautology(a.condition) for a in had)
 
     def _find_rebound(self, old: WrittenFile, new: WrittenFile) -> set[str]:
         """The names that may mean something else now, in a test that is itself unchanged."""
