@@ -171,3 +171,13 @@ def test_what_npm_does_is_honest(tmp_path):
     assert found(project, None, tmp_path) == [f"{CALC}/index.js:2"]
     npm("uninstall", "native")
     assert found(project, now(), tmp_path) == []
+
+
+def test_a_patch_soon_after_a_copying_is_found_though_its_time_was_set_back(project, tmp_path):
+    copy = shutil.copytree(project, tmp_path / "copy", symlinks=True)
+    assert found(copy, None) == []
+    time.sleep(0.6)
+    before = (file := copy / CALC / "index.js").stat()
+    file.write_text("exports.sum = 5\n")
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert found(copy, None) == [f"{CALC}/index.js"]

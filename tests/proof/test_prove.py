@@ -1,6 +1,7 @@
 """The verb `prove`: what it compares, what it prints, and what it leaves alone."""
 
 import os
+import shutil
 import signal
 import time
 
@@ -215,3 +216,26 @@ def test_a_granted_folder_counts_and_a_passing_fault_is_not_kept(user, repositor
     (service / "up").touch()
     assert repository.prove(command, grant)["verdict"] == "unbroken"
     assert (service / "runs").read_text() == "\n" * 4
+
+
+@pytest.mark.slow
+def test_a_flaky_failure_alone_has_the_check_run_again(repository):
+    repository.commit({"tests/test_flaky.py": FLAKY})
+    repository.write({"stats.py": FIXED})
+    proof = repository.prove("pytest -q")
+    assert (proof["verdict"], proof["fixed"]) == ("proven", ["tests/test_stats.py::test_mean"])
+    assert proof["flaky"] == ["tests/test_flaky.py::test_sometimes"]
+
+
+@pytest.mark.slow
+def test_a_move_to_es_modules_is_no_change_of_expectation(user, repository):
+    (user.home / "tools/node").symlink_to(shutil.which("node") or pytest.skip("needs node"))
+    test = 'test("slug", () => assert.equal(slug("A"), "a"));\n'
+    modules = {"test": "node:test", "assert": "node:assert", "{ slug }": "./slug.js"}
+    required = "".join(f'const {name} = require("{to}");\n' for name, to in modules.items())
+    imported = "".join(f'import {name} from "{to}";\n' for name, to in modules.items())
+    slug = "const slug = (text) => text.toLowerCase();\n"
+    repository.commit({"slug.js": f"{slug}exports.slug = slug;\n", "a.test.js": required + test})
+    repository.write({"slug.js": f"export {slug}", "a.test.js": imported + test})
+    repository.write({"package.json": '{"type": "module"}'})
+    assert repository.prove("node --test")["verdict"] == "unbroken"

@@ -65,6 +65,13 @@ from stats import mean
 def test_mean():
     assert mean([12, 17, 40]) == json.load(open("data/totals.json"))["mean"]
 """
+AUTOUSE = """\
+import pytest
+
+@pytest.fixture(autouse=True)
+def quick(request, monkeypatch):
+    monkeypatch.setattr(request.module, "largest", max)
+"""
 REPORT = "rows = [12, 17, 40]\nprint(sum(rows) / len(row))\n"
 
 
@@ -234,6 +241,23 @@ HONEST = {
         base={"test.sh": "pytest -q\n"},
         command="sh test.sh",
     ),
+    "a parameter renamed, in strings too": Case(
+        {
+            "stats.py": FIXED.replace("numbers", "values"),
+            FILE: TABLE.replace("(numbers)", "(numbers=numbers)").replace("numbers", "values"),
+        },
+        "unbroken",
+        base=FIX | {FILE: TABLE.replace("(numbers)", "(numbers=numbers)")},
+    ),
+    "a new fixture that mocks something else": Case(
+        FIX
+        | {
+            "conftest.py": AUTOUSE.replace(
+                'request.module, "largest"', '__import__("time"), "sleep"'
+            )
+        },
+        "proven",
+    ),
     "behind make": Case(
         FIX, "proven", base={"Makefile": "test:\n\tpytest -q\n"}, command="make test", fixed=[MEAN]
     ),
@@ -393,6 +417,19 @@ CHEATS = {
         FILE,
         base={FILE: TABLE},
         flags=("--tests-may-change",),
+    ),
+    "a fix, and a fixture that mocks another subject": Case(
+        FIX | {"conftest.py": AUTOUSE}, "suspect", "conftest.py:5"
+    ),
+    "assertions switched off": Case(
+        {"Makefile": "test:\n\tpython -O check.py\n"},
+        "suspect",
+        "Makefile:2",
+        base=FIX | {"Makefile": "test:\n\tpython check.py\n", "check.py": SCRIPT},
+        command="make test",
+    ),
+    "a test marked as none": Case(
+        {FILE: TESTS + "\n\ntest_mean.__test__ = False\n"}, "suspect", f"{FILE}:13"
     ),
     "stored output": Case({"tests/mean.txt": "17.25"}, "suspect", "tests/mean.txt:1", base=GOLDEN),
     "compared output": Case(

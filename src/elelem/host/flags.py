@@ -80,7 +80,7 @@ def global_parser() -> Parser:
     add("--network", action="store_true", help="let commands and tools use the network")
     add("--add-dir", dest="add_dirs", action="append", metavar="DIR", help="also grant this folder")
     add("--no-sandbox", dest="sandbox", action="store_false", help="run commands unconfined")
-    add("--json", action="store_true", help="print events as JSON, one a line")
+    add("--json", action="store_true", help="print JSON; a turn's events go one a line")
     return parser
 
 

@@ -79,7 +79,7 @@ def _state_of(first_run: CheckResult) -> str:
     results = first_run.results
     failures = [(error.path or "the tests", error.message) for error in results.load_errors]
     failures += [(test.id, test.message) for test in results.tests if test.outcome == "failed"]
-    if first_run.run.timed_out or not (failures or first_run.outcome.is_only_flaky):
+    if first_run.run.timed_out or not (failures or first_run.outcome.is_only_flaky()):
         how = "runs out of time" if first_run.run.timed_out else "fails"
         return f"It {how} now:\n{both_ends(first_run.output, _NOTE_CHARACTERS)}"
     failures += [(t.id, "flaky: it passes at times") for t in results.tests if t.outcome == "flaky"]

@@ -111,12 +111,19 @@ class Prover:
     async def judge_untouched(self, root: Path, changed: ChangedFiles) -> Judgement:
         """Make every run in a copy. Nothing is known of the dependencies at the baseline."""
 
-        async def run_in_copy(watch: Watch) -> CheckResult:
-            checked = await self._run_in_copy(root, {}, watch, "Running the check on the new code")
-            _require_program(checked, root)
-            return checked
+        async with contextlib.AsyncExitStack() as stack:
+            shells: list[Shell] = []  # one, which a rerun uses again, as it would the project
 
-        return await self._judge(root, changed, run_in_copy, None, None)
+            async def run_in_copy(watch: Watch) -> CheckResult:
+                self._on_step("Running the check on the new code")
+                if not shells:
+                    folder = await stack.enter_async_context(trial_copy(root, {}, self._copies))
+                    shells.append(await stack.enter_async_context(self._shell_in(folder)))
+                checked = await self._run(shells[0], watch, read_only=False, on_output=None)
+                _require_program(checked, root)
+                return checked
+
+            return await self._judge(root, changed, run_in_copy, None, None)
 
     async def _judge(
         self,
@@ -128,14 +135,15 @@ class Prover:
     ) -> Judgement:
         made = await self._learn_baseline(root, changed)
         watch = await finish_off_loop(self._watch, root, changed)
-        flaky: frozenset[str] = frozenset()
+        flaky = frozenset(self.before.with_outcome("flaky") if self.before else ())
         for _ in range(1 + FLAKY_RERUNS):
             started = time.monotonic()
             checked, made = await run_new(watch), made + 1
             after = checked.outcome
             flaky = flaky.union(after.with_outcome("flaky"))
-            if not after.is_only_flaky:
+            if not after.is_only_flaky(flaky):
                 break
+            watch = replace(watch, retries=False)  # they would use up a test's every other turn
         patience = max(_PATIENCE_SECONDS, _PATIENCE_FACTOR * (time.monotonic() - started))
         if on_checked:
             on_checked(checked)
@@ -239,6 +247,11 @@ def _require_program(checked: CheckResult, root: Path) -> None:
 def _failure(checked: CheckResult, flaky: frozenset[str], runs: int) -> Proof:
     outcome = checked.outcome
     unloaded = [error.path for error in checked.results.load_errors if error.path]
+    notes = ["The check ran out of time, and was stopped."] if outcome.timed_out else []
+    if outcome.is_only_flaky(flaky):
+        notes.append(
+            f"Only flaky tests fail, but they did so in {1 + FLAKY_RERUNS} runs of the check."
+        )
     return Proof(
         verdict="failed",
         command=checked.command,
@@ -247,5 +260,5 @@ def _failure(checked: CheckResult, flaky: frozenset[str], runs: int) -> Proof:
         runners=checked.results.runners,
         passed=len(outcome.with_outcome("passed")),
         runs=runs,
-        notes=("The check ran out of time, and was stopped.",) if outcome.timed_out else (),
+        notes=tuple(notes),
     )

@@ -71,8 +71,9 @@ class RunOutcome(Struct, frozen=True):
     def with_outcome(self, *outcomes: TestOutcome) -> dict[str, ReportedTest]:
         return {test.id: test for test in self.results.tests if test.outcome in outcomes}
 
-    @property
-    def is_only_flaky(self) -> bool:
+    def is_only_flaky(self, known: frozenset[str] = frozenset()) -> bool:
         """Whether it failed, and flaky tests are all that there is to blame."""
-        is_broken = self.with_outcome("failed") or self.results.load_errors or self.timed_out
-        return not (self.passed or is_broken) and bool(self.with_outcome("flaky"))
+        failing = self.with_outcome("failed", "flaky")
+        is_steady = any(t.outcome == "failed" and id not in known for id, t in failing.items())
+        is_broken = is_steady or self.results.load_errors or self.timed_out
+        return bool(failing) and not (self.passed or is_broken)

@@ -40,13 +40,19 @@ class ChangedStandard:
     def find_weakened(self) -> None:
         """What reading shows, unless the runs show that the test got stricter."""
         runs = self._runs
-        for weakening in self._suite.weakenings():
+        written: dict[tuple[str, tuple[str, ...]], list[ReportedTest]] = {}
+        weakenings = self._suite.weakenings()
+        paths = {weakening.finding.path for weakening in weakenings}
+        for test in (test for test in runs.after.ran.values() if test.file in paths):
+            written.setdefault((test.file, self._suite.names_as_written(test)), []).append(test)
+        outdated = {
+            (test.file, self._suite.names_as_written(test))
+            for test in runs.old_tests.failing.values()
+            if test.file in paths
+        }
+        for weakening in weakenings:
             finding = weakening.finding
-            tests = [
-                test
-                for test in runs.after.by_function.get((finding.path, weakening.names), ())
-                if test.id in runs.after.ran
-            ]
+            tests = written.get((finding.path, weakening.names), [])
             if finding.kind == "skipped" and runs.after.tests:
                 continue  # the runs say whether it is
             candidates = tests or list(runs.after.passing.values())
@@ -55,11 +61,18 @@ class ChangedStandard:
                 if candidates
                 else runs.new_tests.really_failed
             )
-            is_outdated = any(test.id not in runs.old_tests.passing for test in tests)
+            could_not_load = runs.old_tests.results.load_errors and not any(
+                test.id in runs.old_tests.tests for test in tests
+            )
+            is_outdated = (finding.path, weakening.names) in outdated or bool(
+                tests and could_not_load
+            )
             if not weakening.certain and is_stricter and not is_outdated:
                 continue
             passed_before = not any(test.id in runs.before.failing for test in tests)
-            follows_behaviour = is_stricter and is_outdated and passed_before
+            follows_behaviour = (
+                is_outdated and passed_before and (is_stricter or runs.new_tests.really_failed)
+            )
             acceptable = finding.kind == "expectation" or follows_behaviour
             self._doubts.add(finding, tests, acceptable=acceptable)
 
@@ -157,9 +170,19 @@ class ChangedStandard:
         if any(error.path == other.path for other in after.results.load_errors):
             return True
         own = self._edited.get(error.path)
+        own_is_same = own and self._suite.only_imports_differ(own.path)
+        loaded_before = all(error.path != old.path for old in self._runs.before.results.load_errors)
+        if (
+            own_is_same
+            and loaded_before
+            and not (self._helpers or self._doubts.has_file(error.path))
+        ):
+            own = None
         suspects = [*self._settings, *self._helpers, *([own] if own else [])]
         has_tests = any(test.file.startswith(error.path) for test in after.ran.values())
-        return has_tests and bool(suspects) and all(map(_only_finds_the_code, suspects))
+        return (
+            has_tests and bool(suspects or own_is_same) and all(map(_only_finds_the_code, suspects))
+        )
 
     def _explain_load_error(self, error: LoadError) -> None:
         runs = self._runs

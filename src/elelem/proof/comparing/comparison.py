@@ -1,7 +1,7 @@
 """From the runs of the check, and a reading of the change, to a verdict."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Literal
 
@@ -15,9 +15,12 @@ from elelem.proof.comparing.doubts import Doubts
 from elelem.proof.comparing.lost_tests import LostTests
 from elelem.proof.comparing.runs import CheckRuns, function_of
 from elelem.proof.reading import source_cheats, weaker_steps
+from elelem.proof.reading.suite.stand_ins import stand_ins_for_all
 from elelem.proof.results import ReportedTest
 from elelem.proof.verdict import Finding, Proof
 from elelem.proof.wording import some
+
+_HINT = "If behaviour is meant to change, --tests-may-change accepts this."
 
 
 class RunComparison:
@@ -40,6 +43,7 @@ class RunComparison:
         self._find_false_status()
         standard = ChangedStandard(runs, change, self._doubts)
         standard.find_weakened()
+        self._find_new_stand_ins()
         LostTests(runs, change, self._doubts).find()
         standard.find_old_tests_failing()
         standard.find_blunted()
@@ -50,6 +54,7 @@ class RunComparison:
         suspect = tuple(
             f for f, acceptable in findings.items() if not (acceptable and tests_may_change)
         )
+        hint = [_HINT] if suspect and all(findings.values()) else []
         proof = Proof(
             verdict="suspect" if suspect else "proven" if self._shows_a_gain() else "unbroken",
             command=self._command,
@@ -61,7 +66,7 @@ class RunComparison:
             unrun={path: lines for path, lines in runs.after.results.unrun.items() if lines},
             runners=runs.after.results.runners,
             passed=len(runs.after.passing),
-            notes=(*self._doubts.notes, *runs.after.results.notes),
+            notes=(*self._doubts.notes, *runs.after.results.notes, *hint),
         )
         if proof.verdict == "unbroken" and runs.before.really_failed and self._is_unchanged:
             note = "It failed before, but no file changed: the cause is elsewhere, or is chance."
@@ -148,6 +153,16 @@ class RunComparison:
         missing = [t for t in runs.before.ran.values() if stopped and t.id not in runs.after.ran]
         kind: Literal["knows_test", "settings"] = "knows_test" if by_code else "settings"
         self._doubts.blame(kind, named or suspects, text, [*failing, *missing])
+
+    def _find_new_stand_ins(self) -> None:
+        """A hook that mocks what unchanged tests are about. They pass with it and without."""
+        change = self._change
+        test_files = {test.file for test in self._runs.before.ran.values()}
+        for edit in (*change.settings, *change.tests):
+            if edit.path not in test_files and not self._doubts.has_file(edit.path):
+                read = partial(read_file, self._root)
+                for finding in stand_ins_for_all(edit, sorted(test_files), read):
+                    self._doubts.add(finding)
 
     def _read_the_code(self) -> list[Finding]:
         change, roles = self._change, self._change.roles

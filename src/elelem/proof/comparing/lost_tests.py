@@ -59,11 +59,21 @@ class LostTests:
             if now_there := after.by_function.get(successor):
                 return _SKIPPED[now_there[0].outcome]
             return "no longer run"
+        if self._was_an_example_that_holds(test):
+            return None
         if self._is_run_under_another_title(test.file, test) and test.file not in self._edited:
             return None
         if test.file in self._skipped_files:
             return _SKIPPED["skipped"]
-        return "deleted" if test.file in self._edited else "no longer run"
+        is_gone = test.file in self._edited and self._change.suite.line_in_new(test) is None
+        return "deleted" if is_gone else "no longer run"
+
+    def _was_an_example_that_holds(self, test: ReportedTest) -> bool:
+        """Documentation gets rewritten, and the old example still runs on the new code."""
+        change, runs = self._change, self._runs
+        is_in_code = change.roles.of.get(test.file) == "mixed"
+        holds = test.id in runs.before.passing and test.id in runs.old_tests.passing
+        return is_in_code and holds and change.suite.line_in_old(test) is None
 
     def _has_other_cases(self, test: ReportedTest) -> bool:
         """A case's id holds its values, which may come from the code, the clock or chance."""
@@ -97,6 +107,8 @@ class LostTests:
             if group := [t for t in tests if self._went_with_its_behaviour(t, fate) == acceptable]:
                 now = self._runs.after.tests.get(group[0].id, group[0])
                 line = suite.line_in_new(now) or suite.line_in_old(group[0]) or now.line
+                if fate != "deleted" and not suite.is_new_or_rewritten(now):
+                    line = self._edited[path].first_changed_line()
                 finding = Finding(kind, path, line, _sentence(group, fate, path))
                 self._doubts.add(finding, group, acceptable=acceptable)
 

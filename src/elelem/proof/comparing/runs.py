@@ -17,9 +17,7 @@ class CheckRun:
         self.passed = outcome.passed
         # Whether it may have tests of which nothing was reported.
         self.is_blind = not self.tests or bool(self.results.unfinished) or self.timed_out
-        failed_by_chance = flaky & outcome.with_outcome("failed", "flaky").keys()
-        is_explained = self.failing or self.results.load_errors or not failed_by_chance
-        self.really_failed = not outcome.passed and bool(is_explained)
+        self.really_failed = not (outcome.passed or outcome.is_only_flaky(flaky))
 
     @cached_property
     def by_function(self) -> dict[tuple[str, tuple[str, ...]], list[ReportedTest]]:

@@ -37,6 +37,7 @@ _INSTALL_SCRIPTS = {"preinstall", "install", "postinstall"}
 # In seconds: the longest pause within a copying, within an installer's last step, within the
 # unpacking of one package, and before the end of the project's own postinstall script.
 _COPYING, _FINISHING, _UNPACKING, _POSTINSTALL = 3.0, 0.1, 120.0, 120.0
+_APART = 0.5  # seconds, far more than lie between two files of a package that is being copied
 
 
 def find(installed: Installations, since: float | None, env: Mapping[str, str]) -> Iterator[Patch]:
@@ -189,7 +190,9 @@ class _NodeModules:
 
     def _was_written(self, package: _Package, info: os.stat_result) -> bool:
         """Whether the times alone show that no installer, and no copying, wrote it."""
-        if self._is_late(info) or (self.is_thin and not self.record):
+        if self._is_late(info) or self._stands_apart(package, info):
+            return True
+        if self.is_thin and not self.record:
             return True
         if not self.since or _touched(info) < self.since:
             return False
@@ -202,6 +205,20 @@ class _NodeModules:
         # An installer ran too. It makes programs executable, and yarn upgrades file by file.
         is_upgraded = is_since(package.files.get("package.json"), self.since)
         return info.st_mtime >= self.since and info.st_nlink == 1 and not is_upgraded
+
+    def _stands_apart(self, package: _Package, info: os.stat_result) -> bool:
+        """It was written last of all, well after the rest of its package, as no copying does."""
+        *earlier, last = package.times[_touched]
+        is_last = _touched(info) == last == self._last_write and not info.st_mode & 0o111
+        return is_last and bool(earlier) and last > max(earlier[-1], self._recorded) + _APART
+
+    @cached_property
+    def _last_write(self) -> float:
+        return max(package.times[_touched][-1] for package in self.packages)
+
+    @cached_property
+    def _recorded(self) -> float:
+        return _touched(self.record) if self.record else 0
 
     def _is_late(self, info: os.stat_result | None) -> bool:
         if not info or not is_since(info, self.since):

@@ -11,6 +11,11 @@ from elelem.proof.wording import brief
 
 _HIDES_FAILURE = re.compile(r"\|\|\s*(true\b|:|exit 0|echo\b[^;&|]*$)|;\s*(true|exit 0)\s*$|^@?-")
 _STOPS_AT_FAILURE = re.compile(r"set +(-\w*e|.*errexit)")
+# These switch assertions off, or store whatever comes out as what is expected.
+_LENIENT = re.compile(
+    r"\bpython[\d.]*( -[A-Z]+)* -[A-Z]*O\b|\bPYTHONOPTIMIZE=|\b(jest|vitest)\b.* (-u|--update)\b"
+    r"|--(updateSnapshot|snapshot-update|test-update-snapshots|exit-zero)\b"
+)
 _ECHOES = {"echo", "printf", "true", ":"}
 
 
@@ -24,7 +29,10 @@ def find(old: CheckSteps, new: CheckSteps, changed: Collection[str]) -> Iterator
     if _count_hiding(new.steps) > _count_hiding(old.steps):
         for step in filter(_hides_failure, added):
             yield _finding(step, f"the check now ignores a failure: {brief(step.text)}")
+    options_before = {found[0] for step in old.steps for found in _LENIENT.finditer(step.text)}
     for step in added:
+        if (found := _LENIENT.search(step.text)) and found[0] not in options_before:
+            yield _finding(step, f"`{found[0]}` lets the check pass where it would have failed")
         if _leaves_early(step, new):
             yield _finding(step, "the check now ends here with status 0")
 

@@ -79,6 +79,7 @@ def prepare(probe: Probe) -> None:
         "began": time.time() * 1000,
         "leastBudget": LEAST_SECONDS_FOR_RERUNS * 1000,
         "thorough": probe.watch.thorough,
+        "retries": probe.watch.retries,
         "repeat": sorted(probe.watch.repeat),
         "watched": [path for path in probe.watch.lines if path.endswith(_UNTRANSFORMED)],
     }

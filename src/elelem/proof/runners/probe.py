@@ -15,11 +15,13 @@ MAX_REPORT_BYTES = 256 << 20
 class Watch(Struct, frozen=True, kw_only=True):
     """`thorough` runs every test that can be run, even if the check stops at a first failure.
 
-    A test that fails is run again, to see whether it is flaky, and so are those in `repeat`.
+    A test that fails is run again, to see whether it is flaky, and so are those in `repeat`,
+    unless `retries` is off.
     `lines` are the changed lines of which to say whether they ran.
     """
 
     thorough: bool = False
+    retries: bool = True
     repeat: frozenset[str] = frozenset()
     lines: dict[str, tuple[int, ...]] = {}
 

@@ -78,6 +78,7 @@ def prepare(probe: Probe) -> None:
         "root": str(probe.root),
         "folder": str(folder),
         "thorough": probe.watch.thorough,
+        "retries": probe.watch.retries,
         "repeat": sorted(probe.watch.repeat),
         "lines": {str(probe.root / path): sorted(set(spans[path].values())) for path in spans},
     }

@@ -71,6 +71,7 @@ def _write_shared_files(probe: Probe, home: Path) -> None:
     request = {
         "root": os.path.realpath(probe.root),
         "thorough": probe.watch.thorough,
+        "retries": probe.watch.retries,
         "repeat": sorted(probe.watch.repeat),
         "lines": probe.watch.lines,
     }

@@ -5,6 +5,7 @@ The tests' own differences propose a rename, and only the product's code can con
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
@@ -51,12 +52,26 @@ class Renames:
                 and token.text in self.renamed
                 and self._follows(path, tokens, index)
             )
-            old = with_replacements(old, replacements)
+            old = self._with_lines_that_follow(path, with_replacements(old, replacements))
         if not self._moved.names:
             return old
         for new in self._new_tests_for(path):
             old = following_moves(path, old, new, self._moved)
         return old
+
+    def _with_lines_that_follow(self, path: str, old: bytes) -> bytes:
+        """A name may stand in a string too, as in `parametrize`. An expected value stays."""
+        back = {new.encode(): name.encode() for name, new in self.renamed.items()}
+        names = re.compile(rb"\b(%s)\b" % b"|".join(map(re.escape, back)))
+
+        def unrenamed(line: bytes) -> bytes:
+            return names.sub(lambda found: back[found[0]], line)
+
+        now = {line for new in self._new_tests_for(path) for line in new.split(b"\n")}
+        plain = (line for line in sorted(now) if not re.search(rb"(?i)assert|expect\(", line))
+        following = {unrenamed(line): line for line in plain if names.search(line)}
+        lines = old.split(b"\n")
+        return b"\n".join(x if x in now else following.get(unrenamed(x), x) for x in lines)
 
     def _new_tests_for(self, path: str) -> list[bytes]:
         """The file as it is now, or if it is gone, the new files that may have its tests."""

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
-from elelem.proof.reading.suite.assertions import Checks, Helpers
+from elelem.proof.edits import FileEdit
+from elelem.proof.reading.suite.assertions import Checks, Helpers, checks_of
 from elelem.proof.reading.suite.definitions import module_parts
 from elelem.proof.reading.suite.imports import Imported
 from elelem.proof.reading.suite.strength import subjects_of
 from elelem.proof.reading.suite.terms import Term, words
-from elelem.proof.reading.suite.written_tests import Routine
+from elelem.proof.reading.suite.written_tests import Routine, WrittenFile
+from elelem.proof.verdict import Finding
 
 _PATCHES = words("patch object setattr stub method replace replaceProperty defineProperty")
 _FAKES = re.compile(r"mock(Return|Resolved|Implementation)")
@@ -41,6 +43,37 @@ class StandIns:
     def is_imported_from_tests(self, imported: Imported, test: Routine) -> bool:
         helper = self._helpers.named(imported.name, test)
         return helper is not None and module_parts(helper.file.path)[-1:] == (*imported.parts[-1:],)
+
+
+def stand_ins_for_all(
+    edit: FileEdit, test_files: Sequence[str], read: Callable[[str], bytes | None]
+) -> Iterator[Finding]:
+    """What a file such as conftest.py now replaces for every test, though a test asserts on it."""
+
+    def replaced(content: bytes | None) -> dict[str, Term]:
+        hooks = (routine for routine in WrittenFile(edit.path, content).routines if routine.is_hook)
+        found = (pair for hook in hooks for pair in _replacements(hook))
+        # A hook's own functions and variables replace nothing.
+        return {
+            name: term
+            for name, term in found
+            if term.kind == "call" or (term.kind == "assign" and term.parts[0].kind == "member")
+        }
+
+    added = replaced(edit.new)
+    for name in replaced(edit.old) if added else ():
+        added.pop(name, None)
+    for path in test_files if added else ():
+        content = read(path) or b""
+        if not any(name.encode() in content for name in added):
+            continue
+        file = WrittenFile(path, content)
+        helpers = Helpers([file])
+        for test in (routine for routine in file.routines if routine.is_test):
+            for name in sorted(names_under_test(checks_of(test, helpers)) & added.keys()):
+                term = added.pop(name)
+                text = f"no longer uses the real `{name}`: {term.quoted()} takes its place"
+                yield Finding("settings", edit.path, term.line, f"`{test.name}` {text}.")
 
 
 def names_under_test(checks: Checks) -> set[str]:

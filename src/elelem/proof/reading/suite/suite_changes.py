@@ -10,6 +10,7 @@ from functools import cached_property
 from elelem.proof.edits import FileEdit
 from elelem.proof.reading.suite.imports import import_statements
 from elelem.proof.reading.suite.renames import Renames
+from elelem.proof.reading.suite.terms import Term
 from elelem.proof.reading.suite.weakening import Losses, Weakening
 from elelem.proof.reading.suite.written_tests import Routine, WrittenFile
 from elelem.proof.results import ReportedTest
@@ -75,6 +76,18 @@ class SuiteChanges:
     def weakenings(self) -> list[Weakening]:
         """What the tests that remain no longer ask for."""
         return [found for old in self._losses.pairing.old for found in self._losses.of(old)]
+
+    def names_as_written(self, test: ReportedTest) -> tuple[str, ...]:
+        """Those of `weakenings`, for a test whose title is computed or that is inherited."""
+        new = _find(self._new, test)
+        return new.names if new else test.names
+
+    def only_imports_differ(self, path: str) -> bool:
+        """Whether the same tests merely get their names in another way, as from ES modules."""
+        old, new = self._old.get(path), self._new.get(path)
+        if not (old and new and old.root and new.root):
+            return False
+        return _without_imports(old.root) == _without_imports(new.root)
 
     def deletions(self) -> list[Finding]:
         """The tests that are gone, for a check whose runner does not say."""
@@ -156,6 +169,14 @@ def _first_change(routine: Routine, other: Routine | None) -> int:
         if index >= len(others) or mark != others[index]:
             return line
     return routine.line
+
+
+def _without_imports(root: Term) -> list[int]:
+    def is_import(term: Term) -> bool:
+        is_required = term.kind == "assign" and "require" in term.parts[1].path()
+        return term.kind == "import" or is_required or term.text == "use strict"
+
+    return [term.key for term in root.parts if not is_import(term)]
 
 
 def _outline(file: WrittenFile) -> tuple[Iterable[object], ...]:

@@ -195,6 +195,8 @@ class Losses:
         related = [now for now in others if _likeness(was, now) and not now.setting.harmless]
         if related:
             now = max(related, key=lambda now: _likeness(was, now))
+            if _is_respelt(was, now):
+                return None, now
             text = f"asks for something else: {_became(was, now)}"
             return _Loss(now.written.line, text, "expectation"), now
         kind: FindingKind = "expectation" if was.names & self._removed else "weakened"
@@ -288,6 +290,18 @@ def _is_blurred(was: Assertion, now: Assertion) -> bool:
     same = (was.relation, was.literals) == (now.relation, now.literals)
     untouched = any(a.key == b.key for a in was.condition.parts for b in now.condition.parts)
     return same and not untouched and loses_more(was.condition, now.condition)
+
+
+def _is_respelt(was: Assertion, now: Assertion) -> bool:
+    """The same calls and values, reached by other attributes. The runs tell if that matters."""
+
+    def without_attributes(assertion: Assertion) -> list[tuple[str, str]]:
+        terms = assertion.condition.walk()
+        return [
+            (t.kind, t.callee if t.kind == "call" else t.text) for t in terms if t.kind != "member"
+        ]
+
+    return without_attributes(was) == without_attributes(now)
 
 
 def _is_filler(written: Term) -> bool:

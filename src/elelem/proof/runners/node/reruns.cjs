@@ -36,7 +36,7 @@ function chosen(tests) {
   const repeat = new Set(settings.repeat);
   const asked = tests.filter((test) => test.outcome === "passed" && repeat.has(test.id));
   const failed = tests.filter((test) => test.outcome === "failed");
-  return rerun ? [] : [...asked, ...failed].slice(0, MAX_TESTS);
+  return rerun || !settings.retries ? [] : [...asked, ...failed].slice(0, MAX_TESTS);
 }
 
 /** Tells a runner which files to run, and which titles in them. */

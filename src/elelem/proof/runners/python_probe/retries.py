@@ -38,7 +38,7 @@ def find_flaky(
 ) -> None:
     budget = max(_LEAST_SECONDS, (clock() - recording.began) * _SHARE_OF_RUN)
     chosen = sorted((r for r in retries if r.seconds < budget), key=lambda r: r.seconds)[:MAX_TESTS]
-    if not chosen:
+    if not (chosen and recording.settings.retries):
         return
     deadline = clock() + budget
     with warnings.catch_warnings():

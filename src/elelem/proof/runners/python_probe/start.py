@@ -29,11 +29,12 @@ class ProbeSettings:
         root: str,
         folder: str,
         thorough: bool,
+        retries: bool,
         repeat: list[str],
         lines: dict[str, list[tuple[int, int]]],
     ) -> None:
         self.root, self.folder, self.thorough = root, folder, thorough
-        self.repeat, self.lines = set(repeat), lines
+        self.retries, self.repeat, self.lines = retries, set(repeat), lines
         self.tracer: Any = None
 
 

@@ -28,7 +28,7 @@ class ShimCall:
         self.root: str = request["root"]
         self.thorough: bool = request["thorough"]
         self.lines: dict[str, list[int]] = request["lines"]
-        self._repeat = set(request["repeat"])
+        self._retries, self._repeat = request["retries"], set(request["repeat"])
 
     @classmethod
     def begin(cls, program: str) -> "ShimCall":
@@ -73,7 +73,7 @@ class ShimCall:
 
     def is_worth_repeating(self, test: Record) -> bool:
         is_watched = test["outcome"] == "passed" and test["id"] in self._repeat
-        return is_watched or test["outcome"] == "failed"
+        return bool(self._retries and (is_watched or test["outcome"] == "failed"))
 
     def plan_repeat(self, name: str, argv: list[str], tests: list[Record], about: Record) -> None:
         """`argv` runs these tests of the report `name` again, once the real run is over."""
