@@ -234,7 +234,7 @@ class Workspace:
     def _is_private(self, path: str) -> bool:
         if (described := self.private_copy) and (described.holds(path) or described.shares(path)):
             # The project may be the home folder.
-            names = described.other_names(path)
+            names = described.other_names(path) if described.holds(path) else []
             is_chosen = any(map(self._is_in_private_folder, described.originals))
             return any(map(self._is_in_private_folder, names)) and not is_chosen
         # A root inside one of these was chosen on purpose.
