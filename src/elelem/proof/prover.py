@@ -155,10 +155,13 @@ class Prover:
         change = await finish_off_loop(
             lambda: SplitChange(self._roles(root, changed, before, after))
         )
-        old_tests, new_tests = await self._cross(root, change, patience)
-        made += (old_tests is not None) + (new_tests is not None)
-        if old_tests and not change.code:
-            new_tests = after
+        old_tests = new_tests = None
+        # With no change of code the crossed runs have been made, unless a package came meanwhile.
+        if change.old_tests and (change.code or not before.passed):
+            old_tests, new_tests = await self._cross(root, change, patience)
+            made += 2 if new_tests else 1
+        if change.old_tests and not change.code:
+            old_tests, new_tests = old_tests or before, after
         runs = CheckRuns(before, after, old_tests, new_tests, flaky)
 
         def compare() -> list[Proof]:
@@ -182,10 +185,8 @@ class Prover:
 
     async def _cross(
         self, root: Path, change: SplitChange, patience: float
-    ) -> tuple[RunOutcome | None, RunOutcome | None]:
-        """The old tests on the new code and the new tests on the old, where either is news."""
-        if not change.old_tests:
-            return None, None
+    ) -> tuple[RunOutcome, RunOutcome | None]:
+        """The old tests on the new code, and the new tests on the old if that would be news."""
         watch = Watch(thorough=True)
         step = "Running the old tests on the new code"
         old_tests = await self._run_in_copy(root, change.old_tests, watch, step)
