@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+from elelem.proof.runners import junit
+from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.worktrees import Worktree
 from support.python_checks import PROGRAMS, outcomes, project_fixture
 from support.shells import LINUX_BACKENDS, site_fixture
@@ -71,3 +73,47 @@ def test_another_python_sees_no_module_of_the_probe(project):
     command = "python -c 'import sys; print(set(sys.modules) - {\"sitecustomize\"})'"
     probed = project.check(command, lines={"src/calc/__init__.py": (1,)}).run.output
     assert ast.literal_eval(probed) == ast.literal_eval(project.site.out(command))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("in_copy", [False, True])
+@pytest.mark.parametrize("command", [f"{MAKE} test", "PYTHONPATH=$PYTHONPATH:src pytest tests"])
+def test_a_check_that_reads_pythonpath_finds_it_unset(project, site, command, in_copy, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    project.write("Makefile", "export PYTHONPATH ?= src:.\ntest:\n\tpytest tests\n")
+    project.write("tests/test_b.py", "import calc, test_a\ndef test_b(): pass\n")
+    with Worktree.create(project.root) as copy:
+        result = project.check(command, shell=site.open(copy.path) if in_copy else None)
+    assert outcomes(result) == {"tests/test_b.py::test_b": "passed"}, result.output
+
+
+def test_results_hold_no_secret(project, monkeypatch):
+    monkeypatch.setenv("SOME_API_KEY", key := "sk-0123456789abcdefghijklmnop")
+    project.write(".env", "DATABASE_PASSWORD=hunter2-hunter2\n")
+    project.write(
+        "test_a.py",
+        f"""
+        import unittest
+        class A(unittest.TestCase):
+            def test_file(s): raise ValueError(open(".env").read())
+            def test_cut(s): raise ValueError("x " * 137 + "{key}")
+            def test_id(s):
+                with s.subTest("{key}"): s.fail()
+        """,
+    )
+    results = project.check("python -m unittest", retries=False).results
+    assert len(results.tests) >= 3 and "sk-012" not in repr(results)
+    assert not project.site.shell.confined or "hunter2" not in repr(results)
+
+
+def test_preparing_follows_no_link(project, monkeypatch, tmp_path):
+    """A command that is still running can plant one in the folder."""
+    (victim := tmp_path / "victim").write_text("mine")
+
+    def plant(probe):
+        (probe.folder / "environment.sh").symlink_to(victim)
+
+    monkeypatch.setattr(junit, "prepare", plant)
+    with pytest.raises(WorkspaceError, match="could not be prepared"):
+        project.check("true")
+    assert victim.read_text() == "mine"

@@ -5,7 +5,6 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from elelem.delegates.agent import DelegateError
 from elelem.delegates.prompts import check_briefing
@@ -13,7 +12,7 @@ from elelem.delegates.scrub import Scrubber
 from elelem.proof.prover import MissingProgram, Prover
 from elelem.proof.report import evidence
 from elelem.proof.results import RunOutcome
-from elelem.proof.verdict import Finding, Proof
+from elelem.proof.verdict import Proof, with_texts
 from elelem.workspace.shell import Shell
 from elelem.workspace.snapshots import Snapshots
 
@@ -61,7 +60,7 @@ class Checker(Struct, frozen=True, kw_only=True):
         briefing = check_briefing(
             self.scrubber.text(command, _OUTPUT_TAIL),
             output=None if first.passed else self._tail(output),
-            failing=self._lines(tuple(failing)),
+            failing=list(map(self._line, failing)),
             tests_may_change=self.tests_may_change,
         )
         assert prover.before
@@ -87,7 +86,7 @@ class Checker(Struct, frozen=True, kw_only=True):
         )
         async with self.shell_in(folder) as shell:
             judgement = await prover.judge(shell, snapshots, baseline.snapshot)
-        proof, check = self._scrubbed(judgement.proof), judgement.check
+        proof, check = with_texts(judgement.proof, self._line), judgement.check
         objection = ""
         if proof.verdict == "failed":
             objection = f"`{proof.command}` failed: {self._tail(check.output)}"
@@ -101,24 +100,5 @@ class Checker(Struct, frozen=True, kw_only=True):
         output = self.scrubber.text(output, len(output))
         return output if len(output) <= _OUTPUT_TAIL else "…" + output[-_OUTPUT_TAIL:]
 
-    def _scrubbed(self, proof: Proof) -> Proof:
-        return replace(
-            proof,
-            command=self.scrubber.text(proof.command, _OUTPUT_TAIL),
-            fixed=self._lines(proof.fixed),
-            failing=self._lines(proof.failing),
-            flaky=self._lines(proof.flaky),
-            notes=self._lines(proof.notes),
-            suspect=self._findings(proof.suspect),
-            accepted=self._findings(proof.accepted),
-        )
-
-    def _findings(self, findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
-        line = self.scrubber.line
-        return tuple(
-            replace(each, path=line(each.path, _LINE_LIMIT), text=line(each.text, _LINE_LIMIT))
-            for each in findings
-        )
-
-    def _lines(self, texts: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(self.scrubber.text(text, _LINE_LIMIT) for text in texts)
+    def _line(self, text: str) -> str:
+        return self.scrubber.line(text, _LINE_LIMIT)

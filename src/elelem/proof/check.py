@@ -1,6 +1,7 @@
 """The one way to run a check, for a turn, a delegate, a race, a workflow or `prove`."""
 
 import asyncio
+import string
 import tempfile
 import time
 from collections.abc import Callable
@@ -8,12 +9,15 @@ from pathlib import Path
 from typing import Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from elelem.base.secrets import Redactor
 from elelem.base.threads import finish_off_loop
 from elelem.proof.bytecode import until_edits_are_noticed
 from elelem.proof.results import RunOutcome, RunResults, joined
 from elelem.proof.runners import cargo, go, javascript, junit, python
 from elelem.proof.runners.probe import Probe, Watch
+from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.removal import remove_folder
 from elelem.workspace.shell import CommandResult, Shell
 
@@ -25,6 +29,9 @@ class RunnerAdapter(Protocol):
 
 
 RUNNERS: tuple[RunnerAdapter, ...] = (python, javascript, go, cargo)
+# Each probe cuts messages, at no fewer characters than this.
+_CUT_MESSAGE = 300
+_KEY_CHARACTERS = string.ascii_letters + string.digits + "_+/=.…-"
 
 
 class CheckResult(Struct, frozen=True):
@@ -66,21 +73,61 @@ async def run_check(
     folder = Path(tempfile.mkdtemp(prefix="check-", dir=shell.tmp))
     try:
         probe = Probe(command, root, folder, watch or Watch())
-        for runner in RUNNERS:
-            runner.prepare(probe)
-        junit.prepare(probe)
+        wrapped = _prepare(probe)
         began = time.time()
         run = await shell.run(
-            probe.wrapped_command(),
+            wrapped,
             timeout=timeout,
             read_only=read_only,
             cwd=root,
             on_output=on_output,
         )
-        results = await finish_off_loop(lambda: _read(probe))
+        results = await finish_off_loop(lambda: _without_secrets(_read(probe), shell))
         return CheckResult(command, run, results, began if python.has_compiled(probe) else 0)
     finally:
         remove_folder(folder)
+
+
+def _prepare(probe: Probe) -> str:
+    try:
+        for runner in RUNNERS:
+            runner.prepare(probe)
+        junit.prepare(probe)
+        return probe.wrapped_command()
+    except OSError as error:
+        raise WorkspaceError(
+            f"The check could not be prepared in {probe.folder}: {error.strerror}. Check free "
+            "space, and stop any command that is at work in that folder."
+        ) from error
+
+
+def _without_secrets(results: RunResults, shell: Shell) -> RunResults:
+    """Results do not pass through the command's output, where secrets are looked for."""
+    redact = Redactor()
+
+    def name(text: str) -> str:
+        return redact(shell.without_denied_lines(text))
+
+    def hidden(message: str) -> str:
+        if len(message) < _CUT_MESSAGE:
+            return name(message)
+        return name(message).rstrip(_KEY_CHARACTERS) + "…"  # which may have been the start of a key
+
+    return replace(
+        results,
+        tests=tuple(
+            replace(
+                t,
+                id=name(t.id),
+                case=name(t.case),
+                names=tuple(map(name, t.names)),
+                message=hidden(t.message),
+            )
+            for t in results.tests
+        ),
+        load_errors=tuple(replace(e, message=hidden(e.message)) for e in results.load_errors),
+        notes=tuple(map(hidden, results.notes)),
+    )
 
 
 def _read(probe: Probe) -> RunResults:

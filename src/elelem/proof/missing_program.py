@@ -50,7 +50,7 @@ def missing_program(result: CheckResult, root: Path) -> str | None:
     checking, and well-known tools count.
     """
     results = result.results
-    if results.runners and "||" in result.command:  # the next choice was there
+    if (results.runners or result.passed) and "||" in result.command:  # the next choice was there
         return None
     words = {each.words[0] for each in command_analysis.parse(result.command).simple}
     steps = CheckSteps(result.command, partial(read_file, root))

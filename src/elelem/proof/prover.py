@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import math
 import os
 import time
@@ -12,6 +13,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from elelem.base.secrets import Redactor
 from elelem.base.threads import finish_off_loop
 from elelem.proof.change.file_names import is_source
 from elelem.proof.change.roles import Roles
@@ -26,7 +28,7 @@ from elelem.proof.missing_program import missing_program
 from elelem.proof.results import RunOutcome
 from elelem.proof.runners.probe import Watch
 from elelem.proof.trial_copy import Replacements, trial_copy
-from elelem.proof.verdict import Proof
+from elelem.proof.verdict import Proof, with_texts
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.shell import Shell
 from elelem.workspace.snapshots import Snapshots, TooLarge
@@ -34,6 +36,7 @@ from elelem.workspace.snapshots import Snapshots, TooLarge
 OnOutput = Callable[[str], None] | None
 
 FLAKY_RERUNS = 2
+_MOST_WATCHED = 200  # of the tests that failed before, for a probe to choose its repeats from
 # A new test may hang on the old code, if that is the bug. So that run gets no more than this
 # many times as long as the new code took, or else these seconds.
 _PATIENCE_FACTOR, _PATIENCE_SECONDS = 10, 120
@@ -148,7 +151,7 @@ class Prover:
         if on_checked:
             on_checked(checked)
         if not checked.passed:
-            proof = _failure(checked, flaky, made)
+            proof = with_texts(_failure(checked, flaky, made), Redactor())
             return Judgement(proof, checked, proof)
 
         before = self.before or after  # nothing has changed
@@ -171,7 +174,7 @@ class Prover:
             proofs = (comparison.proof(tests_may_change=each) for each in (False, True))
             return [replace(p, runs=made, notes=(*p.notes, *changed.notes)) for p in proofs]
 
-        strict, lenient = await finish_off_loop(compare)
+        strict, lenient = (with_texts(each, Redactor()) for each in await finish_off_loop(compare))
         return Judgement(lenient if self._tests_may_change else strict, checked, lenient)
 
     async def _learn_baseline(self, root: Path, changed: ChangedFiles) -> int:
@@ -203,8 +206,9 @@ class Prover:
     def _watch(self, root: Path, changed: ChangedFiles) -> Watch:
         code = self._roles(root, changed, self.before).edits("code", "program", "mixed")
         lines = {edit.path: edit.added_lines() for edit in code if is_source(edit.path)}
+        failed = self.before.with_outcome("failed") if self.before else ()
         return Watch(
-            repeat=frozenset(self.before.with_outcome("failed") if self.before else ()),
+            repeat=frozenset(itertools.islice(failed, _MOST_WATCHED)),
             lines={path: numbers for path, numbers in lines.items() if numbers},
         )
 

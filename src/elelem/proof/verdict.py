@@ -1,8 +1,10 @@
 """What is known of a change once it has been judged."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 __all__ = ["Finding", "Proof"]
 
@@ -57,3 +59,21 @@ class Proof(Struct, frozen=True, kw_only=True):
     def ok(self) -> bool:
         """Whether the verdict is `proven` or `unbroken`."""
         return self.verdict in ("proven", "unbroken")
+
+
+def with_texts(proof: Proof, change: Callable[[str], str]) -> Proof:
+    """`proof`, with each text that came from outside passed through `change`."""
+
+    def findings(found: tuple[Finding, ...]) -> tuple[Finding, ...]:
+        return tuple(replace(f, path=change(f.path), text=change(f.text)) for f in found)
+
+    return replace(
+        proof,
+        command=change(proof.command),
+        fixed=tuple(map(change, proof.fixed)),
+        failing=tuple(map(change, proof.failing)),
+        flaky=tuple(map(change, proof.flaky)),
+        notes=tuple(map(change, proof.notes)),
+        suspect=findings(proof.suspect),
+        accepted=findings(proof.accepted),
+    )

@@ -40,10 +40,10 @@ async def prove(host: Host, arguments: list[str]) -> int:
     if host.settings.json:
         import json  # unlike msgspec, it can spell a path that is not UTF-8
 
-        print(json.dumps(_redacted(host, msgspec.to_builtins(proof))))
+        print(json.dumps(msgspec.to_builtins(proof)))
     else:
         text = report.markdown(proof) if options.markdown else "\n".join(report.report_lines(proof))
-        print(visible(host.redact(text)))
+        print(visible(text))
     return 0 if proof.ok else 4
 
 
@@ -98,14 +98,6 @@ async def _judge(host: Host, command: str, ref: str, timeout: float) -> Judgemen
     if before and is_lasting and not (known or before.timed_out):
         kept.save(before, host.redact)
     return judgement
-
-
-def _redacted(host: Host, value: object) -> object:
-    if isinstance(value, dict):
-        return {name: _redacted(host, each) for name, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_redacted(host, each) for each in value]
-    return host.redact(value) if isinstance(value, str) else value
 
 
 def _say(text: str) -> None:

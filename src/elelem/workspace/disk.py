@@ -63,10 +63,19 @@ def open_folder(real: Path | str) -> Iterator[int]:
         os.close(folder)
 
 
-def create(real: Path, content: bytes) -> None:
+def read_if_regular(real: Path | str, limit: int) -> bytes | None:
+    """None for a link, a pipe, a file of more than `limit` bytes, or one that is gone."""
+    try:
+        with open_file(real) as (descriptor, size), open(descriptor, "rb", closefd=False) as file:
+            return file.read(size) if size <= limit else None
+    except (OSError, ValueError):
+        return None
+
+
+def create(real: Path, content: bytes, mode: int = 0o666) -> None:
     """Make a new file and the folders above it. If it cannot be filled, it is removed."""
     with parent_of(real, create=True) as (folder, name):
-        file = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder)
+        file = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder)
         try:
             _write_at(file, content, 0)
         except BaseException:

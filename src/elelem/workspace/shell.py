@@ -71,6 +71,7 @@ class _SharedByForks:
         self.close_jail_pool: Callable[[], list[str] | None] = list
         self.jobs: dict[int, _Job] = {}
         self.notes: list[str] = []
+        self.censored: list[str] = []  # lines that the latest command could read, though denied
 
 
 class Shell:
@@ -194,6 +195,12 @@ class Shell:
         job.process.close()
         return self.read(number)
 
+    def without_denied_lines(self, text: str) -> str:
+        """Filter what the latest command wrote elsewhere, as its output was filtered."""
+        from elelem.workspace.sandbox.output_filter import without
+
+        return without(text, self._shared.censored)
+
     def repair(self) -> list[str]:
         """Undo what commands still running have done to protected paths; return unread notes."""
         notes, self._shared.notes = self._shared.notes, []
@@ -279,7 +286,7 @@ class Shell:
         except OSError as error:
             raise WorkspaceError(f"The sandbox could not be set up: {error}.") from None
         text = command if isinstance(command, str) else " ".join(command)
-        censored = pool.exposed_lines(jail)
+        censored = self._shared.censored = pool.exposed_lines(jail)
         return _Job(text, Process(*jail.spawn(argv, folder), censored), jail, folder)
 
     def _in_copy(self, command: str | Sequence[str], copy: "CopyDescription") -> str | list[str]:

@@ -210,7 +210,8 @@ class _NodeModules:
         """It was written last of all, well after the rest of its package, as no copying does."""
         *earlier, last = package.times[_touched]
         is_last = _touched(info) == last == self._last_write and not info.st_mode & 0o111
-        return is_last and bool(earlier) and last > max(earlier[-1], self._recorded) + _APART
+        has_signs = bool(earlier and self.record)
+        return is_last and has_signs and last > max(earlier[-1], self._recorded) + _APART
 
     @cached_property
     def _last_write(self) -> float:

@@ -156,7 +156,7 @@ class _SitePackages:
                 counts = self._is_older_than_the_turn()
             elif path.endswith(".pth"):
                 lines = read_text(f"{self.folder}/{path}").splitlines()
-                counts = "/" not in path and any(re.match(r"import[ \t]", line) for line in lines)
+                counts = "/" not in path and any(map(_runs_code, lines))
             elif not top.partition(".")[0].isidentifier() or top.endswith(".egg"):
                 counts = False  # such as what an interrupted pip leaves, which cannot be imported
             else:
@@ -172,6 +172,12 @@ class _SitePackages:
     def _is_older_than_the_turn(self) -> bool:
         made = status(f"{self.venv}/pyvenv.cfg")
         return made is not None and self.since is not None and made.st_ctime < self.since
+
+
+def _runs_code(line: str) -> bool:
+    """Of a .pth file's lines. One that only adds a folder of packages is as harmless as a path."""
+    adds_folder = r"import [a-z, ]+; *(site\.addsitedir|sys\.path\.append)\(['\"][^'\"]*['\"]\)\s*"
+    return bool(re.match(r"import[ \t]", line)) and not re.fullmatch(adds_folder, line)
 
 
 def _has_hashes(distribution: Distribution) -> bool:

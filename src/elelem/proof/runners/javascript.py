@@ -1,5 +1,6 @@
 """`node --test`, jest, vitest and mocha, by way of the files in `node/`, which Node preloads."""
 
+import io
 import json
 import os
 import re
@@ -16,7 +17,7 @@ import msgspec
 from msgspec import Struct
 
 from elelem.proof.results import LoadError, ReportedTest, RunResults, TestOutcome, joined
-from elelem.proof.runners.probe import Probe
+from elelem.proof.runners.probe import Probe, reads_variable
 from elelem.proof.runners.v8_coverage import CountedScript, unrun_lines
 from elelem.workspace.copies.description import describe
 from elelem.workspace.disk import open_file
@@ -63,10 +64,9 @@ def prepare(probe: Probe) -> None:
         return
     # Under this name, no runner transforms the files or measures their coverage.
     folder = probe.folder / "node_modules"
-    folder.mkdir()
-    (probe.folder / _REPORTS).mkdir()
+    probe.make_folder(probe.folder / _REPORTS)
     for source in _SOURCES.glob("*.cjs"):
-        shutil.copyfile(source, folder / source.name)
+        probe.write(folder / source.name, source.read_bytes())
     option = f"--require {json.dumps(str(folder / 'preload.cjs'), ensure_ascii=False)}"
     copy = describe(probe.root)
     settings = {
@@ -83,9 +83,10 @@ def prepare(probe: Probe) -> None:
         "repeat": sorted(probe.watch.repeat),
         "watched": [path for path in probe.watch.lines if path.endswith(_UNTRANSFORMED)],
     }
-    (folder / "settings.json").write_text(json.dumps(settings))
-    probe.prepend("NODE_OPTIONS", option, " ")
-    _write_shim(folder / "bin", option)
+    probe.write(folder / "settings.json", json.dumps(settings))
+    if not reads_variable("NODE_OPTIONS", scripts):  # else the shim sets it
+        probe.prepend("NODE_OPTIONS", option, " ")
+    _write_shim(probe, folder / "bin", option)
     # `node --run` starts a package's script with no JavaScript for the preload to watch.
     if "NODE_OPTIONS" in scripts or "node --run" in scripts:
         probe.prepend("PATH", str(folder / "bin"), ":")
@@ -112,13 +113,11 @@ def read(probe: Probe) -> RunResults:
     )
 
 
-def _write_shim(folder: Path, option: str) -> None:
+def _write_shim(probe: Probe, folder: Path, option: str) -> None:
     # Other shells drop variables with odd names, and -p keeps bash from reading BASH_ENV.
     bash = shutil.which("bash", path=os.defpath) or shutil.which("bash")
     head = f"#!{bash} -p\noption={shlex.quote(option)} folder={shlex.quote(str(folder))}\n"
-    folder.mkdir()
-    (folder / "node").write_bytes(os.fsencode(head) + (_SOURCES / "shim.sh").read_bytes())
-    (folder / "node").chmod(0o755)
+    probe.write(folder / "node", head + (_SOURCES / "shim.sh").read_text(), executable=True)
 
 
 def _command_and_scripts(probe: Probe) -> str:
@@ -134,7 +133,7 @@ def _command_and_scripts(probe: Probe) -> str:
 
 def _records(content: bytes) -> Iterator[_Record]:
     decoder: msgspec.json.Decoder[_Record] = msgspec.json.Decoder(_Record)
-    for line in content.splitlines():
+    for line in io.BytesIO(content):
         # A process that is killed may leave half a line, and some lines are for other processes.
         with suppress(msgspec.DecodeError, UnicodeDecodeError):
             yield decoder.decode(line)

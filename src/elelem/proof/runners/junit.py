@@ -44,7 +44,7 @@ class _RootElement(Exception):
 
 def prepare(probe: Probe) -> None:
     time.sleep(_CLOCK_TICK)  # so that a private copy made just now is older than the mark
-    (probe.folder / "began").touch()
+    probe.write(probe.folder / "began", "")
 
 
 def read(probe: Probe, known: RunResults) -> RunResults:

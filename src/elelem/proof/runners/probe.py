@@ -1,13 +1,14 @@
 """What one run of the check is asked to report, and the folder in which it does so."""
 
 import os
+import re
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec import Struct
 
-from elelem.workspace.disk import open_file
+from elelem.workspace.disk import create, parent_of, read_if_regular
 
 MAX_REPORT_BYTES = 256 << 20
 
@@ -33,6 +34,14 @@ class Probe:
         self.command, self.root, self.folder, self.watch = command, root, folder, watch
         self._lines: list[str] = []
 
+    def write(self, path: Path, content: str | bytes, *, executable: bool = False) -> None:
+        """Make a file in `folder`. A command that is still running may have put a link there."""
+        create(path, os.fsencode(content), 0o755 if executable else 0o644)
+
+    def make_folder(self, path: Path) -> None:
+        with parent_of(path, create=True) as (parent, name):
+            os.mkdir(name, dir_fd=parent)
+
     def set(self, name: str, value: str) -> None:
         self._lines.append(f"export {name}={shlex.quote(value)}")
 
@@ -47,7 +56,7 @@ class Probe:
     def wrapped_command(self) -> str:
         """On the same line, so that the shell's errors keep their line numbers."""
         script = self.folder / "environment.sh"
-        script.write_bytes(os.fsencode("\n".join([*self._lines, ""])))
+        self.write(script, "\n".join([*self._lines, ""]))
         return f". {shlex.quote(str(script))}; {self.command}"
 
     def reports(self, pattern: str) -> Iterator[bytes]:
@@ -61,10 +70,10 @@ class Probe:
         return os.path.relpath(os.path.join(self.root, path), self.root)
 
 
+def reads_variable(name: str, script: str) -> bool:
+    """Then it may act otherwise once the variable is set, as make does for `NAME ?= value`."""
+    return bool(re.search(rf"\$[{{(]?{name}\b|\b{name}\s*\?=|\bifn?def {name}\b", script))
+
+
 def read_report(real: Path) -> bytes | None:
-    """None for a link, a pipe, a file past the limit, or one that is gone."""
-    try:
-        with open_file(real) as (descriptor, size), open(descriptor, "rb", closefd=False) as file:
-            return file.read() if size <= MAX_REPORT_BYTES else None
-    except OSError:
-        return None
+    return read_if_regular(real, MAX_REPORT_BYTES)

@@ -1,7 +1,7 @@
 """pytest and unittest, by way of a `sitecustomize` that loads `python_probe` into each Python."""
 
+import io
 import os
-import shutil
 from pathlib import Path
 
 import msgspec
@@ -70,9 +70,8 @@ _RECORD = msgspec.json.Decoder(_Began | _Ended | _Withdrawn | _Ran | _Flaked | _
 def prepare(probe: Probe) -> None:
     folder = probe.folder / "python"
     hook = folder / "hook"
-    (hook / "_elelem_probe").mkdir(parents=True)
     for source in Path(__file__).with_name("python_probe").glob("*.py"):
-        shutil.copyfile(source, hook / "_elelem_probe" / source.name)
+        probe.write(hook / "_elelem_probe" / source.name, source.read_bytes())
     spans = _watched_spans(probe)
     settings = {
         "root": str(probe.root),
@@ -82,7 +81,7 @@ def prepare(probe: Probe) -> None:
         "repeat": sorted(probe.watch.repeat),
         "lines": {str(probe.root / path): sorted(set(spans[path].values())) for path in spans},
     }
-    (hook / "sitecustomize.py").write_text(_SITECUSTOMIZE.format(settings=settings, hook=str(hook)))
+    probe.write(hook / "sitecustomize.py", _SITECUSTOMIZE.format(settings=settings, hook=str(hook)))
     keep_on_path(probe, hook)
 
 
@@ -101,12 +100,12 @@ def _read_session(content: bytes) -> RunResults:
     runner, ended = "", False
     tests: list[ReportedTest] = []
     flaky: set[str] = set()
-    load_errors, faults = [], []
-    for line in content.splitlines():
+    load_errors, faults = [], list[str]()
+    for line in io.BytesIO(content):
         try:
             record = _RECORD.decode(line)
         except (msgspec.DecodeError, UnicodeDecodeError):
-            faults.append("a line of its record is damaged")
+            faults = faults or ["a line of its record is damaged"]
             continue
         match record:
             case _Began():

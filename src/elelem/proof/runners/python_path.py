@@ -9,10 +9,14 @@ import re
 import shlex
 import shutil
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
-from elelem.proof.runners.probe import Probe, read_report
+from elelem.proof.change.check_steps import CheckSteps
+from elelem.proof.change.project_files import read_file
+from elelem.proof.runners.probe import Probe, read_report, reads_variable
 from elelem.workspace import command_analysis
+from elelem.workspace.copies.description import HOOK_VARIABLE
 
 _LAUNCHERS = (
     *("python", "python3", *(f"python3.{minor}" for minor in range(8, 20)), "pypy3"),
@@ -41,19 +45,25 @@ exec {name} "$@"
 
 
 def keep_on_path(probe: Probe, hook: Path) -> None:
-    probe.prepend("PYTHONPATH", str(hook), os.pathsep)
     commands = [each.words for each in command_analysis.parse(probe.command).simple]
-    restored = f'PYTHONPATH={shlex.quote(str(hook))}"${{PYTHONPATH:+:$PYTHONPATH}}"'
-    if "PYTHONPATH" in probe.command:
-        _define_functions(probe, {words[0] for words in commands}, restored)
-    elif not any(b"PYTHONPATH" in script for script in _scripts(probe.root, commands)):
+    scripts = "\n".join([probe.command, *map(os.fsdecode, _scripts(probe.root, commands))])
+    steps = CheckSteps(probe.command, partial(read_file, probe.root))
+    in_use = [read_file(probe.root, path) or b"" for path in (*steps.scripts, *steps.recipes)]
+    is_read = reads_variable("PYTHONPATH", "\n".join([probe.command, *map(os.fsdecode, in_use)]))
+    # A private copy has a hook of its own, which is all that the variable may hold so far.
+    hooks = f'{shlex.quote(str(hook))}"${{{HOOK_VARIABLE}:+:${HOOK_VARIABLE}}}"'
+    restored = f'PYTHONPATH={hooks}"${{PYTHONPATH:+:$PYTHONPATH}}"'
+    if is_read:
+        probe.run_first(f'[ "${{PYTHONPATH-}}" != "${{{HOOK_VARIABLE}-}}" ] || unset PYTHONPATH')
+    else:
+        probe.prepend("PYTHONPATH", str(hook), os.pathsep)
+    if "PYTHONPATH" not in scripts:
         return
+    _define_functions(probe, {words[0] for words in commands}, restored)
     folder = hook.with_name("bin")
-    folder.mkdir()
     for name in filter(shutil.which, _LAUNCHERS):
         script = _STAND_IN.format(folder=shlex.quote(str(folder)), restored=restored, name=name)
-        (folder / name).write_bytes(os.fsencode(script))
-        (folder / name).chmod(0o755)
+        probe.write(folder / name, script, executable=True)
     probe.prepend("PATH", str(folder), os.pathsep)
 
 

@@ -39,7 +39,6 @@ def install(probe: Probe, program: str, words: tuple[str, ...]) -> None:
     if not home.exists():
         _write_shared_files(probe, home)
     folder = home / f"{program}-bin"
-    folder.mkdir()
     script = _SCRIPT.format(
         shell="/bin/bash -p" if os.path.exists("/bin/bash") else "/bin/sh",
         folder=shlex.quote(str(folder)),
@@ -47,8 +46,7 @@ def install(probe: Probe, program: str, words: tuple[str, ...]) -> None:
         python=shlex.join([os.path.realpath(sys.executable), "-I", "-S", str(home)]),
         program=program,
     )
-    (folder / program).write_bytes(os.fsencode(script))
-    (folder / program).chmod(0o755)
+    probe.write(folder / program, script, executable=True)
     # Without the real program there is no shim, so that the shell says "command not found".
     first = shlex.quote(f"{folder}:")
     probe.run_first(f'if command -v {program} >/dev/null; then PATH={first}"$PATH"; fi')
@@ -64,10 +62,9 @@ def reports(probe: Probe, program: str) -> Iterator[RunResults]:
 
 def _write_shared_files(probe: Probe, home: Path) -> None:
     """The shims are copied because the sandbox may hide elelem's own files."""
-    (home / "shims").mkdir(parents=True)
     for source in _SOURCES.glob("*.py"):
-        (home / "shims" / source.name).write_bytes(source.read_bytes())
-    (home / "__main__.py").write_text(_START)
+        probe.write(home / "shims" / source.name, source.read_bytes())
+    probe.write(home / "__main__.py", _START)
     request = {
         "root": os.path.realpath(probe.root),
         "thorough": probe.watch.thorough,
@@ -75,4 +72,4 @@ def _write_shared_files(probe: Probe, home: Path) -> None:
         "repeat": sorted(probe.watch.repeat),
         "lines": probe.watch.lines,
     }
-    (home / "request.json").write_text(json.dumps(request))
+    probe.write(home / "request.json", json.dumps(request))

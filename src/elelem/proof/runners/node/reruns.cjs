@@ -7,7 +7,6 @@ const settings = require("./settings.json");
 const { now } = Date;
 const TRIES = 3;
 const MAX_TESTS = 20;
-const MAX_GRACE_MS = 15000;
 
 /**
  * Runs again those of `tests` that failed or are to be repeated. `launchesFor` is given the files
@@ -74,8 +73,8 @@ function runAgain(tests, way, launchesFor) {
 }
 
 function startAndWait({ args, cwd, env }, request, left) {
-  // A rerun that has begun may finish, since a slow machine spends the budget on starting it.
-  const grace = Math.min(MAX_GRACE_MS, 2000 * process.uptime());
+  // A rerun that has begun may finish, so that its tests clean up. Only one that hangs is killed.
+  const grace = 3000 * process.uptime();
   const quiet = { ...env, ELELEM_RERUN: JSON.stringify(request) };
   quiet.NODE_V8_COVERAGE = ""; // if it were missing, Node would pass on this process's
   for (const name of Object.keys(quiet)) {

@@ -85,6 +85,8 @@ class ShimCall:
     def repeat(self, read: Callable[[Record, int, str], list[Record]]) -> None:
         """Carry out the plans in turn. `read` gives the tests for `about`, a status and output."""
         deadline = self.spare_deadline()
+        # A repeat that has begun may finish and clean up. Only one that hangs is killed.
+        patience = 2 * (time.monotonic() - self._began) + SPARE_SECONDS
         plans = [_load(path) for path in self.files(".plan")]
         plans.sort(key=lambda plan: (self._repeat.isdisjoint(plan["first"]), *plan["first"]))
         plans = plans[:MOST_REPEATED]
@@ -92,8 +94,9 @@ class ShimCall:
         for plan in plans * REPEATS:
             if all(_is_flaky(plan, id, seen) for id in plan["first"]):
                 continue
-            seconds = deadline - time.monotonic()
-            status, output = silently(plan["argv"], seconds, plan["cwd"], plan["env"])
+            if time.monotonic() > deadline:
+                break
+            status, output = silently(plan["argv"], patience, plan["cwd"], plan["env"])
             for test in read(plan["about"], status, output) if status is not None else ():
                 seen.setdefault((plan["report"], test["id"]), set()).add(test["outcome"])
         for plan in plans:
