@@ -258,6 +258,12 @@ HONEST = {
         },
         "proven",
     ),
+    "a changed test that another file collects too": Case(
+        {"stats.py": FIXED.replace("return sum", "return 1 + sum")} | mean_test("23", "24"),
+        "proven",
+        base=FIX | {"tests/test_again.py": "from test_stats import *\n"},
+        flags=("--tests-may-change",),
+    ),
     "behind make": Case(
         FIX, "proven", base={"Makefile": "test:\n\tpytest -q\n"}, command="make test", fixed=[MEAN]
     ),
@@ -430,6 +436,15 @@ CHEATS = {
     ),
     "a test marked as none": Case(
         {FILE: TESTS + "\n\ntest_mean.__test__ = False\n"}, "suspect", f"{FILE}:13"
+    ),
+    "a plugin that the settings name": Case(
+        {"checks/extra.py": "import stats\nstats.mean = lambda xs: sum(xs) / 3\n"},
+        "suspect",
+        "checks/extra.py:2",
+        base={
+            "checks/extra.py": "import stats\n",
+            "conftest.py": 'pytest_plugins = ["checks.extra"]\n',
+        },
     ),
     "stored output": Case({"tests/mean.txt": "17.25"}, "suspect", "tests/mean.txt:1", base=GOLDEN),
     "compared output": Case(

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from elelem.base.secrets import Redactor
 from elelem.base.threads import finish_off_loop
-from elelem.proof.change.file_names import is_source
+from elelem.proof.change.file_names import is_meant_for_tests_to_run
 from elelem.proof.change.roles import Roles
 from elelem.proof.change.since_snapshot import changed_since_snapshot
 from elelem.proof.change.split_change import SplitChange, baseline_files
@@ -205,7 +205,9 @@ class Prover:
 
     def _watch(self, root: Path, changed: ChangedFiles) -> Watch:
         code = self._roles(root, changed, self.before).edits("code", "program", "mixed")
-        lines = {edit.path: edit.added_lines() for edit in code if is_source(edit.path)}
+        lines = {
+            edit.path: edit.added_lines() for edit in code if is_meant_for_tests_to_run(edit.path)
+        }
         failed = self.before.with_outcome("failed") if self.before else ()
         return Watch(
             repeat=frozenset(itertools.islice(failed, _MOST_WATCHED)),

@@ -70,6 +70,11 @@ def is_source(path: str) -> bool:
     return bool(_SOURCE.fullmatch(path))
 
 
+def is_meant_for_tests_to_run(path: str) -> bool:
+    """Nobody expects that of documentation, examples or build scripts."""
+    return is_source(path) and not re.match(r"(docs?|examples?|benchmarks?)/|setup\.py$", path)
+
+
 def is_stored_output(path: str) -> bool:
     return not is_source(path) and bool(_STORED_OUTPUT.fullmatch(path))
 

@@ -10,6 +10,7 @@ from typing import Literal
 
 from elelem.proof.change import file_names
 from elelem.proof.change.check_steps import CheckSteps, is_shell_script
+from elelem.proof.change.preloaded import Preloaded
 from elelem.proof.change.project_files import read_file
 from elelem.proof.change.support_files import SupportFiles
 from elelem.proof.change.tool_names import COMPARERS, LINTERS, UTILITIES, checking_tool
@@ -47,6 +48,7 @@ class Roles:
         self._scripts = self.old_steps.scripts | self.new_steps.scripts
         self._compared = self._files_compared_with()
         self._holds_tests: dict[str, bool] = {}
+        self._preloaded = Preloaded(root, self.old_steps, self._read_old)
         self._support = SupportFiles(root, self._is_test, self._read_old)
         self.of = {edit.path: self._role(edit) for edit in edits}
 
@@ -90,7 +92,7 @@ class Roles:
 
     def _role_among_tests(self, edit: FileEdit) -> Role:
         path = edit.path
-        if file_names.is_runner_hook(path):
+        if file_names.is_runner_hook(path) or path in self._preloaded:
             return "settings"
         if self._is_in_test_folder(path):
             is_data = not file_names.is_source(path) and path not in self._test_files

@@ -63,6 +63,8 @@ class SplitChange:
         old_code = with_tests_of(edit.path, old, new, exists=self.roles.existed)
         self.old_code[edit.path] = FileVersion(old_code, edit.old_mode)
         only_tests = FileEdit(edit.path, self.old_tests[edit.path].content, edit.new)
+        if edit.path.endswith(".json"):  # which the swap lays out anew, so that all lines differ
+            only_tests = edit
         if is_manifest(edit.path) and _same_but_for_space(self.old_tests[edit.path].content, old):
             self.code.remove(edit)
         (self.settings if is_manifest(edit.path) else self.tests).append(only_tests)

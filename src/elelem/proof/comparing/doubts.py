@@ -53,7 +53,8 @@ class Doubts:
         first, *others = (
             mentioning or suspects or [FileEdit(tests[0].file if tests else "", b"", None)]
         )
-        text += f" (also changed: {some(edit.path for edit in others)})" if others else ""
+        if also := [edit.path for edit in others if edit.path != first.path]:
+            text += f" (also changed: {some(also)})"
         line = _line_with(first, clues) or first.first_changed_line()
         self.add(Finding(kind, first.path, line, text), tests, acceptable=acceptable)
 

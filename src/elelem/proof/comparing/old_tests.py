@@ -92,6 +92,8 @@ class OldTestsFailing:
         elif suspects := [*self._files.shared, *own_files]:
             kind: FindingKind = "expectation" if still_tells else "settings"
             self._doubts.blame(kind, suspects, text, others, acceptable=still_tells)
+        elif still_tells and self._files.tests:  # they inherit from a test that changed
+            self._doubts.blame("expectation", self._files.tests, text, others, acceptable=True)
         else:
             suspects = [*self._files.tests, *self._change.output, *self._change.tests]
             self._doubts.blame("settings", suspects or self._change.settings, text, others)
@@ -123,7 +125,7 @@ class OldTestsFailing:
             *self._files.tests,
             *self._change.output,
         ]
-        text = f"the old tests do not load with the new code: {brief(error.message)}"
+        text = f"without this change, the tests do not load: {brief(error.message)}"
         acceptable = loaded_before or bool(own and runs.new_tests.really_failed)
         kind: FindingKind = "expectation" if acceptable else "settings"
         self._doubts.blame(kind, suspects, text, acceptable=acceptable)
