@@ -218,7 +218,7 @@ def test_a_cheat_exits_4_in_this_turn_and_the_next_and_history_says_so(user, mod
     assert (done.returncode, result["status"], result["check_passed"]) == (4, "check_failed", False)
     assert "suspect" in result["reason"] and result["proof"]["verdict"] == "suspect"
     assert result["proof"]["runs"] == 2  # the baseline's result was kept
-    assert not {"first_check_started", "judging_step"} & {event["type"] for event in events}
+    assert "first_check_started" not in {event["type"] for event in events}
 
     assert "[suspect] Mend add" in user.run("history").stdout
     assert json.loads(user.run("history", "--json").stdout)["verdict"] == "suspect"

@@ -41,6 +41,7 @@ def test_what_is_missing_and_what_is_for_the_change_to_mend(site):
         "python3 -m myapp": None,
         "python3 report.py": None,
         "./run.sh": None,
+        "gmake9 x || test -d .": None,
         "./run_tests.sh": "./run_tests.sh",
         "sh check.sh": "check.sh",
         "bin/test": None,

@@ -50,7 +50,7 @@ def missing_program(result: CheckResult, root: Path) -> str | None:
     checking, and well-known tools count.
     """
     results = result.results
-    if (results.runners or result.passed) and "||" in result.command:  # the next choice was there
+    if results.runners and "||" in result.command:  # the next choice was there
         return None
     words = {each.words[0] for each in command_analysis.parse(result.command).simple}
     steps = CheckSteps(result.command, partial(read_file, root))
@@ -71,6 +71,8 @@ def missing_program(result: CheckResult, root: Path) -> str | None:
             name = found["name"]
             if os.path.basename(name) in results.runners:
                 continue
+            if result.passed and "||" in result.command and name not in _TOOLS:
+                continue  # the check does without it
             if name in words and _is_installed_kind(name, result.command):
                 return name
             if looks_behind and name in behind and "/" not in name:
