@@ -140,7 +140,7 @@ def _help(host: Host, arguments: list[str]) -> int:
         print(f"  {name:<12}{verb.description}")
     print(f"\n{global_help()}")
     print("`elelem VERB --help` explains a verb, and `elelem --version` names this release.")
-    print("Exit status: 0 done, 1 error, 2 usage, 3 waiting, 4 the check failed, 130 interrupted.")
+    print("Exit status: 0 done, 1 error, 2 usage, 3 waiting, 4 failed or suspect, 130 interrupted.")
     return 0
 
 
