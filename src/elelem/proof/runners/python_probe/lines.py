@@ -68,7 +68,7 @@ class _Monitor(_Follower):
     """From Python 3.12: each function and line reports once, and other tools are no obstacle."""
 
     def start(self) -> None:
-        self._monitoring = monitoring = sys.monitoring  # type: ignore[attr-defined]
+        self._monitoring = monitoring = sys.monitoring  # type: ignore[attr-defined, unused-ignore]
         free = [each for each in _FREE_TOOL_IDS if monitoring.get_tool(each) is None]
         if not free:
             self._write("blind\n")
