@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from elelem.proof.results import LoadError, ReportedTest
@@ -54,7 +56,9 @@ EVERY_KIND = '''
 def test_every_kind_of_outcome(project, command):
     project.write("test_a.py", EVERY_KIND)
     result = project.check(command, thorough=True)
-    assert outcomes(result) == {
+    # From Python 3.15, each example of a doctest is a subtest.
+    examples = {"test_a [0]": "passed"} if sys.version_info >= (3, 15) else {}
+    assert outcomes(result) == examples | {
         "test_a": "passed",
         "test_a.Sums.test_passes": "passed",
         "test_a.Sums.test_fails": "failed",
