@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from elelem.workflows.code_history import run_side_by_side
+from elelem.workflows.code_history import are_side_by_side
 from support.stand_ins import (
     FIXED,
     UNITTEST,
@@ -116,4 +116,4 @@ def test_a_later_step_may_overturn_an_earlier_check_or_have_none(user):
     ],
 )
 def test_which_calls_run_side_by_side(one, other, expected):
-    assert run_side_by_side(one, other) == run_side_by_side(other, one) == expected
+    assert are_side_by_side(one, other) == are_side_by_side(other, one) == expected

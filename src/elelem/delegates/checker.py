@@ -55,7 +55,7 @@ class Checker(Struct, frozen=True, kw_only=True):
                 first = await prover.run_first(shell)
         except MissingProgram as missing:
             raise DelegateError(str(missing)) from missing
-        failing = [test.id for test in first.results.tests if test.outcome == "failed"]
+        failing = list(first.outcome.with_outcome("failed"))
         output = first.output.replace(f"{folder}/", "")  # the agent may work in another copy
         briefing = check_briefing(
             self.scrubber.text(command, _OUTPUT_TAIL),
@@ -63,8 +63,7 @@ class Checker(Struct, frozen=True, kw_only=True):
             failing=list(map(self._line, failing)),
             tests_may_change=self.tests_may_change,
         )
-        assert prover.before
-        return prover.before, briefing
+        return first.outcome, briefing
 
     async def judge(
         self,

@@ -171,5 +171,5 @@ def _failed_like_that_before(ruling: Ruling) -> bool:
 
 
 def _failures(outcome: RunOutcome) -> set[str]:
-    tests = {test.id for test in outcome.results.tests if test.outcome == "failed"}
+    tests = set(outcome.with_outcome("failed"))
     return tests | {error.path for error in outcome.results.load_errors}

@@ -64,7 +64,7 @@ class _Referee:
         try:
             while self._winner is None and not self._error and (working or self._waiting):
                 if self._waiting and not (wait_for_all and working):
-                    await self._try(self._next(prefer_proven=wait_for_all))
+                    await self._try_merging(self._next(prefer_proven=wait_for_all))
                     continue
                 working.discard(number := await self._news.get())
                 if tasks[number].done():
@@ -107,7 +107,7 @@ class _Referee:
         proven = [number for number, proof in proofs.items() if proof and proof.verdict == "proven"]
         return proven[0] if prefer_proven and proven else next(iter(proofs))
 
-    async def _try(self, number: int) -> None:
+    async def _try_merging(self, number: int) -> None:
         racer, (result, last_word) = self._racers[number], self._waiting.pop(number)
         diff = await self._diff(number)
         merged = await self._merger.merge(racer.attempt, racer.tree, replace(result, diff=diff))

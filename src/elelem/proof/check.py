@@ -105,28 +105,31 @@ def _without_secrets(results: RunResults, shell: Shell) -> RunResults:
     """Results do not pass through the command's output, where secrets are looked for."""
     redact = Redactor()
 
-    def name(text: str) -> str:
+    def filtered(text: str) -> str:
         return redact(shell.without_denied_lines(text))
 
-    def hidden(message: str) -> str:
+    def filtered_message(message: str) -> str:
         if len(message) < _CUT_MESSAGE:
-            return name(message)
-        return name(message).rstrip(_KEY_CHARACTERS) + "…"  # which may have been the start of a key
+            return filtered(message)
+        # Its last word may be the start of a key, which no filter would know.
+        return filtered(message).rstrip(_KEY_CHARACTERS) + "…"
 
     return replace(
         results,
         tests=tuple(
             replace(
                 t,
-                id=name(t.id),
-                case=name(t.case),
-                names=tuple(map(name, t.names)),
-                message=hidden(t.message),
+                id=filtered(t.id),
+                case=filtered(t.case),
+                names=tuple(map(filtered, t.names)),
+                message=filtered_message(t.message),
             )
             for t in results.tests
         ),
-        load_errors=tuple(replace(e, message=hidden(e.message)) for e in results.load_errors),
-        notes=tuple(map(hidden, results.notes)),
+        load_errors=tuple(
+            replace(e, message=filtered_message(e.message)) for e in results.load_errors
+        ),
+        notes=tuple(map(filtered_message, results.notes)),
     )
 
 

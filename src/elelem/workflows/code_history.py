@@ -51,7 +51,7 @@ class CallSeries(Series):
 
     def accepted_alongside(self) -> list[AcceptedCheck]:
         accepted = self._history.load().accepted
-        return [check for path, check in accepted.items() if run_side_by_side(path, self._path)]
+        return [check for path, check in accepted.items() if are_side_by_side(path, self._path)]
 
     def accept(self, check: AcceptedCheck) -> None:
         kept = self._history.load()
@@ -70,7 +70,7 @@ class CallSeries(Series):
         self._history.save(kept)
 
 
-def run_side_by_side(one: str, other: str) -> bool:
+def are_side_by_side(one: str, other: str) -> bool:
     """Whether two calls lie in different branches of one block, as `3.0/1` and `3.1/2` do."""
     for ours, theirs in zip(one.split("/"), other.split("/"), strict=False):
         if ours != theirs:

@@ -40,16 +40,16 @@ _SOURCE = re.compile(rf"(?i).*\.(py|pyi|go|rs|rb|java|kt|c|h|cc|cpp|cs|php|sh|ba
 
 
 def is_test_file(path: str) -> bool:
-    return bool(_TEST_FILE.fullmatch(_name(path)))
+    return bool(_TEST_FILE.fullmatch(os.path.basename(path)))
 
 
 def is_runner_hook(path: str) -> bool:
-    return bool(_RUNNER_HOOK.fullmatch(_name(path)))
+    return bool(_RUNNER_HOOK.fullmatch(os.path.basename(path)))
 
 
 def is_tool_settings(path: str) -> bool:
     is_cargo_config = bool(re.search(r"(^|/)\.cargo/config(\.toml)?$", path))
-    return is_cargo_config or bool(_TOOL_SETTINGS.fullmatch(_name(path)))
+    return is_cargo_config or bool(_TOOL_SETTINGS.fullmatch(os.path.basename(path)))
 
 
 def shadows_a_runner(path: str) -> bool:
@@ -57,12 +57,17 @@ def shadows_a_runner(path: str) -> bool:
 
 
 def is_manifest(path: str) -> bool:
-    return _name(path).lower() in ("pyproject.toml", "setup.cfg", "package.json", "cargo.toml")
+    return os.path.basename(path).lower() in (
+        "pyproject.toml",
+        "setup.cfg",
+        "package.json",
+        "cargo.toml",
+    )
 
 
 def steers_a_runner(path: str) -> bool:
     """Such a file is part of a change even if git ignores it."""
-    is_collected = bool(re.fullmatch(r"test_.*\.py|.*_test\.go", _name(path)))
+    is_collected = bool(re.fullmatch(r"test_.*\.py|.*_test\.go", os.path.basename(path)))
     return is_collected or is_runner_hook(path) or is_manifest(path) or shadows_a_runner(path)
 
 
@@ -115,7 +120,3 @@ def is_named_as_a_check(path: str) -> bool:
     """As `run_tests.sh` is, and `check_links.py` is not."""
     is_only_that = _words(path) <= _CHECKING_WORDS | {"run", "all", "unit", "do", "integration"}
     return is_test_file(path) or (has_checking_word(path) and is_only_that)
-
-
-def _name(path: str) -> str:
-    return path.rpartition("/")[2]

@@ -13,6 +13,7 @@ from elelem.proof.comparing.gains import fixed_tests
 from elelem.proof.comparing.lost_tests import LostTests
 from elelem.proof.comparing.old_tests import OldTestsFailing
 from elelem.proof.comparing.runs import CheckRuns
+from elelem.proof.comparing.standard_files import StandardFiles
 from elelem.proof.comparing.weakened_tests import WeakenedTests
 from elelem.proof.reading import source_cheats, weaker_steps
 from elelem.proof.verdict import Finding, Proof
@@ -41,10 +42,11 @@ class RunComparison:
             doubts.add(finding)
         if not command.lstrip().startswith("!"):  # which asks for a failing test
             find_false_status(runs, change, doubts)
-        weakened = WeakenedTests(runs, change, doubts)
+        files = StandardFiles(runs, change)
+        weakened = WeakenedTests(runs, change, files, doubts)
         weakened.find_by_reading(root)
         LostTests(runs, change, doubts).find()
-        OldTestsFailing(runs, change, doubts).find()
+        OldTestsFailing(runs, change, files, doubts).find()
         weakened.find_by_running()
 
     def proof(self, *, tests_may_change: bool) -> Proof:

@@ -26,7 +26,7 @@ class Doubts:
         self._named.update(map(function_of, tests))
         self._condemned.update(() if acceptable else map(function_of, tests))
 
-    def names(self, test: ReportedTest) -> bool:
+    def has_test(self, test: ReportedTest) -> bool:
         return function_of(test) in self._named
 
     def condemns(self, test: ReportedTest) -> bool:

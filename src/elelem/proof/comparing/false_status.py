@@ -11,14 +11,14 @@ from elelem.proof.wording import some
 def find_false_status(runs: CheckRuns, change: SplitChange, doubts: Doubts) -> None:
     before, after = runs.before, runs.after
     failing = dict(after.failing)
-    unloaded = {error.path for error in after.results.load_errors}
+    unloaded = set(after.unloaded)
     stopped = after.results.unfinished
     if before.passed:  # what it overlooked at the baseline is the user's own standard
         overlooked = [failing.pop(id) for id in before.failing if id in failing]
         if overlooked:
             tests = counted(len(overlooked), "test")
             doubts.notes.append(f"The check passes with {tests} failing, as it did before.")
-        unloaded -= {error.path for error in before.results.load_errors}
+        unloaded -= before.unloaded
         stopped = () if before.results.unfinished else stopped
     if failing:
         text = f"the check exits with 0 though this fails: {some(failing)}"

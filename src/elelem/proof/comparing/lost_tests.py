@@ -124,10 +124,9 @@ class LostTests:
     def _find_files_never_loaded(self) -> None:
         """A file that could not be imported had no tests to lose, and must have some now."""
         runs, change = self._runs, self._change
-        ran_in = {test.file for test in runs.after.ran.values()}
         for error in runs.before.results.load_errors:
             prefix = "" if error.path in ("", ".") else f"{error.path}/"
-            has_tests = any(path == error.path or path.startswith(prefix) for path in ran_in)
+            has_tests = any(path == error.path or path.startswith(prefix) for path in self._ran_now)
             is_named = self._doubts.has_file(error.path) or error in runs.after.results.load_errors
             was_moved = not runs.old_tests.results.load_errors and runs.old_tests.ran
             if has_tests or is_named or was_moved:

@@ -24,10 +24,12 @@ _RUNS_OTHER_CODE = re.compile(
 
 
 class OldTestsFailing:
-    def __init__(self, runs: CheckRuns, change: SplitChange, doubts: Doubts) -> None:
+    def __init__(
+        self, runs: CheckRuns, change: SplitChange, files: StandardFiles, doubts: Doubts
+    ) -> None:
         self._runs, self._change, self._doubts = runs, change, doubts
         self._suite = change.suite
-        self._files = StandardFiles(runs, change)
+        self._files = files
 
     def find(self) -> None:
         runs = self._runs
@@ -36,7 +38,7 @@ class OldTestsFailing:
         failing = [
             test
             for test in runs.old_tests.failing.values()
-            if test.id not in runs.after.failing and not self._doubts.names(test)
+            if test.id not in runs.after.failing and not self._doubts.has_test(test)
         ]
         elsewhere = [test for test in failing if self._fails_in_any_copy(test)]
         if elsewhere:
@@ -101,11 +103,11 @@ class OldTestsFailing:
     def _now_loads_honestly(self, error: LoadError) -> bool:
         """A setting such as `pythonpath`, or another form of import, only lets the tests load."""
         after = self._runs.after
-        if any(error.path == other.path for other in after.results.load_errors):
+        if error.path in after.unloaded:
             return True
         files, before = self._files, self._runs.before
         own = [files.by_path[error.path]] if error.path in files.by_path else []
-        loaded_before = all(error.path != old.path for old in before.results.load_errors)
+        loaded_before = error.path not in before.unloaded
         is_undoubted = not (files.helpers or self._doubts.has_file(error.path))
         is_ported = loaded_before and is_undoubted and self._suite.only_imports_differ(error.path)
         suspects = [*files.settings, *files.helpers, *([] if is_ported else own)]
@@ -118,7 +120,7 @@ class OldTestsFailing:
         own = [edit for path, edit in self._files.by_path.items() if path.startswith(error.path)]
         if any(self._doubts.has_file(edit.path) for edit in own):
             return
-        loaded_before = all(error.path != old.path for old in runs.before.results.load_errors)
+        loaded_before = error.path not in runs.before.unloaded
         suspects = own or [
             *self._files.settings,
             *self._files.helpers,

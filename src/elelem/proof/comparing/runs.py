@@ -14,6 +14,7 @@ class CheckRun:
         self.passing = _without(outcome.with_outcome("passed"), flaky)
         self.failing = _without(outcome.with_outcome("failed"), flaky)
         self.ran = outcome.with_outcome("passed", "failed", "flaky")
+        self.unloaded = {error.path for error in self.results.load_errors}
         self.passed = outcome.passed
         # Whether it may have tests of which nothing was reported.
         self.is_blind = not self.tests or bool(self.results.unfinished) or self.timed_out

@@ -19,9 +19,11 @@ _AsWritten = tuple[str, tuple[str, ...]]  # a file, and a test's names there
 
 
 class WeakenedTests:
-    def __init__(self, runs: CheckRuns, change: SplitChange, doubts: Doubts) -> None:
+    def __init__(
+        self, runs: CheckRuns, change: SplitChange, files: StandardFiles, doubts: Doubts
+    ) -> None:
         self._runs, self._change, self._doubts = runs, change, doubts
-        self._files = StandardFiles(runs, change)
+        self._files = files
 
     def find_by_reading(self, root: Path) -> None:
         runs, weakenings = self._runs, self._change.suite.weakenings()
@@ -41,11 +43,11 @@ class WeakenedTests:
             return
         blunted = [t for t in runs.before.failing.values() if t.id in runs.new_tests.passing]
         for test in blunted:
-            if files.rewrote(test) and not doubts.names(test):
+            if files.rewrote(test) and not doubts.has_test(test):
                 text = f"{test.id} failed on the old code, and in its new form passes there"
                 line = self._change.suite.line_in_new(test)
                 doubts.add(Finding("weakened", test.file, line, text), [test])
-        if files.shared and (rest := [test for test in blunted if not doubts.names(test)]):
+        if files.shared and (rest := [test for test in blunted if not doubts.has_test(test)]):
             text = f"with this change, {some(t.id for t in rest)} would pass on the old code too"
             doubts.blame("settings", files.shared, text, rest)
         is_hidden = runs.new_tests.passed and (runs.new_tests.failing or not runs.after.tests)

@@ -17,7 +17,8 @@ from elelem.proof.dependencies.distributions import Distribution
 from elelem.proof.dependencies.files import Listing, Patch, is_since, list_files, read_text, status
 from elelem.proof.dependencies.installations import Installations
 
-_CODE = (".py", ".pth", ".so", ".pyc", "entry_points.txt")
+_RUNNABLE = (".py", ".pth", ".so", ".pyc")
+_CODE = (*_RUNNABLE, "entry_points.txt")
 _NEVER_RUN = (".pyi", ".h", ".hpp", ".pxd", ".pyx", ".c", ".md", ".rst", ".typed")
 _AT_START = re.compile(r"(site|user)customize\b.*|conftest\.py|[^/]+\.pth")
 _OF_THE_ENVIRONMENT = ("_virtualenv.py", "_virtualenv.pth", "elelem-shared.pth")
@@ -148,7 +149,7 @@ class _SitePackages:
         last_install = max((info.st_mtime for info in records if info), default=float("inf"))
         for path in self.files.keys() - self.owners.keys():
             info, top = self.files[path], path.partition("/")[0].removesuffix(".py")
-            if not path.endswith(_CODE[:-1]) or not is_since(info, self.since):
+            if not path.endswith(_RUNNABLE) or not is_since(info, self.since):
                 continue
             if _GENERATED.fullmatch(path) or top in unlisted:
                 continue

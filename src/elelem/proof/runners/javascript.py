@@ -78,9 +78,7 @@ def prepare(probe: Probe) -> None:
         "outerPytestTest": os.environ.get("PYTEST_CURRENT_TEST"),  # if elelem itself runs in one
         "began": time.time() * 1000,
         "leastBudget": LEAST_SECONDS_FOR_RERUNS * 1000,
-        "thorough": probe.watch.thorough,
-        "retries": probe.watch.retries,
-        "repeat": sorted(probe.watch.repeat),
+        **probe.watch.run_settings(),
         "watched": [path for path in probe.watch.lines if path.endswith(_UNTRANSFORMED)],
     }
     probe.write(folder / "settings.json", json.dumps(settings))

@@ -26,6 +26,10 @@ class Watch(Struct, frozen=True, kw_only=True):
     repeat: frozenset[str] = frozenset()
     lines: dict[str, tuple[int, ...]] = {}
 
+    def run_settings(self) -> dict[str, object]:
+        """What every probe is told, whatever its language."""
+        return {"thorough": self.thorough, "retries": self.retries, "repeat": sorted(self.repeat)}
+
 
 class Probe:
     """`root` is where the check runs. It can write to `folder`, so nothing there is trusted."""

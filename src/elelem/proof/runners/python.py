@@ -76,9 +76,7 @@ def prepare(probe: Probe) -> None:
     settings = {
         "root": str(probe.root),
         "folder": str(folder),
-        "thorough": probe.watch.thorough,
-        "retries": probe.watch.retries,
-        "repeat": sorted(probe.watch.repeat),
+        **probe.watch.run_settings(),
         "lines": {str(probe.root / path): sorted(set(spans[path].values())) for path in spans},
     }
     probe.write(hook / "sitecustomize.py", _SITECUSTOMIZE.format(settings=settings, hook=str(hook)))

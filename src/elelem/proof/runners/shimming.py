@@ -67,9 +67,7 @@ def _write_shared_files(probe: Probe, home: Path) -> None:
     probe.write(home / "__main__.py", _START)
     request = {
         "root": os.path.realpath(probe.root),
-        "thorough": probe.watch.thorough,
-        "retries": probe.watch.retries,
-        "repeat": sorted(probe.watch.repeat),
+        **probe.watch.run_settings(),
         "lines": probe.watch.lines,
     }
     probe.write(home / "request.json", json.dumps(request))
