@@ -62,7 +62,9 @@ def crate(site, monkeypatch):
 
 
 def steady(output):
-    return sorted(re.sub(r"\d+\.\d+s|\(\d+\)", "", output).split("\n"))
+    # Only the first thread to panic prints the note, and the test that should panic may be it.
+    varying = r"\d+\.\d+s|\(\d+\)|note: run with `RUST_BACKTRACE.*\n"
+    return sorted(re.sub(varying, "", output).split("\n"))
 
 
 def test_results_come_with_the_output_and_status_unchanged(crate):
