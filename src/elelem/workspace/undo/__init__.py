@@ -1,0 +1,1 @@
+"""What the agent changed, with what it replaced, so that a turn can be undone and redone."""
