@@ -50,7 +50,26 @@ MIGRATIONS = (
     CREATE TABLE proofs (
         conversation TEXT NOT NULL, position INTEGER NOT NULL, verdict TEXT NOT NULL,
         proof TEXT NOT NULL, PRIMARY KEY (conversation, position)
-    ) WITHOUT ROWID
+    ) WITHOUT ROWID;
+    CREATE TABLE turn_marks (
+        conversation TEXT NOT NULL, position INTEGER NOT NULL, turn TEXT NOT NULL,
+        kind TEXT NOT NULL, PRIMARY KEY (conversation, position, turn)
+    ) WITHOUT ROWID;
+    INSERT INTO turn_marks SELECT conversation, position, conversation || ':' || position, kind
+        FROM messages WHERE kind = 'prompt';
+    CREATE TABLE seen_before (
+        conversation TEXT NOT NULL, position INTEGER NOT NULL, path BLOB NOT NULL, digest TEXT,
+        PRIMARY KEY (conversation, position, path)
+    ) WITHOUT ROWID;
+    INSERT INTO seen_before SELECT conversation, (
+        SELECT coalesce(max(position), 0) FROM messages WHERE conversation = seen_files.conversation
+    ), path, '' FROM seen_files;
+    CREATE TABLE undone_turns (
+        conversation TEXT NOT NULL, number INTEGER NOT NULL, turn TEXT NOT NULL,
+        position INTEGER NOT NULL, follows TEXT, had_files INTEGER NOT NULL,
+        PRIMARY KEY (conversation, number)
+    ) WITHOUT ROWID;
+    CREATE TABLE forks (conversation TEXT PRIMARY KEY, origin TEXT NOT NULL) WITHOUT ROWID
     """,
 )
 _BUSY_SECONDS = 30
