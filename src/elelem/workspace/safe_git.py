@@ -7,6 +7,7 @@ wholesale, so callers keep to plumbing that never converts a working file: no `s
 
 import os
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 
 from elelem.base import programs
@@ -18,9 +19,15 @@ _MIRRORED_REFS = ("refs/heads", "refs/remotes", "refs/tags")
 _MIRRORED_SETTINGS = r"^(user\.(name|email)|core\.(autocrlf|eol|filemode))$"
 
 
-def git(folder: Path | bytes, *arguments: str | bytes | Path, stdin: bytes = b"") -> bytes | None:
+def git(
+    folder: Path | bytes,
+    *arguments: str | bytes | Path,
+    stdin: bytes = b"",
+    env: Mapping[str, str] | None = None,
+    program: str | None = None,
+) -> bytes | None:
     """What git printed, or None if it failed or is not installed."""
-    if not (program := programs.find("git", folder, system_first=True)):
+    if not (program := program or programs.find("git", folder, system_first=True)):
         return None
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     try:
@@ -28,7 +35,7 @@ def git(folder: Path | bytes, *arguments: str | bytes | Path, stdin: bytes = b""
             [program, "-C", folder, *_OPTIONS, *arguments],
             input=stdin,
             capture_output=True,
-            env=inherited | _ENVIRONMENT,
+            env={**inherited, **_ENVIRONMENT, **(env or {})},
             timeout=_TIMEOUT,
         )
     except (OSError, subprocess.TimeoutExpired):
