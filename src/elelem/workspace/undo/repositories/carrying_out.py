@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from elelem.base.text import counted
 from elelem.workspace.errors import WorkspaceError
-from elelem.workspace.undo.repositories import index
+from elelem.workspace.undo.repositories import index, orphans
 from elelem.workspace.undo.repositories.records import (
     HEAD,
     STASH,
@@ -51,6 +51,7 @@ class _Carrier:
         self._repository, self._place, self._refs = repository, place, refs_of(repository)
 
     def carry_out(self, change: RepositoryChange) -> Iterator[str]:
+        orphans.unpack(self._repository, change.packs)
         wanted = {ref.new for ref in change.refs if is_id(ref.new)}
         wanted |= {id_of(entry) for log in change.logs for entry in log.new}
         present = self._repository.types(wanted)

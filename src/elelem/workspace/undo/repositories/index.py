@@ -48,7 +48,7 @@ def apply(repository: Repository, changes: Sequence[IndexChange]) -> tuple[int, 
 def needed_by(stages: Iterable[bytes]) -> list[bytes]:
     """The objects without which these entries would be damage."""
     fields = (entry.split() for entry in stages)
-    return [name for tag, mode, name, _ in fields if tag in b"HhMm" and mode != _SUBMODULE]
+    return [name for tag, mode, name, _ in fields if tag in b"HhMmN" and mode != _SUBMODULE]
 
 
 def _listing(repository: Repository) -> bytes:

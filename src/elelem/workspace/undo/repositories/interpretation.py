@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 
 from msgspec.structs import replace
 
-from elelem.workspace.undo.repositories import index, objects
+from elelem.workspace.undo.repositories import index, objects, orphans
 from elelem.workspace.undo.repositories.folders import is_passing
 from elelem.workspace.undo.repositories.records import (
     HEAD,
@@ -104,6 +104,8 @@ def _by_meaning(
     plain, lost = objects.losses(new, list(take(_OBJECTS).values()), read)
     change = RepositoryChange(new.folder, lost_objects=lost)
     if touched := take(_REFS):
+        if old.state.reftable:  # git reads no ref whose object is missing
+            old.borrow(step.path for step in plain)
         was, now = refs_of(old), refs_of(new)
         refs = tuple(_ref_changes(new, was, now, touched))
         change = replace(change, refs=refs, logs=tuple(_log_changes(was, now, touched)))
@@ -112,6 +114,7 @@ def _by_meaning(
             change = replace(change, index=index.differences(old, new))
         except Unreadable:
             plain += touched.values()
+    change = replace(change, packs=orphans.packed(new, refs_of(new), change))
     for name, operation in _OPERATIONS.items():
         if (step := named.get(name)) and not (step.old and step.new):
             change = replace(change, **{"ended" if step.old else "began": operation})

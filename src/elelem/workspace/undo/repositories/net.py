@@ -18,7 +18,11 @@ def net_changes(changes: Sequence[RepositoryChange]) -> list[RepositoryChange]:
     for change in changes:
         total = totals.get(change.folder)
         totals[change.folder] = _sum(total, change) if total else change
-    return [total for total in totals.values() if total != RepositoryChange(total.folder)]
+    return [total for total in totals.values() if not _is_void(total)]
+
+
+def _is_void(change: RepositoryChange) -> bool:
+    return change == RepositoryChange(change.folder, packs=change.packs)
 
 
 def _sum(first: RepositoryChange, then: RepositoryChange) -> RepositoryChange:
@@ -33,6 +37,7 @@ def _sum(first: RepositoryChange, then: RepositoryChange) -> RepositoryChange:
         _refs((*first.refs, *then.refs)),
         _logs((*first.logs, *then.logs)),
         _index((*first.index, *then.index)),
+        (*first.packs, *then.packs),
         first.lost_objects + then.lost_objects,
         began=then.began or ("" if cancels else first.began),
         ended=first.ended or ("" if cancels else then.ended),

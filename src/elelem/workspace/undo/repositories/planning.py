@@ -4,8 +4,10 @@ import contextlib
 import os
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from elelem.base.text import counted
-from elelem.workspace.undo.repositories import index
+from elelem.workspace.undo.repositories import index, orphans
 from elelem.workspace.undo.repositories.net import net_changes
 from elelem.workspace.undo.repositories.records import (
     HEAD,
@@ -84,10 +86,20 @@ class _Planner:
             self._change.folder, refs=tuple(moves), logs=tuple(logs), index=tuple(self._index())
         )
         return RepositoryPlan(
-            [undoing] if undoing != RepositoryChange(undoing.folder) else [],
+            [replace(undoing, packs=self._packs(undoing))]
+            if undoing != RepositoryChange(undoing.folder)
+            else [],
             list(map(self._place.says, self._conflicts)),
             list(map(self._place.says, self._notes)),
         )
+
+    def _packs(self, undoing: RepositoryChange) -> tuple[bytes, ...]:
+        """What undo takes out of the index is needed by redo. Commits are kept by refs."""
+        if not (self._repository and self._refs):
+            return self._change.packs
+        unstaging = RepositoryChange(undoing.folder, index=undoing.index)
+        added = orphans.packed(self._repository, self._refs, unstaging)
+        return tuple(dict.fromkeys((*self._change.packs, *added)))
 
     def _now(self, name: bytes, expected: bytes) -> bytes:
         return self._refs.value(name) if self._refs else expected

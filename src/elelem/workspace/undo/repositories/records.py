@@ -51,6 +51,7 @@ class RepositoryChange(Struct, frozen=True, omit_defaults=True):
     refs: tuple[RefChange, ...] = ()
     logs: tuple[LogChange, ...] = ()
     index: tuple[IndexChange, ...] = ()
+    packs: tuple[bytes, ...] = ()  # of objects that either side needs and git may prune
     lost_objects: int = 0
     began: str = ""  # a merge, rebase or the like that is left half done
     ended: str = ""  # one that was half done before

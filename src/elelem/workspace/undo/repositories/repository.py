@@ -102,6 +102,14 @@ class Repository(contextlib.ExitStack):
             (ours / "shallow").write_bytes(shallow)
         return top
 
+    def borrow(self, paths: Iterable[bytes]) -> None:
+        """Give the scratch repository the earlier versions of these files in `objects`."""
+        for path in paths:
+            if (content := self.content(path)) is not None:
+                copy = self.scratch / ".git" / os.fsdecode(path[len(self.common) + 1 :])
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                copy.write_bytes(content)
+
     def git(self, *arguments: str | bytes, stdin: bytes = b"", **env: str) -> bytes:
         env |= {
             "GIT_DIR": f"{self.scratch}/.git",
