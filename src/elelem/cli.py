@@ -78,14 +78,15 @@ def _mend_streams() -> None:
 def _run(arguments: Sequence[str]) -> int:
     # Requests use libcurl's TLS, so Python's own, a twentieth of start-up, can wait for a user.
     import_deferring("asyncio", ("ssl", "asyncio.sslproto"))
+    from elelem.base.long_work import reporting_to
     from elelem.host import flags, logs
-    from elelem.host.display.streams import stdout_to_stderr
+    from elelem.host.display.streams import say, stdout_to_stderr
     from elelem.host.host import Host
 
     given, rest = flags.split(arguments)
-    with stdout_to_stderr():
+    with reporting_to(say), stdout_to_stderr():
         host = Host(defer_plugins=True, **given)
-    with host:
+    with reporting_to(say), host:
         logs.start(host.state_dir, host.redact)
         verb = rest.pop(0) if rest and not rest[0].startswith("-") else None
         status = _dispatch(host, verb, rest)

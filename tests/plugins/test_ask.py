@@ -178,14 +178,15 @@ def test_an_empty_reply_fails(user, model):
 
 
 def test_a_full_disk_is_named_and_nothing_is_lost(user, model):
-    model(say("First."), call("write", path="a", content="x" * 400_000), say("Again."))
+    model(say("First."), say("x" * 400_000), say("Again."))
     user.run("ask", "hi")
 
     def fill_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
 
-    assert "disk" in one_line(user.run("ask", "-c", "--yes", "write", preexec_fn=fill_disk))
-    assert not (user.project / "a").exists()
+    done = user.run("ask", "-c", "more", preexec_fn=fill_disk)
+    assert (done.returncode, done.stdout) == (0, "x" * 400_000 + "\n")
+    assert done.stderr.count("Not saved: the last message") == 1 and "disk" in done.stderr
     again = user.run("ask", "-c", "go on")
     assert again.stdout == "Again.\n", again.stderr
     assert "First." in user.run("history", "show").stdout

@@ -1,7 +1,8 @@
 """Crossing between blocking and async code, in both directions.
 
-A thread cannot be stopped, so there are two ways to await one. When cancelled, `call_off_loop`
-abandons its thread, and `finish_off_loop` waits for it.
+A thread cannot be killed, only asked to stop (`long_work`), so there are three ways to await one.
+When cancelled, `call_off_loop` asks and abandons it, `stoppable_off_loop` asks and waits for it,
+and `finish_off_loop` lets it finish, unless it is waiting for a lock.
 """
 
 from __future__ import annotations
@@ -14,13 +15,17 @@ import inspect
 import os
 import selectors
 import threading
+import time
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
+from elelem.base.long_work import StopRequest, is_cancelling, stop_request
+
 T = TypeVar("T")
 _MAX_IDLE_LOOPS = 8
 _CLEANUP_SECONDS = 2
+_WINDING_DOWN_SECONDS = 1  # for work that a task begins after it was cancelled
 # Connections belong to an event loop, so loops are kept for the next blocking call, on any thread.
 _idle: list[asyncio.Runner] = []
 _inherited: list[asyncio.Runner] = []
@@ -75,9 +80,18 @@ async def call_off_loop(function: Callable[..., Any], *args: Any) -> Any:
     """Await an async function, or run a blocking one on a thread that cannot delay exit."""
     if inspect.iscoroutinefunction(function):
         return await function(*args)
+    request = StopRequest(ends_work=True)
+    try:
+        return await _on_a_thread(request, function, args)
+    except asyncio.CancelledError:
+        request.at = 0
+        raise
 
+
+async def _on_a_thread(request: StopRequest, function: Callable[..., Any], args: Any) -> Any:
     def outcome() -> tuple[Any, BaseException | None]:
         """A pair, because an asyncio future cannot carry every exception (StopIteration)."""
+        stop_request.set(request)
         try:
             return function(*args), None
         except BaseException as error:
@@ -91,11 +105,26 @@ async def call_off_loop(function: Callable[..., Any], *args: Any) -> Any:
 
 async def finish_off_loop(function: Callable[..., T], *args: object) -> T:
     """Run work that must not be left half done, or have its folder removed from under it."""
-    result: T = await to_the_end(call_off_loop(function, *args))
+    result: T = await _wait_for_thread(StopRequest(ends_work=False), function, args)
     return result
 
 
-async def to_the_end(work: Awaitable[T]) -> T:
+async def stoppable_off_loop(function: Callable[..., T], *args: object) -> T:
+    """Run work that may be dropped where it calls `stop_if_asked`, but must not be left running."""
+    result: T = await _wait_for_thread(StopRequest(ends_work=True), function, args)
+    return result
+
+
+async def _wait_for_thread(request: StopRequest, function: Callable[..., Any], args: Any) -> Any:
+    def ask_to_stop() -> None:
+        request.at = 0
+
+    if is_cancelling():
+        request.at = time.monotonic() + _WINDING_DOWN_SECONDS
+    return await to_the_end(_on_a_thread(request, function, args), ask_to_stop)
+
+
+async def to_the_end(work: Awaitable[T], on_cancel: Callable[[], None] = lambda: None) -> T:
     """Await `work`. A cancellation takes effect only once it has finished."""
     task = asyncio.ensure_future(work)
     cancelled = None
@@ -104,8 +133,10 @@ async def to_the_end(work: Awaitable[T]) -> T:
             await asyncio.wait([task])
         except asyncio.CancelledError as error:
             cancelled = error
+            on_cancel()
     if cancelled:
-        task.exception()  # retrieved, so that asyncio does not log it
+        if not task.cancelled():
+            task.exception()  # retrieved, so that asyncio does not log it
         raise cancelled
     return task.result()
 

@@ -1,8 +1,10 @@
 """The database behind durable runs, and the few tables that elelem keeps beside DBOS's."""
 
 import os
+import sqlite3
 import time
 from collections.abc import Callable
+from contextlib import closing
 from contextvars import Context
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -12,6 +14,8 @@ from dbos import DBOS, error as dbos_errors
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
+from elelem.base import sqlite_files
+from elelem.base.long_work import LockWait
 from elelem.base.secrets import DATABASE_URL
 from elelem.durable.locks import FileLocks, Lock, Locks, ServerLocks
 from elelem.host.display.streams import say
@@ -21,6 +25,8 @@ from elelem.host.text import one_line
 T = TypeVar("T")
 FORMAT = 1
 SCHEMA = "elelem"
+IF_DAMAGED = "move it aside to start afresh, without the durable runs so far"
+_BUSY_SECONDS = 30
 
 _tables = sa.MetaData(schema=SCHEMA)
 _format = sa.Table("run_format", _tables, sa.Column("version", sa.Integer, primary_key=True))
@@ -56,7 +62,9 @@ class DurableDatabase:
             self.engine = sa.create_engine(self.url, pool_pre_ping=True, pool_timeout=None)
             self.locks = ServerLocks(self.engine)
         else:
-            engine = sa.create_engine(self.url, connect_args={"timeout": 30}, pool_timeout=None)
+            engine = sa.create_engine(
+                self.url, connect_args={"timeout": _BUSY_SECONDS}, pool_timeout=None
+            )
             self.engine = engine.execution_options(schema_translate_map={SCHEMA: None})
             self.locks = FileLocks(Path(f"{os.path.realpath(str(self.url.database))}-locks"))
 
@@ -70,7 +78,7 @@ class DurableDatabase:
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         self.engine.dispose()
-        if isinstance(error, SQLAlchemyError | dbos_errors.DBOSException):
+        if isinstance(error, SQLAlchemyError | sqlite3.Error | dbos_errors.DBOSException):
             raise self.explain(error) from None
 
     @property
@@ -79,8 +87,11 @@ class DurableDatabase:
         return self.url.render_as_string(hide_password=False)
 
     def explain(self, error: BaseException) -> HostError:
-        cause = one_line(str(error.orig if isinstance(error, DBAPIError) else error), 300)
+        original = error.orig if isinstance(error, DBAPIError) else error
+        cause = one_line(str(original), 300)
         if not self.is_shared:
+            if isinstance(original, sqlite3.Error):
+                cause += f"; {sqlite_files.way_out(original, IF_DAMAGED)}"
             return HostError(f"cannot use the database {self.url.database}: {cause}")
         url = self.url
         place = sa.URL.create("postgresql", url.username, None, url.host, url.port, url.database)
@@ -124,6 +135,8 @@ class DurableDatabase:
         if not self.is_shared and not os.path.exists(path := str(self.url.database)):
             Path(path).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             Path(path).touch(0o600)
+        if not self.is_shared:
+            self._choose_journal(is_new=False)
         if self._version() is None:
             with self.alone():
                 if self._version() is None:
@@ -133,6 +146,17 @@ class DurableDatabase:
                 f"a newer elelem stored these runs (format {version}; this one reads {FORMAT}); "
                 "upgrade"
             )
+
+    def _choose_journal(self, *, is_new: bool) -> None:
+        """The choice is kept in the file, so it holds for DBOS's own connections too."""
+        path = Path(str(self.url.database))
+
+        def choose() -> None:
+            with closing(sqlite_files.connect(path)) as connection:
+                if is_new:
+                    sqlite_files.use_wal_if_safe(connection, path)
+
+        sqlite_files.when_unlocked(choose, LockWait(path, _BUSY_SECONDS))
 
     def _version(self) -> int | None:
         with self.engine.connect() as connection:
@@ -144,7 +168,7 @@ class DurableDatabase:
 
     def _create(self) -> None:
         if not self.is_shared:
-            self.execute(sa.text("PRAGMA journal_mode = WAL"))
+            self._choose_journal(is_new=True)
         DBOS.migrate(self.address, schema=SCHEMA)
         with self.engine.begin() as connection:
             _tables.create_all(connection)

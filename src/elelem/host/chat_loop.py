@@ -7,6 +7,7 @@ import gc
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING
 
+from elelem.base.long_work import reporting_to
 from elelem.base.text import counted
 from elelem.base.threads import call_off_loop, run_blocking
 from elelem.base.version import __version__
@@ -40,7 +41,8 @@ def chat(host: Host) -> int:
     ):
         hint = " · /help lists the commands" if session.commands.get("help") else ""
         output.say(f"elelem {__version__}{hint}")
-        run_blocking(converse(session))
+        with reporting_to(output.say):
+            run_blocking(converse(session))
     return 0
 
 

@@ -45,6 +45,7 @@ from elelem.host.store.database import Database
 from elelem.host.toolbox import Toolbox
 from elelem.host.turn.parts import TurnParts
 from elelem.host.turn.recorder import Recording
+from elelem.host.turn.saving import TurnSaver
 from elelem.host.turn.tool_calls import ToolCalls
 from elelem.host.turn.turn import Decisions, RunningTurn
 from elelem.host.turn.waiting_calls import WaitingCalls
@@ -313,6 +314,7 @@ class Session:
         so that its calls can wait for approval as its parent's do.
         """
         message = self._message(prompt) if prompt else None
+        await self.conversation.owner.database.until_unlocked()
         with self.conversation.held():
             self.drop_waiting("Not run: the user went on without approving it.")
             if message:
@@ -326,6 +328,7 @@ class Session:
         """Decide the waiting calls, all alike, by id or by asking the approver, and go on."""
         waiting = self._waiting_calls()
         given = await waiting.put_to_the_user() if decisions is None else decisions
+        await self.conversation.owner.database.until_unlocked()
         with self.conversation.held():
             return await self._take(None, waiting.decide(given), into=into)
 
@@ -365,7 +368,7 @@ class Session:
             self.drop_waiting()
             self.window.measure(conversation.messages)
             await self.window.make_room(
-                conversation, conversation.messages, focus=focus, everything=True
+                conversation.rewrite, conversation.messages, focus=focus, everything=True
             )
 
     def undo(self) -> tuple[Message | None, TurnChanges | None]:
@@ -479,6 +482,7 @@ class Session:
             self.workspace.cwd = saved if saved.is_dir() else self.workspace.root
         parts = TurnParts(
             conversation=self.conversation,
+            saver=TurnSaver(self.conversation),
             settings=self.settings,
             model=self._model,
             window=self.window,

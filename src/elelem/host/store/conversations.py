@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 import msgspec
 from msgspec import Struct
@@ -20,7 +21,7 @@ from elelem.engine.messages import Message, ToolCall
 from elelem.engine.tool_execution import NOT_RUN, failed
 from elelem.host.errors import HostError
 from elelem.host.flags import Flags
-from elelem.host.store.database import Database
+from elelem.host.store.database import Database, StateUnusable
 from elelem.host.text import one_line
 from elelem.proof.verdict import Proof
 
@@ -172,7 +173,17 @@ class Conversation:
             self.messages[start:] = _in_call_order(self.messages[start:])
 
     def mark_started(self, call: ToolCall) -> None:
-        self._database.run("INSERT OR IGNORE INTO started_calls VALUES (?, ?)", self.id, call.id)
+        statement = "INSERT OR IGNORE INTO started_calls VALUES (?, ?)"
+        try:
+            self._database.run(statement, self.id, call.id)
+        except StateUnusable:
+            if mark := self._start_mark(call):
+                mark.touch()
+
+    def _start_mark(self, call: ToolCall) -> Path | None:
+        """An empty file, which even a full disk takes, says what the database could not."""
+        path, name = self._database.path, crc32(ascii(call.id).encode())
+        return path and path.with_name("locks") / f"{self.id}-started-{name:08x}"
 
     def close_open_calls(self, why_not_run: str = NOT_RUN) -> None:
         """Answer the calls that a killed process or an abandoned pause left open."""
@@ -183,8 +194,11 @@ class Conversation:
     def _answer_open_calls(self, why_not_run: str) -> None:
         for call in self.open_calls:
             query = "SELECT 1 FROM started_calls WHERE conversation = ? AND call = ?"
-            started = self._database.run(query, self.id, call.id)
+            mark = self._start_mark(call)
+            started = self._database.run(query, self.id, call.id) or (mark and mark.exists())
             self.add(Message.result(call.id, failed(_KILLED if started else why_not_run)))
+            if mark:
+                mark.unlink(missing_ok=True)
 
     def set_pause(self, pause: str | None) -> None:
         with self._saving() as run:

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
+from elelem.base import sqlite_files
+from elelem.base.long_work import POLL_SECONDS, LockWait
 from elelem.host.errors import HostError
 
 # Entry n takes the format from version n to n + 1. A released entry is never edited.
@@ -73,6 +77,27 @@ MIGRATIONS = (
     """,
 )
 _BUSY_SECONDS = 30
+_patience: ContextVar[float] = ContextVar("patience", default=_BUSY_SECONDS)
+
+
+class StateUnusable(HostError):
+    """A statement failed and changed nothing, as on a full disk or under another's lock."""
+
+    def __init__(self, path: Path | None, error: Exception) -> None:
+        afresh = "move it aside to start afresh, without the saved conversations and trust"
+        cause = getattr(error, "strerror", error)
+        super().__init__(f"cannot use {path}: {cause}; {sqlite_files.way_out(error, afresh)}")
+        self.is_locked = sqlite_files.is_locked(error)
+
+
+@contextmanager
+def waiting_at_most(seconds: float) -> Iterator[None]:
+    """How long each statement in here waits for another program's lock."""
+    token = _patience.set(seconds)
+    try:
+        yield
+    finally:
+        _patience.reset(token)
 
 
 class Database:
@@ -81,14 +106,18 @@ class Database:
     def __init__(self, path: Path | None) -> None:
         self.path = path
         self._connection: sqlite3.Connection | None = None
-        self._lock = threading.RLock()
+        self._lock = threading.Condition()
 
     def run(self, statement: str, *values: object) -> list[Any]:
+        def attempt() -> list[Any]:
+            return (self._connection or self._open()).execute(statement, values).fetchall()
+
         with self._lock:
             try:
-                return (self._connection or self._open()).execute(statement, values).fetchall()
+                wait = LockWait(self.path, _patience.get())
+                return sqlite_files.when_unlocked(attempt, wait, self._pause)
             except (sqlite3.Error, OSError) as error:
-                raise self._failure(error) from error
+                raise StateUnusable(self.path, error) from error
 
     @contextmanager
     def transaction(self) -> Iterator[Callable[..., list[Any]]]:
@@ -101,28 +130,40 @@ class Database:
                 if self._connection and self._connection.in_transaction:
                     self._connection.rollback()
 
+    async def until_unlocked(self) -> None:
+        """Wait as a write would, but leave the event loop free to hear an interrupt."""
+        wait = LockWait(self.path, _patience.get())
+        while True:
+            try:
+                with waiting_at_most(0), self.transaction():
+                    return
+            except StateUnusable as error:
+                if not (error.is_locked and wait.goes_on()):
+                    raise
+            await asyncio.sleep(POLL_SECONDS)
+
     def close(self) -> None:
         with self._lock:
             if self._connection:
                 self._connection.close()
                 self._connection = None
 
+    def _pause(self, seconds: float) -> None:
+        """Other threads may use the connection meanwhile, unless they would join a transaction."""
+        if self._connection and self._connection.in_transaction:
+            time.sleep(seconds)
+        else:
+            self._lock.wait(seconds)
+
     def _open(self) -> sqlite3.Connection:
         if self.path:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not self.path.exists():
                 os.close(os.open(self.path, os.O_CREAT, 0o600))
-        connection = sqlite3.connect(
-            self.path or ":memory:",
-            timeout=_BUSY_SECONDS,
-            isolation_level=None,
-            check_same_thread=False,
-        )
+        connection = sqlite_files.connect(self.path)
         try:
-            # With a write-ahead log, a commit survives the process at once, and no crash corrupts.
-            connection.execute("PRAGMA synchronous = NORMAL")
             connection.execute("PRAGMA secure_delete = FAST")
-            if _version(connection) != len(MIGRATIONS):
+            if self._version(connection) != len(MIGRATIONS):
                 self._migrate(connection)
         except BaseException:
             connection.close()
@@ -131,33 +172,16 @@ class Database:
         return connection
 
     def _migrate(self, connection: sqlite3.Connection) -> None:
-        deadline = time.monotonic() + _BUSY_SECONDS
-        while True:  # SQLite does not wait for the lock that this one change needs
-            try:
-                connection.execute("PRAGMA journal_mode = WAL")
-                break
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorname != "SQLITE_BUSY" or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.01)
+        if self.path:
+            sqlite_files.use_wal_if_safe(connection, self.path)
         connection.execute("BEGIN IMMEDIATE")
-        if (version := _version(connection)) > len(MIGRATIONS):
-            raise HostError(f"{self.path} was written by a newer elelem; upgrade elelem")
-        for migration in MIGRATIONS[version:]:
+        for migration in MIGRATIONS[self._version(connection) :]:
             for statement in migration.split(";"):
                 connection.execute(statement)
         connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
         connection.execute("COMMIT")
 
-    def _failure(self, error: Exception) -> HostError:
-        damaged = getattr(error, "sqlite_errorname", "") in ("SQLITE_NOTADB", "SQLITE_CORRUPT")
-        way_out = (
-            "move it aside to start afresh"
-            if damaged
-            else "if the disk is full, free some space, or set XDG_STATE_HOME to another folder"
-        )
-        return HostError(f"cannot use {self.path}: {getattr(error, 'strerror', error)}; {way_out}")
-
-
-def _version(connection: sqlite3.Connection) -> int:
-    return int(connection.execute("PRAGMA user_version").fetchone()[0])
+    def _version(self, connection: sqlite3.Connection) -> int:
+        if (version := sqlite_files.version_of(connection)) > len(MIGRATIONS):
+            raise HostError(f"{self.path} was written by a newer elelem; upgrade elelem")
+        return version

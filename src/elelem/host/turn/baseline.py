@@ -10,15 +10,16 @@ import contextlib
 import hashlib
 import os
 import time
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
-from elelem.base.threads import call_off_loop, finish_off_loop
+from elelem.base.threads import call_off_loop, stoppable_off_loop
 from elelem.host.events import Notice
 from elelem.host.resources import SharedResources
 from elelem.host.store.baselines import Baseline, StoredBaseline
 from elelem.host.store.changes import changed_at
+from elelem.host.turn.saving import TurnSaver
 from elelem.proof.change.since_snapshot import changed_since_snapshot
 from elelem.proof.dependencies import find_patched
 from elelem.proof.dependencies.installations import Installations
@@ -26,6 +27,7 @@ from elelem.proof.results import RunOutcome
 from elelem.proof.runners.probe import read_report
 from elelem.proof.verdict import Finding, Proof
 from elelem.proof.wording import some
+from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.snapshots import TooLarge
 
 _FILE_CLOCK_TICK = 0.011  # seconds by which a file's times may lag behind the clock
@@ -37,11 +39,17 @@ class BaselineKeeper:
     baseline: Baseline
 
     def __init__(
-        self, stored: StoredBaseline, resources: SharedResources, tell: Callable[[Notice], None]
+        self,
+        stored: StoredBaseline,
+        saver: TurnSaver,
+        resources: SharedResources,
+        tell: Callable[[Notice], None],
     ) -> None:
+        self._saver = saver
         self._stored, self._recorder, self._tell = stored, resources.recorder, tell
         self._root, self._snapshots = resources.workspace.root, resources.snapshots
         self._has_baseline, self._is_asking = False, False
+        self._cannot_snapshot = False
         self.users_edits = 0  # how often the user was found to have changed something
 
     async def take_up(self, *, is_expected: bool) -> bool:
@@ -51,10 +59,12 @@ class BaselineKeeper:
             return False  # nothing tells whether its result still holds
         if baseline and baseline.snapshot:
             needed = filter(None, (baseline.snapshot, baseline.left))
-            if await call_off_loop(lambda: all(map(self._snapshots.has, needed))):
-                self.baseline, self._has_baseline = baseline, True
-                with contextlib.suppress(TooLarge):
+            with self._doing_without_a_snapshot():
+                if await call_off_loop(lambda: all(map(self._snapshots.has, needed))):
+                    self.baseline, self._has_baseline = baseline, True
                     await self._come_back()
+                    # This may not fail: the agent's work would later be taken for the user's.
+                    self._stored.save(baseline)
                     return True
         if baseline or is_expected:
             text = "No baseline is kept for the earlier turns, so changes are judged from here on."
@@ -63,7 +73,7 @@ class BaselineKeeper:
 
     async def start(self) -> None:
         """Make the project, as it is now, the baseline."""
-        snapshot = await call_off_loop(self._snapshot_if_it_fits, None)
+        snapshot = await self._snapshot_if_possible(None)
         self.baseline = Baseline(snapshot=snapshot, began=await call_off_loop(_moment))
         self._has_baseline = True
         if patched := await call_off_loop(
@@ -83,19 +93,14 @@ class BaselineKeeper:
             baseline.fixed = proof.fixed if proof.verdict == "proven" else None
 
     def save(self) -> None:
-        self._stored.save(self.baseline)
+        self._saver.write("the check's baseline", partial(self._stored.save, self.baseline))
 
     async def leave(self) -> None:
-        """Note how the agent leaves the project."""
-
-        def note() -> None:
-            baseline = self.baseline
-            baseline.left_at = _moment()
-            baseline.left = baseline.snapshot and self._snapshot_if_it_fits(baseline.snapshot)
+        """Note how the agent leaves the project, unless it was stopped before it came back."""
+        if self._has_baseline and not self.baseline.left:
+            self.baseline.left_at = await call_off_loop(_moment)
+            self.baseline.left = await self.now()
             self.save()
-
-        if self._has_baseline:
-            await finish_off_loop(note)
 
     @contextlib.asynccontextmanager
     async def while_asking(self) -> AsyncIterator[None]:
@@ -110,7 +115,10 @@ class BaselineKeeper:
             self._is_asking = False
             if self._recorder.changes_begun != begun:  # another call went on meanwhile
                 self.baseline.left = None
-            await self._come_back()
+            with self._doing_without_a_snapshot():
+                await self._come_back()
+            self.baseline.left = None
+            self.save()
 
     @contextlib.asynccontextmanager
     async def taking_in_litter(self) -> AsyncIterator[None]:
@@ -120,20 +128,25 @@ class BaselineKeeper:
         after = await self.now()
         if self.baseline.snapshot and before and after:
             carry = self._snapshots.carry
-            self.baseline.snapshot = await call_off_loop(
-                carry, before, after, self.baseline.snapshot
-            )
+            with self._doing_without_a_snapshot():
+                self.baseline.snapshot = await stoppable_off_loop(
+                    carry, before, after, self.baseline.snapshot
+                )
 
     async def now(self) -> str | None:
         """A snapshot of the project, if it can have one."""
         since = self.baseline.snapshot
-        return since and await call_off_loop(self._snapshot_if_it_fits, since)
+        return since and await self._snapshot_if_possible(since)
 
     async def equals_the_project(self) -> bool:
         since = self.baseline.snapshot
         assert since
-        changed = await call_off_loop(changed_since_snapshot, self._root, self._snapshots, since)
-        return not changed.edits
+        with self._doing_without_a_snapshot():
+            changed = await stoppable_off_loop(
+                changed_since_snapshot, self._root, self._snapshots, since
+            )
+            return not changed.edits
+        return False
 
     async def patches_beside_the_users(self) -> list[Finding] | None:
         """If the user has patched a dependency, the patches that are not theirs."""
@@ -162,7 +175,7 @@ class BaselineKeeper:
         return any(start < when <= end for start, end in self.baseline.users_times)
 
     async def _come_back(self) -> None:
-        if edited := await finish_off_loop(self._carry_the_users_changes):
+        if edited := await stoppable_off_loop(self._carry_the_users_changes):
             self.users_edits += 1
             self._tell(Notice(f"Your own changes are now part of the baseline: {some(edited)}."))
 
@@ -179,13 +192,22 @@ class BaselineKeeper:
                 baseline.forget_runs()
             baseline.users_times.append((baseline.left_at, _moment()))
         baseline.left = None
-        self.save()
         return edited
 
-    def _snapshot_if_it_fits(self, since: str | None) -> str | None:
-        with contextlib.suppress(TooLarge):
-            return self._snapshots.take(since=since)
+    async def _snapshot_if_possible(self, since: str | None) -> str | None:
+        if not self._cannot_snapshot:  # a second try would only be a second wait
+            with self._doing_without_a_snapshot():
+                return await stoppable_off_loop(partial(self._snapshots.take, since=since))
         return None
+
+    @contextlib.contextmanager
+    def _doing_without_a_snapshot(self) -> Iterator[None]:
+        """The project may be too large for one, the disk full, or the store locked or damaged."""
+        try:
+            yield
+        except WorkspaceError as error:
+            self._cannot_snapshot = not isinstance(error, TooLarge)
+            self._saver.note_lost("a snapshot for the check's baseline", error)
 
 
 def fingerprint(root: Path, finding: Finding) -> str:

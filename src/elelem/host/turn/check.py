@@ -18,10 +18,12 @@ from elelem.host.events import (
     ToolOutput,
     TurnResult,
 )
+from elelem.host.failures import explain
 from elelem.host.store.baselines import StoredBaseline
 from elelem.host.turn.baseline import BaselineKeeper
 from elelem.host.turn.expectations import ChangedExpectations
 from elelem.host.turn.parts import TurnParts
+from elelem.host.turn.saving import STORAGE_FAILURES
 from elelem.proof import feedback
 from elelem.proof.check import CheckResult
 from elelem.proof.prover import MissingProgram, Prover
@@ -46,8 +48,8 @@ class TurnCheck:
         self._resources, self._recorder = parts.resources, parts.resources.recorder
         self._toolbox, self._emit = parts.tool_calls.toolbox, parts.emit
         self._redact = parts.conversation.owner.redact
-        self._questions = parts.questions
-        self._keeper = BaselineKeeper(stored, parts.resources, parts.emit)
+        self._questions, self._saver = parts.questions, parts.saver
+        self._keeper = BaselineKeeper(stored, parts.saver, parts.resources, parts.emit)
         self._expectations = ChangedExpectations(
             parts.resources, parts.questions, allowed=parts.settings.tests_may_change
         )
@@ -55,6 +57,7 @@ class TurnCheck:
         self._has_begun = self._must_withdraw_prompt = False
         self._changes_when_judged = 0
         self.proof: Proof | None = None
+        self.obstacle = ""  # why the latest change has no verdict, such as no room for a copy
 
     async def begin(self, *, has_new_prompt: bool) -> Message | None:
         """Take up the baseline, or make one. Gives what the model is to be told of the check."""
@@ -64,7 +67,7 @@ class TurnCheck:
             self._must_withdraw_prompt = has_new_prompt
             raise
         self._keeper.save()
-        self._conversation.save()  # so that `-c` finds this check, even after a kill
+        self._saver.save_state()  # so that `-c` finds this check, even after a kill
         self._has_begun, self._changes_when_judged = True, self._recorder.changes_begun
         self._recorder.while_asking.append(self._keeper.while_asking)
         may_change = self._settings.tests_may_change
@@ -94,8 +97,12 @@ class TurnCheck:
         keeper, users_edits = self._keeper, None
         while users_edits != keeper.users_edits:  # the user may edit while being asked
             users_edits = keeper.users_edits
-            checked, strict, lenient = await self._judge()
-            proof = await self._expectations.settle(strict, lenient, keeper.baseline)
+            try:
+                checked, strict, lenient = await self._judge()
+                proof = await self._expectations.settle(strict, lenient, keeper.baseline)
+            except STORAGE_FAILURES as error:
+                self.proof, self.obstacle = None, explain(error)
+                return None
         if proof.ok:
             proof = _with_earlier_gains(proof, checked, keeper.baseline.fixed)
             await keeper.move_on(proof, checked.outcome, read_only=self._read_only())

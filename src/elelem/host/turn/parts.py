@@ -16,6 +16,7 @@ from elelem.host.resources import SharedResources
 from elelem.host.settings import Settings
 from elelem.host.setup_additions import BeforeDone
 from elelem.host.store.conversations import Conversation
+from elelem.host.turn.saving import TurnSaver
 from elelem.host.turn.tool_calls import ToolCalls
 from elelem.host.turn.window import Window
 from elelem.workspace.paths import Workspace
@@ -25,6 +26,7 @@ class TurnParts(Struct, frozen=True, kw_only=True):
     """What a Session lends to a turn. `make_request` runs the `before_turn` hooks first."""
 
     conversation: Conversation
+    saver: TurnSaver
     settings: Settings
     model: ChosenModel
     window: Window

@@ -5,16 +5,18 @@ from __future__ import annotations
 import asyncio
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
+from elelem.base.long_work import reporting_to
 from elelem.base.threads import to_the_end
 from elelem.engine import events
-from elelem.engine.decisions import Decision
+from elelem.engine.decisions import Allow, Answer, Ask, Decision, Deny
 from elelem.engine.errors import ContextExceeded, ElelemError, ProviderError
 from elelem.engine.hooks import Checkpoint, call_hook
-from elelem.engine.messages import Message
+from elelem.engine.messages import Message, ToolCall
 from elelem.engine.options import Round
 from elelem.engine.request import Request
 from elelem.engine.response import Response
@@ -31,9 +33,11 @@ from elelem.host.events import (
     TurnStarted,
 )
 from elelem.host.setup_additions import BeforeDone
+from elelem.host.store.database import waiting_at_most
 from elelem.host.text import one_line
 from elelem.host.turn.limits import LimitReached, Limits
 from elelem.host.turn.parts import TurnParts
+from elelem.host.turn.saving import STORAGE_FAILURES
 
 if TYPE_CHECKING:
     from elelem.host.turn.check import TurnCheck
@@ -66,7 +70,7 @@ class RunningTurn:
     ) -> None:
         self._parts, self._check, self._into, self._within = parts, check, into, within
         self._conversation, self._window, self._emit = parts.conversation, parts.window, parts.emit
-        self._id = parts.conversation.turn_id
+        self._id, self._saver = parts.conversation.turn_id, parts.saver
         self._task = asyncio.current_task()
         self._can_be_cancelled, self._cancelled = True, False
         self._limits, self._usage = Limits(parts.settings, parts.model), Usage()
@@ -89,6 +93,10 @@ class RunningTurn:
 
     async def take(self, prompt: Message | None, decisions: Decisions) -> TurnResult:
         """However the turn ends, its changes are recorded and `TurnFinished` is announced."""
+        with reporting_to(lambda text: self._emit(Notice(text))):
+            return await self._take(prompt, decisions)
+
+    async def _take(self, prompt: Message | None, decisions: Decisions) -> TurnResult:
         result = self._result("interrupted")
         if self._within:
             self._parts.tool_calls.restore_folder(self._within.call.id)
@@ -99,6 +107,7 @@ class RunningTurn:
             async with self._parts.resources.recording(label, self._id):
                 try:
                     result = await self._work(decisions, has_new_prompt=prompt is not None)
+                    await self._saver.catch_up()
                 finally:
                     self._can_be_cancelled = False
                     self._parts.resources.repair()
@@ -116,8 +125,10 @@ class RunningTurn:
             result = self._result("waiting")
             raise
         except Exception as error:
-            result = self._result("failed", str(error))
-            raise
+            if result.status == "interrupted" or not isinstance(error, STORAGE_FAILURES):
+                result = self._result("failed", str(error))
+                raise
+            self._saver.note_lost("the record of changed files", error)  # the work had ended
         finally:
             self._can_be_cancelled, self._parts.tool_calls.blocked = False, None
             result = await self._report(result)
@@ -134,11 +145,11 @@ class RunningTurn:
                 response = await self._until_it_stops(request, decisions)
                 decisions = None
                 if response.tool_calls:
-                    return self._pause(response)
+                    return await self._pause(response)
                 if self._parts.steering:
                     continue
                 if (objected := await self._first_objection()) is None:
-                    return self._result("done")
+                    return self._done()
                 hook, objection = objected
                 objections[id(hook)] += 1
                 if objections[id(hook)] > self._parts.settings.check_retries:
@@ -150,9 +161,15 @@ class RunningTurn:
         except LimitReached as limit:
             return self._result("check_failed" if self._check_fails else "stopped", str(limit))
 
-    def _pause(self, response: Response[Any]) -> TurnResult:
-        self._conversation.save()  # a pause is never there without its flags
-        self._conversation.set_pause(response.dumps())
+    def _done(self) -> TurnResult:
+        if self._check and self._check.obstacle:
+            reason = f"the change could not be judged: {self._check.obstacle}"
+            self._emit(Notice(f"There is no verdict, because {reason}", "warning"))
+            return self._result("check_failed", reason)
+        return self._result("done")
+
+    async def _pause(self, response: Response[Any]) -> TurnResult:
+        await self._saver.pause(response.dumps(), response.tool_calls)
         result = self._result("waiting")
         for question in result.waiting:
             self._parts.questions.asked(question)
@@ -206,22 +223,30 @@ class RunningTurn:
 
         async def add_changes() -> None:
             nonlocal result
-            changes = await self._parts.resources.recorder.files_changed(self._id)
-            result = replace(result, changes=changes)
+            try:
+                with waiting_at_most(0) if result.status == "interrupted" else nullcontext():
+                    changes = await self._parts.resources.recorder.files_changed(self._id)
+                result = replace(result, changes=changes)
+            except STORAGE_FAILURES as error:
+                self._saver.note_lost("the record of changed files", error)
 
         try:
             self._note_cwd()
             if result.status != "waiting" and not self._conversation.pause:
                 self._conversation.state.pop("pending", None)
             if result.proof:
-                self._conversation.add_proof(result.proof)
-            self._conversation.save()
+                self._saver.add_proof(result.proof)
+            self._saver.save_state()
             await to_the_end(add_changes())
+            if result.status != "interrupted":
+                await self._saver.catch_up()
         except ElelemError as error:
             if result.status != "failed":  # after a failure, the first error is the one to report
                 result = self._result("failed", str(error))
                 raise
         finally:
+            if warning := self._saver.warning():
+                self._emit(Notice(warning, "warning"))
             self._emit(TurnFinished(result))  # in the turn's own task, where its exception shows
         return result
 
@@ -236,7 +261,7 @@ class RunningTurn:
         return request.on(events.RoundFinished, self._round_finished).replace(
             tool_provider=lambda round: tool_calls.tools(),
             auto_tools=True,
-            review=tool_calls.review,
+            review=self._review,
             before_round=self._before_round,
             checkpoint=self._on_checkpoint,
         )
@@ -277,7 +302,7 @@ class RunningTurn:
         if isinstance(error, ContextExceeded):
             self._window.learn(error)
             try:
-                self._history = await self._window.make_room(self._conversation, self._history)
+                self._history = await self._window.make_room(self._saver.rewrite, self._history)
             except ElelemError as failure:
                 raise ContextExceeded(
                     f"the conversation does not fit {self._parts.model.id}, and compacting it "
@@ -307,22 +332,27 @@ class RunningTurn:
             added.append(steering.popleft())
         for message in added:
             self._add(message)
+        await self._saver.catch_up()
         messages = [*round.messages, *added] if added else None
         if self._may_compact and window.nearly_full and len(round.messages) > 1:
             try:
-                messages = await window.make_room(self._conversation, messages or round.messages)
+                messages = await window.make_room(self._saver.rewrite, messages or round.messages)
                 self._may_compact = not window.nearly_full
             except ElelemError as error:
                 self._may_compact = False
                 self._emit(Notice(f"Could not compact the conversation: {error}", "warning"))
         return messages
 
+    async def _review(self, call: ToolCall) -> Allow | Deny | Answer | Ask:
+        await self._saver.catch_up()
+        return await self._parts.tool_calls.review(call)
+
     def _on_checkpoint(self, checkpoint: Checkpoint) -> None:
         """Save what has happened, and only then announce a call's start or its result."""
         call, message = checkpoint.call, checkpoint.message
         shown = call and self._parts.tool_calls.toolbox.canonical(call)
         if checkpoint.stage == "tool_start" and call:
-            self._conversation.mark_started(call)
+            self._saver.mark_started(call)
         elif message:
             self._add(message)
         if shown and shown.id not in self._started:
@@ -332,7 +362,7 @@ class RunningTurn:
             self._started.remove(shown.id)
             self._limits.note_result(shown, message)
             if self._note_cwd():  # saved at once, or after a kill the model's paths would be wrong
-                self._conversation.save()
+                self._saver.save_state()
             assert checkpoint.result
             self._emit(events.ToolFinished(shown, checkpoint.result))
 
@@ -354,7 +384,7 @@ class RunningTurn:
     def _add(self, message: Message) -> None:
         [message] = _as_history([message])
         if not self._within:  # a sub-agent's history is kept in its parent's pause
-            self._conversation.add(message)
+            self._saver.add(message)
         self._window.add(message)
         self._emit(MessageSaved(message))
 

@@ -12,7 +12,6 @@ from elelem.engine.tools import ToolSet
 from elelem.host.errors import HostError
 from elelem.host.events import Compacted, Notice
 from elelem.host.model import ChosenModel
-from elelem.host.store.conversations import Conversation
 from elelem.host.toolbox import Toolbox
 from elelem.host.turn.compaction import compacted, estimate, size
 
@@ -68,7 +67,7 @@ class Window:
 
     async def make_room(
         self,
-        conversation: Conversation,
+        save: Callable[[Sequence[Message]], None],
         messages: Sequence[Message],
         *,
         focus: str = "",
@@ -88,7 +87,7 @@ class Window:
         )
         if size(shorter) >= size(messages) and not everything:
             raise HostError("the summary was no shorter than the history")
-        conversation.rewrite(shorter)
+        save(shorter)
         self.measure(shorter)
         self._emit(Compacted(before, self.used))
         return shorter
