@@ -130,7 +130,7 @@ def test_rewinding_goes_back_across_a_compaction(agent):
     assert conversation.everything() == conversation.messages
 
 
-def test_another_process_sees_each_message_however_soon_it_follows(user):
+def test_another_process_sees_each_message_however_soon_it_follows(user, agent):
     with Host(user.project) as one, Host(user.project) as other:
         written = one.conversations.new()
         written.add(Message.user("go"), starts_turn=True)

@@ -15,6 +15,14 @@ from elelem.proof.results import RunOutcome
 FORMAT = 1
 
 
+class Gain(Struct):
+    """What a baseline took in when a turn was accepted, so that undo can take it out again."""
+
+    before: str
+    after: str
+    fixed: tuple[str, ...]
+
+
 class Baseline(Struct, kw_only=True):
     """The project at the first check, with what the user changed and what a verdict accepted."""
 
@@ -33,9 +41,19 @@ class Baseline(Struct, kw_only=True):
     # Fingerprints of the findings in patched packages.
     agents_patches: set[str] = set()
     users_patches: set[str] = set()
+    turns: dict[str, Gain | None] = {}  # by id, those that were held to this baseline
+    undone: set[str] = set()  # those of them whose changes it knows to be undone
 
     def forget_runs(self) -> None:
         self.outcome, self.fixed = None, self.fixed or None  # tests can be looked up again
+
+    def accept(self, turn: str, snapshot: str, fixed: tuple[str, ...] | None) -> None:
+        assert self.snapshot
+        gain = self.turns.get(turn) or Gain(self.snapshot, snapshot, ())
+        gain.after = snapshot
+        gain.fixed += tuple(sorted(set(fixed or ()) - set(self.fixed or ())))
+        self.turns[turn] = gain if gain.before != gain.after or gain.fixed else None
+        self.snapshot, self.fixed = snapshot, fixed
 
 
 class StoredBaseline:
@@ -43,6 +61,7 @@ class StoredBaseline:
 
     def __init__(self, conversation: Conversation, agent: str = "") -> None:
         self._owner, self._key = conversation.owner, (conversation.id, agent)
+        self.turn = conversation.turn_id
 
     def load(self) -> Baseline | None:
         """None too if it has a format that this release cannot read."""
@@ -56,7 +75,8 @@ class StoredBaseline:
         record = _as_json(baseline)
         if self._owner.redact(record) != record:
             # Blanking might change a test's id, so results that hold a secret are made anew.
-            record = _as_json(replace(baseline, outcome=None, fixed=None))
+            turns = {id: gain and replace(gain, fixed=()) for id, gain in baseline.turns.items()}
+            record = _as_json(replace(baseline, outcome=None, fixed=None, turns=turns))
         self._owner.database.run(
             "REPLACE INTO baselines VALUES (?, ?, ?, ?, ?, ?, ?)",
             *self._key,

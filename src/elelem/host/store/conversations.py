@@ -21,11 +21,15 @@ from elelem.engine.messages import Message, ToolCall
 from elelem.engine.tool_execution import NOT_RUN, failed
 from elelem.host.errors import HostError
 from elelem.host.flags import Flags
+from elelem.host.store import turn_rows
 from elelem.host.store.database import Database, StateUnusable
+from elelem.host.store.turn_rows import Mark, MarkKind, UndoneTurn
 from elelem.host.text import one_line
 from elelem.proof.verdict import Proof
 
 _KILLED = "Interrupted before its result was saved; it may have been partly or wholly done."
+_UNREAD = ""  # matches no file's digest, so the file must be read before it is overwritten
+_FORK = "(fork) "
 _STAMP_SECONDS = 1  # renewing `updated` doubles the pages that a message writes
 _LATEST_VERDICT = """
     SELECT verdict FROM proofs WHERE conversation = conversations.id AND NOT EXISTS (
@@ -86,6 +90,18 @@ class Conversations:
         conversation.refresh()
         return conversation
 
+    def having(self, turn: str) -> Sequence[Conversation]:
+        """The one in which a turn was taken, and the forks that inherited it."""
+        run = self.database.run
+        family = turn_rows.family(run, turn.partition(":")[0])
+        return [self.open(id) for id in family if turn in turn_rows.turns_of(run, id)]
+
+    def turns_of_family(self, id: str, *, but_its_own: bool = False) -> set[str]:
+        """Those of a conversation, and of all that it is related to by forks."""
+        run = self.database.run
+        family = (each for each in turn_rows.family(run, id) if not (but_its_own and each == id))
+        return {turn for each in family for turn in turn_rows.turns_of(run, each)}
+
 
 class SeenFiles(dict[str, str]):
     """The digest of each file as the agent last saw it. Changes are saved with the next message."""
@@ -116,13 +132,19 @@ class Conversation:
 
     @property
     def turn_id(self) -> str:
-        """Names the latest turn, which began with the user's last prompt."""
-        return f"{self.id}:{self._last_prompt()}"
+        """Names the latest turn, which began with the user's last prompt. No name is reused."""
+        last = self._last_prompts(1)
+        return last[0].turn if last else f"{self.id}:"
 
     @property
     def latest_prompt(self) -> str:
-        position = self._last_prompt()
-        return "" if position is None else self._read(f"position = {position:d}")[0].text
+        last = self._last_prompts(1)
+        return self._read(f"position = {last[0].position:d}")[0].text if last else ""
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether it is stored, even if all its turns have been undone."""
+        return self._updated is not None
 
     @property
     def open_calls(self) -> list[ToolCall]:
@@ -136,6 +158,25 @@ class Conversation:
     def everything(self) -> list[Message]:
         """All that was said, whatever has been compacted since."""
         return self._read("kind != 'rewrite'")
+
+    def prompts(self) -> dict[str, Message]:
+        """The prompt that began each turn, by the turn's id, oldest first."""
+        turns = (mark.turn for mark in self.marks() if mark.kind == "prompt")
+        return dict(zip(turns, self._read("kind = 'prompt'"), strict=True))
+
+    def marks(self) -> list[Mark]:
+        return turn_rows.marks(self._database.run, self.id)
+
+    def undone_turns(self) -> list[UndoneTurn]:
+        """The next one to bring back comes last."""
+        return turn_rows.undone(self._database.run, self.id)
+
+    def messages_of(self, undone: UndoneTurn) -> list[Message]:
+        return Conversation(self.owner, turn_rows.aside(self.id, undone.number)).everything()
+
+    def all_turns(self) -> set[str]:
+        """The ids of its turns, the undone ones included."""
+        return turn_rows.turns_of(self._database.run, self.id)
 
     def proofs(self) -> list[tuple[int, Proof]]:
         """Each turn's proof, after the number of messages in `everything` that came before it."""
@@ -159,8 +200,11 @@ class Conversation:
         elif all(call.id != message.tool_call_id for call in self.open_calls):
             raise HostError("a result cannot be saved, since its call was not")
         if starts_turn or time.time() - (self._updated or 0) > _STAMP_SECONDS:
-            with self._saving(message.text):
+            with self._saving(message.text) as run:
                 self._insert("prompt" if starts_turn else "message", [message])
+                if starts_turn:
+                    turn = f"{self.id}:{os.urandom(6).hex()}"
+                    turn_rows.add_mark(run, self.id, Mark(self._next, turn, "prompt", self._cwd))
         else:
             with self._saving_seen() if self.seen.unsaved else nullcontext():
                 self._insert("message", [message])
@@ -171,6 +215,21 @@ class Conversation:
             while self.messages[start].role == "tool":
                 start -= 1
             self.messages[start:] = _in_call_order(self.messages[start:])
+
+    def add_note(
+        self, note: Message, kind: MarkKind, turns: Sequence[str], unread: Sequence[str] = ()
+    ) -> None:
+        """Say where the changes of `turns` stand. The `unread` files may not be overwritten."""
+        self._answer_open_calls(NOT_RUN)
+        with self._database.transaction() as run:  # what is unsaved belongs to the next prompt
+            self._insert("message", [note])
+            for turn in turns:
+                turn_rows.add_mark(run, self.id, Mark(self._next, turn, kind))
+            for path in set(unread) - self.seen.keys():
+                turn_rows.save_seen(run, self.id, self._next, os.fsencode(path), _UNREAD)
+        self._next += 1
+        self.messages.append(note)
+        self.seen.update(dict.fromkeys(set(unread) - self.seen.keys(), _UNREAD))
 
     def mark_started(self, call: ToolCall) -> None:
         statement = "INSERT OR IGNORE INTO started_calls VALUES (?, ?)"
@@ -227,31 +286,66 @@ class Conversation:
         self._next += len(messages)
         self.messages = list(messages)
 
-    def rewind(self) -> Message | None:
-        """Take back the latest turn, and return its prompt."""
-        position = self._last_prompt()
-        if position is None:
+    def rewind(self, *, had_files: bool = False) -> Message | None:
+        """Take back the latest turn, and return its prompt. The turn is kept for `bring_back`."""
+        if not (last := self._last_prompts(2)):
             return None
-        prompt = self._read(f"position = {position:d}")[0]
-        with self._saving() as run:
-            where = "WHERE conversation = ? AND"
-            run(f"DELETE FROM messages {where} position >= ?", self.id, position)
-            run(
-                f"UPDATE messages SET replaced_at = NULL {where} replaced_at > ?", self.id, position
-            )
-            run(f"DELETE FROM proofs {where} position > ?", self.id, position)
-            run("DELETE FROM started_calls WHERE conversation = ?", self.id)
-            run("UPDATE conversations SET pause = NULL WHERE id = ?", self.id)
-        self._updated = None
-        self.refresh()
+        start, follows = last[0], last[1].turn if last[1:] else None
+        prompt = self._read(f"position = {start.position:d}")[0]
+        with self._moving_turn(start.cwd) as run:
+            number = max((each.number for each in self.undone_turns()), default=0) + 1
+            turn = UndoneTurn(number, start.turn, start.position, follows, had_files, self._cwd)
+            turn_rows.set_aside(run, self.id, turn)
         return prompt
+
+    def bring_back(self) -> None:
+        """Put the turn that was taken back last at the end. No call may be open."""
+        turn = self.undone_turns()[-1]
+        with self._moving_turn(turn.cwd) as run:
+            turn_rows.bring_back(run, self.id, turn, self._next)
 
     def withdraw_prompt(self) -> None:
         """Take back a turn that could not begin, and with it a conversation that has no other."""
-        self.rewind()
-        if not self._next:
+        if self.rewind():
+            with self._database.transaction() as run:
+                turn_rows.drop_undone(run, self.id, self.undone_turns()[-1])
+        if not self._next and not self.undone_turns():
             self._delete_rows()
             self._updated, self.flags, self.state = None, {}, {}
+
+    def fork(self) -> Conversation:
+        """A new conversation with all that this one has. Calls that wait stay with this one."""
+        fork = self.owner.new()
+        with self.held(), self._database.transaction() as run:
+            if not self.has_begun:
+                raise HostError("this conversation is empty, so there is nothing to fork")
+            [(title,)] = run("SELECT title FROM conversations WHERE id = ?", self.id)
+            run(
+                "INSERT INTO conversations SELECT ?1, project, ?2, ?3, ?3, flags, state, NULL"
+                " FROM conversations WHERE id = ?4",
+                *(fork.id, _FORK + title.removeprefix(_FORK), time.time(), self.id),
+            )
+            turn_rows.copy(run, self.id, fork.id)
+        fork.refresh()
+        return fork
+
+    @property
+    def _cwd(self) -> str:
+        """As JSON, since a folder's name need not be UTF-8."""
+        return json.dumps(self.state.get("cwd", "."))
+
+    @contextmanager
+    def _moving_turn(self, cwd: str | None) -> Iterator[turn_rows.Run]:
+        """The model goes on in `cwd`, where the messages that it then has left it."""
+        state = self.state | ({"cwd": json.loads(cwd)} if cwd else {})
+        state.pop("pending", None)
+        with self._saving() as run:
+            yield run
+            run("DELETE FROM started_calls WHERE conversation = ?", self.id)
+            saved = self.owner.redact(json.dumps(state))
+            run("UPDATE conversations SET pause = NULL, state = ? WHERE id = ?", saved, self.id)
+        self._updated = None
+        self.refresh()
 
     def save(self) -> None:
         """Store `state` and `flags`, if the conversation has begun."""
@@ -268,8 +362,7 @@ class Conversation:
     def _delete_rows(self) -> None:
         with self._database.transaction() as run:
             run("DELETE FROM conversations WHERE id = ?", self.id)
-            for table in ("messages", "started_calls", "seen_files", "baselines", "proofs"):
-                run(f"DELETE FROM {table} WHERE conversation = ?", self.id)
+            turn_rows.delete(run, self.id)
 
     def close_storage(self) -> None:
         """For a conversation that has a database of its own, in memory."""
@@ -303,7 +396,9 @@ class Conversation:
         self.flags, self.state = json.loads(flags), json.loads(state)
         self.messages = self._read("replaced_at IS NULL")
         seen = run("SELECT path, digest FROM seen_files WHERE conversation = ?", self.id)
-        self.seen.update((os.fsdecode(path), digest) for path, digest in seen)
+        unsaved = {path: self.seen[path] for path in self.seen.unsaved if path in self.seen}
+        self.seen.clear()
+        self.seen.update({os.fsdecode(path): digest for path, digest in seen} | unsaved)
 
     @contextmanager
     def _saving(self, title: str = "") -> Iterator[Any]:
@@ -325,8 +420,7 @@ class Conversation:
         unsaved = [path for path in list(self.seen.unsaved) if path in self.seen]
         with self._database.transaction() as run:
             for path in unsaved:
-                row = self.id, os.fsencode(path), self.seen[path]
-                run("INSERT OR REPLACE INTO seen_files VALUES (?, ?, ?)", *row)
+                turn_rows.save_seen(run, self.id, self._next, os.fsencode(path), self.seen[path])
             yield run
         self.seen.unsaved.difference_update(unsaved)
 
@@ -343,13 +437,14 @@ class Conversation:
         decode = msgspec.json.Decoder(Message).decode
         return _in_call_order([decode(body) for (body,) in self._database.run(query, self.id)])
 
-    def _last_prompt(self) -> int | None:
+    def _last_prompts(self, count: int) -> list[Mark]:
+        """The latest first."""
         rows = self._database.run(
-            "SELECT position FROM messages WHERE conversation = ? AND kind = 'prompt'"
-            " ORDER BY position DESC LIMIT 1",
-            self.id,
+            "SELECT position, turn, kind, cwd FROM turn_marks"
+            " WHERE conversation = ? AND kind = 'prompt' ORDER BY position DESC LIMIT ?",
+            *(self.id, count),
         )
-        return rows[0][0] if rows else None
+        return [Mark(*row) for row in rows]
 
 
 def _in_call_order(messages: Sequence[Message]) -> list[Message]:

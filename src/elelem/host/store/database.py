@@ -57,9 +57,10 @@ MIGRATIONS = (
     ) WITHOUT ROWID;
     CREATE TABLE turn_marks (
         conversation TEXT NOT NULL, position INTEGER NOT NULL, turn TEXT NOT NULL,
-        kind TEXT NOT NULL, PRIMARY KEY (conversation, position, turn)
+        kind TEXT NOT NULL, cwd TEXT, PRIMARY KEY (conversation, position, turn)
     ) WITHOUT ROWID;
-    INSERT INTO turn_marks SELECT conversation, position, conversation || ':' || position, kind
+    INSERT INTO turn_marks
+        SELECT conversation, position, conversation || ':' || position, kind, NULL
         FROM messages WHERE kind = 'prompt';
     CREATE TABLE seen_before (
         conversation TEXT NOT NULL, position INTEGER NOT NULL, path BLOB NOT NULL, digest TEXT,
@@ -70,7 +71,7 @@ MIGRATIONS = (
     ), path, '' FROM seen_files;
     CREATE TABLE undone_turns (
         conversation TEXT NOT NULL, number INTEGER NOT NULL, turn TEXT NOT NULL,
-        position INTEGER NOT NULL, follows TEXT, had_files INTEGER NOT NULL,
+        position INTEGER NOT NULL, follows TEXT, had_files INTEGER NOT NULL, cwd TEXT,
         PRIMARY KEY (conversation, number)
     ) WITHOUT ROWID;
     CREATE TABLE forks (conversation TEXT PRIMARY KEY, origin TEXT NOT NULL) WITHOUT ROWID

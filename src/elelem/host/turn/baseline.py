@@ -88,11 +88,12 @@ class BaselineKeeper:
     async def move_on(self, proof: Proof, outcome: RunOutcome, *, read_only: bool) -> None:
         """An accepted change sets the standard for later ones, so the tests that it added count."""
         if now := await self.now():
-            baseline = self.baseline
-            baseline.snapshot, baseline.outcome, baseline.read_only = now, outcome, read_only
-            baseline.fixed = proof.fixed if proof.verdict == "proven" else None
+            fixed = proof.fixed if proof.verdict == "proven" else None
+            self.baseline.accept(self._stored.turn, now, fixed)
+            self.baseline.outcome, self.baseline.read_only = outcome, read_only
 
     def save(self) -> None:
+        self.baseline.turns.setdefault(self._stored.turn)
         self._saver.write("the check's baseline", partial(self._stored.save, self.baseline))
 
     async def leave(self) -> None:
