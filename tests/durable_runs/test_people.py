@@ -2,7 +2,7 @@ import os
 import pty
 
 from support.agent import call, say, wait_until
-from support.durable import refusal, result, run
+from support.durable import PROGRAM, refusal, result, run
 
 YES = {"approved": True, "feedback": ""}
 
@@ -88,3 +88,22 @@ def test_a_code_task_waits_and_then_runs_on_a_worker(project, model):
     assert waiting.returncode == 3 and "Greet" in waiting.stderr and not server.requests
     assert result(project.elelem("approve", "--run", "r")) == ["made.txt"]
     assert (project.user.project / "made.txt").read_text() == "hi"
+
+
+def test_a_run_that_waited_between_its_changes_is_one_turn(project):
+    folder = project.user.project
+    program = """
+    pipeline both() -> Bool {
+      let first = shell("echo 1 > one");
+      let answer = approve("Go on?");
+      let second = shell("echo 2 > two");
+      return second.ok;
+    }"""
+    project.user.write("flow.agent", PROGRAM + program)
+    assert project.elelem(*run("both", "--yes")).returncode == 3
+    mine = project.user.write("mine", "")
+    assert result(project.elelem("approve", "--run", "r")) is True
+    diff = project.elelem("diff").stdout
+    assert "+1" in diff and "+2" in diff and "mine" not in diff
+    assert '"run both", 2 files' in project.elelem("undo").stdout
+    assert mine.exists() and not (folder / "one").exists() and not (folder / "two").exists()

@@ -105,7 +105,8 @@ class HostDelegates(Delegates):
     async def changing(self) -> AsyncIterator[None]:
         async with contextlib.AsyncExitStack() as stack:
             session = self._session or await stack.enter_async_context(Session(self._host))
-            async with session.recording(self.label) as turn, session.changing():
+            same = self._turns[0] if self.typed and self._turns else None  # one command, one undo
+            async with session.recording(self.label, same) as turn, session.changing():
                 self._turns.append(turn)
                 yield
 

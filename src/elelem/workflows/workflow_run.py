@@ -42,6 +42,7 @@ class WorkflowRun:
     """Use `runner` inside `with WorkflowRun(...)`. In there, only `stdout` reaches the real stdout.
 
     A `quiet` run leaves stdout and the terminal alone, so several can be open at once.
+    Processes that give the same `turn` share one step for `undo`.
     """
 
     def __init__(
@@ -54,10 +55,11 @@ class WorkflowRun:
         executor: Executor | None = None,
         run_id: str | None = None,
         journal: Journal | None = None,
+        turn: str | None = None,
         quiet: bool = False,
     ) -> None:
         self.host, self.program, self.options = host, program, options
-        self._journal = journal
+        self._journal, self._turn = journal, turn
         self.models = Models(host, options.adapter)
         self._is_approved = ContextVar("is_approved", default=False)
         self._handlers = host.registry.get_task_handlers()
@@ -148,7 +150,8 @@ class WorkflowRun:
             if self._session is None:
                 session = self.host.session(self.host.conversations.new(), output=NullOutput())
                 self._cleanup.enter_context(session)
-                self._cleanup.enter_context(session.recording(f"run {self.options.name}"))
+                recording = session.recording(f"run {self.options.name}", self._turn)
+                self._cleanup.enter_context(recording)
                 session.on(events.Event, warn)
                 session.provider_name = self.models.provider
                 self._session = session

@@ -29,6 +29,11 @@ class Spec(Struct, frozen=True):
     flags: dict[str, Any]
     handled: list[str]  # the tasks that plugins answer, which no stand-in may answer later
 
+    @property
+    def turn(self) -> str:
+        """Names all that the run changes, in whichever process, for `diff` and `undo`."""
+        return f"run {self.token}"
+
 
 class StoredRun(Struct, frozen=True):
     id: str

@@ -206,6 +206,7 @@ class DurableRunner:
                 loads(spec.text, spec.file),
                 options,
                 executor=executor,
+                turn=spec.turn,
                 observers=[self._live] if self._live else [],
             )
             executor.asker = Asker(self._store, self._id, performer.workflow_run)

@@ -141,7 +141,9 @@ class Worker:
         adapter = None if "provider" in flags else order.adapter
         options = RunOptions(name=spec.name, adapter=adapter)
         program = loads(spec.text, spec.file)
-        performer = Performer(host, self._store, order.run_id, program, options, quiet=True)
+        performer = Performer(
+            host, self._store, order.run_id, program, options, turn=spec.turn, quiet=True
+        )
         return _OpenRun(order.run_id, spec, performer)
 
     def _close_unused(self) -> None:
