@@ -4,6 +4,7 @@ import os
 import signal
 import time
 from collections.abc import Callable
+from functools import partial
 
 from prompt_toolkit.application import get_app, run_in_terminal
 from prompt_toolkit.buffer import Buffer
@@ -21,6 +22,7 @@ HELP = {
     "Ctrl-O": "set the message aside, to answer a question first",
     "Ctrl-D": "leave",
 }
+_PICKER_KEYS = {"up": -1, "c-p": -1, "down": 1, "c-n": 1, "pageup": -10, "pagedown": 10}
 
 
 def bindings(
@@ -34,6 +36,8 @@ def bindings(
     end_of_input: Callable[[], None],
     answer_first: Callable[[], None],
     open_in_editor: Callable[[], None],
+    picking: Condition,
+    move_pick: Callable[[int], None],
 ) -> KeyBindings:
     """`in_burst` holds if the key before this one came in the same read."""
     keys, editing = KeyBindings(), ~is_searching
@@ -111,6 +115,9 @@ def bindings(
     @keys.add("c-x", "c-e", filter=editing)
     def edit_elsewhere(event: KeyPressEvent) -> None:
         open_in_editor()
+
+    for key, rows in _PICKER_KEYS.items():
+        keys.add(key, filter=editing & picking)(partial(lambda by, event: move_pick(by), rows))
 
     @keys.add("c-z")
     def suspend(event: KeyPressEvent) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from concurrent.futures import Future
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -19,7 +19,16 @@ from elelem.chat import key_bindings
 from elelem.chat.completion import Completions
 from elelem.chat.history import InputHistory
 from elelem.chat.input_line import InputLine
-from elelem.chat.questions import Asked, QuestionQueue, Reply, for_approval, for_text, settle
+from elelem.chat.picker import Picker
+from elelem.chat.questions import (
+    Asked,
+    QuestionQueue,
+    Reply,
+    for_approval,
+    for_choice,
+    for_text,
+    settle,
+)
 from elelem.chat.screen import Screen
 from elelem.chat.status_line import status
 from elelem.chat.stoppable_input import StoppableInput
@@ -76,6 +85,8 @@ class TerminalInput(StoppableInput):
             end_of_input=self._end_of_input,
             answer_first=self._questions.take_keys,
             open_in_editor=self._open_in_editor,
+            picking=Condition(lambda: self._questions.picker is not None),
+            move_pick=self._move_pick,
         )
         self._line = InputLine(
             screen,
@@ -102,6 +113,10 @@ class TerminalInput(StoppableInput):
     async def approve(self, question: Question) -> Approval:
         answer = await asyncio.wrap_future(self._put(for_approval(self._screen, question)))
         return approval(answer or "")
+
+    async def choose(self, title: str, options: Sequence[str], default: int = 0) -> int | None:
+        picked = await asyncio.wrap_future(self._put(for_choice(title, Picker(options, default))))
+        return None if picked is None else int(picked)
 
     async def during(self, work: Awaitable[Any]) -> Any:
         self._begin_work()
@@ -183,7 +198,12 @@ class TerminalInput(StoppableInput):
 
     def _submit(self) -> None:
         text, asked = self._buffer.text, self._questions.current
-        if asked:
+        if asked and asked.picker:
+            picked = asked.picker.selected(text)
+            if picked is not None and settle(asked.reply, str(picked)):
+                self._buffer.reset()
+            self._attend()
+        elif asked:
             if text.strip() or asked.call_id is None:  # a bare Enter approves nothing
                 if asked.call_id is None:
                     self._unsent.echo(text)
@@ -199,6 +219,10 @@ class TerminalInput(StoppableInput):
             else:
                 self._buffer.reset()
                 self._hand_over()
+
+    def _move_pick(self, rows: int) -> None:
+        if picker := self._questions.picker:
+            picker.move(rows, self._buffer.text)
 
     def _clear_or_leave(self) -> None:
         if self._buffer.text:

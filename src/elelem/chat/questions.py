@@ -19,6 +19,7 @@ from prompt_toolkit.document import Document
 
 from elelem.base.text import counted
 from elelem.chat import tool_calls
+from elelem.chat.picker import Picker
 from elelem.chat.screen import Screen
 from elelem.host.text import one_line, visible
 
@@ -36,6 +37,7 @@ class Asked(Struct):
     call_id: str | None
     reply: Reply
     since: float | None = None
+    picker: Picker | None = None
 
 
 def for_approval(screen: Screen, question: Question) -> Asked:
@@ -54,6 +56,11 @@ def for_text(screen: Screen, prompt: str) -> Asked:
     return Asked(shown, "Type your answer, then Enter", "", None, Future())
 
 
+def for_choice(title: str, picker: Picker) -> Asked:
+    choices = "Up and Down move · typing filters · Enter picks · Esc cancels"
+    return Asked([], visible(title), choices, None, Future(), picker=picker)
+
+
 class QuestionQueue:
     """Any thread may append to `waiting`. The rest is for the input line's thread."""
 
@@ -67,21 +74,28 @@ class QuestionQueue:
         """The question that has the keys."""
         return None if self.draft is None else self.waiting[0]
 
+    @property
+    def picker(self) -> Picker | None:
+        """The list that has the keys."""
+        return self.current.picker if self.current else None
+
     def attend(self, last_key: float | None) -> None:
         """Drop those that are settled, and bring up the next. `last_key` is None if it is busy."""
         while self.waiting and self.waiting[0].reply.done():
-            self.waiting.popleft()
+            settled = self.waiting.popleft()
             if self.draft is not None:
                 draft, self.draft = self.draft, None
-                unsent = self._buffer.text  # half an answer, if the turn was stopped
+                # Half an answer, if the turn was stopped. A list's filter is no message.
+                unsent = "" if settled.picker else self._buffer.text
                 self._buffer.reset(Document(f"{draft.text}\n{unsent}".strip()) if unsent else draft)
         if not self.waiting:
             return
         asked, now = self.waiting[0], time.monotonic()
         asked.since = asked.since or now
+        is_quiet = last_key is not None and now - max(asked.since, last_key) >= QUIET_SECONDS
         if self._buffer.text:
             self._show(asked)
-        elif last_key is not None and now - max(asked.since, last_key) >= QUIET_SECONDS:
+        elif is_quiet or asked.picker:  # a list is no surprise: the user has just asked for it
             self.take_keys()
 
     def take_keys(self) -> None:
@@ -101,7 +115,8 @@ class QuestionQueue:
         wrapped = self._screen.wrapped
         if asked := self.current:
             choices = wrapped(asked.choices, "yellow") if asked.choices else []
-            return ["", *wrapped(asked.title, "yellow", "bold"), *choices]
+            options = asked.picker.rows(self._screen, self._buffer.text) if asked.picker else []
+            return ["", *wrapped(asked.title, "yellow", "bold"), *options, *choices]
         if self._buffer.text:
             waits = "A question waits. Finish your message, or press Ctrl-O to answer first."
             return ["", *wrapped(waits, "yellow")]

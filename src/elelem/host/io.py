@@ -13,6 +13,7 @@ from elelem.engine.decisions import Deny
 from elelem.engine.messages import Message
 from elelem.host.access import Approval, Question
 from elelem.host.display.wording import closing_remarks
+from elelem.host.errors import HostError
 from elelem.host.events import CheckStarted, FirstCheckStarted, JudgingStep, Notice, TurnFinished
 from elelem.host.text import one_line, visible
 
@@ -123,6 +124,15 @@ class Input:
         always = f", a = always for {question.always}" if question.always else ""
         prompt = f"{shown}\nAllow {question.call.name}? (y = yes{always}, or no and why) "
         return approval(await self.read(visible(prompt)) or "")
+
+    async def choose(self, title: str, options: Sequence[str], default: int = 0) -> int | None:
+        """Have the person pick an option, by default through `ask`. Gives its index, if any."""
+        numbered = {str(number): option for number, option in enumerate(options, 1)}
+        listed = "\n".join(f"{number:>3}  {option}" for number, option in numbered.items())
+        answer = (await self.read(visible(f"{listed}\n{title} Type its number: ")) or "").strip()
+        if answer and answer not in numbered:
+            raise HostError(f"the list has no number {one_line(answer, 40)}")
+        return int(answer) - 1 if answer else None
 
     async def during(self, work: Awaitable[T]) -> T:
         """Wraps each turn and command: the place to listen for steering and interrupts."""
