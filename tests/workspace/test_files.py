@@ -142,6 +142,34 @@ def test_write_makes_folders_and_keeps_what_read_hides(user, files):
         files.plan_write("latin", "caf\ufffd!")
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "# 日本語のコメント\nx = 1\n".encode("shift_jis"),
+        "# 日本語のコメント\nx = 1\n".encode("euc_jp"),
+        "# 日本語のコメント\nx = 1\n".encode("iso2022_jp"),
+        "# 一些中文注释\nx = 1\n".encode("gbk"),
+        b"# caf\xe9\nx = 1\n",
+        b"#!/bin/python\n# -*- coding: latin-1 -*-\nx = 1\n",
+        b'<?xml version="1.0" encoding="Shift_JIS"?>\nx = 1\n',
+    ],
+)
+def test_a_file_in_another_encoding_takes_only_ascii(user, files, edited, content):
+    with pytest.raises(WorkspaceError, match=r"f is not UTF-8: .*'é'"):
+        edited(content, "x = 1", "x = 1  # é")
+    with pytest.raises(WorkspaceError, match="f is not UTF-8"):
+        files.plan_write("f", content.decode("ascii", "ignore") + "# é\n")
+    assert edited(content, "x = 1", "x = 2") == content.replace(b"x = 1", b"x = 2")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [b"# coding: utf-8\nx", b"open(f, encoding='latin-1')\nx", "é".encode() * 20 + b"\xffx"],
+)
+def test_a_utf_8_file_takes_any_text(edited, content):
+    assert edited(content, "x", "é") == content[:-1] + "é".encode()
+
+
 def test_a_file_changed_since_it_was_read_is_not_overwritten(user, files):
     user.write("f", "a\n")
     files.read("f")

@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import shutil
 import subprocess
 import sys
@@ -7,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from elelem.delegates.saved_diffs import save_diff
 from elelem.workspace import worktrees
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.snapshots import Conflict, Snapshots
@@ -236,6 +238,28 @@ def test_git_applies_a_patch_byte_for_byte(root, parent):
         put(tree.path, {"new.bin": noise, "old.bin": b"\0new", "other": b"caf\xe9\n"})
         (tree.path / "gone.bin").unlink()
         git(root, "apply", "-", stdin=tree.patch())
+        assert state(root, skip=[".git"]) == state(tree.path, skip=[".git"])
+
+
+def test_git_applies_a_saved_diff_of_every_kind_of_change(root, parent, tmp_path):
+    contents = [b"", b"a\n", b"a", b"a\r\nb\r\n", b"a\r", b"caf\xe9\n", b"\0\1", b"-- a \n\n", None]
+    names = ["{}", "a b {}", "é\t{}", 'q"{} ', "\udce9{}"]
+    pairs = list(itertools.product(contents, repeat=2))
+    cases = {names[n % 5].format(n): pair for n, pair in enumerate(pairs * 2)}
+    put(root, {name: old for name, (old, _) in cases.items() if old is not None})
+    put(root, {"to-link": b"\0", "to-folder": b"a\n", "to-file/inner": b"a\n"})
+    with Worktree.create(root, parent) as tree:
+        for number, (name, (_, new)) in enumerate(cases.items()):
+            (tree.path / name).unlink(missing_ok=True)
+            if new is not None:
+                (tree.path / name).write_bytes(new)
+                (tree.path / name).chmod(0o755 if number >= len(pairs) else 0o644)
+        for name in ("to-link", "to-folder", "to-file/inner"):
+            (tree.path / name).unlink()
+        (tree.path / "to-file").rmdir()
+        (tree.path / "to-link").symlink_to("text")
+        put(tree.path, {"to-folder/inner": b"\0", "to-file": b"b\n"})
+        git(root, "apply", save_diff(tmp_path / "diffs", tree, None, "winner"))
         assert state(root, skip=[".git"]) == state(tree.path, skip=[".git"])
 
 

@@ -12,6 +12,7 @@ import msgspec
 
 from elelem.base.locks import locked
 from elelem.workspace.receipts import RECORDS_FOLDER, leave_receipt
+from elelem.workspace.writing.whole import save
 
 VERSION = 1
 SIZE_LIMIT = 4 << 20
@@ -59,13 +60,13 @@ class RecordFile(Generic[T]):
             with contextlib.suppress(FileExistsError):
                 self._shared.parent.mkdir()
                 leave_receipt(self._state_dir, b"*\n")
-                replace_file(self._shared.parent / ".gitignore", b"*\n")
+                _save(self._shared.parent / ".gitignore", b"*\n")
             with self._lock():
                 for path, records in zip((self._shared, self._own), self._both(), strict=True):
                     encoded = msgspec.json.format(msgspec.json.encode(change(records))) + b"\n"
                     if path == self._shared:
                         leave_receipt(self._state_dir, encoded)
-                    replace_file(path, encoded)
+                    _save(path, encoded)
 
     def _both(self) -> tuple[T, T]:
         shared = self._load(self._shared)
@@ -104,16 +105,8 @@ class RecordFile(Generic[T]):
             self._notice(f"{self._shared} was not {verb}: {error}.")
 
 
-def replace_file(path: Path, data: bytes, *, durable: bool = True) -> None:
-    """Readers see the old content or the new. The caller is the only writer."""
-    draft = path.with_name(f".{path.name}.new")
-    draft.unlink(missing_ok=True)
-    with open(draft, "xb") as file:
-        file.write(data)
-        if durable:
-            file.flush()
-            os.fsync(file.fileno())
-    draft.replace(path)
+def _save(path: Path, data: bytes) -> None:
+    save(path, data, draft=f".{path.name}.new")  # the name that the sandbox's guard lets be
 
 
 def now() -> str:

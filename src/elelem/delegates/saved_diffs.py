@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 from elelem.workspace.worktrees import Worktree
+from elelem.workspace.writing.whole import save
 
 DIFFS_KEPT = 100
 _KEPT_SECONDS = 86_400  # however many there are: a running workflow may yet name them
@@ -20,7 +21,7 @@ def save_diff(folder: Path, tree: Worktree, end: str | None, name: str) -> str |
         if old.name < _stamp(time.time() - _KEPT_SECONDS):
             shutil.rmtree(old, ignore_errors=True)
     file = Path(tempfile.mkdtemp(prefix=_stamp(time.time()), dir=folder), f"{name}.diff")
-    file.write_bytes(patch)
+    save(file, patch)
     return str(file)
 
 

@@ -12,8 +12,9 @@ from msgspec.structs import replace
 
 from elelem.base.locks import is_held, locked
 from elelem.base.text import both_ends
-from elelem.delegates.records import VERSION, now, replace_file
+from elelem.delegates.records import VERSION, now
 from elelem.delegates.scrub import Scrubber
+from elelem.workspace.writing.whole import save
 
 State = Literal["idle", "starting", "reading", "writing", "running", "done", "failed"]
 
@@ -131,7 +132,7 @@ class Tracker:
     def _post(self, **changes: object) -> None:
         self.status = replace(self.status, **changes)
         with contextlib.suppress(OSError):  # a full disk should not end the attempt
-            replace_file(self._path, msgspec.json.encode(self.status), durable=False)
+            save(self._path, msgspec.json.encode(self.status), durable=False)
         self._listener(self.status)
 
 

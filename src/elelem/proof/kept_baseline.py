@@ -16,6 +16,7 @@ from elelem.proof.change.since_commit import BaseCommit, ignored_paths
 from elelem.proof.results import RunOutcome
 from elelem.workspace.copies import virtualenvs
 from elelem.workspace.trees.scan import is_virtualenv
+from elelem.workspace.writing import whole
 
 KEPT_SECONDS = 86_400
 _ENTRIES_STAMPED = 2000  # of each ignored folder
@@ -52,7 +53,7 @@ class KeptBaseline:
             for file in filter(_is_old, self._file.parent.iterdir()):
                 file.unlink()
             text = msgspec.json.encode(_Record(self.VERSION, outcome)).decode()
-            self._file.write_text(redact(text), encoding="utf-8")
+            whole.save(self._file, redact(text).encode(), durable=False)
 
 
 def _is_old(file: Path) -> bool:

@@ -2,10 +2,14 @@
 
 import time
 from collections import deque
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from elelem.workspace.paths import Workspace
+
+if TYPE_CHECKING:
+    from elelem.toolkit.placeholders import Mark
 
 KEPT_COMMANDS = 100
 SHOWN_COMMANDS = 10
@@ -25,6 +29,7 @@ class Activity:
     def __init__(self) -> None:
         self.commands: deque[CommandRecord] = deque(maxlen=KEPT_COMMANDS)
         self.file_operations: deque[tuple[float, str, str]] = deque(maxlen=SHOWN_FILE_OPERATIONS)
+        self.literal_marks: set[Mark] = set()  # that results had, and elelem did not put there
 
     def add_command(self, directory: str, command: str, output: str, outcome: str) -> None:
         if len(output) > 2 * OUTPUT_END:

@@ -4,7 +4,7 @@ import asyncio
 import re
 import shlex
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 
 import msgspec
 
@@ -13,6 +13,7 @@ from elelem.engine.messages import ToolResult
 from elelem.engine.tool_context import ToolContext
 from elelem.toolkit.activity import Activity
 from elelem.toolkit.definitions import Arguments
+from elelem.toolkit.placeholders import Placeholders, literal_marks
 from elelem.workspace.shell import CommandResult, Grant, Shell
 
 LIVE_OUTPUT = 2**20  # characters of one command that are passed on as they come
@@ -42,6 +43,7 @@ class CommandTools(msgspec.Struct, frozen=True, kw_only=True):
 
     shell: Shell
     activity: Activity
+    seen: Collection[str]  # the files that the agent has read
     timeout: float
     max_timeout: float
     read_only: bool
@@ -53,6 +55,8 @@ class CommandTools(msgspec.Struct, frozen=True, kw_only=True):
         timeout = min(asked, self.max_timeout) if asked > 0 else self.timeout
         if control := job_control(command):
             return await self._control(control[1], int(control[2] or 0), timeout)
+        placeholders = Placeholders(context.messages, self.seen, self.activity.literal_marks)
+        placeholders.refuse_in_command(command, self.shell.workspace.cwd)
         if arguments.get("background"):
             number = await self.shell.start(command, read_only=self.read_only)
             self._record(command, "", f"started in the background as %{number}")
@@ -110,5 +114,6 @@ class CommandTools(msgspec.Struct, frozen=True, kw_only=True):
         self.activity.add_command(str(self.shell.workspace.cwd), command, output, outcome)
 
     def _result(self, text: str, result: CommandResult) -> ToolResult:
+        self.activity.literal_marks |= literal_marks(text)
         metadata = {"exit_status": result.status, "directory": str(self.shell.workspace.cwd)}
         return ToolResult(text, is_error=not (result.ok or result.running), metadata=metadata)

@@ -3,10 +3,13 @@
 import asyncio
 import os
 from collections.abc import MutableMapping
+from functools import partial
 
 from elelem.engine.messages import Image, ToolResult
+from elelem.engine.tool_context import ToolContext
 from elelem.toolkit.activity import Activity
 from elelem.toolkit.definitions import Arguments
+from elelem.toolkit.placeholders import Placeholders, literal_marks
 from elelem.workspace import pages
 from elelem.workspace.change import Change
 from elelem.workspace.files import Files, Picture
@@ -22,15 +25,15 @@ class FileTools:
     ) -> None:
         self.workspace, self.files, self.activity = workspace, Files(workspace, seen), activity
 
-    async def perform(self, name: str, arguments: Arguments) -> ToolResult:
+    async def perform(self, name: str, arguments: Arguments, context: ToolContext) -> ToolResult:
         path = arguments.get("path") or "."
         match name:
             case "read":
                 result = await self._read(path, arguments)
             case "write" | "edit":
                 # Nothing is awaited here, so an interrupt cannot leave half a change.
-                change = self.plan(name, arguments)
-                self.files.apply(change)
+                plan = partial(self._plan_without_placeholders, name, arguments, context)
+                change = self.files.change(self.workspace.for_writing(arguments["path"]), plan)
                 small = len(change.before or b"") + len(change.after) <= _INLINE_BYTES
                 diff = change.diff()[:_KEPT_DIFF] if small else ""
                 result = ToolResult(change.summary, metadata={"diff": diff})
@@ -42,6 +45,7 @@ class FileTools:
                 result = await self._search(path, {"glob": "*"})
             case _:
                 result = await self._search(path, arguments)
+        self.activity.literal_marks |= literal_marks(result.text)
         self.activity.add_file_operation(name, self._named(path))
         return result
 
@@ -50,6 +54,15 @@ class FileTools:
             return self.files.plan_write(arguments["path"], arguments["content"])
         path, old, new = arguments["path"], arguments["old"], arguments["new"]
         return self.files.plan_edit(path, old, new, everywhere=arguments.get("all", False))
+
+    def _plan_without_placeholders(
+        self, name: str, arguments: Arguments, context: ToolContext
+    ) -> Change:
+        change = self.plan(name, arguments)
+        added = arguments["content" if name == "write" else "new"]
+        placeholders = Placeholders(context.messages, self.files.seen, self.activity.literal_marks)
+        placeholders.refuse_in_change(change, added, is_whole=name == "write")
+        return change
 
     def _named(self, path: str) -> str:
         return self.workspace.display(os.path.normpath(os.path.join(self.workspace.cwd, path)))

@@ -78,13 +78,14 @@ class SessionToolkit:
 
     async def _perform(self, name: str, arguments: Arguments, context: ToolContext) -> ToolResult:
         if name not in COMMAND_TOOLS:
-            return await self._file_tools().perform(name, arguments)
+            return await self._file_tools().perform(name, arguments, context)
         from elelem.toolkit.command_tools import CommandTools
 
         session = self._session
         tools = CommandTools(
             shell=session.shell,
             activity=self._activity,
+            seen=session.seen,
             timeout=session.settings.shell.timeout,
             max_timeout=session.settings.shell.max_timeout,
             read_only=session.mode == "plan",

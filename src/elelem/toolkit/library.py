@@ -59,6 +59,7 @@ def coding_tools(
     command_tools = CommandTools(
         shell=Shell(workspace, sandbox=sandbox, network=network),
         activity=activity,
+        seen=file_tools.files.seen,
         timeout=timeout,
         max_timeout=max(timeout, _MAX_TIMEOUT),
         read_only=read_only,
@@ -67,7 +68,7 @@ def coding_tools(
     async def perform(name: str, arguments: Arguments, context: ToolContext) -> ToolResult:
         try:
             if name not in COMMAND_TOOLS:
-                return await file_tools.perform(name, arguments)
+                return await file_tools.perform(name, arguments, context)
             if reason := command_analysis.forbidden(command_line(name, arguments), forbidden):
                 raise ToolError(f"Refused: {reason}.")
             return await command_tools.perform(name, arguments, context)

@@ -16,6 +16,7 @@ from elelem.host.display.streams import say
 from elelem.host.errors import HostError, UsageError
 from elelem.host.host import Host
 from elelem.workspace.errors import WorkspaceError
+from elelem.workspace.writing.whole import save
 
 
 def print_result(value: Any) -> None:
@@ -49,6 +50,6 @@ def write_trace(host: Host, path: str, trace: Trace, title: str) -> None:
     else:
         text = json.dumps(trace.as_json(), indent=2) + "\n"
     try:
-        Path(path).write_text(text, encoding="utf-8")
+        save(Path(path), text.encode())
     except OSError as error:
         raise HostError(f"cannot write the trace to {path}: {error.strerror}") from None

@@ -1,4 +1,4 @@
-"""Open the very path that was judged, and change a file in place without ever losing it."""
+"""Open the very path that was judged."""
 
 import contextlib
 import errno
@@ -70,43 +70,6 @@ def read_if_regular(real: Path | str, limit: int) -> bytes | None:
             return file.read(size) if size <= limit else None
     except (OSError, ValueError):
         return None
-
-
-def create(real: Path, content: bytes, mode: int = 0o666) -> None:
-    """Make a new file and the folders above it. If it cannot be filled, it is removed."""
-    with parent_of(real, create=True) as (folder, name):
-        file = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder)
-        try:
-            _write_at(file, content, 0)
-        except BaseException:
-            os.unlink(name, dir_fd=folder)
-            raise
-        finally:
-            os.close(file)
-
-
-def overwrite(file: int, before: bytes, after: bytes) -> None:
-    """Change an open file in place, which keeps its links, owner, mode and attributes.
-
-    The part that needs new space goes first, so a full disk fails before an old byte is touched.
-    """
-    shared = min(len(before), len(after))
-    try:
-        _write_at(file, after[shared:], shared)
-        _write_at(file, after[:shared], 0)
-        os.ftruncate(file, len(after))
-    except BaseException:
-        os.ftruncate(file, len(before))
-        if os.pread(file, len(before), 0) != before:
-            with contextlib.suppress(OSError):  # stops where the failed write did
-                _write_at(file, before, 0)
-        raise
-
-
-def _write_at(file: int, content: bytes, offset: int) -> None:
-    done = 0
-    while done < len(content):
-        done += os.pwrite(file, memoryview(content)[done:], offset + done)
 
 
 def _require_regular(status: os.stat_result) -> int:

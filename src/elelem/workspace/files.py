@@ -8,12 +8,12 @@ import heapq
 import io
 import os
 import re
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping
 from pathlib import Path
 
 import msgspec
 
-from elelem.workspace import disk, pages
+from elelem.workspace import disk, encodings, pages
 from elelem.workspace.change import Change
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.paths import Workspace
@@ -98,6 +98,7 @@ class Files:
                     f"{name} has bytes that are not UTF-8, and writing \ufffd would lose them. "
                     "Use edit on the parts to change."
                 )
+            encodings.refuse_mixing(name, before, after, content)
             if b"\r" not in after and 0 < before.count(b"\r\n") == before.count(b"\n"):
                 after = after.replace(b"\n", b"\r\n")
             if before.startswith(codecs.BOM_UTF8):
@@ -122,19 +123,42 @@ class Files:
         except WorkspaceError as error:
             raise WorkspaceError(f"{name}: {error}") from None
         after = before[: len(before) - len(body)] + text.encode(errors="surrogateescape")
+        encodings.refuse_mixing(name, before, after, new)
         where = f"at line {line}" if count == 1 else f"in {count} places, from line {line}"
         return Change(real, name, before, after, f"Edited {name} {where}.")
 
     def apply(self, change: Change) -> None:
-        with self._explained(change.path, "write"):
-            if change.before is None:
-                disk.create(change.path, change.after)
-            else:
-                with disk.open_file(change.path, os.O_RDWR) as (file, _):
-                    if os.pread(file, len(change.before) + 1, 0) != change.before:
-                        raise _stale(change.name)
-                    if change.after != change.before:
-                        disk.overwrite(file, change.before, change.after)
+        """Make a change that was planned earlier, unless the file has changed since."""
+        self.change(change.path, lambda: change)
+
+    def change(self, real: Path, plan: Callable[[], Change]) -> Change:
+        """Plan a change and make it, while other threads and elelems wait for the file.
+
+        If another program saves the file meanwhile, the change is planned again.
+        """
+        from elelem.workspace.writing import whole
+
+        for _ in range(whole.TRIES):
+            with (
+                self._explained(real, "write"),
+                contextlib.suppress(whole.ChangedMeanwhile, FileExistsError),
+                whole.held(real) if os.path.isfile(real) else contextlib.nullcontext() as file,
+            ):
+                change = plan()
+                if change.path != real:  # a link on the way has moved
+                    break
+                if change.before is None:
+                    whole.create(real, change.after)
+                elif file:
+                    file.replace(change.before, change.after)
+                    file.flush_soon()
+                else:
+                    continue
+                self._remember(change)
+                return change
+        raise _stale(self.workspace.display(real))
+
+    def _remember(self, change: Change) -> None:
         # An edit does not show the agent what someone else changed in the rest of the file.
         key, known = str(change.path), _digest(change.before)
         if change.before is None or self.seen.get(key, known) == known:
@@ -176,8 +200,6 @@ class Files:
                 return f"{name} is a directory, not a file. Use list to see what is in it."
             case errno.ENOTDIR if os.path.isfile(real) and verb in ("list", "enter"):
                 return f"{name} is a file, not a directory. Use read to see what is in it."
-            case errno.EEXIST:
-                return str(_stale(name))
             case errno.ENOSPC | errno.EDQUOT | errno.EFBIG:
                 return f"Cannot write {name}: {error.strerror}. Free some space and try again."
         return f"Cannot {verb} {name}: {error.strerror}."

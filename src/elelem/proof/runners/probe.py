@@ -8,7 +8,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from elelem.workspace.disk import create, parent_of, read_if_regular
+from elelem.workspace.disk import parent_of, read_if_regular
+from elelem.workspace.writing.whole import create
 
 MAX_REPORT_BYTES = 256 << 20
 
