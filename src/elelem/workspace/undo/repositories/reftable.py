@@ -12,6 +12,7 @@ from elelem.workspace import disk
 from elelem.workspace.undo.repositories.records import STASH, SYMBOLIC, is_id
 from elelem.workspace.undo.repositories.refs import is_of_one_worktree
 from elelem.workspace.undo.repositories.repository import Repository, Unreadable, locked
+from elelem.workspace.writing import whole
 
 _TABLE = re.compile(rb"\w[\w.-]*")
 _ENTRY = re.compile(rb"(\w+) (.*) <(.*)> (\d+ [-+]\d+)\t(.*)")
@@ -129,7 +130,7 @@ class _Stack:
             listed = (self._copy / "tables.list").read_bytes()
             for table in map(os.fsdecode, set(listed.split()) - set(before)):
                 content = (self._copy / table).read_bytes()
-                disk.create(Path(os.fsdecode(self._folder), table), content)
+                whole.create(Path(os.fsdecode(self._folder), table), content)
             listing.replace(listed)
         with disk.open_folder(os.fsdecode(self._folder[:-1])) as folder:
             for merged in set(before) - set(listed.split()):
