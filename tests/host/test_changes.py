@@ -1,7 +1,5 @@
-import shutil
-
-from elelem.host.store import changes
 from elelem.testing import call as scripted
+from elelem.workspace.undo import history
 from support.agent import call, finish, one_line, processes_in, say, sent, wait_until
 
 
@@ -42,14 +40,13 @@ def test_undo_names_a_conflict_and_can_go_past_it(user, model):
     assert files(user) == {"a": b"1\n", "b": b"mine"}
 
 
-def test_a_turn_whose_snapshots_are_gone_can_be_skipped(user, model):
+def test_a_turn_whose_copies_are_gone_says_so_and_leaves_the_file(user, model):
+    user.write("a", "0")
     model(call("write", path="a", content="1"), say())
     user.run("ask", "--yes", "first")
-    [project] = (user.home / ".local/state/elelem/projects").iterdir()
-    shutil.rmtree(project)
-    assert "no longer kept" in one_line(user.run("undo"))
-    assert '"first"' in user.run("undo", "--skip").stdout
-    assert "nothing to undo" in one_line(user.run("undo", "--skip"))
+    for kept in user.home.glob(".local/state/elelem/projects/*/undo/*/=*"):
+        kept.unlink()
+    assert "no copy is kept: a" in user.run("undo").stdout and files(user) == {"a": b"1"}
 
 
 def test_what_the_user_did_while_a_turn_waited_is_not_the_turns(user, model):
@@ -87,21 +84,22 @@ def test_a_killed_turn_can_be_undone_but_not_over_later_work(user, model):
     finish(process)
     wait_until(lambda: not processes_in(user.project))
     assert "+agent" in user.run("diff").stdout
-    mine = user.write("mine", "later")
-    assert "mine changed afterwards" in one_line(user.run("undo"))
-    mine.unlink()
-    assert user.run("undo").returncode == 0 and files(user) == {}
+    user.write("mine", "later")
+    user.write("a", "later")
+    assert "'a'" in one_line(user.run("undo"))
+    user.write("a", "agent")
+    assert user.run("undo").returncode == 0 and files(user) == {"mine": b"later"}
 
 
-def test_a_turn_that_only_reads_takes_no_snapshot(user, model):
+def test_a_turn_that_only_reads_stores_nothing_for_undo(user, model):
     user.write("a", "text")
-    model(call("read", path="a"), call("search", pattern="text"), say())
+    model(call("read", path="a"), call("shell", command="cat a > $TMPDIR/a"), say())
     assert user.run("ask", "--yes", "go").returncode == 0
-    assert not list(user.home.rglob("snapshots"))
+    assert not list(user.home.glob(".local/state/elelem/projects/*/*"))
 
 
 def test_old_turns_are_pruned_and_recent_ones_still_undo(user, agent, monkeypatch):
-    monkeypatch.setattr(changes, "KEPT_SPANS", 2)
+    monkeypatch.setattr(history, "KEPT_TURNS", 3)
     turns = [
         each for n in range(5) for each in (scripted("write", path=str(n), content=""), "Done.")
     ]

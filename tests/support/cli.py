@@ -11,7 +11,7 @@ ELELEM = str(Path(sys.executable).with_name("elelem"))
 PROGRAMS = """
     awk basename bash bwrap cat chmod cp cut date dd dirname echo env false find git grep head id
     kill ln ls mkdir mv printf pwd rg rm rmdir sed seq setsid sh sleep sort stat tail tee test
-    touch tr true uname wc xargs yes
+    touch tr true truncate uname wc xargs yes
 """
 
 

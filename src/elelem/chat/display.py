@@ -204,6 +204,8 @@ class TerminalOutput(Output):
             names = ", ".join(one_line(each.path) for each in result.changes[:_FILES_NAMED])
             more = len(result.changes[_FILES_NAMED:])
             self._remark(f"Changed {names}{f' and {more:,} more' if more else ''} · /diff · /undo")
+        for note in result.notes:
+            self._remark(one_line(note, 1000))
         if result.proof:
             verdict, *evidence = lines_of(result.proof)
             self._remark(verdict, "", "green" if result.proof.ok else "yellow")

@@ -65,7 +65,7 @@ class Assignment(Struct, frozen=True, kw_only=True):
 
     async def run_in_place(self, agent: Agent, *, announce: bool) -> Result:
         root, snapshots, lock = self.project.root, self.project.snapshots, self.project.lock
-        async with self.project.changing():
+        async with self.project.changing(None if agent.external else ()):
             with self.track(agent.name) as tracker:
                 first = await self._run_first(root, [tracker])
                 before = await finish_off_loop(snapshots.take)

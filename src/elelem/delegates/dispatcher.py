@@ -222,8 +222,8 @@ class Delegates:
         return Snapshots(self.root, self._private / "snapshots", exclude=exclude)
 
     @contextlib.asynccontextmanager
-    async def changing(self) -> AsyncIterator[None]:
-        """Wraps every change to the project itself."""
+    async def changing(self, paths: Sequence[Path] | None) -> AsyncIterator[None]:
+        """Wraps changes to the project: by elelem's own tools and to `paths`, or to anything."""
         yield
         await finish_off_loop(lambda: self._snapshots().prune((), grace=86_400))
 

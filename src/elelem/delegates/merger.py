@@ -47,7 +47,8 @@ class Merger:
         if self._start:
             litter = await finish_off_loop(tree.snapshots.changes, attempt.after)
             own = AcceptedCheck(self._start.command, tuple(change.path for change in litter))
-        async with self._project.merging():
+        changes = await finish_off_loop(tree.changes, attempt.after)
+        async with self._project.merging([self._project.root / each.path for each in changes]):
             others = {check.command: check for check in self._series.accepted_alongside()}
             if own:
                 others.pop(own.command, None)

@@ -1,7 +1,7 @@
 """The project as its attempts share it: who may change it when, and copies for the others."""
 
 import contextlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -20,7 +20,8 @@ class SharedProject(Struct, frozen=True, kw_only=True):
     lock: ProjectLock
     queues: bool  # whether to wait for other attempts that work in the project itself
     snapshots: Snapshots
-    changing: Callable[[], contextlib.AbstractAsyncContextManager[object]]  # makes it undoable
+    # Makes changes undoable: those of elelem's own tools and to the paths, or with None, any.
+    changing: Callable[[Sequence[Path] | None], contextlib.AbstractAsyncContextManager[object]]
     notice: Callable[[str], None]
 
     @contextlib.asynccontextmanager
@@ -38,10 +39,10 @@ class SharedProject(Struct, frozen=True, kw_only=True):
             yield start
 
     @contextlib.asynccontextmanager
-    async def merging(self) -> AsyncIterator[None]:
+    async def merging(self, paths: Sequence[Path]) -> AsyncIterator[None]:
         """The locks are outermost, so that the next one's merge is no part of this turn."""
         turn = self.lock.hold() if self.queues else contextlib.nullcontext()
-        async with turn, self.lock.hold_merges(), self.changing():
+        async with turn, self.lock.hold_merges(), self.changing(paths):
             yield
 
     async def settled_start(self) -> Start:

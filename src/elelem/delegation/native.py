@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Mapping
+from contextvars import ContextVar
 from pathlib import Path
 
 from elelem.base.version import __version__
@@ -15,13 +16,16 @@ from elelem.host.host import Host
 from elelem.host.session import Session
 from elelem.workspace.errors import WorkspaceError
 
+# The Session whose turn an attempt is part of, when no Session has asked for the attempt.
+RECORDING_SESSION = ContextVar[Session | None]("recording_session", default=None)
+
 
 @contextlib.asynccontextmanager
 async def session_in(
     host: Host, parent: Session | None, folder: Path, *, yes: bool = False
 ) -> AsyncIterator[Session]:
     async with contextlib.AsyncExitStack() as stack:
-        parent = parent or await stack.enter_async_context(Session(host))
+        parent = parent or RECORDING_SESSION.get() or await stack.enter_async_context(Session(host))
         root = None if folder == parent.workspace.root else folder
         async with parent.child(root=root, yes=yes) as child:
             yield child

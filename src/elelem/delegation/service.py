@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from elelem.delegates import Agent, DelegateError, Delegates, Result, Status
 from elelem.delegation.events import CodeFinished, CodeStatus
-from elelem.delegation.native import Native, session_in
+from elelem.delegation.native import RECORDING_SESSION, Native, session_in
 from elelem.engine.decisions import Deny
 from elelem.engine.usage import Usage
 from elelem.host.access import Access
@@ -69,7 +69,9 @@ class HostDelegates(Delegates):
         else:
             question = f"Let {agent.name} edit and run sandboxed commands, without asking, to:"
             caution = ""
-        return Access(subject=agent.name, preview=lambda: f"{question}\n{task}", warning=caution)
+        return Access(
+            subject=agent.name, preview=lambda: f"{question}\n{task}", warning=caution, scan=False
+        )
 
     def pin(self, arguments: dict[str, Any]) -> None:
         with contextlib.suppress(DelegateError):  # `access` reports it
@@ -102,13 +104,15 @@ class HostDelegates(Delegates):
         return self._host.changes.snapshots
 
     @contextlib.asynccontextmanager
-    async def changing(self) -> AsyncIterator[None]:
+    async def changing(self, paths: Sequence[Path] | None) -> AsyncIterator[None]:
         async with contextlib.AsyncExitStack() as stack:
             session = self._session or await stack.enter_async_context(Session(self._host))
             same = self._turns[0] if self.typed and self._turns else None  # one command, one undo
-            async with session.recording(self.label, same) as turn, session.changing():
-                self._turns.append(turn)
-                yield
+            self._turns.append(await stack.enter_async_context(session.recording(self.label, same)))
+            if paths is None or paths:
+                await stack.enter_async_context(session.changing(paths or (), scan=paths is None))
+            stack.callback(RECORDING_SESSION.reset, RECORDING_SESSION.set(session))
+            yield
 
     @contextlib.asynccontextmanager
     async def _shell_in(self, folder: Path) -> AsyncIterator[Shell]:

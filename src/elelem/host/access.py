@@ -26,7 +26,9 @@ class Access(Struct, frozen=True):
 
     Rules' patterns are matched against `paths` (real ones), `command` or `subject` (a host, an
     agent). `preview` gives the true diff or the like. A `warning` marks a call that leaves the
-    sandbox: it is shown with the question, and --yes does not cover it.
+    sandbox: it is shown with the question, and --yes does not cover it. Undo scans the whole
+    project around a call that may change files, unless it is a write or `scan` is false: then it
+    covers a write's `paths`, and commands that run in the Session's shell.
     """
 
     kind: Kind = "other"
@@ -36,6 +38,7 @@ class Access(Struct, frozen=True):
     preview: Callable[[], str] | None = None
     warning: str = ""
     planned: Callable[[], Change] | None = None  # a write's whole file, before and after
+    scan: bool = True
 
 
 class UserAnswer(Struct, frozen=True):

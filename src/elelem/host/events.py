@@ -50,7 +50,8 @@ _EXIT_STATUS = {"done": 0, "waiting": 3, "check_failed": 4, "interrupted": 130}
 class TurnResult(Struct, frozen=True, kw_only=True):
     """How a turn ended.
 
-    `changes` come from snapshots, whatever the model claimed. `stopped` is by a limit, and
+    `changes` were seen on disk, whatever the model claimed, and `notes` tell of changes that they
+    do not show, such as to branches or installed packages. `stopped` is by a limit, and
     `blocked` is by the model, for the `reason` that it gave. `proof` is the latest verdict
     of the check, and `check_passed` says whether that is `proven` or `unbroken`.
     """
@@ -61,6 +62,7 @@ class TurnResult(Struct, frozen=True, kw_only=True):
     reason: str = ""
     waiting: tuple[Question, ...] = ()
     changes: tuple[FileChange, ...] = ()
+    notes: tuple[str, ...] = ()
     check_passed: bool | None = None
     proof: Proof | None = None
     rounds: int = 0

@@ -92,6 +92,9 @@ class Host(Project):
         elif project:
             skipped += [f"plugins/{path.name}" for path in plugin_files(project / "plugins")]
 
+    def _undo_limit(self) -> float:
+        return self.settings.undo_limit
+
     @contextmanager
     def reloading(self) -> Iterator[None]:
         """Load everything anew. If that or the block fails, all is put back as it was."""

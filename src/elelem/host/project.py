@@ -11,6 +11,7 @@ from zlib import adler32, crc32
 from elelem.base.folders import cache_folder, state_folder
 from elelem.base.secrets import Redactor
 from elelem.host.errors import HostError
+from elelem.host.settings import FileSettings
 from elelem.host.store.database import Database
 from elelem.host.store.trust import Trust
 
@@ -63,9 +64,11 @@ class Project:
 
     @cached_property
     def changes(self) -> Changes:
-        """What turns have changed, with `latest()`, `diff()` and `undo()`."""
+        """What turns have changed, with `latest()`, `diff()`, `undo()` and `redo()`."""
         from elelem.host.store.changes import Changes
 
-        return Changes(
-            self.database, self.root, self.project_state_dir, self.state_dir, self.cache_dir
-        )
+        private = self.state_dir, self.cache_dir
+        return Changes(self.database, self.root, self.project_state_dir, private, self._undo_limit)
+
+    def _undo_limit(self) -> float:
+        return FileSettings().undo_limit

@@ -1,4 +1,4 @@
-"""What a Session shares with the sub-agents in its folder: paths, the sandbox and snapshots."""
+"""What a Session shares with the sub-agents in its folder: paths, the sandbox and the recorder."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from elelem.host.events import Notice
 from elelem.host.loading import plugin_files
 from elelem.host.project import Project
 from elelem.host.settings import Settings
@@ -27,30 +28,31 @@ class SharedResources:
         self,
         project: Project,
         settings: Settings,
-        warn: Callable[[str], None],
+        tell: Callable[[Notice], None],
         root: Path | None = None,
     ) -> None:
         """With a `root`, a private copy of the project: no extra folders, and nothing to undo."""
-        self._project, self._settings, self._warn = project, settings, warn
+        self._project, self._settings, self._tell = project, settings, tell
         granted = () if root else settings.add_dirs
         self.workspace = Workspace(
             root or project.root,
             extra_dirs=[project.root / Path(folder).expanduser() for folder in granted],
             state_dir=project.state_dir,
         )
-        self.shell = Shell(
+        in_project = self.workspace.root == project.root
+        self.recorder = Recorder(project.changes if in_project else None, tell)
+        self.shell = self.recorder.shell = Shell(
             self.workspace,
             sandbox=settings.sandbox,
             network=settings.network,
             cache_dir=project.cache_dir / "projects" / project.project_key,
             backend=settings.shell.sandbox,
             passed_names=settings.shell.pass_env,
+            observer=self.recorder if in_project else None,
         )
-        in_project = self.workspace.root == project.root
-        self.recorder = Recorder(project.changes if in_project else None, warn)
 
     def copy_at(self, root: Path) -> SharedResources:
-        there = SharedResources(self._project, self._settings, self._warn, root)
+        there = SharedResources(self._project, self._settings, self._tell, root)
         there.workspace.readable_dirs += self.workspace.readable_dirs
         return there
 
@@ -83,11 +85,12 @@ class SharedResources:
     def repair(self) -> None:
         """Put right what commands that are still running have done to protected paths."""
         for text in self.shell.repair():
-            self._warn(text)
+            self._tell(Notice(text, "warning"))
 
     def close(self) -> None:
         for text in self.shell.close():
-            self._warn(text)
+            self._tell(Notice(text, "warning"))
+        self.recorder.flush()
 
     def _linked_config(self) -> tuple[str, ...]:
         """Patterns for the settings and plugins that links keep elsewhere, as in dotfiles."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import deque
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
@@ -125,7 +126,7 @@ class Session:
         self._resources: SharedResources
         self._consent: Consent
         if parent is None:
-            self._resources = SharedResources(self.host, self.settings, self._warn)
+            self._resources = SharedResources(self.host, self.settings, self.emit)
         else:
             self._resources = parent._resources.copy_at(root) if root else parent._resources
         if parent and not root:
@@ -286,9 +287,16 @@ class Session:
         """What changes under this `with` or `async with` is one turn for `diff` and `undo`."""
         return self._resources.recording(label, turn or new_id())
 
-    def changing(self, paths: Sequence[Path] = ()) -> AbstractAsyncContextManager[None]:
-        """Within `recording`, wrap whatever may change files."""
-        return self._resources.recorder.changing(paths)
+    def changing(
+        self, paths: Sequence[Path] = (), *, scan: bool = True
+    ) -> AbstractAsyncContextManager[None]:
+        """Within `recording`, wrap whatever may change files.
+
+        Without `scan` it is quicker, but covers only `paths` and this Session's commands.
+        """
+        whole = (self.workspace.root / path for path in paths)
+        real = [Path(os.path.realpath(path.parent), path.name) for path in whole]
+        return self._resources.recorder.changing(real, scan=scan)
 
     def shell_in(self, copy: Path) -> AbstractAsyncContextManager[Shell]:
         """A shell for a private copy of the project, under this Session's rules and grants."""

@@ -54,6 +54,7 @@ class FileSettings(Struct, frozen=True, kw_only=True):
     check_timeout: Amount = CHECK_TIMEOUT
     max_rounds: Count = 200
     max_cost: Amount | None = None
+    undo_limit: Amount = 10  # GiB
     network: bool = False
     add_dirs: tuple[str, ...] = ()
     permissions: Permissions = Permissions()

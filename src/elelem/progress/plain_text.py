@@ -78,8 +78,10 @@ class PlainProgress(Output):
                 self.say(f"  {change.kind:<9}{one_line(change.path, 1000)}")
             if len(result.changes) > _FILES_LISTED:
                 self.say(f"  and {len(result.changes) - _FILES_LISTED:,} more")
-        elif result.status not in ("failed", "interrupted"):
+        elif result.status not in ("failed", "interrupted") and not result.notes:
             self.say("No files changed.")
+        for note in result.notes:
+            self.say(one_line(note, 1000))
         if result.proof:
             self.say("\n".join(lines_of(result.proof)))
         if result.status == "stopped":

@@ -69,7 +69,11 @@ class SessionToolkit:
             from elelem.toolkit.command_tools import command_line, job_control
 
             command = command_line(name, arguments)
-            return Access("read") if job_control(command) else Access("command", command=command)
+            return (
+                Access("read")
+                if job_control(command)
+                else Access("command", command=command, scan=False)
+            )
         if name in ("write", "edit"):
             paths = (workspace.for_writing(arguments["path"]),)
             plan = partial(self._file_tools().plan, name, arguments)
@@ -99,6 +103,7 @@ class SessionToolkit:
         if self._session.approver is None or self._session.mode == "yes":
             return False
         wanted = ["the network"] * grant.network + [f"writing to {path}" for path in grant.paths]
+        wanted += ["a change that undo cannot take back"] * grant.beyond_undo
         warning = (
             f"The sandbox refused {' and '.join(wanted)}. "
             "Approving runs the whole command again with that granted."

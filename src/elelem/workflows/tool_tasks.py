@@ -55,7 +55,7 @@ class ToolTasks:
             return ToolResult(text, is_error=not ended.ok, metadata={"ran": True})
 
         def access(arguments: Args) -> Access:
-            return Access("command", command=arguments["command"])
+            return Access("command", command=arguments["command"], scan=False)
 
         result = await self._as_tool(shell, {"command": args["command"]}, access)
         return {"ok": not result.is_error, "output": result.text}
@@ -73,7 +73,9 @@ class ToolTasks:
             return ToolResult(outcome["summary"], not outcome["ok"], metadata={"ran": True})
 
         arguments = {"task": args["goal"], "agent": self._code.delegate_for(agent)}
-        result = await self._as_tool(code, arguments, lambda given: Access(subject=given["agent"]))
+        result = await self._as_tool(
+            code, arguments, lambda given: Access(subject=given["agent"], scan=False)
+        )
         return outcome | {"summary": result.text}
 
     async def _as_tool(

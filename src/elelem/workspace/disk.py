@@ -72,6 +72,11 @@ def read_if_regular(real: Path | str, limit: int) -> bytes | None:
         return None
 
 
+def changed_at(path: Path) -> float:
+    """For a file that is gone, when its folder last changed."""
+    return next(each for each in (path, *path.parents) if os.path.lexists(each)).lstat().st_ctime
+
+
 def _require_regular(status: os.stat_result) -> int:
     if stat.S_ISDIR(status.st_mode):
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from elelem.workspace.processes import Process
     from elelem.workspace.sandbox.jail import Jail
     from elelem.workspace.sandbox.jail_pool import JailPool
+    from elelem.workspace.sandbox.write_watch import WriteObserver
 
 __all__ = ["CommandResult", "Grant", "Shell"]
 
@@ -27,10 +28,14 @@ BACKGROUND_LIMIT = 32
 
 
 class Grant(msgspec.Struct, frozen=True):
-    """What one command may use beyond the usual: the network, and paths to read and write."""
+    """What one command may use beyond the usual: the network, and paths to read and write.
+
+    With `beyond_undo` it may destroy what undo cannot keep.
+    """
 
     network: bool = False
     paths: tuple[Path, ...] = ()
+    beyond_undo: bool = False
 
 
 class CommandResult(msgspec.Struct, frozen=True):
@@ -79,6 +84,7 @@ class Shell:
 
     `cache_dir` is where tools keep their caches between conversations. The variables in
     `secret_names` are kept from commands, as are all that look like keys but `passed_names`.
+    A Session passes an `observer`, which keeps what commands are about to replace.
     """
 
     def __init__(
@@ -91,11 +97,12 @@ class Shell:
         backend: str | None = None,
         secret_names: Collection[str] = (),
         passed_names: Collection[str] = (),
+        observer: "WriteObserver | None" = None,
     ) -> None:
         self.workspace, self.sandbox, self.network = workspace, sandbox, network
         self._cache_dir, self._asked_for = cache_dir, backend
         self._secret_names, self._passed_names = secret_names, passed_names
-        self._shared = _SharedByForks(workspace)
+        self._observer, self._shared = observer, _SharedByForks(workspace)
 
     def __enter__(self) -> Self:
         return self
@@ -195,6 +202,15 @@ class Shell:
         job.process.close()
         return self.read(number)
 
+    def files_held_open(self) -> set[bytes]:
+        """The files that running commands have open for writing, where writes are watched."""
+        return pool.files_held_open() if (pool := self._shared.jail_pool) else set()
+
+    @property
+    def runs_unwatched(self) -> bool:
+        """Whether a command is running whose writes are not watched."""
+        return bool(self._shared.jail_pool and self._shared.jail_pool.runs_unwatched)
+
     def without_denied_lines(self, text: str) -> str:
         """Filter what the latest command wrote elsewhere, as its output was filtered."""
         from elelem.workspace.sandbox.output_filter import without
@@ -234,7 +250,7 @@ class Shell:
 
             env = environment.scrubbed(os.environ, self._secret_names, self._passed_names)
             self._shared.jail_pool = jail_pool.JailPool(
-                self._shared.workspace, env, self._cache_dir
+                self._shared.workspace, env, self._cache_dir, self._observer
             )
             self._shared.close_jail_pool = weakref.finalize(
                 self._shared, self._shared.jail_pool.close
@@ -281,10 +297,15 @@ class Shell:
                 raise WorkspaceError("The shell was closed before the command started.")
             self._shared.notes += pool.check()
         network = not read_only and (self.network or bool(grant and grant.network))
+        must_keep = not (grant and grant.beyond_undo)
         try:
-            jail = pool.enter(backend, granted, network=network, read_only=read_only)
+            jail = pool.enter(
+                backend, granted, network=network, read_only=read_only, must_keep=must_keep
+            )
         except OSError as error:
             raise WorkspaceError(f"The sandbox could not be set up: {error}.") from None
+        if self._observer and not (jail.watch or read_only):
+            await self._observer.before_unwatched_command()
         text = command if isinstance(command, str) else " ".join(command)
         censored = self._shared.censored = pool.exposed_lines(jail)
         return _Job(text, Process(*jail.spawn(argv, folder), censored), jail, folder)
@@ -316,8 +337,10 @@ class Shell:
                 is_secret=self._shared.jail_pool.is_secret,
             )
             notes += more
-            if (network or folders) and not job.jail.policy.read_only:
-                blocked = Grant(network, tuple(map(Path, folders)))
+            if unkept := job.jail.watch and job.jail.watch.take_refusal():
+                notes.append(unkept)
+            if (network or folders or unkept) and not job.jail.policy.read_only:
+                blocked = Grant(network, tuple(map(Path, folders)), bool(unkept))
         return CommandResult(status, output, timed_out, running, blocked, tuple(notes))
 
 

@@ -184,7 +184,7 @@ class Worktree:
                         "too large to carry over. List it in .gitignore to leave it out."
                     )
             steps = [step for step in steps if step.can_be_undone]
-            disk.rewrite([merged(step, disk, store, self._home) for step in steps], store)
+            disk.rewrite([merged(step, disk, store) for step in steps], store)
             return summarise(steps)
 
     def _steps(self, store: Store, end: str) -> list[PathStep]:

@@ -1,10 +1,11 @@
-"""Which snapshots each turn began and ended with: the record behind `diff` and `undo`."""
+"""What each turn changed: the door to `diff`, `undo` and `redo`."""
 
 from __future__ import annotations
 
 import contextlib
 import os
 import time
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,42 +15,57 @@ from msgspec import Struct
 from elelem.base.locks import claimed
 from elelem.host.errors import HostError
 from elelem.host.store.database import Database
+from elelem.workspace.change import FileChange
 
 if TYPE_CHECKING:
-    from elelem.workspace.snapshots import FileChange, Snapshots
+    from elelem.workspace.snapshots import Snapshots
+    from elelem.workspace.undo.contents import Contents
+    from elelem.workspace.undo.history import History, RecordedTurn, Usage
+    from elelem.workspace.undo.net_change import NetChange
+    from elelem.workspace.undo.reversing import Direction, Reversed
+    from elelem.workspace.undo.showing import FileStat
 
-KEPT_SPANS = 100
 KEPT_BASELINES = 100
-
-
-class Span(Struct):
-    """A stretch of one turn's work. A turn that waited for approval has several.
-
-    `after` is None while it runs, or if its process was killed. `alive` is its last sign of life.
-    """
-
-    id: int
-    turn: str
-    label: str
-    before: str
-    after: str | None
-    alive: float
+Say = Callable[[str], None]
 
 
 class TurnChanges(Struct, frozen=True):
+    """`notes` are sentences on what the files do not show, such as a commit that stays."""
+
     turn: str
     label: str
     files: tuple[FileChange, ...]
+    notes: tuple[str, ...] = ()
 
 
 class Changes:
-    """One project's undoable turns, in every conversation."""
+    """One project's turns, in every conversation. `limit()` is the store's size in GiB."""
 
     def __init__(
-        self, database: Database, root: Path, folder: Path, state_dir: Path, cache_dir: Path
+        self,
+        database: Database,
+        root: Path,
+        folder: Path,
+        private: Sequence[Path],
+        limit: Callable[[], float],
     ) -> None:
         self._database, self._root, self._project = database, root, os.fsencode(root)
-        self._folder, self._state_dir, self._cache_dir = folder, state_dir, cache_dir
+        self._folder, self._private, self._limit = folder, private, limit
+
+    @property
+    def limit(self) -> int:
+        return int(self._limit() * 2**30)
+
+    @cached_property
+    def history(self) -> History:
+        from elelem.workspace.undo.history import History
+
+        history = History(self._root, self._folder / "undo", self._left_alone(self._root))
+        if self._database.run("SELECT 1 FROM changes WHERE project = ? LIMIT 1", self._project):
+            from elelem.host.store.snapshot_turns import migrate
+
+            migrate(self._database, history, self.snapshots)
+        return history
 
     @cached_property
     def snapshots(self) -> Snapshots:
@@ -59,132 +75,161 @@ class Changes:
         """Of the project or of a private copy. They share a store, as they share most files."""
         from elelem.workspace.snapshots import Snapshots
 
-        exclude = [self._state_dir, self._cache_dir, root / ".plugin-code"]
-        return Snapshots(root, self._folder / "snapshots", exclude=exclude)
+        return Snapshots(root, self._folder / "snapshots", exclude=self._left_alone(root))
+
+    def turns(self) -> list[str]:
+        """Those that can be undone, the next to undo last."""
+        return [turn.id for turn in self._next("undo")]
+
+    def undone(self) -> list[str]:
+        """Those that can be redone, the next to redo last."""
+        return [turn.id for turn in self._next("redo")]
+
+    def has(self, turn: str) -> bool:
+        return turn in self.turns()
 
     def latest(self, turn: str | None = None) -> TurnChanges | None:
         """The last turn that changed files and has not been undone, or the one named."""
-        spans = self._spans(turn)
-        if not spans:
+        from elelem.workspace.undo.net_change import net_change
+        from elelem.workspace.undo.showing import file_changes, notes_on
+
+        if not (found := self._find("undo", turn)):
             return None
-        files: dict[str, FileChange] = {}
-        for span in spans:
-            for change in self.snapshots.changes(span.before, span.after):
-                earlier = files.pop(change.path, None)
-                if not earlier or earlier.kind != "added":
-                    files[change.path] = change
-                elif change.kind != "deleted":
-                    files[change.path] = earlier
-        return TurnChanges(spans[0].turn, spans[0].label, tuple(files[p] for p in sorted(files)))
+        with self._explained():
+            net = net_change(found.spans())
+        files, notes = file_changes(net.steps, self._project), notes_on(net, self._project)
+        return TurnChanges(found.id, found.label, tuple(files), tuple(notes))
 
     def diff(self, turn: str | None = None) -> str:
-        return "".join(self.snapshots.diff(span.before, span.after) for span in self._spans(turn))
+        """Bytes that are not UTF-8 are shown as escapes."""
+        found = self._find("undo", turn)
+        return self.patch([found.id]).decode(errors="backslashreplace") if found else ""
 
-    def undo(self, turn: str | None = None, *, force: bool = False) -> TurnChanges | None:
-        """Take back all of a turn's changes, or raise and take back none.
+    def patch(self, turns: Sequence[str], *, exact: bool = False) -> bytes:
+        """What these turns come to. With `exact`, binary files are written out for `git apply`."""
+        from elelem.workspace.undo.showing import patch
 
-        `force` is only for a turn that was killed: it takes back what may be later work too.
+        with self._explained():
+            net, contents = self._net(turns)
+            return patch(net.steps, self._project, contents, exact=exact)
+
+    def stat(self, turns: Sequence[str]) -> list[FileStat]:
+        from elelem.workspace.undo.showing import stats
+
+        with self._explained():
+            net, contents = self._net(turns)
+            return stats(net.steps, self._project, contents)
+
+    def undo(
+        self, turn: str | None = None, *, force: bool = False, progress: Say | None = None
+    ) -> TurnChanges | None:
+        """Take back a turn's changes, or raise `Conflict` and take back none.
+
+        With `force`, later changes to the same files are taken back too, and `redo` restores them.
         """
-        spans, undone = self._spans(turn), self.latest(turn)
-        ends = [span.after or self._end_of_killed(span, force) for span in spans]
-        with contextlib.ExitStack() as redo:
-            for span, end in reversed(list(zip(spans, ends, strict=True))):
-                self.snapshots.revert(span.before, end)
-                redo.callback(self.snapshots.revert, end, span.before)
-            redo.pop_all()
-        if undone:
-            self.forget(undone.turn)
-        return undone
+        return self._reverse("undo", turn, force, progress)
+
+    def redo(
+        self, turn: str | None = None, *, force: bool = False, progress: Say | None = None
+    ) -> TurnChanges | None:
+        """Take back an `undo`, in the same way."""
+        return self._reverse("redo", turn, force, progress)
 
     def skip(self) -> str | None:
-        """`forget` the last turn, even if its snapshots are gone. Gives its label."""
-        spans = self._spans(None)
-        if not spans:
-            return None
-        self.forget(spans[0].turn)
-        return spans[0].label
+        """Keep the last turn's changes for good, so that `undo` reaches the turn before it."""
+        if found := self._find("undo", None):
+            self.forget(found.id)
+        return found.label if found else None
 
     def forget(self, turn: str) -> None:
-        """Keep a turn's changes for good, so that `undo` reaches the turn before it."""
-        self._database.run(
-            "DELETE FROM changes WHERE project = ? AND turn = ?", self._project, turn
-        )
+        """Delete a turn's record, and the contents that it kept."""
+        with self._explained():
+            if found := self.history.find(turn):
+                self._require_ended(found)
+                self.history.forget(found)
 
-    def has(self, turn: str) -> bool:
-        return bool(self._spans(turn))
-
-    def begin_span(self, turn: str, label: str, before: str) -> Span:
-        row = turn, label, before, None, time.time()
-        with self._database.transaction() as run:
-            run("INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?)", self._project, *row)
-            return Span(run("SELECT last_insert_rowid()")[0][0], *row)
-
-    def save_span(self, span: Span) -> None:
-        query = "UPDATE changes SET before = ?, after = ?, alive = ? WHERE id = ?"
-        self._database.run(query, span.before, span.after, span.alive, span.id)
-
-    def save_sign_of_life(self, span: Span) -> None:
-        self._database.run("UPDATE changes SET alive = ? WHERE id = ?", span.alive, span.id)
-
-    def drop_span(self, span: Span) -> None:
-        self._database.run("DELETE FROM changes WHERE id = ?", span.id)
+    def usage(self) -> Usage:
+        with self._explained():
+            return self.history.usage(self.limit)
 
     def prune(self) -> None:
-        """Once there are twice `KEPT_SPANS`, forget the older half."""
-        query = "SELECT id, before, after FROM changes WHERE project = ? ORDER BY id DESC"
-        rows = self._database.run(query, self._project)
-        if len(rows) >= 2 * KEPT_SPANS:
-            oldest = rows[KEPT_SPANS - 1][0]
-            self._database.run(
-                "DELETE FROM changes WHERE project = ?1 AND turn NOT IN"  # never half of a turn
-                " (SELECT turn FROM changes WHERE project = ?1 AND id >= ?2)",
-                self._project,
-                oldest,
-            )
-        marker = self._folder / "pruned"
-        if not marker.exists():
+        """Turns go oldest first. Once a day, so do snapshots that no baseline needs."""
+        with self._explained():
+            self.history.prune(self.limit)
+            marker = self._folder / "pruned"
+            if not marker.exists():
+                marker.touch()
+            if time.time() - marker.stat().st_mtime < 86_400:
+                return
             marker.touch()
-        elif len(rows) >= 2 * KEPT_SPANS or time.time() - marker.stat().st_mtime > 86_400:
-            marker.touch()
-            kept = self._database.run(query, self._project)
-            kept += self._database.run(
-                "SELECT conversation, snapshot, left_snapshot FROM baselines WHERE project = ?"
+        if self.snapshots.store.exists():
+            rows = self._database.run(
+                "SELECT snapshot, left_snapshot FROM baselines WHERE project = ?"
                 " ORDER BY used DESC LIMIT ?",
                 *(self._project, KEPT_BASELINES),
             )
-            self.snapshots.prune({snapshot for row in kept for snapshot in row[1:] if snapshot})
+            self.snapshots.prune([snapshot for row in rows for snapshot in row if snapshot])
 
-    def lock(self, span: int) -> contextlib.AbstractContextManager[None]:
-        refusal = "the last turn is still running in another elelem; stop it or wait for it"
-        return claimed(self._state_dir / "locks" / f"changes-{span}", HostError(refusal))
+    def _left_alone(self, root: Path) -> list[Path]:
+        return [*self._private, root / ".plugin-code"]
 
-    def _spans(self, turn: str | None) -> list[Span]:
-        rows = self._database.run(
-            "SELECT id, turn, label, before, after, alive FROM changes"
-            " WHERE project = ?1 AND turn ="
-            " coalesce(?2, (SELECT turn FROM changes WHERE project = ?1 ORDER BY id DESC LIMIT 1))"
-            " ORDER BY id",
-            self._project,
-            turn,
-        )
-        return [Span(*row) for row in rows]
+    def _next(self, direction: Direction) -> list[RecordedTurn]:
+        """One that was interrupted comes last, to be finished or else reversed."""
+        with self._explained():
+            turns = self.history.turns()
+        ready = [t for t in turns if t.is_undone == (direction == "redo") and not t.interrupted]
+        return ready + [turn for turn in turns if turn.interrupted]
 
-    def _end_of_killed(self, span: Span, force: bool) -> str:
-        with self.lock(span.id):
-            now = self.snapshots.take(since=span.before)
-        later = [
-            change.path
-            for change in self.snapshots.changes(span.before, now)
-            if changed_at(self._root / change.path) > span.alive
-        ]
-        if later and not force:
+    def _find(self, direction: Direction, turn: str | None) -> RecordedTurn | None:
+        found = (each for each in reversed(self._next(direction)) if turn in (None, each.id))
+        return next(found, None)
+
+    def _net(self, turns: Sequence[str]) -> tuple[NetChange, Contents]:
+        from elelem.workspace.undo.contents import Contents
+        from elelem.workspace.undo.net_change import net_change
+
+        contents = Contents(self.history.store)
+        spans = (span for t in self._next("undo") if t.id in turns for span in t.spans())
+        return net_change(spans, contents), contents
+
+    def _reverse(
+        self, direction: Direction, turn: str | None, force: bool, say: Say | None
+    ) -> TurnChanges | None:
+        from elelem.workspace.undo.progress import Progress
+        from elelem.workspace.undo.reversing import Reversal
+
+        refusal = HostError("another elelem is undoing or redoing a turn here; wait for it")
+        with self._explained(), claimed(self._folder / "undoing", refusal):
+            for each in self.history.turns():
+                if record := each.interrupted:
+                    done = Reversal(self.history, each, Progress(say), force=force).finish(record)
+                    if done and record.about.kind == direction and turn in (None, each.id):
+                        return self._told(each, direction, done)
+            if not (found := self._find(direction, turn)):
+                return None
+            self._require_ended(found)
+            done = Reversal(self.history, found, Progress(say), force=force).make(direction)
+            return self._told(found, direction, done)
+
+    def _told(self, turn: RecordedTurn, direction: Direction, done: Reversed) -> TurnChanges:
+        from elelem.workspace.undo.showing import file_changes
+
+        steps = [step.reversed() for step in done.steps] if direction == "undo" else done.steps
+        files = file_changes(steps, self._project)
+        return TurnChanges(turn.id, turn.label, tuple(files), tuple(done.notes))
+
+    def _require_ended(self, turn: RecordedTurn) -> None:
+        if turn.is_running:
             raise HostError(
-                f"that turn was killed, and {', '.join(later[:10])} changed afterwards, perhaps by "
-                "your hand; see `elelem diff`; `elelem undo --force` takes it all back"
+                f'"{turn.label}" is still running in another elelem; stop it or wait for it'
             )
-        return now
 
-
-def changed_at(path: Path) -> float:
-    """For a file that is gone, when its folder last changed."""
-    return next(each for each in (path, *path.parents) if os.path.lexists(each)).lstat().st_ctime
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise HostError(
+                f"cannot use the record of turns in {self._folder}: {error}; check free space and "
+                "permissions, or go past this turn with `elelem undo --skip`"
+            ) from error

@@ -18,7 +18,6 @@ from elelem.base.threads import call_off_loop, stoppable_off_loop
 from elelem.host.events import Notice
 from elelem.host.resources import SharedResources
 from elelem.host.store.baselines import Baseline, StoredBaseline
-from elelem.host.store.changes import changed_at
 from elelem.host.turn.saving import TurnSaver
 from elelem.proof.change.since_snapshot import changed_since_snapshot
 from elelem.proof.dependencies import find_patched
@@ -27,6 +26,7 @@ from elelem.proof.results import RunOutcome
 from elelem.proof.runners.probe import read_report
 from elelem.proof.verdict import Finding, Proof
 from elelem.proof.wording import some
+from elelem.workspace.disk import changed_at
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.snapshots import TooLarge
 

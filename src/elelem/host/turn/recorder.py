@@ -1,155 +1,150 @@
-"""Snapshots around the work of a turn."""
+"""Tells the record of turns when a turn begins and ends, and when files are about to change."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
 import threading
-import time
 from collections.abc import AsyncIterator, Callable, Sequence
-from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from elelem.base.threads import call_off_loop, finish_off_loop
-from elelem.host.errors import HostError
-from elelem.host.store.changes import Changes, Span
-from elelem.workspace.change import FileChange
+from elelem.host.events import Notice
+from elelem.host.store.changes import Changes, TurnChanges
+from elelem.workspace.shell import Shell
 
-# If the process is killed, this tells the turn's own changes from those made afterwards.
-_HEARTBEAT_SECONDS = 0.1
+if TYPE_CHECKING:
+    from elelem.workspace.sandbox.write_calls import Act
+    from elelem.workspace.undo.progress import Progress
+    from elelem.workspace.undo.writer import TurnWriter
 
 
 class Recorder:
-    """Takes a snapshot before a turn's first change and one at its end; none if it only reads."""
+    """It observes the commands of `shell`. A turn that changes nothing costs nothing."""
 
-    def __init__(self, changes: Changes | None, warn: Callable[[str], None]) -> None:
-        self._changes, self._warn = changes, warn  # with no changes, nothing is recorded
-        self._too_large = False
-        self._span: Span | None = None
-        self._turn, self._label, self._depth = "", "", 0
-        self._changing = 0
+    shell: Shell
+
+    def __init__(self, changes: Changes | None, tell: Callable[[Notice], None]) -> None:
+        self._changes, self._tell = changes, tell  # with no changes, nothing is recorded
+        self._writer: TurnWriter | None = None
+        self._progress: Progress | None = None
+        self._turn: tuple[str, str] | None = None  # its id and label
+        self._depth = self._changing = 0
         self.changes_begun = 0  # how often `changing` has been entered
         # Each is entered around a question, unless something is changing files just then.
         self.while_asking: list[Callable[[], contextlib.AbstractAsyncContextManager[None]]] = []
-        self._held = contextlib.ExitStack()
-        self._lock = threading.RLock()
+        self._lock = threading.Lock()
 
     def start(self, turn: str, label: str) -> None:
         """Within another recording, such as a parent's turn, this joins that one."""
         with self._lock:
-            if not self._depth:
-                self._turn, self._label = turn, label
+            self._turn = self._turn or (turn, label)
             self._depth += 1
 
     def stop(self) -> None:
         with self._lock:
             self._depth -= 1
-            if not self._depth:
-                self._end_span()
+            ended, self._turn = (None, self._turn) if self._depth else (self._turn, None)
+        if ended and self._changes and (self._writer or self.shell.background):
+            self._made_writer().end_turn(ended)
 
     async def stop_off_loop(self) -> None:
-        """`stop`, without holding up the event loop for the closing snapshot."""
-        if self._span:
+        if self._writer and self._writer.is_open:
             await finish_off_loop(self.stop)
         else:
             self.stop()
 
-    async def files_changed(self, turn: str) -> tuple[FileChange, ...]:
-        if not (self._changes and self._changes.has(turn)):
-            return ()
-        changed = await finish_off_loop(self._changes.latest, turn)
-        return changed.files if changed else ()
+    def flush(self) -> None:
+        """Between turns: store what background commands have changed so far."""
+        if self._writer and not self._turn:
+            self._writer.end_turn(None)
+
+    async def changes_of(self, turn: str, *, is_resumed: bool) -> TurnChanges:
+        """An earlier process may have done part of a turn that `is_resumed`."""
+        found = None
+        if self._changes and not self._turn and (self._writer or is_resumed):
+            found = await finish_off_loop(self._changes.latest, turn)
+        notes = self._writer.take_notes() if self._writer and not self._turn else []
+        found = found or TurnChanges(turn, "", ())
+        return TurnChanges(turn, found.label, found.files, (*found.notes, *notes))
 
     @contextlib.asynccontextmanager
-    async def changing(self, paths: Sequence[Path] = ()) -> AsyncIterator[None]:
-        """Wraps whatever may change files. `paths` are covered even if they are ignored."""
-        if self._changes and not self._too_large and (paths or not self._span):
-            await call_off_loop(self._cover, self._changes, paths)
-        heartbeat = asyncio.create_task(self._beat())
+    async def changing(
+        self, paths: Sequence[Path] = (), *, scan: bool = False
+    ) -> AsyncIterator[None]:
+        """Wraps work that runs commands or changes `paths`; or, with `scan`, changes anything."""
         self._changing += 1
         self.changes_begun += 1
+        if self._progress:
+            self._progress.is_stopped = False
         try:
+            if self._changes and scan:
+                await call_off_loop(self._made_writer().begin_scan)
+            if self._changes and paths:
+                await call_off_loop(self._made_writer().before_tool_writes, paths)
             yield
+        except asyncio.CancelledError:
+            if self._progress:
+                self._progress.is_stopped = True
+            raise
         finally:
             self._changing -= 1
-            heartbeat.cancel()
-            self._still_alive()
+            await self._after_a_change(paths)
+
+    async def _after_a_change(self, paths: Sequence[Path]) -> None:
+        if not (writer := self._writer) or not writer.is_pending:
+            return
+        if not self._changing:
+            await finish_off_loop(writer.settle)
+            await self._keep_up_with_the_background()
+        elif paths:
+            await finish_off_loop(writer.see, paths)
 
     @contextlib.asynccontextmanager
     async def waiting_for_the_user(self) -> AsyncIterator[None]:
         """What changes while a question is open is the user's: not for undo, and not suspect."""
+        if self._writer and self._writer.is_pending and not self._changing:
+            await finish_off_loop(self._writer.settle)
         async with contextlib.AsyncExitStack() as watching:
-            for watch in (self._sparing_the_users_changes, *self.while_asking):
+            for watch in self.while_asking:
                 if not self._changing:
                     await watching.enter_async_context(watch())
             yield
+        await self._keep_up_with_the_background()
 
-    @contextlib.asynccontextmanager
-    async def _sparing_the_users_changes(self) -> AsyncIterator[None]:
-        span, changes = self._span, self._changes
-        if not span or not changes:
-            yield
-            return
-        alive = span.alive
-        asked = await call_off_loop(partial(changes.snapshots.take, since=span.before))
+    # For the shell.
 
-        def end_span_if_the_user_changed_files() -> None:
-            with self._lock:
-                agent_rested = self._span is span and span.alive == alive and not self._changing
-                if agent_rested and changes.snapshots.changes(asked):
-                    self._end_span(asked)
+    def before_write(self, act: Act, paths: list[bytes | None]) -> None:
+        self._made_writer().before_write(act, paths)
 
-        try:
-            yield
-        finally:
-            await finish_off_loop(end_span_if_the_user_changed_files)
+    async def before_unwatched_command(self) -> None:
+        if self._turn:
+            await call_off_loop(self._made_writer().begin_scan)
 
-    def _cover(self, changes: Changes, paths: Sequence[Path]) -> None:
-        from elelem.workspace.snapshots import TooLarge
+    async def _keep_up_with_the_background(self) -> None:
+        if self._changes and self.shell.runs_unwatched:
+            await self.before_unwatched_command()
 
+    def _made_writer(self) -> TurnWriter:
+        if self._writer:
+            return self._writer
+        from elelem.workspace.undo.progress import Progress
+        from elelem.workspace.undo.writer import TurnWriter
+
+        changes = self._changes
+        assert changes
         with self._lock:
-            if not self._depth:
-                return
-            if span := self._span:
-                span.before = changes.snapshots.include(span.before, paths)
-                changes.save_span(span)
-                return
-            try:
-                before = changes.snapshots.take(paths)
-            except TooLarge as error:
-                self._too_large = True
-                self._warn(f"These changes cannot be undone: {error}")
-                return
-            self._span = changes.begin_span(self._turn, self._label, before)
-            self._held.enter_context(changes.lock(self._span.id))
-
-    async def _beat(self) -> None:
-        while True:
-            await asyncio.sleep(_HEARTBEAT_SECONDS)
-            self._still_alive()
-
-    def _still_alive(self) -> None:
-        if self._changes and (span := self._span):
-            span.alive = time.time()
-            with contextlib.suppress(HostError):
-                self._changes.save_sign_of_life(span)
-
-    def _end_span(self, after: str | None = None) -> None:
-        span, changes = self._span, self._changes
-        self._span = None
-        if span is None or changes is None:
-            return
-        snapshots = changes.snapshots
-        with self._held:
-            span.after = after or snapshots.take(since=span.before)
-            differs = span.after != span.before
-            if differs and (lost := snapshots.uncovered(span.before, span.after)):
-                self._warn(f"Changed, but ignored or too large to undo: {', '.join(lost[:10])}")
-            if differs and snapshots.changes(span.before, span.after):
-                changes.save_span(span)
-            else:
-                changes.drop_span(span)
-        changes.prune()
+            self._progress = self._progress or Progress(lambda text: self._tell(Notice(text)))
+            self._writer = self._writer or TurnWriter(
+                changes.history,
+                self.shell,
+                limit=lambda: changes.limit,
+                current=lambda: self._turn,
+                on_stored=changes.prune,
+                progress=self._progress,
+            )
+            return self._writer
 
 
 class Recording:

@@ -1,4 +1,4 @@
-"""The way that every tool call takes: hooks, then consent, then a snapshot, then the tool."""
+"""The way that every tool call takes: hooks, then consent, then the recorder, then the tool."""
 
 from __future__ import annotations
 
@@ -190,8 +190,8 @@ class ToolCalls:
                 )
             changes = access.kind not in ("read", "network") and self._consent.mode != "plan"
             paths = access.paths if access.kind == "write" else ()
-            recorder = self._resources.recorder
-            async with recorder.changing(paths) if changes else contextlib.nullcontext():
+            changing = self._resources.recorder.changing(paths, scan=access.scan and not paths)
+            async with changing if changes else contextlib.nullcontext():
                 result = _with_status(await call_off_loop(run))
         except (ToolError, WorkspaceError, HostError, OSError) as error:
             result = _result_of(call.name, error)

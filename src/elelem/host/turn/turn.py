@@ -131,7 +131,7 @@ class RunningTurn:
             self._saver.note_lost("the record of changed files", error)  # the work had ended
         finally:
             self._can_be_cancelled, self._parts.tool_calls.blocked = False, None
-            result = await self._report(result)
+            result = await self._report(result, is_resumed=prompt is None)
         return result
 
     async def _work(self, decisions: Decisions, *, has_new_prompt: bool) -> TurnResult:
@@ -218,17 +218,19 @@ class RunningTurn:
             conversation=self._conversation.id,
         )
 
-    async def _report(self, result: TurnResult) -> TurnResult:
+    async def _report(self, result: TurnResult, *, is_resumed: bool) -> TurnResult:
         """Save the conversation's state, and announce the result with the files that changed."""
 
         async def add_changes() -> None:
             nonlocal result
+            recorder = self._parts.resources.recorder
             try:
                 with waiting_at_most(0) if result.status == "interrupted" else nullcontext():
-                    changes = await self._parts.resources.recorder.files_changed(self._id)
-                result = replace(result, changes=changes)
+                    changed = await recorder.changes_of(self._id, is_resumed=is_resumed)
+                result = replace(result, changes=changed.files, notes=changed.notes)
             except STORAGE_FAILURES as error:
                 self._saver.note_lost("the record of changed files", error)
+                result = replace(result, notes=("Which files changed is not known.",))
 
         try:
             self._note_cwd()

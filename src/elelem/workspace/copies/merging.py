@@ -1,15 +1,14 @@
 """Puts a copy's change to one path on top of what has happened to it in the project."""
 
 import stat
-from pathlib import Path
 
-from elelem.workspace.safe_git import git
+from elelem.workspace.three_way import merged_text
 from elelem.workspace.trees.compare import PathStep
 from elelem.workspace.trees.rewrite import Disk
 from elelem.workspace.trees.store import Entry, Store
 
 
-def merged(step: PathStep, disk: Disk, store: Store, scratch: Path) -> PathStep:
+def merged(step: PathStep, disk: Disk, store: Store) -> PathStep:
     """`step` on top of the project's own edits. If they clash, `step` for `rewrite` to name."""
     base, new = step.old, step.new
     now, content = disk.read(step.path)
@@ -21,10 +20,8 @@ def merged(step: PathStep, disk: Disk, store: Store, scratch: Path) -> PathStep:
     if now.digest in (base.digest, new.digest):
         return PathStep(step.path, now, Entry(mode, new.digest))
     if new.digest != base.digest:
-        sides = {"now": content, "base": store.get(base.digest), "new": store.get(new.digest)}
-        for name, data in sides.items():
-            (scratch / name).write_bytes(data)
-        if (joined := git(scratch, "merge-file", "--stdout", *sides)) is None:
+        joined = merged_text(content, store.get(base.digest), store.get(new.digest))
+        if joined is None:
             return step
         content = joined
     return PathStep(step.path, now, Entry(mode, store.put(content)))

@@ -18,7 +18,7 @@ def program() -> str:
 def arguments(policy: Policy, *, new_network: bool) -> list[str]:
     options = ["--unshare-pid", "--unshare-ipc", "--as-pid-1", "--new-session", "--chdir", "/"]
     options += ["--unshare-net"] if new_network else []
-    if not _may_mount():
+    if not has_capability(_CAP_SYS_ADMIN):
         options += ["--unshare-user", "--uid", str(os.getuid()), "--gid", str(os.getgid())]
     options += ["--cap-drop", "ALL"]
     options += ["--cap-add", "CAP_DAC_OVERRIDE"] if policy.overrides_ownership else []
@@ -61,7 +61,7 @@ def arguments(policy: Policy, *, new_network: bool) -> list[str]:
     return options + sealed
 
 
-def _may_mount() -> bool:
+def has_capability(number: int) -> bool:
     with open("/proc/self/status") as status:
         held = next(line for line in status if line.startswith("CapEff:")).split()[1]
-    return bool(int(held, 16) >> _CAP_SYS_ADMIN & 1)
+    return bool(int(held, 16) >> number & 1)

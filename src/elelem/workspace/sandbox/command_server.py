@@ -5,7 +5,8 @@ input is a socket to elelem; the end of that stream, however elelem ended, is th
 
     elelem -> server   the plan; then a byte for each command, carrying two descriptors:
                        the command's channel and its output
-    server -> elelem   one byte, carrying its mount table and network namespace on Linux;
+    server -> elelem   one byte, carrying on Linux its mount table, its network namespace and,
+                       if writes are watched, their listener;
                        then, whenever no process is left, how many commands it has been given
     on a channel       (argv, cwd) and then signal numbers in; the exit status out
 """
@@ -29,6 +30,7 @@ PR_SET_DUMPABLE, PR_SET_SECCOMP, PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 4
 LANDLOCK_CREATE_RULESET, LANDLOCK_ADD_RULE, LANDLOCK_RESTRICT_SELF = 444, 445, 446
 LANDLOCK_FILE_RIGHTS = 0b1_1100_0000_0000_0111
 NS_GET_USERNS = 0xB701
+SECCOMP_SET_FILTER, NEW_LISTENER, WAIT_KILLABLE = 1, 8, 32
 CAPABILITY_VERSION = 0x20080522
 
 libc = ctypes.CDLL(None, use_errno=True)
@@ -78,6 +80,18 @@ def confine(capabilities: int, program: bytes) -> None:
     call("prctl", PR_SET_SECCOMP, 2, pack(8, len(program) // 8, ctypes.addressof(buffer)), 0, 0)
 
 
+def listen(seccomp: int, program: bytes) -> list[int]:
+    """The filter's listener; or none, and no filter, if the kernel refuses one."""
+    buffer = ctypes.create_string_buffer(program)
+    described = pack(8, len(program) // 8, ctypes.addressof(buffer))
+    for flags in (NEW_LISTENER | WAIT_KILLABLE, NEW_LISTENER):  # the first is from Linux 5.19
+        try:
+            return [call("syscall", seccomp, SECCOMP_SET_FILTER, flags, described)]
+        except OSError:
+            continue
+    return []
+
+
 def descendants(session: int | None = None) -> list[int]:
     """Our descendants; or those of them that are in a session, or below one that is."""
     children: dict[int, list[tuple[int, int]]] = {}
@@ -120,14 +134,10 @@ def spawn(argv: list[str], env: dict[str, str], output: int) -> int:
     except NotImplementedError:  # conda's Python is built for a C library without setsid
         import subprocess
 
-        process = subprocess.Popen(
-            argv,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            env=env,
-            start_new_session=True,
-        )
+        with open(os.devnull, "rb") as nothing:  # DEVNULL is opened to write, which is watched
+            process = subprocess.Popen(
+                argv, stdin=nothing, stdout=output, stderr=output, env=env, start_new_session=True
+            )
         process.returncode = 0  # so that only `reap` waits for it
         return process.pid
 
@@ -239,13 +249,14 @@ def join_network(namespace: int, argv: list[str]) -> None:
 
 def main() -> None:
     control = _socket.socket(fileno=0)
-    landlock, capabilities, program = marshal.loads(receive(0))
+    landlock, capabilities, program, watching = marshal.loads(receive(0))
     handles, ruleset = [], None
     if LINUX:
         handles = [os.open(f"/proc/self/{name}", os.O_RDONLY) for name in ("mountinfo", "ns/net")]
         call("prctl", PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     if program:
         confine(capabilities, program)
+    listeners = listen(*watching) if watching else []
     if landlock:
         ruleset = make_ruleset(*landlock)
         call("syscall", LANDLOCK_RESTRICT_SELF, ruleset, 0)
@@ -257,8 +268,10 @@ def main() -> None:
             # other but not the first thread, so `pkill python` does not end their server.
             if ruleset is not None:
                 call("syscall", LANDLOCK_RESTRICT_SELF, ruleset, 0)
-            rights = [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, pack(4, *handles))]
+            rights = [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, pack(4, *handles, *listeners))]
             control.sendmsg([b"!"], rights if handles else [])
+            for listener in listeners:  # so that writes fail, and do not hang, once elelem has gone
+                os.close(listener)
             server.serve()
         finally:
             finished.release()

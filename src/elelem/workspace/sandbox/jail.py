@@ -9,10 +9,11 @@ import struct
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.sandbox.policy import COMMAND_SERVER, Policy
+from elelem.workspace.sandbox.write_watch import WriteWatch, obstacle
 
 _PATIENCE = 60  # seconds; a command server answers in milliseconds unless it is broken
 _CAP_DAC_OVERRIDE = 1 << 1
@@ -20,9 +21,17 @@ _CAP_DAC_OVERRIDE = 1 << 1
 
 class Jail:
     def __init__(
-        self, backend: str, policy: Policy, env: Mapping[str, str], loopback: int | None = None
+        self,
+        backend: str,
+        policy: Policy,
+        env: Mapping[str, str],
+        loopback: int | None = None,
+        watch: Callable[[int, int], WriteWatch] | None = None,
     ) -> None:
-        """Start a command server. `loopback` is the `network_namespace` of a jail to share."""
+        """Start a command server. `loopback` is the `network_namespace` of a jail to share.
+
+        `watch` is given the listener and the first process, if writes can be watched.
+        """
         self.backend, self.policy = backend, policy
         self._given = self._finished = 0
         self._handles: list[int] = []
@@ -44,10 +53,14 @@ class Jail:
             except OSError as error:
                 self._control.close()
                 raise WorkspaceError(f"{argv[0]}: {error.strerror}") from None
-        ready = b""
+        ready, watching = b"", None
+        if watch and backend in ("bubblewrap", "landlock") and not obstacle(trial=False):
+            from elelem.workspace.sandbox.seccomp import watching_program
+
+            watching = watching_program()
         with contextlib.suppress(OSError):
-            self._control.sendall(_frame(plan))
-            ready, self._handles, _, _ = socket.recv_fds(self._control, 1, 2)
+            self._control.sendall(_frame((*plan, watching)))
+            ready, self._handles, _, _ = socket.recv_fds(self._control, 1, 3)
         assert self._process.stderr
         with self._process.stderr as complaints:
             if not ready:
@@ -62,6 +75,9 @@ class Jail:
         if backend == "bubblewrap":
             self._mounts.register(self._handles[0], select.POLLPRI)
         self._remounted = False
+        self.watch: WriteWatch | None = None
+        if watch and self._handles[2:]:
+            self.watch = watch(self._handles.pop(), self._process.pid)
 
     @property
     def network_namespace(self) -> int:
@@ -122,7 +138,7 @@ def _frame(value: object) -> bytes:
 
 def _launch(
     backend: str, policy: Policy, loopback: int | None, cleanup: contextlib.ExitStack
-) -> tuple[list[str], list[int], object]:
+) -> tuple[list[str], list[int], tuple[object, int, bytes]]:
     """The command server's arguments, the descriptors it needs, and how it confines itself."""
     server = [os.path.realpath(sys.executable), "-I", "-S", COMMAND_SERVER]
     if backend == "none":

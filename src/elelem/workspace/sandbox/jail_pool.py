@@ -19,6 +19,7 @@ from elelem.workspace.sandbox.guard import Guard, Kind
 from elelem.workspace.sandbox.jail import Jail
 from elelem.workspace.sandbox.policy import AccessLevel, Policy
 from elelem.workspace.sandbox.scratch import make_scratch
+from elelem.workspace.sandbox.write_watch import WriteObserver, WriteWatch
 from elelem.workspace.subpaths import inside
 
 # bubblewrap's time to start grows with the square of its mounts: about a second for 1,000.
@@ -30,8 +31,14 @@ _SLICE = 0.01  # seconds of walking between turns of the event loop
 
 
 class JailPool:
-    def __init__(self, workspace: Workspace, env: Mapping[str, str], cache: Path | None) -> None:
-        self._workspace, self._env = workspace, dict(env)
+    def __init__(
+        self,
+        workspace: Workspace,
+        env: Mapping[str, str],
+        cache: Path | None,
+        observer: WriteObserver | None,
+    ) -> None:
+        self._workspace, self._env, self._observer = workspace, dict(env), observer
         self._scratch = make_scratch()
         self.tmp = f"{self._scratch}/tmp"
         self._cache = os.path.realpath(cache) if cache else f"{self._scratch}/cache"
@@ -68,11 +75,13 @@ class JailPool:
                     await asyncio.sleep(0)
                     pause = time.monotonic() + _SLICE
 
-    def enter(self, backend: str, granted: list[str], *, network: bool, read_only: bool) -> Jail:
+    def enter(
+        self, backend: str, granted: list[str], *, network: bool, read_only: bool, must_keep: bool
+    ) -> Jail:
         """The jail for a command that is about to start. Call `survey` and `check` first."""
         workspace = self._workspace
         folders = (*granted, None, *workspace.extra_dirs, None, *workspace.readable_dirs)
-        mode: object = (backend, network, read_only, folders)
+        mode: object = (backend, network, read_only, must_keep, folders)
         if backend == "none":
             mode, wanted = backend, Policy({"/": AccessLevel.WRITE}, {}, self.tmp, network=True)
         else:
@@ -83,13 +92,23 @@ class JailPool:
         # Landlock grants a read-only project file by file, so it would not show what is new.
         outdated = backend == "landlock" and bool(wanted.unreadable)
         if jail is None or jail.policy != wanted or not jail.intact or outdated:
-            jail = self._current[mode] = self._start(backend, wanted)
+            jail = self._current[mode] = self._start(backend, wanted, must_keep)
             self._open[jail] = backend != "none" and not read_only
         for old in [j for j in self._open if j not in self._current.values() and j.idle]:
             old.close()
             del self._open[old]
         self._exposed |= self._open[jail]
         return jail
+
+    def files_held_open(self) -> set[bytes]:
+        """What running commands have open for writing. Any thread may call this."""
+        watches = [jail.watch for jail in list(self._open) if jail.watch]
+        return {path for watch in watches for path in watch.files_held_open()}
+
+    @property
+    def runs_unwatched(self) -> bool:
+        """Whether a command is running that may write, and is not paused before it does."""
+        return any(not (j.watch or j.policy.read_only or j.idle) for j in self._open)
 
     def exposed_lines(self, jail: Jail) -> list[str]:
         """The lines of denied files that commands in `jail` can read all the same."""
@@ -204,7 +223,7 @@ class JailPool:
                 folder = os.path.dirname(folder)
         return frozenset(folder for folder in fixed if pinned.isdisjoint(_lineage(folder)))
 
-    def _start(self, backend: str, wanted: Policy) -> Jail:
+    def _start(self, backend: str, wanted: Policy, must_keep: bool) -> Jail:
         env = self._env
         if copy := self._workspace.private_copy:
             env = copy.environment(env)
@@ -212,8 +231,17 @@ class JailPool:
             env = env | environment.confined(self.tmp, self._cache, self._git.config)
         if backend == "bubblewrap":
             self._git.hide(wanted.unreadable)
+        watch = None
+        if self._observer and not wanted.read_only:
+            watch = functools.partial(
+                WriteWatch,
+                policy=wanted,
+                scratch=(self.tmp, self._cache),
+                observer=self._observer,
+                must_keep=must_keep,
+            )
         try:
-            jail = Jail(backend, wanted, env, self._loopback)
+            jail = Jail(backend, wanted, env, self._loopback, watch)
         except WorkspaceError as error:
             raise WorkspaceError(
                 f"The sandbox did not start: {error}. Run `elelem doctor`."

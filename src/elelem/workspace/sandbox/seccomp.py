@@ -6,20 +6,26 @@ import socket
 import struct
 from typing import NamedTuple
 
+from elelem.workspace.sandbox.write_calls import OPENS_TO_CHANGE, calls_here
+
 
 class _Calls(NamedTuple):
     architecture: int
     socket: int
     socketpair: int
     ioctl: int
+    prctl: int
+    seccomp: int
     keyring: tuple[int, ...]
     permissions: tuple[int, ...]  # the chmod, chown and setxattr families
 
 
-_GENERIC = (198, 199, 29, (217, 218, 219), (5, 6, 7, 52, 53, 54, 55, 452, 463))
+_GENERIC = (198, 199, 29, 167, 277, (217, 218, 219), (5, 6, 7, 52, 53, 54, 55, 452, 463))
 _MACHINES = {
     "x86_64": _Calls(
-        0xC000003E, 41, 53, 16, (248, 249, 250), (*range(90, 95), 188, 189, 190, 260, 268, 452, 463)
+        *(0xC000003E, 41, 53, 16, 157, 317),
+        (248, 249, 250),
+        (*range(90, 95), 188, 189, 190, 260, 268, 452, 463),
     ),
     "aarch64": _Calls(0xC00000B7, *_GENERIC),
     "riscv64": _Calls(0xC00000F3, *_GENERIC),
@@ -29,6 +35,9 @@ _X32 = 0x40000000
 _AF_NETLINK = 16
 _TIOCSTI, _TIOCLINUX = 0x5412, 0x541C
 _NUMBER, _ARCHITECTURE, _FIRST_ARGUMENT, _SECOND_ARGUMENT = 0, 4, 16, 24
+_PR_SET_DUMPABLE = 4
+_ALLOW, _NOTIFY = 0x7FFF0000, 0x7FC00000
+_IF_ANY_BIT = 0x45
 _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 
 
@@ -39,7 +48,7 @@ def supported() -> bool:
 def program(*, internet: bool, unix: bool, chmod: bool) -> bytes:
     """A filter that lets a command open only the named kinds of socket, and maybe not chmod."""
     machine = _MACHINES[os.uname().machine]
-    allow, deny, absent = _op(_RETURN, 0x7FFF0000), _fail(errno.EPERM), _fail(errno.ENOSYS)
+    allow, deny, absent = _op(_RETURN, _ALLOW), _fail(errno.EPERM), _fail(errno.ENOSYS)
     inet = allow if internet else _fail(errno.ENETUNREACH)
     sockets = _switch(
         _FIRST_ARGUMENT,
@@ -61,6 +70,20 @@ def program(*, internet: bool, unix: bool, chmod: bool) -> bytes:
     calls |= dict.fromkeys(() if chmod else machine.permissions, deny)
     native = _switch(_NUMBER, calls) + _when(_X32, absent, _IF_AT_LEAST) + allow
     return _switch(_ARCHITECTURE, {machine.architecture: native}) + absent
+
+
+def watching_program() -> tuple[int, bytes]:
+    """The number of the `seccomp` call, and a filter that pauses each call that changes a file."""
+    machine = _MACHINES[os.uname().machine]
+    allow, notify = _op(_RETURN, _ALLOW), _op(_RETURN, _NOTIFY)
+    # An undumpable program would hide its paths, so asking to be one only seems to work.
+    calls = {machine.prctl: _switch(_FIRST_ARGUMENT, {_PR_SET_DUMPABLE: _fail(0)}) + allow}
+    for number, call in calls_here().items():
+        calls[number] = notify
+        if call.act == "write" and call.flags is not None:
+            flags = _op(_LOAD, _FIRST_ARGUMENT + 8 * call.flags)
+            calls[number] = flags + _when(OPENS_TO_CHANGE, notify, _IF_ANY_BIT) + allow
+    return machine.seccomp, _switch(_NUMBER, calls) + allow
 
 
 def _op(code: int, value: int, otherwise: int = 0) -> bytes:

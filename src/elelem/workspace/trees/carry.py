@@ -1,10 +1,8 @@
 """Make the change between two stored trees to a third one."""
 
 import stat
-import tempfile
-from pathlib import Path
 
-from elelem.workspace.safe_git import git
+from elelem.workspace.three_way import merged_text
 from elelem.workspace.trees.store import Entry, Store
 
 
@@ -32,9 +30,5 @@ def _entry(store: Store, kept: Entry | None, was: Entry | None, now: Entry) -> E
         return now
     if was.digest == now.digest:
         return Entry(mode, kept.digest)
-    with tempfile.TemporaryDirectory() as scratch:
-        sides = {"kept": kept, "was": was, "now": now}
-        for name, side in sides.items():
-            Path(scratch, name).write_bytes(store.get(side.digest))
-        joined = git(Path(scratch), "merge-file", "--stdout", "--theirs", *sides)
+    joined = merged_text(*(store.get(side.digest) for side in (kept, was, now)), theirs_win=True)
     return Entry(mode, now.digest if joined is None else store.put(joined))

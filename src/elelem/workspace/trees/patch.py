@@ -7,6 +7,7 @@ import stat
 import string
 import zlib
 from collections.abc import Iterable, Iterator
+from typing import Protocol
 
 from elelem.workspace.hunks import hunks
 from elelem.workspace.trees.compare import PathStep
@@ -16,17 +17,21 @@ _UNUSUAL = re.compile(rb'[\x00-\x1f"\\\x7f]')
 _LENGTHS = (string.ascii_uppercase + string.ascii_lowercase).encode()
 
 
+class Blobs(Protocol):
+    def get(self, digest: bytes) -> bytes: ...
+
+
 def patch(store: Store, steps: Iterable[PathStep]) -> str:
     """Bytes that are not UTF-8 are shown as escapes."""
-    return _patch(store, steps, exact=False).decode(errors="backslashreplace")
+    return patch_bytes(store, steps, exact=False).decode(errors="backslashreplace")
 
 
 def exact_patch(store: Store, steps: Iterable[PathStep]) -> bytes:
     """With binary files written out, for `git apply`."""
-    return _patch(store, steps, exact=True)
+    return patch_bytes(store, steps, exact=True)
 
 
-def _patch(store: Store, steps: Iterable[PathStep], *, exact: bool) -> bytes:
+def patch_bytes(store: Blobs, steps: Iterable[PathStep], *, exact: bool) -> bytes:
     lines: list[bytes] = []
     for step in steps:
         old, new = (side if side and not side.is_folder else None for side in (step.old, step.new))
@@ -39,7 +44,7 @@ def _patch(store: Store, steps: Iterable[PathStep], *, exact: bool) -> bytes:
 
 
 def _file(
-    store: Store, path: bytes, old: Entry | None, new: Entry | None, exact: bool
+    store: Blobs, path: bytes, old: Entry | None, new: Entry | None, exact: bool
 ) -> Iterator[bytes]:
     a, b = _quote(b"a/" + path), _quote(b"b/" + path)
     yield b"diff --git %s %s\n" % (a, b)

@@ -25,14 +25,14 @@ _NAMED_CONFLICTS = 20
 class Conflict(WorkspaceError):
     """A refusal to undo or merge, because `paths` hold other changes that would be lost."""
 
-    def __init__(self, paths: Iterable[str]) -> None:
+    def __init__(self, paths: Iterable[str], why: str = "") -> None:
         self.paths = sorted(paths)
         named = ", ".join(repr(path) for path in self.paths[:_NAMED_CONFLICTS])
         if len(self.paths) > _NAMED_CONFLICTS:
             named += f" and {len(self.paths) - _NAMED_CONFLICTS} more"
         super().__init__(
-            f"Nothing was changed, because later changes to {named} would be lost. "
-            "Take those changes back or move the files away, then try again."
+            (why or f"Nothing was changed, because later changes to {named} would be lost.")
+            + " Take those changes back or move the files away, then try again."
         )
 
 

@@ -41,6 +41,7 @@ class Step(Struct, frozen=True, array_like=True, gc=False):
     old: Version | None
     new: Version | None
     minor: bool = False
+    continues: bool = False  # a command held the file open since the step before
 
     def reversed(self) -> "Step":
         return Step(self.path, self.new, self.old, self.minor)

@@ -1,0 +1,166 @@
+"""Works out which of a turn's steps can be reversed on the files as they are now."""
+
+import errno
+import os
+from collections.abc import Collection, Iterable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from elelem.workspace import disk
+from elelem.workspace.undo.contents import Contents
+from elelem.workspace.undo.looking import look
+from elelem.workspace.undo.path_kinds import PathKinds
+from elelem.workspace.undo.progress import Progress
+from elelem.workspace.undo.versions import Step, Version
+
+
+class Plan(Struct):
+    """`steps` go from what is there now, each folder before what it holds."""
+
+    steps: list[Step] = []
+    conflicts: set[bytes] = set()
+    changed_since: list[Step] = []  # minor, and so left alone
+    overwritten: set[bytes] = set()  # by force
+    staying: list[Step] = []  # moved files that cannot go back
+    lost: list[Step] = []  # their content was never kept, or is gone
+    occupied: list[bytes] = []  # folders that stay, because they hold something else
+
+
+class Planner:
+    """With `force`, later changes are overwritten. `is_resumed` expects a half-done plan."""
+
+    def __init__(
+        self, root: bytes, contents: Contents, progress: Progress, *, force: bool, is_resumed: bool
+    ) -> None:
+        self._contents, self._progress, self._kinds = contents, progress, PathKinds(root)
+        self._force, self._is_resumed = force, is_resumed
+        self._listings: dict[bytes, Collection[bytes] | None] = {}
+        self._steps: dict[bytes, Step] = {}
+        self._plan = Plan()
+
+    def plan(self, wanted: Iterable[Step], doubtful: Collection[bytes] = ()) -> Plan:
+        """Each wanted step expects `old` to be there, and is to leave `new`."""
+        for step in wanted:
+            self._consider(step, step.path in doubtful)
+            self._progress.tell("Checking files")
+        if not self._is_resumed:
+            self._drop_what_has_no_content()
+        for step in list(self._steps.values()):
+            if step.new:
+                self._make_way(step)
+        for path in sorted(self._steps, reverse=True):
+            step = self._steps[path]
+            if step.old and step.old.is_folder and not (step.new and step.new.is_folder):
+                self._empty(step)
+        self._plan.steps = [self._steps[path] for path in sorted(self._steps)]
+        return self._plan
+
+    def _consider(self, step: Step, is_doubtful: bool) -> None:
+        path, expected, wanted = step.path, step.old, step.new
+        now = self._look(path)
+        is_elsewhere = wanted and wanted.at not in (b"", path) and self._is(path, now, expected)
+        if self._is(path, now, wanted) and not (is_elsewhere and not self._is_resumed):
+            return
+        stays_a_folder = now and now.is_folder and wanted and wanted.is_folder
+        if stays_a_folder and not (self._is_resumed or self._is(path, now, expected)):
+            return  # somebody has made it, or set its mode
+        if self._is(path, now, expected) and not (is_doubtful and not self._force):
+            known = now and expected and replace(now, digest=expected.digest, kept=expected.kept)
+            self._steps[path] = replace(step, old=known)
+        elif self._is_harmless(step, now):
+            self._steps[path] = replace(step, old=now)
+        elif self._force:
+            self._steps[path] = replace(step, old=now)
+            self._plan.overwritten.add(path)
+        elif step.minor and not (self._is_resumed and wanted and wanted.at):
+            self._plan.changed_since.append(step)
+        else:
+            self._plan.conflicts.add(path)
+
+    def _is_harmless(self, step: Step, now: Version | None) -> bool:
+        """Whether going on loses nothing, though the path is not as expected."""
+        if now is None:
+            return step.minor or self._is_resumed
+        if now.is_folder:
+            return any(side and side.is_folder for side in (step.old, step.new))
+        sides = [side for side in (step.old, step.new) if side and self._is_resumed]
+        is_torn = (
+            self._is_resumed and len(sides) == 2 and now.inode == sides[0].inode == sides[1].inode
+        )
+        return is_torn or any(self._contents.is_at(step.path, now, side) for side in sides)
+
+    def _is(self, path: bytes, now: Version | None, version: Version | None) -> bool:
+        if now is None or version is None:
+            return now is version
+        return now.mode == version.mode and self._contents.is_at(path, now, version)
+
+    def _drop_what_has_no_content(self) -> None:
+        """Dropping a step can strand a moved file, which must then stay where it is."""
+        dropped = list(self._plan.changed_since)
+        while True:
+            for source in (step.new.at for step in dropped if step.new):
+                if source in self._steps:
+                    dropped.append(self._steps.pop(source))
+                    self._plan.staying.append(dropped[-1])
+            if not (dropped := [s for s in self._steps.values() if not self._has_content(s)]):
+                return
+            for step in dropped:
+                self._plan.lost.append(self._steps.pop(step.path))
+
+    def _has_content(self, step: Step) -> bool:
+        wanted = step.new
+        if not wanted or not wanted.is_file or self._contents.holds(wanted):
+            return True
+        if not wanted.at:
+            return False
+        if source := self._steps.get(wanted.at):
+            return bool(source.old and source.old.is_file)
+        return self._is(wanted.at, self._look(wanted.at), wanted)
+
+    def _make_way(self, step: Step) -> None:
+        """Plan the folders that a step needs, unless something else stands there."""
+        path = step.path
+        while self._names(path := os.path.dirname(path)) is None:
+            planned = self._steps.get(path)
+            if planned and planned.new and planned.new.is_folder:
+                return
+            if planned or self._look(path):
+                self._plan.conflicts.add(path)
+                return
+            self._steps[path] = Step(path, None, Version(0o040755), step.minor)
+
+    def _empty(self, step: Step) -> None:
+        """A folder stays for as long as anything in it does, caches apart."""
+        inside = [step.path + b"/" + name for name in self._names(step.path) or ()]
+        staying = [path for path in inside if path not in self._steps or self._steps[path].new]
+        if not any(self._is_more_than_a_cache(path) for path in staying):
+            return
+        del self._steps[step.path]
+        if step.new:
+            self._plan.conflicts.update(staying)
+        else:
+            self._plan.occupied.append(step.path)
+
+    def _is_more_than_a_cache(self, path: bytes) -> bool:
+        is_folder = self._names(path) is not None
+        return not is_folder or self._kinds.of(path, is_folder=True) != "cache"
+
+    def _look(self, path: bytes) -> Version | None:
+        """Names are exact, also where the file system ignores their case."""
+        folder, name = os.path.split(path)
+        return look(path) if name in (self._names(folder) or ()) or not name else None
+
+    def _names(self, folder: bytes) -> Collection[bytes] | None:
+        """None if it is no folder."""
+        if folder not in self._listings:
+            names: Collection[bytes] | None = None
+            try:
+                with disk.open_folder(os.fsdecode(folder)) as opened:
+                    names = set(map(os.fsencode, os.listdir(opened)))
+            except OSError as error:
+                if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+                    error.filename = os.fsdecode(folder)
+                    raise
+            self._listings[folder] = names
+        return self._listings[folder]

@@ -1,0 +1,260 @@
+"""Carries out a plan. Whatever needs space comes before the first change, and a plan that was cut
+short can be planned and carried out again.
+
+No link is followed on the way to a path, so nothing else is ever written.
+"""
+
+import contextlib
+import errno
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from elelem.workspace import disk
+from elelem.workspace.undo.contents import SHOWN_BYTES, SMALL_BYTES, Contents, copy
+from elelem.workspace.undo.looking import inode_of
+from elelem.workspace.undo.progress import Progress
+from elelem.workspace.undo.versions import Step, Version
+
+STAGING_PREFIX = b".elelem-undo-"
+
+
+def with_replaced_kept(steps: list[Step], contents: Contents, progress: Progress) -> list[Step]:
+    """The steps, each with what it replaces kept or followed, so that they can be reversed."""
+    destinations = {step.new.at: step.path for step in steps if step.new and step.new.at}
+    kept = []
+    for step in steps:
+        old = step.old
+        if old and old.is_file and not contents.holds(old):
+            if step.path in destinations:
+                old = replace(old, kept="", at=destinations[step.path])
+            else:
+                may_be_rewritten = step.new and step.new.inode == old.inode
+                is_alone = old.size > SMALL_BYTES and os.lstat(step.path).st_nlink == 1
+                is_going = is_alone and not may_be_rewritten
+                linked = contents.keep_link(step.path, old) if is_going else None
+                old = linked or contents.keep_copy(
+                    step.path, old, progress.copying(step.path, old.size)
+                )
+        kept.append(replace(step, old=old))
+        progress.tell("Keeping files")
+    return kept
+
+
+class Restorer:
+    """New files wait in the folder `staging`, in the project, under their number in `planned`."""
+
+    def __init__(
+        self, staging: bytes, planned: list[Step], contents: Contents, progress: Progress
+    ) -> None:
+        self._staging, self._contents, self._progress = staging, contents, progress
+        self._numbers = {step.path: b"%d" % number for number, step in enumerate(planned)}
+
+    def can_supply(self, step: Step) -> bool:
+        """For a plan that is resumed, whose moved files are all staged or placed."""
+        wanted = step.new
+        if not wanted or not wanted.is_file or self._contents.holds(wanted):
+            return True
+        return os.path.lexists(os.path.join(self._staging, self._numbers[step.path]))
+
+    def stage(self, steps: list[Step]) -> None:
+        with self._staged() as staging:
+            waiting = set(map(os.fsencode, os.listdir(staging)))
+            for step in steps:
+                if step.new and not step.new.is_folder and self._numbers[step.path] not in waiting:
+                    self._stage(step, step.new, staging)
+                with _naming(step.path), _writable(os.path.dirname(step.path), may_be_absent=True):
+                    self._progress.tell("Preparing files")
+
+    def apply(self, steps: list[Step]) -> None:
+        for step in reversed(steps):
+            if step.old and not (step.new and step.new.is_folder == step.old.is_folder):
+                with _naming(step.path):
+                    _remove(step.path, step.old)
+                self._progress.tell("Removing files")
+        with self._staged() as staging:
+            for step in steps:
+                if step.new:
+                    with _naming(step.path):
+                        self._place(step, step.new, staging)
+                    self._progress.tell("Restoring files")
+        for step in reversed(steps):
+            if step.new and step.new.is_folder:
+                with _naming(step.path), disk.open_folder(os.fsdecode(step.path)) as folder:
+                    os.fchmod(folder, stat.S_IMODE(step.new.mode))
+
+    def clean_up(self) -> None:
+        shutil.rmtree(self._staging, ignore_errors=True)
+
+    @contextlib.contextmanager
+    def _staged(self) -> Iterator[int]:
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(self._staging, 0o700)
+        with disk.open_folder(os.fsdecode(self._staging)) as staging:
+            yield staging
+
+    def _stage(self, step: Step, wanted: Version, staging: int) -> None:
+        name = self._numbers[step.path]
+        if wanted.is_link:
+            os.symlink(wanted.target, name, dir_fd=staging)
+            return
+        is_kept = self._contents.holds(wanted)
+        if not is_kept:
+            with contextlib.suppress(OSError), disk.parent_of(os.fsdecode(wanted.at)) as (at, file):
+                os.link(file, name, src_dir_fd=at, dst_dir_fd=staging, follow_symlinks=False)
+                return
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(b"draft", dir_fd=staging)
+        draft = os.open(b"draft", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=staging)
+        try:
+            copied = self._progress.copying(step.path, wanted.size)
+            if is_kept:
+                self._contents.write_out(wanted, draft, copied)
+            else:
+                with disk.open_file(os.fsdecode(wanted.at)) as (source, _):
+                    copy(source, draft, copied)
+            _dress(draft, step, wanted)
+        finally:
+            os.close(draft)
+        os.rename(b"draft", name, src_dir_fd=staging, dst_dir_fd=staging)
+
+    def _place(self, step: Step, wanted: Version, staging: int) -> None:
+        name = os.path.basename(step.path)
+        with _writable(os.path.dirname(step.path)) as folder:
+            owner = wanted.owner if wanted.owner[0] >= 0 else _owner(folder, name)
+            if wanted.is_folder:
+                if not (step.old and step.old.is_folder):
+                    os.mkdir(name, stat.S_IMODE(wanted.mode) | 0o700, dir_fd=folder)
+                    _hand_over(folder, name, owner)
+                return
+            staged = self._numbers[step.path]
+            if wanted.is_file and _is_shared(folder, name, wanted, staging, staged):
+                _copy_over(staging, staged, step, wanted)
+                return
+            _hand_over(staging, staged, owner)
+            if wanted.is_file and os.lstat(staged, dir_fd=staging).st_mode != wanted.mode:
+                _set_mode(staging, staged, wanted)
+            try:
+                os.rename(staged, name, src_dir_fd=staging, dst_dir_fd=folder)
+            except OSError as error:
+                if error.errno != errno.EXDEV:
+                    raise
+                _carry_across(staging, staged, folder, step, wanted, owner)
+
+
+def _dress(file: int, step: Step, wanted: Version) -> None:
+    """Source gets the current time, so that build tools notice it. Their output keeps its own."""
+    os.fchmod(file, stat.S_IMODE(wanted.mode) | stat.S_IRUSR)
+    if wanted.modified and (step.minor or wanted.at or wanted.size > SHOWN_BYTES):
+        os.utime(file, ns=(wanted.modified, wanted.modified))
+
+
+def _set_mode(staging: int, staged: bytes, wanted: Version) -> None:
+    try:
+        with _opened(staging, staged, os.O_RDONLY) as file:
+            os.fchmod(file, stat.S_IMODE(wanted.mode))
+    except PermissionError:  # the turn has made it unreadable
+        os.chmod(staged, stat.S_IMODE(wanted.mode), dir_fd=staging, follow_symlinks=False)
+
+
+def _is_shared(folder: int, name: bytes, wanted: Version, staging: int, staged: bytes) -> bool:
+    """Whether the very file that was changed is still there, and has other names as well."""
+    try:
+        info = os.lstat(name, dir_fd=folder)
+    except FileNotFoundError:
+        return False
+    is_itself = os.path.samestat(info, os.lstat(staged, dir_fd=staging))
+    return inode_of(info) == wanted.inode and info.st_nlink > 1 and not is_itself
+
+
+def _copy_over(staging: int, staged: bytes, step: Step, wanted: Version) -> None:
+    with (
+        _opened(staging, staged, os.O_RDONLY) as source,
+        disk.open_file(os.fsdecode(step.path), os.O_WRONLY | os.O_TRUNC) as (target, _),
+    ):
+        copy(source, target)
+        _dress(target, step, wanted)
+        os.fchmod(target, stat.S_IMODE(wanted.mode))
+
+
+def _carry_across(
+    staging: int, staged: bytes, folder: int, step: Step, wanted: Version, owner: tuple[int, int]
+) -> None:
+    """To another file system, such as a granted folder's."""
+    draft = STAGING_PREFIX + staged
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(draft, dir_fd=folder)
+    if wanted.is_link:
+        os.symlink(wanted.target, draft, dir_fd=folder)
+    else:
+        with (
+            _opened(staging, staged, os.O_RDONLY) as source,
+            _opened(folder, draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as target,
+        ):
+            copy(source, target)
+            _dress(target, step, wanted)
+    _hand_over(folder, draft, owner)
+    os.rename(draft, os.path.basename(step.path), src_dir_fd=folder, dst_dir_fd=folder)
+
+
+def _remove(path: bytes, there: Version) -> None:
+    above, name = os.path.split(path)
+    with _writable(above) as folder:
+        if not there.is_folder:
+            os.unlink(name, dir_fd=folder)
+            return
+        with _writable(path) as inside:
+            for left in os.scandir(inside):
+                if left.is_dir(follow_symlinks=False):  # a cache, or the folder would have stayed
+                    shutil.rmtree(left.name, dir_fd=inside)
+        os.rmdir(name, dir_fd=folder)
+
+
+@contextlib.contextmanager
+def _writable(path: bytes, *, may_be_absent: bool = False) -> Iterator[int]:
+    with contextlib.ExitStack() as stack:
+        try:
+            folder = stack.enter_context(disk.open_folder(os.fsdecode(path)))
+        except OSError as error:
+            if not may_be_absent or error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+                raise
+            folder = -1
+        if folder >= 0 and not os.access(b".", os.W_OK, dir_fd=folder, effective_ids=True):
+            mode = stat.S_IMODE(os.fstat(folder).st_mode)
+            os.fchmod(folder, mode | stat.S_IWUSR)
+            stack.callback(os.fchmod, folder, mode)
+        yield folder
+
+
+@contextlib.contextmanager
+def _opened(folder: int, name: bytes, flags: int) -> Iterator[int]:
+    file = os.open(name, flags | os.O_NOFOLLOW, 0o600, dir_fd=folder)
+    try:
+        yield file
+    finally:
+        os.close(file)
+
+
+@contextlib.contextmanager
+def _naming(path: bytes) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fsdecode(path)) from None
+
+
+def _owner(folder: int, name: bytes) -> tuple[int, int]:
+    try:
+        info = os.lstat(name, dir_fd=folder)
+    except FileNotFoundError:
+        info = os.fstat(folder)
+    return info.st_uid, info.st_gid
+
+
+def _hand_over(folder: int, name: bytes, owner: tuple[int, int]) -> None:
+    """Root in a container must not take over the files of the project's owner."""
+    with contextlib.suppress(OSError):
+        os.chown(name, *owner, dir_fd=folder, follow_symlinks=False)
