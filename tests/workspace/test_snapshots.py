@@ -1,3 +1,4 @@
+import asyncio
 import contextlib
 import os
 import random
@@ -7,15 +8,18 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
+import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+from elelem.base import long_work
+from elelem.base.threads import stoppable_off_loop
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.snapshots import Conflict, Snapshots, TooLarge
-from elelem.workspace.trees import scan
+from elelem.workspace.trees import scan, store as trees_store
 from support.docs import blocks
 from support.folders import git, put, repository, set_traps, state
 
@@ -471,3 +475,105 @@ def test_the_manual_s_example_runs(capsys):
     (example,) = blocks("docs/undo.md")
     exec(example, {})
     assert "-one\n+two\n" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("script", "only_copy"),
+    [
+        ("mv data datasets; echo >datasets/README.md", "datasets/sub/rows"),
+        ("mv data datasets; touch datasets/sub/rows datasets/new", "datasets/sub/rows"),
+        ("mv data/sub/rows rows", "rows"),
+        ("mv data/sub/rows tracked", "tracked"),
+        ("cp -r data datasets; rm -r data", "datasets/sub/rows"),
+        ("cat .env >env.txt; rm .env", "env.txt"),
+        ("mv .env tracked; touch tracked", "tracked"),
+        ("mv ../outside inside", "inside"),
+    ],
+)
+def test_revert_keeps_what_came_from_beyond_the_snapshot(root, snapshots, turn, script, only_copy):
+    put(root, {".gitignore": ".env\ndata/\n", "tracked": "old", "edited": "old"})
+    for path in (".env", "data/sub/rows", "../outside"):
+        put(root, {path: "precious"})
+        os.utime(root / path, (1e9, 1e9))
+    assert kinds(snapshots.revert(*turn(f"echo >edited; {script}"))) == {"edited": "modified"}
+    assert (root / only_copy).read_text() == "precious"
+
+
+def test_revert_takes_back_a_move_of_what_it_holds_and_minds_no_cache(root, snapshots, turn):
+    put(root, {".gitignore": "__pycache__\n", "a/file": "1", "__pycache__/x": ""})
+    os.utime(root / "a/file", (1e9, 1e9))
+    snapshots.revert(*turn("mv a b; echo >new; rm -r __pycache__"))
+    assert sorted(os.listdir(root)) == [".gitignore", "a"]
+
+
+def test_prune_drops_the_oldest_until_the_rest_fit(root, snapshots):
+    ids = []
+    for n in range(5):
+        put(root, {"bulk": random.Random(n).randbytes(200_000), "same/file": "same"})
+        ids.insert(0, snapshots.take())
+    assert snapshots.prune(ids, limit=700_000) == [] and snapshots.size() > 1_000_000
+    assert snapshots.prune(ids, grace=0, limit=700_000) == ids[3:]
+    assert 600_000 < snapshots.size() < 700_000
+    assert snapshots.prune(ids, grace=0, limit=1) == ids[1:3]
+    assert snapshots.changes(ids[0]) == []
+
+
+def test_prune_leaves_a_store_that_is_in_use(root, store, snapshots, monkeypatch):
+    monkeypatch.setattr(trees_store, "_WAIT_TO_PRUNE_SECONDS", 0)
+    old = snapshots.take()
+    with trees_store.Store.open(store):
+        snapshots.prune([], grace=0)
+    assert snapshots.has(old)
+
+
+def test_readers_need_no_write_lock_and_writers_name_it(root, store, snapshots, monkeypatch):
+    monkeypatch.setattr(trees_store, "_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(trees_store, "_BATCH_BYTES", 1)
+    put(root, {"a": "old\n"})
+    before = snapshots.take()
+    put(root, {"a": "new\n"})
+    with contextlib.closing(sqlite3.connect(store / "snapshots.db", isolation_level=None)) as db:
+        db.execute("BEGIN EXCLUSIVE")
+        assert snapshots.has(before) and "-old\n+new" in snapshots.diff(before)
+        with pytest.raises(WorkspaceError, match="suspended"):
+            snapshots.take()
+    assert kinds(snapshots.revert(before, snapshots.take())) == {"a": "modified"}
+
+
+def test_a_snapshot_reports_holds_no_lock_and_stops_when_cancelled(
+    root, store, snapshots, monkeypatch
+):
+    monkeypatch.setattr(trees_store, "_BATCH_BYTES", 1000)
+    monkeypatch.setattr(long_work, "_SILENT_SECONDS", 0)
+    monkeypatch.setattr(long_work, "_REPORT_SECONDS", 0)
+    empty = snapshots.take()
+    put(root, {f"{n}/file": str(n) * 500 for n in range(30)})
+    told = []
+
+    async def interrupted():
+        loop, task, asked = (
+            asyncio.get_running_loop(),
+            asyncio.current_task(),
+            long_work.stop_request,
+        )
+
+        def hear(text):
+            told.append(text)
+            if len(told) == 10:
+                with ThreadPoolExecutor(1) as elsewhere:
+                    elsewhere.submit(Snapshots(root / "0", store).take).result()
+                loop.call_soon_threadsafe(task.cancel)
+                while not asked.get().is_due:
+                    time.sleep(0.001)
+
+        with long_work.reporting_to(hear):
+            await stoppable_off_loop(snapshots.take)
+
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(interrupted())
+    assert told[-1] == "Taking a snapshot: 10 files so far"
+    snapshots.prune([empty], grace=0)
+    original, whole = state(root), snapshots.take()
+    snapshots.revert(empty, whole)
+    snapshots.revert(whole, empty)
+    assert state(root) == original

@@ -1,5 +1,6 @@
 """Where elelem keeps its own files, and where a project's repository begins."""
 
+import contextlib
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,6 +18,16 @@ def repository_top(folder: Path) -> Path | None:
     """The nearest folder at or above this one that has a `.git`."""
     chain = (folder, *folder.parents)
     return next((each for each in chain if os.path.lexists(each / ".git")), None)
+
+
+def size_of(folder: Path) -> int:
+    """The bytes in the files under it. Those that vanish or cannot be seen count for nothing."""
+    size = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with contextlib.suppress(OSError):
+                size += os.lstat(os.path.join(parent, name)).st_size
+    return size
 
 
 def _folder(env: Mapping[str, str], variable: str, default: str) -> Path:

@@ -5,9 +5,12 @@ Each use opens the path anew, so threads of one process exclude each other too.
 
 import fcntl
 import os
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+
+from elelem.base.long_work import POLL_SECONDS, LockWait
 
 
 @contextmanager
@@ -22,6 +25,18 @@ def locked(path: Path, *, wait: bool = True, create: bool = False) -> Iterator[i
         yield descriptor
     finally:
         os.close(descriptor)
+
+
+def flock_when_free(descriptor: int, wait: LockWait, *, shared: bool = False) -> bool:
+    """Lock an open file or folder, in a way that can be interrupted. False if `wait` ran out."""
+    while True:
+        try:
+            fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+            return True
+        except BlockingIOError:
+            if not wait.goes_on():
+                return False
+        time.sleep(POLL_SECONDS)
 
 
 @contextmanager

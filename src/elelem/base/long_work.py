@@ -12,6 +12,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from elelem.base.text import counted
+
 POLL_SECONDS = 0.02
 _SILENT_SECONDS = 1.0
 _REPORT_SECONDS = 3.0
@@ -68,7 +70,7 @@ class Progress:
         self._files += files
         if (now := time.monotonic()) >= self._report_at:
             self._report_at = now + _REPORT_SECONDS
-            _report(f"{self._job}: {self._files:,} so far")
+            _report(f"{self._job}: {counted(self._files, 'file')} so far")
 
 
 class LockWait:

@@ -23,13 +23,18 @@ _LOCAL_FILE_SYSTEMS = (
 )
 
 
-def connect(path: Path | None) -> sqlite3.Connection:
-    """In autocommit, and hardly waiting for locks: use `when_unlocked`. None is in memory."""
+def connect(path: Path | None, *, alone: bool = False) -> sqlite3.Connection:
+    """In autocommit, and hardly waiting for locks: use `when_unlocked`. None is in memory.
+
+    `alone` keeps all others out, and so needs no room on disk for the log's index.
+    """
     connection = sqlite3.connect(
         path or ":memory:", timeout=POLL_SECONDS, isolation_level=None, check_same_thread=False
     )
     try:
         if path is None or is_local(path):
+            if alone:
+                connection.execute("PRAGMA locking_mode = EXCLUSIVE")
             connection.execute("PRAGMA synchronous = NORMAL")
         else:
             # Under an exclusive lock, a log that is already there is read without shared memory.
@@ -71,6 +76,10 @@ def is_locked(error: BaseException) -> bool:
     return _name(error).startswith("SQLITE_BUSY")
 
 
+def has_no_room_for_index(error: BaseException) -> bool:
+    return _name(error).startswith("SQLITE_IOERR_SHM")
+
+
 def is_damaged(error: BaseException) -> bool:
     """A plain SQLITE_ERROR from statements that are known to be right means a missing table."""
     return _name(error).startswith(("SQLITE_NOTADB", "SQLITE_CORRUPT", "SQLITE_ERROR"))
@@ -83,6 +92,8 @@ def way_out(error: BaseException, if_damaged: str) -> str:
         return "end or resume the program that holds it"
     if isinstance(error, PermissionError) or _name(error).startswith("SQLITE_READONLY"):
         return "make it and its folder writable, or set XDG_STATE_HOME to another folder"
+    if _name(error).startswith("SQLITE_CANTOPEN"):
+        return "check that it is a file which you may write, on a disk with free space"
     return "if the disk is full, free some space, or set XDG_STATE_HOME to another folder"
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from elelem.base.threads import finish_off_loop
+from elelem.base.threads import finish_off_loop, stoppable_off_loop
 from elelem.delegates.agent import Agent
 from elelem.delegates.attempt import Attempt
 from elelem.delegates.checker import CheckBaseline, Checker
@@ -68,7 +68,7 @@ class Assignment(Struct, frozen=True, kw_only=True):
         async with self.project.changing(None if agent.external else ()):
             with self.track(agent.name) as tracker:
                 first = await self._run_first(root, [tracker])
-                before = await finish_off_loop(snapshots.take)
+                before = await stoppable_off_loop(snapshots.take)
                 attempt = Attempt(agent, root, snapshots, before, tracker, self.env, in_copy=False)
                 with lock.announcing(snapshots, before) if announce else contextlib.nullcontext():
                     if not (fresh := self._baseline(first, before)):
@@ -85,7 +85,7 @@ class Assignment(Struct, frozen=True, kw_only=True):
         ):
             snapshots = Snapshots(folder, Path(store), exclude=[folder / RECORDS_FOLDER])
             first = await self._run_first(folder, [tracker])
-            before = await finish_off_loop(snapshots.take)
+            before = await stoppable_off_loop(snapshots.take)
             attempt = Attempt(agent, folder, snapshots, before, tracker, self.env, in_copy=True)
             return await self._perform(attempt, first, self._baseline(first, before))
 

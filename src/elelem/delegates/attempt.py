@@ -9,7 +9,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from elelem.base.folders import repository_top
-from elelem.base.threads import finish_off_loop
+from elelem.base.long_work import reporting_to
+from elelem.base.threads import stoppable_off_loop
 from elelem.delegates.agent import WORKING_IN, Activity, Agent, AgentUsage, Job, Report
 from elelem.delegates.checker import CheckBaseline, Checker
 from elelem.delegates.result import Outcome, Result
@@ -73,18 +74,36 @@ class Attempt:
             )
         with _without_litter(self._folder, self._agent.litter):
             report = await self._work(prompt + briefing, timeout, before)
-        self._files = await finish_off_loop(self._changed_files, before, began)
+        unknown = ""
+        try:
+            self._files = await stoppable_off_loop(self._changed_files, before, began)
+        except WorkspaceError as failure:  # such as a project that has grown too large
+            self._files, unknown = tuple(self._claimed), str(failure)
+            self._notes.append(
+                f"Which files changed is not known, beyond the agent's word: {unknown}"
+            )
         self._note_writes(self._files)
 
-        outcome, error = self._judge(report, timeout)
+        outcome, error = self._judge(report, timeout, may_have_changed=bool(unknown))
+        if outcome == "succeeded" and self._tree and unknown:
+            outcome, error = "unmerged", f"its change cannot be read from its copy: {unknown}"
         if outcome == "succeeded" and self._tree:  # the check would pass on what is then lost
-            strays = [change.path for change in await finish_off_loop(self._tree.changes_outside)]
+            strays = [
+                change.path for change in await stoppable_off_loop(self._tree.changes_outside)
+            ]
             if strays:
                 outcome, error = "failed", f"it changed files outside the project: {_some(strays)}"
         proof = None
         if baseline and outcome in ("succeeded", "unchanged"):
             self.begin_check(baseline.command)
-            ruling = await checker.judge(baseline, self._folder, self._snapshots, self.tell_step)
+            try:
+                ruling = await checker.judge(
+                    baseline, self._folder, self._snapshots, self.tell_step
+                )
+            except WorkspaceError as failure:  # such as no room for a copy
+                return self.result(
+                    "check_failed", f"the change could not be judged: {failure}", report
+                )
             if not (proof := ruling.proof).ok:
                 outcome = "check_failed"
                 error = f"{error}, and {ruling.objection}" if error else ruling.objection
@@ -138,14 +157,16 @@ class Attempt:
             watcher.cancel()
             await asyncio.wait([watcher])
 
-    def _judge(self, report: Report | None, timeout: float) -> tuple[Outcome, str]:
+    def _judge(
+        self, report: Report | None, timeout: float, *, may_have_changed: bool
+    ) -> tuple[Outcome, str]:
         if report is None:
             return "timed_out", f"it was stopped at its deadline of {timeout:g} s"
         if report.error:
             return "failed", report.error
         if report.refused:
             return "failed", f"an edit was refused: {_some([*map(self._shown, report.refused)])}"
-        if self._files:
+        if self._files or may_have_changed:
             return "succeeded", ""
         if self._claimed:
             return "failed", f"it reported writing {_some([*self._claimed])}, but nothing changed"
@@ -171,11 +192,11 @@ class Attempt:
     async def _watch(self, before: str) -> None:
         """Find the writes that the agent does not announce, such as those of its commands."""
         pause = 1.0
-        with contextlib.suppress(WorkspaceError, OSError):
+        with contextlib.suppress(WorkspaceError, OSError), reporting_to(lambda text: None):
             while True:
                 await asyncio.sleep(pause)
                 start = time.monotonic()
-                changes = await finish_off_loop(self._snapshots.changes, before)
+                changes = await stoppable_off_loop(self._snapshots.changes, before)
                 self._note_writes(tuple(change.path for change in changes))
                 pause = max(1.0, 20 * (time.monotonic() - start))
 

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from elelem.base.folders import state_folder
 from elelem.base.programs import path_outside
 from elelem.base.secrets import DATABASE_URL
-from elelem.base.threads import finish_off_loop
+from elelem.base.threads import stoppable_off_loop
 from elelem.delegates import lessons, places, stats
 from elelem.delegates.adapters.aider import Aider
 from elelem.delegates.adapters.claude_code import ClaudeCode
@@ -32,10 +32,11 @@ from elelem.delegates.scrub import Scrubber
 from elelem.delegates.status import Board, Status, Tracker
 from elelem.delegates.tentative_merge import abandoned_merge
 from elelem.proof import CHECK_TIMEOUT
+from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.paths import Workspace
 from elelem.workspace.receipts import RECORDS_FOLDER
 from elelem.workspace.shell import Shell
-from elelem.workspace.snapshots import Snapshots
+from elelem.workspace.snapshots import STORE_LIMIT, Snapshots
 from elelem.workspace.worktrees import copies_folder, sweep
 
 if TYPE_CHECKING:
@@ -225,7 +226,12 @@ class Delegates:
     async def changing(self, paths: Sequence[Path] | None) -> AsyncIterator[None]:
         """Wraps changes to the project: by elelem's own tools and to `paths`, or to anything."""
         yield
-        await finish_off_loop(lambda: self._snapshots().prune((), grace=86_400))
+        snapshots = self._snapshots()
+        grace = 86_400 if snapshots.size() <= STORE_LIMIT else 3600
+        try:
+            await stoppable_off_loop(lambda: snapshots.prune((), grace=grace))
+        except WorkspaceError as error:
+            self._notice(f"Old snapshots were not removed. {error}")
 
     @contextlib.asynccontextmanager
     async def _shell_in(self, folder: Path) -> AsyncIterator[Shell]:

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from elelem.base.threads import finish_off_loop
+from elelem.base.threads import finish_off_loop, stoppable_off_loop
 from elelem.delegates.attempt import Attempt
 from elelem.delegates.checker import CheckBaseline, Checker, Ruling
 from elelem.delegates.result import Result
@@ -45,20 +45,32 @@ class Merger:
         """
         own = None
         if self._start:
-            litter = await finish_off_loop(tree.snapshots.changes, attempt.after)
+            litter = await stoppable_off_loop(tree.snapshots.changes, attempt.after)
             own = AcceptedCheck(self._start.command, tuple(change.path for change in litter))
         changes = await finish_off_loop(tree.changes, attempt.after)
         async with self._project.merging([self._project.root / each.path for each in changes]):
             others = {check.command: check for check in self._series.accepted_alongside()}
             if own:
                 others.pop(own.command, None)
-            before = await finish_off_loop(self._project.snapshots.take)
+            try:
+                before = await stoppable_off_loop(self._project.snapshots.take)
+            except WorkspaceError as error:
+                return replace(result, outcome="unmerged", error=str(error))
             merge = TentativeMerge(self._project.root, self._project.snapshots, before)
             with marked_as_unjudged(self._project.private, result.diff or ""):
                 try:
                     if problem := await _apply(merge, tree, attempt.after):
                         return replace(result, outcome="unmerged", error=problem)
                     result = await self._judge(attempt, merge, result, own, [*others.values()])
+                except WorkspaceError as error:  # such as a project that has grown too large
+                    why = f"the merge could not be judged: {error}"
+                    result = replace(
+                        result, outcome="check_failed" if own else "unmerged", error=why
+                    )
+                    if (
+                        merge.after == merge.before
+                    ):  # with no snapshot of it, it cannot be taken back
+                        return _left_unjudged(result, is_needed=bool(own or others))
                 except BaseException:
                     await finish_off_loop(self._give_up, merge, result.diff)
                     raise
@@ -157,6 +169,15 @@ def _take_back(merge: TentativeMerge) -> str:
     except WorkspaceError as error:
         return f"The merge is still in the project. {error}"
     return ""
+
+
+def _left_unjudged(result: Result, *, is_needed: bool) -> Result:
+    if is_needed:
+        note = "The merge is still in the project."
+        return replace(result, outcome="check_failed", diff=None, notes=(*result.notes, note))
+    return replace(
+        result, outcome="succeeded", error="", diff=None, notes=(*result.notes, result.error)
+    )
 
 
 def _refused(result: Result, ruling: Ruling, why: str) -> Result:

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from elelem.base.threads import finish_off_loop
+from elelem.base.threads import finish_off_loop, stoppable_off_loop
 from elelem.delegates.project_lock import ProjectLock, Start
 from elelem.delegates.saved_diffs import save_diff
+from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.snapshots import Snapshots
 from elelem.workspace.worktrees import Worktree
 
@@ -48,10 +49,14 @@ class SharedProject(Struct, frozen=True, kw_only=True):
     async def settled_start(self) -> Start:
         """The project as it is, with no merge in it that may yet be taken back."""
         async with self.lock.hold_merges():
-            return self.snapshots, await finish_off_loop(self.snapshots.take)
+            return self.snapshots, await stoppable_off_loop(self.snapshots.take)
 
     def copy(self, start: Start) -> contextlib.AbstractAsyncContextManager[Worktree]:
         return Worktree.opened(self.root, self.copies, start=start)
 
     async def save_diff(self, tree: Worktree, end: str | None, name: str) -> str | None:
-        return await finish_off_loop(save_diff, self.private / "races", tree, end, name)
+        try:
+            return await finish_off_loop(save_diff, self.private / "races", tree, end, name)
+        except (WorkspaceError, OSError) as error:
+            self.notice(f"The diff of {name}'s change was not saved: {error}")
+            return None

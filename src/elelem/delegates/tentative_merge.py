@@ -8,10 +8,8 @@ from pathlib import Path, PurePosixPath
 
 from elelem.base.locks import is_held, locked
 from elelem.proof.bytecode import until_edits_are_noticed
-from elelem.workspace.snapshots import Snapshots
-from elelem.workspace.trees.compare import compare
+from elelem.workspace.snapshots import Snapshots, compared
 from elelem.workspace.trees.rewrite import Disk
-from elelem.workspace.trees.store import Store
 from elelem.workspace.worktrees import Worktree
 
 _MARKER = "unjudged-merge"
@@ -33,7 +31,7 @@ class TentativeMerge:
     def apply(self, tree: Worktree, end: str | None) -> None:
         # A change to .gitignore, here or there, must not put a merged file beyond reach.
         files = [self._root / c.path for c in tree.changes(end) if not c.path.endswith("/")]
-        self.before = self._snapshots.include(self.before, files)
+        self.before = self.after = self._snapshots.include(self.before, files)
         self._paths = [change.path for change in tree.apply(end)]
         self._time = time.time()
         self.after = self._snapshots.take(since=self.before)
@@ -59,8 +57,10 @@ class TentativeMerge:
     def _revert(self, before: str, after: str, paths: Collection[str]) -> None:
         named = [PurePosixPath(path) for path in paths]
         wanted = {os.fsencode(each) for path in named for each in (path, *path.parents)}
-        with Store.open(self._snapshots.store) as store, Disk.hold(self._root) as disk:
-            steps = compare(store, store.load(before).tree, store.load(after).tree)
+        with (
+            compared(self._snapshots, before, after) as (store, steps),
+            Disk.hold(self._root) as disk,
+        ):
             ours = [step for step in steps if step.path in wanted and step.can_be_undone]
             disk.rewrite([step.reversed() for step in ours], store)
 

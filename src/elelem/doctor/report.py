@@ -7,12 +7,15 @@ from importlib.util import find_spec
 import msgspec
 
 from elelem.base import programs
+from elelem.base.threads import call_off_loop
 from elelem.base.version import __version__
+from elelem.doctor.stores import UNUSABLE, examine_state
 from elelem.doctor.trials import TrialResult, try_guards
 from elelem.errors import ElelemError
 from elelem.host.display.tables import columns
 from elelem.host.flags import Parser
 from elelem.host.host import Host
+from elelem.host.text import visible
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.paths import Workspace
 from elelem.workspace.shell import Shell
@@ -35,14 +38,20 @@ _LANDLOCK_LIMITS = {
 async def report(host: Host, arguments: list[str]) -> int:
     Parser(
         "doctor",
-        "Try each guard of the sandbox on decoys, and list what is installed. No model is called. "
-        "Exits 1 if there is no sandbox, or it allows something that it should block.",
+        "Try each guard of the sandbox on decoys, examine the saved state, and list what is "
+        "installed. No model is called. Exits 1 if there is no sandbox, if it allows something "
+        "that it should block, or if saved state cannot be used.",
     ).parse_args(arguments)
     sandbox, fault = await _sandbox(host)
+    state = await call_off_loop(examine_state, host)
+    broken = [
+        f"Cannot use the {each.name}: {each.detail}." for each in state if each.verdict == UNUSABLE
+    ]
     sections = {
         "system": [_system()],
         "provider": _provider(host),
         "sandbox": sandbox,
+        "state": state,
         "extras": [_extra(name, *about) for name, about in _EXTRAS.items()],
         "programs": [
             TrialResult(name, "installed", path)
@@ -55,9 +64,9 @@ async def report(host: Host, arguments: list[str]) -> int:
         print(msgspec.json.encode(sections).decode())
     else:
         for title, findings in sections.items():
-            print(_section(title, findings), end="\n\n")
-        print(fault or _all_clear(sandbox))
-    return 1 if fault else 0
+            print(visible(_section(title, findings)), end="\n\n")
+        print(visible("\n".join([fault or _all_clear(sandbox), *broken])))
+    return 1 if fault or broken else 0
 
 
 def _section(title: str, findings: list[TrialResult]) -> str:

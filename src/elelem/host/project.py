@@ -20,6 +20,11 @@ if TYPE_CHECKING:
     from elelem.host.store.conversations import Conversations
 
 
+def key_of(root: Path) -> str:
+    path = os.fsencode(root)
+    return f"{crc32(path):08x}{adler32(path):08x}"
+
+
 class Project:
     """The part of a Host that knows nothing of settings, plugins or Sessions."""
 
@@ -44,8 +49,7 @@ class Project:
     @cached_property
     def project_key(self) -> str:
         """A name for this project's own folders under the state and cache folders."""
-        path = os.fsencode(self.root)
-        return f"{crc32(path):08x}{adler32(path):08x}"
+        return key_of(self.root)
 
     @property
     def project_state_dir(self) -> Path:

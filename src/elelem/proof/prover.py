@@ -14,7 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from elelem.base.secrets import Redactor
-from elelem.base.threads import finish_off_loop
+from elelem.base.threads import finish_off_loop, stoppable_off_loop
 from elelem.proof.change.file_names import is_meant_for_tests_to_run
 from elelem.proof.change.roles import Roles
 from elelem.proof.change.since_snapshot import changed_since_snapshot
@@ -104,7 +104,7 @@ class Prover:
         With no snapshot, as in a project too large for one, only the two runs are compared.
         """
         root = shell.workspace.root
-        changed = await finish_off_loop(_changed_since, root, snapshots, since)
+        changed = await stoppable_off_loop(_changed_since, root, snapshots, since)
 
         async def run_here(watch: Watch) -> CheckResult:
             return await self._run(shell, watch, read_only, on_output)
@@ -236,10 +236,13 @@ class Prover:
 
 
 def _changed_since(root: Path, snapshots: Snapshots, since: str | None) -> ChangedFiles:
-    with contextlib.suppress(TooLarge):
-        if since is not None:
+    why = "The project is too large for a snapshot"
+    if since is None:
+        why += ", or none could be saved"
+    else:
+        with contextlib.suppress(TooLarge):
             return changed_since_snapshot(root, snapshots, since)
-    note = "The project is too large for a snapshot, so changed tests were not looked for."
+    note = f"{why}, so changed tests were not looked for."
     return ChangedFiles((), (note,), is_known=False)
 
 

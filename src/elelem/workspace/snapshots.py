@@ -1,10 +1,13 @@
-"""Byte-exact snapshots of a project, kept outside it: the storage under `diff` and `undo`."""
+"""Byte-exact snapshots of a project, kept outside it: what checks and private copies start from."""
 
+import math
 import os
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from elelem.base.folders import size_of
 from elelem.workspace.change import FileChange
 from elelem.workspace.trees.compare import PathStep, compare, summarise
 from elelem.workspace.trees.rewrite import Conflict, Disk
@@ -12,6 +15,8 @@ from elelem.workspace.trees.scan import Scan, TooLarge
 from elelem.workspace.trees.store import Entry, Snapshot, Store
 
 __all__ = ["Conflict", "FileChange", "Snapshots", "TooLarge"]
+
+STORE_LIMIT = 2 << 30  # bytes, to which elelem prunes a project's store
 
 
 class Snapshots:
@@ -51,11 +56,11 @@ class Snapshots:
                 now = self._scan(store, added, earlier).tree
                 for path in hidden:
                     tree = _graft(store, tree, now, path)
-            return store.save(Snapshot(tree, also))
+            return store.save(Snapshot(tree, also), store.taken(snapshot))
 
     def has(self, snapshot: str) -> bool:
         """Whether that snapshot is still kept."""
-        with Store.open(self.store) as store:
+        with Store.open(self.store, reading=True) as store:
             return store.has(snapshot)
 
     def carry(self, before: str, after: str, onto: str) -> str:
@@ -69,40 +74,52 @@ class Snapshots:
 
     def changes(self, before: str, after: str | None = None) -> list[FileChange]:
         """What changed between two snapshots, or between one and now."""
-        with Store.open(self.store) as store:
-            return summarise(s for s in self._steps(store, before, after) if s.can_be_undone)
+        with compared(self, before, after) as (_, steps):
+            return summarise(step for step in steps if step.can_be_undone)
 
     def uncovered(self, before: str, after: str | None = None) -> list[str]:
         """Ignored or huge paths that changed or vanished, which `revert` cannot put right."""
-        with Store.open(self.store) as store:
-            steps = self._steps(store, before, after)
+        with compared(self, before, after) as (_, steps):
             return [os.fsdecode(step.path) for step in steps if step.is_beyond_undo]
 
     def diff(self, before: str, after: str | None = None, *, only: Collection[str] = ()) -> str:
         """The unified diff between two snapshots, or between one and now, of all paths or some."""
         from elelem.workspace.trees.patch import patch
 
-        with Store.open(self.store) as store:
-            steps = (step for step in self._steps(store, before, after) if step.can_be_undone)
-            return patch(store, (s for s in steps if not only or os.fsdecode(s.path) in only))
+        with compared(self, before, after) as (store, steps):
+            known = (step for step in steps if step.can_be_undone)
+            return patch(store, (s for s in known if not only or os.fsdecode(s.path) in only))
 
     def revert(self, before: str, after: str) -> list[FileChange]:
-        """Take back what changed from `before` to `after`, and return those changes.
+        """Take back what changed from `before` to `after`, and return what was taken back.
 
+        A new file stays if it may be the only copy of something that no snapshot held.
         Raises `Conflict` and changes nothing if any of those paths has changed again since.
         """
-        with Store.open(self.store) as store, Disk.hold(self._root) as disk:
-            steps = _sparing_moves(self._steps(store, before, after), disk)
+        from elelem.workspace.trees.only_copies import OnlyCopies
+
+        with compared(self, before, after) as (store, steps), Disk.hold(self._root) as disk:
+            began = store.taken(before)
+            is_forward = began <= store.taken(after)
+            steps = OnlyCopies(steps, disk, began if is_forward else None).steps_to_undo()
             disk.rewrite([step.reversed() for step in steps], store)
             return summarise(steps)
 
-    def prune(self, keep: Collection[str], *, grace: float = 3600) -> None:
+    def size(self) -> int:
+        """The bytes that the store takes on disk."""
+        return size_of(self.store)
+
+    def prune(
+        self, keep: Collection[str], *, grace: float = 3600, limit: int | None = None
+    ) -> list[str]:
         """Delete every snapshot but `keep`, and free its space.
 
         Those taken in the last `grace` seconds stay: another process may be about to record one.
+        With a `limit` in bytes, list `keep` newest first. Its first stays, and as many more as fit.
+        The rest go too, and are returned. While the store is in use elsewhere, nothing goes.
         """
         with Store.open(self.store) as store:
-            store.prune(keep, time.time() - grace)
+            return store.prune(keep, time.time() - grace, math.inf if limit is None else limit)
 
     def _scan(self, store: Store, also: frozenset[bytes], since: Snapshot | None) -> Snapshot:
         if since:
@@ -110,11 +127,6 @@ class Snapshots:
         return Snapshot(
             Scan(self._root, store, self._inside(self._exclude), also, since).run(), also
         )
-
-    def _steps(self, store: Store, before: str, after: str | None) -> list[PathStep]:
-        old = store.load(before)
-        new = store.load(after) if after else self._scan(store, frozenset(), old)
-        return list(compare(store, old.tree, new.tree))
 
     def _inside(self, paths: Iterable[Path]) -> frozenset[bytes]:
         real = (Path(os.path.realpath(self._root / path)) for path in paths)
@@ -137,11 +149,12 @@ def _graft(store: Store, onto: bytes, source: bytes, path: bytes) -> bytes:
     return store.put_tree(tree)
 
 
-def _sparing_moves(steps: list[PathStep], disk: Disk) -> list[PathStep]:
-    """The steps to undo. An uncovered file that was moved looks new, but is the only copy."""
-    uncovered = {step.old.digest for step in steps if step.old and not step.old.covered}
-    undoable = [step for step in steps if step.can_be_undone]
-    if not uncovered:
-        return undoable
-    moved = tuple(step.path + b"/" for step in undoable if disk.identity(step.path) in uncovered)
-    return [step for step in undoable if not (step.path + b"/").startswith(moved)]
+@contextmanager
+def compared(
+    snapshots: Snapshots, before: str, after: str | None
+) -> Iterator[tuple[Store, list[PathStep]]]:
+    """Every difference, with the store that holds both sides' content meanwhile."""
+    with Store.open(snapshots.store, reading=True) as store:
+        old = store.load(before)
+        new = store.load(after) if after else snapshots._scan(store, frozenset(), old)
+        yield store, list(compare(store, old.tree, new.tree))

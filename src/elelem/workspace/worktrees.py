@@ -16,7 +16,7 @@ from typing import Self
 
 from elelem.base.folders import state_folder
 from elelem.base.locks import locked
-from elelem.base.threads import finish_off_loop
+from elelem.base.threads import finish_off_loop, stoppable_off_loop
 from elelem.workspace import ignore
 from elelem.workspace.copies import dependencies, description
 from elelem.workspace.copies.checkout import Checkout
@@ -131,7 +131,7 @@ class Worktree:
             return cleanup.enter_context(tree)
 
         try:
-            yield await finish_off_loop(create)
+            yield await stoppable_off_loop(create)
         finally:
             await finish_off_loop(cleanup.close)
 
@@ -167,7 +167,7 @@ class Worktree:
     def patch(self, end: str | None = None) -> bytes:
         """The diff for `git apply`, which gives the same bytes even for binary files."""
         end = end or self.take()
-        with Store.open(self._store) as store:
+        with Store.open(self._store, reading=True) as store:
             steps = [step for step in self._steps(store, end) if step.can_be_undone]
             folder = os.fsencode(self._folder)  # git takes paths from the repository's top
             return exact_patch(store, [PathStep(folder + s.path, s.old, s.new) for s in steps])
@@ -175,7 +175,7 @@ class Worktree:
     def apply(self, end: str | None = None) -> list[FileChange]:
         """Merge the copy's changes into the project: all of them, or else raise `Conflict`."""
         end = end or self.take()
-        with Store.open(self._store) as store, Disk.hold(self._root) as disk:
+        with Store.open(self._store, reading=True) as store, Disk.hold(self._root) as disk:
             steps = self._steps(store, end)
             for step in steps:
                 if any(side and side.mode == HUGE for side in (step.old, step.new)):
@@ -216,10 +216,10 @@ class Worktree:
         with ExitStack() as stores:
             source = kept = stores.enter_context(Store.open(self._store, short_lived=True))
             if start:
-                source = stores.enter_context(Store.open(start[0].store))
+                source = stores.enter_context(Store.open(start[0].store, reading=True))
                 original = source.load(start[1])
             else:
-                with Disk.hold(self._root):  # or a merge could be caught halfway
+                with Disk.hold(self._root, to_read=True):  # or a merge could be caught halfway
                     original = Snapshot(self._scan(self._root, kept), frozenset())
             checkout = Checkout(self._top, self._copy_top, source, kept)
             written = checkout.write(original.tree, self._folder)

@@ -77,6 +77,7 @@ MIGRATIONS = (
     CREATE TABLE forks (conversation TEXT PRIMARY KEY, origin TEXT NOT NULL) WITHOUT ROWID
     """,
 )
+IF_DAMAGED = "move it aside to start afresh, without the saved conversations and trust"
 _BUSY_SECONDS = 30
 _patience: ContextVar[float] = ContextVar("patience", default=_BUSY_SECONDS)
 
@@ -85,9 +86,8 @@ class StateUnusable(HostError):
     """A statement failed and changed nothing, as on a full disk or under another's lock."""
 
     def __init__(self, path: Path | None, error: Exception) -> None:
-        afresh = "move it aside to start afresh, without the saved conversations and trust"
         cause = getattr(error, "strerror", error)
-        super().__init__(f"cannot use {path}: {cause}; {sqlite_files.way_out(error, afresh)}")
+        super().__init__(f"cannot use {path}: {cause}; {sqlite_files.way_out(error, IF_DAMAGED)}")
         self.is_locked = sqlite_files.is_locked(error)
 
 

@@ -8,16 +8,15 @@ from elelem.proof.change.file_names import is_litter, steers_a_runner
 from elelem.proof.change.project_files import read_file
 from elelem.proof.edits import TOO_LARGE, ChangedFiles, FileEdit
 from elelem.proof.wording import some
-from elelem.workspace.snapshots import Snapshots
-from elelem.workspace.trees.compare import PathStep, compare
+from elelem.workspace.snapshots import Snapshots, compared
+from elelem.workspace.trees.compare import PathStep
 from elelem.workspace.trees.store import HUGE, SKIPPED_FILE, Entry, Store
 
 
 def changed_since_snapshot(root: Path, snapshots: Snapshots, since: str) -> ChangedFiles:
-    now = snapshots.take(since=since)
     edits, too_large = [], []
-    with Store.open(snapshots.store) as store:
-        for step in compare(store, store.load(since).tree, store.load(now).tree):
+    with compared(snapshots, since, None) as (store, steps):
+        for step in steps:
             path, sides = os.fsdecode(step.path), (step.old, step.new)
             if is_litter(root, path):
                 continue

@@ -8,6 +8,7 @@ import stat
 import time
 from pathlib import Path
 
+from elelem.base.long_work import Progress
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.subpaths import inside
 from elelem.workspace.trees.scan import VIRTUALENV_FOLDERS, is_virtualenv
@@ -33,6 +34,7 @@ class Checkout:
         # Python trusts bytecode whose source has the same size and the same second, so even an
         # edit made at once must get a later one.
         self._time = time.time() - 3
+        self._progress = Progress("Making a private copy")
         self.repositories: list[str] = []
         self.dependencies: list[str] = []
         self.extras: list[Path] = []  # in the copy, but in no snapshot, so never merged
@@ -47,6 +49,7 @@ class Checkout:
         if in_virtualenv:  # and it holds source too, or it would not be written
             self.dependencies.append(folder.rstrip("/"))
         for name, entry in stored.items():
+            self._progress.advance(0 if entry.is_folder else 1)
             path = folder + os.fsdecode(name)
             if in_virtualenv and entry.is_folder and name in VIRTUALENV_FOLDERS:
                 continue

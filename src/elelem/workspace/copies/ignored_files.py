@@ -7,6 +7,7 @@ import stat
 import time
 from collections.abc import Collection, Iterator
 
+from elelem.base.long_work import Progress
 from elelem.workspace.receipts import RECORDS_FOLDER
 from elelem.workspace.subpaths import inside
 
@@ -23,6 +24,7 @@ class IgnoredFiles:
     def __init__(self, top: str, copy_top: str, left_out: Collection[str]) -> None:
         self._top, self._copy_top, self._left_out = top, copy_top, left_out
         self._newest = time.time() - _OLDER_THAN_SOURCES
+        self._progress = Progress("Copying ignored files")
 
     def copy(self) -> list[str]:
         """Copies the smallest first. Returns what is past the limits, to be shared instead."""
@@ -56,6 +58,7 @@ class IgnoredFiles:
     def _walk(self, path: str) -> Iterator[tuple[str, os.stat_result]]:
         pending = [path]
         while pending:
+            self._progress.advance(0)
             with contextlib.suppress(OSError):
                 info = os.lstat(path := pending.pop())
                 yield path, info
@@ -72,6 +75,7 @@ class IgnoredFiles:
 
     def _copy(self, path: str) -> None:
         for source, info in self._walk(path):
+            self._progress.advance()
             target = self._twin(source)
             # What has gone meanwhile, or cannot be read, the project's own tests lack too.
             with contextlib.suppress(FileNotFoundError, PermissionError):

@@ -6,17 +6,18 @@ A step that is already done is passed over, so an interrupted rewrite can be run
 """
 
 import errno
-import fcntl
 import os
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from elelem.base.locks import flock_when_free
+from elelem.base.long_work import LockWait
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.trees.compare import PathStep
 from elelem.workspace.trees.scan import FOLDER_FLAGS, read_entry
-from elelem.workspace.trees.store import Entry, Store, identity
+from elelem.workspace.trees.store import Entry, Store
 
 _STAGED = b".elelem-staged-"
 _NAMED_CONFLICTS = 20
@@ -45,12 +46,15 @@ class Disk:
 
     @staticmethod
     @contextmanager
-    def hold(root: Path) -> Iterator["Disk"]:
+    def hold(root: Path, *, to_read: bool = False) -> Iterator["Disk"]:
         try:
             top = os.open(root, FOLDER_FLAGS)
             try:
+                is_held = True
                 with suppress(OSError):  # NFS cannot lock a folder
-                    fcntl.flock(top, fcntl.LOCK_EX)
+                    is_held = flock_when_free(top, LockWait(root), shared=to_read)
+                if not is_held:
+                    raise WorkspaceError(f"Another program is at work in {root}. Try again.")
                 yield Disk(top)
             finally:
                 os.close(top)
@@ -70,12 +74,12 @@ class Disk:
                 return Entry(info.st_mode, b""), b""
             return read_entry(fd, name, info)
 
-    def identity(self, path: bytes) -> bytes | None:
+    def status(self, path: bytes) -> os.stat_result | None:
         folder, name = os.path.split(path)
         if name not in (self._names(folder) or ()):
             return None
         with self._opened(folder) as fd:
-            return identity(os.lstat(name, dir_fd=fd))
+            return os.lstat(name, dir_fd=fd)
 
     def rewrite(self, steps: Iterable[PathStep], store: Store) -> None:
         plan = self._plan(steps)

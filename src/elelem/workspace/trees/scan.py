@@ -15,6 +15,7 @@ from pathlib import Path
 
 import msgspec
 
+from elelem.base.long_work import Progress
 from elelem.workspace import ignore
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.ignore import Rules
@@ -79,15 +80,21 @@ def read_entry(folder: int, name: bytes, info: os.stat_result) -> tuple[Entry, b
         descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
     except PermissionError:
         return _skipped(info), b""
-    with open(descriptor, "rb", buffering=0) as file:
-        data = file.readall()
+    try:
+        data = os.read(descriptor, info.st_size + 1)
+        if len(data) != info.st_size:  # it has changed meanwhile, or the read was cut short
+            with open(descriptor, "rb", buffering=0, closefd=False) as file:
+                data += file.readall()
+    finally:
+        os.close(descriptor)
     return Entry(info.st_mode, digest_of(data)), data
 
 
-def check_size(root: Path) -> None:
+def check_size(root: Path, progress: Progress) -> None:
     """Refuse a folder past the limits, having read none of its files."""
     size = 0
     for count, entry in enumerate(ignore.entries(root), 1):
+        progress.advance(0)
         try:
             length = entry.stat(follow_symlinks=False).st_size
         except OSError:
@@ -157,6 +164,7 @@ class Scan:
         self._remembered = store.remembered()
         self._settled = time.time_ns() - SETTLE_NS
         self._share_read = 0.0
+        self._progress = Progress("Taking a snapshot")
 
     def run(self) -> bytes:
         top = os.open(self._top, FOLDER_FLAGS)
@@ -196,6 +204,7 @@ class Scan:
             lstat = os.lstat
             try:
                 if old.stamps == [hash(_STAMPED(lstat(name, dir_fd=fd))) for name in names]:
+                    self._progress.advance(len(names))
                     return old_tree
             except FileNotFoundError:
                 pass
@@ -205,6 +214,7 @@ class Scan:
         tree = dict(others)
         stamps = {}
         for name, inner in _present(fd, names):
+            self._progress.advance()
             stamp = self._stamp(inner)
             unchanged = stamp is not None and known.get(name) == stamp
             if entry := stored[name] if unchanged else self._read(fd, name, inner):
@@ -285,7 +295,7 @@ class Scan:
         before = self._share_read
         self._share_read += 1 / MAX_FILES + len(data) / MAX_BYTES
         if before < 0.01 <= self._share_read:
-            check_size(self._root)
+            check_size(self._root, self._progress)
         return entry
 
 
