@@ -5,6 +5,8 @@ import pytest
 
 from elelem.base import processes
 from elelem.delegates import Agent, AgentUsage, DelegateError, Delegates, Result
+from elelem.workspace.trees import scan
+from elelem.workspace.worktrees import Worktree
 from support.agent import wait_until
 from support.stand_ins import (
     BUGGY,
@@ -263,3 +265,35 @@ def test_settings_anywhere_in_the_repository_need_trust(user):
     with pytest.raises(DelegateError, match=r"\.\./opencode\.json.*elelem trust"):
         Delegates(user.project / "inner", env=user.env).choose()
     assert Delegates(user.project / "inner", env=user.env, trusted=True).choose().name == "opencode"
+
+
+@pytest.mark.parametrize("check", [None, "test -f a.txt"])
+def test_a_project_that_outgrows_snapshots_keeps_its_result(user, monkeypatch, check):
+    monkeypatch.setattr(scan, "MAX_BYTES", 1000)
+    result = attempt(user, [["write", "bulk", "x" * 2000], *claude_edits()], check=check)
+    assert (result.ok, result.summary, result.files) == (True, "Done.", ("a.txt",))
+    assert "too much for a snapshot" in result.notes[0]
+
+
+def test_a_copy_that_outgrows_snapshots_says_why_it_is_not_merged(user, monkeypatch):
+    monkeypatch.setattr(scan, "MAX_BYTES", 1000)
+    StandIn(user, "claude-code", [["write", "bulk", "x" * 2000], *claude_edits()])
+    result = asyncio.run(delegates(user).arun("change it", in_copy=True))
+    assert (result.outcome, result.summary) == ("unmerged", "Done.")
+    assert "too much for a snapshot" in result.error
+
+
+@pytest.mark.parametrize(("check", "outcome"), [(None, "succeeded"), ("true", "check_failed")])
+def test_a_merge_that_outgrows_snapshots_says_that_it_stays(user, monkeypatch, check, outcome):
+    monkeypatch.setattr(scan, "MAX_BYTES", 1000)
+    apply = Worktree.apply
+
+    def apply_and_grow(tree, end):
+        user.write("bulk", "x" * 2000)
+        return apply(tree, end)
+
+    monkeypatch.setattr(Worktree, "apply", apply_and_grow)
+    StandIn(user, "claude-code", claude_edits())
+    result = asyncio.run(delegates(user).arun("change it", check=check, in_copy=True))
+    assert (result.outcome, result.summary) == (outcome, "Done.")
+    assert (user.project / "a.txt").exists() and "taken back" not in str(result.notes)

@@ -35,7 +35,10 @@ DAMAGE = {
     "not a database": (lambda path: path.write_bytes(b"junk" * 500), "afresh"),
     "truncated": (lambda path: os.truncate(path, 5000), "afresh"),
     "a bad page": (overwrite_a_page, "afresh"),
-    "a missing table": (run_sql("DROP TABLE IF EXISTS trust; DROP TABLE IF EXISTS folders"), "afresh"),
+    "a missing table": (
+        run_sql("DROP TABLE IF EXISTS trust; DROP TABLE IF EXISTS folders"),
+        "afresh",
+    ),
     "newer": (run_sql("PRAGMA user_version = 99"), "upgrade"),
     "a folder": (make_a_folder, "a file which you may write"),
 }
@@ -48,7 +51,10 @@ def files(agent):
     snapshots = session.host.changes.snapshots
     snapshots.take()
     session.host.database.close()
-    return {"conversations": session.host.database.path, "snapshots": snapshots.store / "snapshots.db"}
+    return {
+        "conversations": session.host.database.path,
+        "snapshots": snapshots.store / "snapshots.db",
+    }
 
 
 def examined():
@@ -63,14 +69,19 @@ def test_damage_is_named_with_the_way_out(files, name, kind):
     assert examined()[name].verdict == "sound"
     damage(files[name])
     found = examined()[name]
-    assert found.verdict == "unusable" and str(files[name]) in found.detail and way_out in found.detail
+    assert (
+        found.verdict == "unusable" and str(files[name]) in found.detail and way_out in found.detail
+    )
 
 
 @pytest.mark.slow
 def test_damage_is_the_last_word_and_the_status(user, files):
     files["conversations"].write_bytes(b"junk" * 500)
     run = user.run("doctor")
-    assert run.returncode == 1 and "state.db: file is not a database; move it" in run.stdout.splitlines()[-1]
+    assert (
+        run.returncode == 1
+        and "state.db: file is not a database; move it" in run.stdout.splitlines()[-1]
+    )
 
 
 @pytest.mark.slow
