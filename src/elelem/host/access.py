@@ -27,8 +27,8 @@ class Access(Struct, frozen=True):
     Rules' patterns are matched against `paths` (real ones), `command` or `subject` (a host, an
     agent). `preview` gives the true diff or the like. A `warning` marks a call that leaves the
     sandbox: it is shown with the question, and --yes does not cover it. Undo scans the whole
-    project around a call that may change files, unless it is a write or `scan` is false: then it
-    covers a write's `paths`, and commands that run in the Session's shell.
+    project around a call that may change files, but only keeps the `paths` of a write. With `scan`
+    false it does neither, since the tool uses only the Session's `shell` and `writing`.
     """
 
     kind: Kind = "other"

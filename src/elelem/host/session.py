@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import deque
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -51,6 +51,7 @@ from elelem.host.turn.tool_calls import ToolCalls
 from elelem.host.turn.turn import Decisions, RunningTurn
 from elelem.host.turn.waiting_calls import WaitingCalls
 from elelem.host.turn.window import Window
+from elelem.workspace.change import Change
 from elelem.workspace.paths import Workspace
 from elelem.workspace.shell import Shell
 
@@ -292,11 +293,15 @@ class Session:
     ) -> AbstractAsyncContextManager[None]:
         """Within `recording`, wrap whatever may change files.
 
-        Without `scan` it is quicker, but covers only `paths` and this Session's commands.
+        Without `scan` it is quicker, but covers only `paths`, `writing` and this Session's shell.
         """
         whole = (self.workspace.root / path for path in paths)
         real = [Path(os.path.realpath(path.parent), path.name) for path in whole]
         return self._resources.recorder.changing(real, scan=scan)
+
+    def writing(self, change: Change) -> AbstractContextManager[None]:
+        """Within `changing`, wrap the write of a planned change, so that just that is recorded."""
+        return self._resources.recorder.writing(change)
 
     def shell_in(self, copy: Path) -> AbstractAsyncContextManager[Shell]:
         """A shell for a private copy of the project, under this Session's rules and grants."""

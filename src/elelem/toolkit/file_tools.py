@@ -12,7 +12,7 @@ from elelem.toolkit.definitions import Arguments
 from elelem.toolkit.placeholders import Placeholders, literal_marks
 from elelem.workspace import pages
 from elelem.workspace.change import Change
-from elelem.workspace.files import Files, Picture
+from elelem.workspace.files import Files, Picture, Writing
 from elelem.workspace.paths import Workspace
 
 _KEPT_DIFF = 20_000  # characters, for displays
@@ -21,9 +21,14 @@ _INLINE_BYTES = 2**20  # work on less than this does not hold up the event loop
 
 class FileTools:
     def __init__(
-        self, workspace: Workspace, seen: MutableMapping[str, str], activity: Activity
+        self,
+        workspace: Workspace,
+        seen: MutableMapping[str, str],
+        activity: Activity,
+        writing: Writing | None = None,
     ) -> None:
-        self.workspace, self.files, self.activity = workspace, Files(workspace, seen), activity
+        self.workspace, self.activity = workspace, activity
+        self.files = Files(workspace, seen, writing)
 
     async def perform(self, name: str, arguments: Arguments, context: ToolContext) -> ToolResult:
         path = arguments.get("path") or "."

@@ -58,7 +58,8 @@ class SessionToolkit:
     def _file_tools(self) -> FileTools:
         from elelem.toolkit.file_tools import FileTools
 
-        return FileTools(self._session.workspace, self._session.seen, self._activity)
+        session = self._session
+        return FileTools(session.workspace, session.seen, self._activity, session.writing)
 
     def _access(self, definition: Definition, given: Arguments) -> Access:
         if not self._session.settings.toolkit:
@@ -77,7 +78,7 @@ class SessionToolkit:
         if name in ("write", "edit"):
             paths = (workspace.for_writing(arguments["path"]),)
             plan = partial(self._file_tools().plan, name, arguments)
-            return Access("write", paths, preview=lambda: plan().diff(), planned=plan)
+            return Access("write", paths, preview=lambda: plan().diff(), planned=plan, scan=False)
         return Access("read", (workspace.resolve(arguments.get("path", ".")),))
 
     async def _perform(self, name: str, arguments: Arguments, context: ToolContext) -> ToolResult:

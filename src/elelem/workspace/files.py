@@ -24,6 +24,8 @@ MAX_ENTRIES = 1_000
 _SNIFFED_BYTES = 8_192
 _IMAGE = rb"(?s)\x89(?P<png>PNG)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|RIFF.{4}(?P<webp>WEBP)"
 
+Writing = Callable[[Change], contextlib.AbstractContextManager[None]]  # entered around each write
+
 
 class Picture(msgspec.Struct, frozen=True):
     data: bytes
@@ -36,8 +38,13 @@ class Files:
     Its owner may save it, so that a stale write is refused in a later process too.
     """
 
-    def __init__(self, workspace: Workspace, seen: MutableMapping[str, str] | None = None) -> None:
-        self.workspace = workspace
+    def __init__(
+        self,
+        workspace: Workspace,
+        seen: MutableMapping[str, str] | None = None,
+        writing: Writing | None = None,
+    ) -> None:
+        self.workspace, self._writing = workspace, writing
         self.seen = {} if seen is None else seen
 
     def read(self, path: str, offset: int = 1, limit: int = pages.MAX_LINES) -> str | Picture:
@@ -147,13 +154,14 @@ class Files:
                 change = plan()
                 if change.path != real:  # a link on the way has moved
                     break
-                if change.before is None:
-                    whole.create(real, change.after)
-                elif file:
-                    file.replace(change.before, change.after)
-                    file.flush_soon()
-                else:
+                if change.before is not None and not file:
                     continue
+                with self._writing(change) if self._writing else contextlib.nullcontext():
+                    if change.before is None:
+                        whole.create(real, change.after)
+                    elif file:
+                        file.replace(change.before, change.after)
+                        file.flush_soon()
                 self._remember(change)
                 return change
         raise _stale(self.workspace.display(real))

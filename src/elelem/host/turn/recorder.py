@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from elelem.base.threads import call_off_loop, finish_off_loop
 from elelem.host.events import Notice
 from elelem.host.store.changes import Changes, TurnChanges
+from elelem.workspace.change import Change
 from elelem.workspace.shell import Shell
 
 if TYPE_CHECKING:
@@ -91,6 +92,12 @@ class Recorder:
         finally:
             self._changing -= 1
             await self._after_a_change(paths)
+
+    def writing(self, change: Change) -> contextlib.AbstractContextManager[None]:
+        """Within `changing`, wraps a file tool's write."""
+        if not self._changes:
+            return contextlib.nullcontext()
+        return self._made_writer().tool_writing(change.path, change.after)
 
     async def _after_a_change(self, paths: Sequence[Path]) -> None:
         if not (writer := self._writer) or not writer.is_pending:

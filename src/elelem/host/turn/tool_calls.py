@@ -189,7 +189,7 @@ class ToolCalls:
                     "If that is what you mean, make the call again."
                 )
             changes = access.kind not in ("read", "network") and self._consent.mode != "plan"
-            paths = access.paths if access.kind == "write" else ()
+            paths = access.paths if access.kind == "write" and access.scan else ()
             changing = self._resources.recorder.changing(paths, scan=access.scan and not paths)
             async with changing if changes else contextlib.nullcontext():
                 result = _with_status(await call_off_loop(run))

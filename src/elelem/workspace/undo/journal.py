@@ -23,6 +23,7 @@ from elelem.workspace.undo.records import Record, RepositoryTouch, Span, Touch
 from elelem.workspace.undo.repositories.folders import git_folder_of, is_passing
 from elelem.workspace.undo.settling import settled
 from elelem.workspace.undo.versions import Version
+from elelem.workspace.writing.whole import ChangedMeanwhile
 
 QUIET_SECONDS = 0.25  # after this long, a call that was let through is taken to have been made
 
@@ -78,6 +79,27 @@ class Journal:
                 f"{name} was not changed, because undo cannot keep a copy of it in "
                 f"{self.record.folder.parent} ({error.strerror}). The user must make room."
             ) from None
+
+    @contextlib.contextmanager
+    def tool_writing(self, path: bytes, content: bytes) -> Iterator[None]:
+        """Around a write of known content, so that nobody else's can be taken for it."""
+        count = len(self._touches)
+        self.before_tool_writes(path)
+        touch = self._latest[path]
+        try:
+            yield
+        except (ChangedMeanwhile, FileExistsError):  # another got there first
+            if touch.number >= count:
+                touch.new, touch.is_seen = touch.old, True
+                del self._latest[path], self._unseen[path]
+                self._to_log.append(touch)
+            raise
+        with contextlib.suppress(OSError):  # then `settle` looks at the file
+            if now := look(path):
+                touch.new, touch.is_seen = self.contents.keep_bytes(content, now), True
+                del self._unseen[path]
+                self._to_log.append(touch)
+                self.flush()
 
     def adopt(self, path: bytes, old: Version | None) -> None:
         """Note a change that has happened already. `old` is kept here, or cannot be."""

@@ -66,6 +66,11 @@ class TurnWriter:
             for path in paths:
                 self._open().before_tool_writes(os.fsencode(path))
 
+    @contextlib.contextmanager
+    def tool_writing(self, path: Path, content: bytes) -> Iterator[None]:
+        with self._lock, self._open().tool_writing(os.fsencode(path), content):
+            yield
+
     def begin_scan(self) -> None:
         with self._lock:
             if self._scan:
