@@ -118,3 +118,33 @@ def test_attachments_keep_to_what_the_user_named(model, user):
     assert "a note" in told and "page.md" in told and "named outright" in told
     assert "secret-value" not in told and "behind a link" not in told
     assert result.stdout.count("Attached") == 3 and result.stdout.count("Did not attach") == 2
+
+
+def test_rewind_picks_a_prompt_by_arrows_or_by_typing(chat, model, user):
+    model(*(each for n in "abc" for each in (call("write", path=n, content=n), say(f"Made {n}."))))
+    terminal = chat("--yes")
+    for name, prompt in zip("abc", ("the apple", "the berry", "the cherry"), strict=True):
+        terminal.ask(prompt, f"Made {name}.")
+    terminal.send("/rewind")
+    terminal.wait_for("› 3  1 file  the cherry")
+    terminal.type("appl")
+    terminal.wait_for("› 1  1 file  the apple")
+    terminal.press("\x1b")
+    terminal.ready()
+    terminal.send("/rewind")
+    terminal.wait_for("› 3")
+    terminal.press("\x1b[A")
+    terminal.wait_for("› 2")
+    terminal.press("\r")
+    terminal.wait_for('Restore what, to before "the berry"?')
+    terminal.press("\r")
+    terminal.until(lambda: terminal.line == "> the berry")
+    assert [path.name for path in user.project.iterdir()] == ["a"]
+
+
+def test_piped_chat_rewinds_by_arguments_or_by_numbers(model, user):
+    model(call("write", path="a", content="1"), say(), call("write", path="b", content="2"), say())
+    lines = ["one", "two", "/rewind 2 files", "/redo", "/rewind", "1", "3", "/diff --all --stat"]
+    shown = user.run("--yes", input="\n".join(lines)).stdout
+    assert 'Undid "two": its files only.\n  removed  b\n' in shown and 'Redid "two"' in shown
+    assert 'Undid "one": its messages only.' in shown and "2 files changed" in shown

@@ -69,6 +69,13 @@ async def test_modes_and_commands(user, model):
         await editor.send("go")
         assert (user.project / "a").exists() and len(editor.calls) == 2
         await editor.send("/clear")
+        await editor.send("/fork")
+        assert len(user.run("history").stdout.splitlines()) == 2
+        await editor.send("/rewind")
+        await editor.send("/rewind 2 files")
+        assert not (user.project / "a").exists()
+        await editor.send("/redo")
+        assert (user.project / "a").exists()
         await editor.send("/undo")
         assert not (user.project / "a").exists() and not editor.questions
         with pytest.raises(acp.RequestError, match="ask, plan, unattended"):

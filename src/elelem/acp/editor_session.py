@@ -120,6 +120,9 @@ class EditorSession:
         found = command_in(session, line)
         if found and found[0].name in _LEFT_TO_THE_EDITOR:
             self._output.say("Use the editor to start, open or close a thread.")
+        elif found and found[0].name == "fork":  # this thread cannot change its conversation
+            copy = session.conversation.fork()
+            self._output.say(f"Saved a copy of this thread as {copy.id}. Open it in the editor.")
         elif found:
             with contextlib.suppress(Exit):
                 await respond(session, line)

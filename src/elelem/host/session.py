@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from msgspec.structs import replace
 
@@ -52,10 +52,12 @@ from elelem.host.turn.turn import Decisions, RunningTurn
 from elelem.host.turn.waiting_calls import WaitingCalls
 from elelem.host.turn.window import Window
 from elelem.workspace.change import Change
+from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.paths import Workspace
 from elelem.workspace.shell import Shell
 
 if TYPE_CHECKING:
+    from elelem.host.rewinding.rewinder import Rewinder
     from elelem.host.store.changes import TurnChanges
     from elelem.host.turn.check import TurnCheck
 
@@ -330,6 +332,7 @@ class Session:
         await self.conversation.owner.database.until_unlocked()
         with self.conversation.held():
             self.drop_waiting("Not run: the user went on without approving it.")
+            self._tell_of_moved_files()
             if message:
                 self.conversation.flags = self._flags_to_keep()
                 self.conversation.add(message, starts_turn=True)
@@ -386,12 +389,31 @@ class Session:
 
     def undo(self) -> tuple[Message | None, TurnChanges | None]:
         """Take back the last turn, files and messages. Gives its prompt and what was restored."""
-        with self.conversation.held():
-            undone = self.host.changes.undo(self.conversation.turn_id)
-            self._waiting_calls().withdraw()
-            prompt = self.conversation.rewind()
-        self.window.measure(self.conversation.messages)
-        return prompt, undone
+        with self._rewinding() as rewinder:
+            for move in rewinder.plan_undo(1):
+                return move.prompt, rewinder.make(move).changes
+        return None, None
+
+    def redo(self) -> tuple[Message | None, TurnChanges | None]:
+        """Bring back the turn that was taken back last. Gives its prompt and what was changed."""
+        with self._rewinding() as rewinder:
+            move = rewinder.next_redo()
+            return (move.prompt, rewinder.make(move).changes) if move else (None, None)
+
+    def rewind(
+        self, number: int, scope: Literal["both", "files", "conversation"] = "both"
+    ) -> list[TurnChanges]:
+        """Go back to just before that prompt, counting from 1. Gives what was restored.
+
+        It goes turn by turn, so after an error the later turns may have been taken back.
+        """
+        with self._rewinding() as rewinder:
+            moved = [rewinder.make(move) for move in rewinder.plan_rewind(number, scope)]
+        return [each.changes for each in moved if each.changes]
+
+    def fork(self) -> None:
+        """Go on in a copy of the conversation, and leave the original as it is."""
+        self.switch(self.conversation.fork())
 
     def switch(self, conversation: Conversation | None = None) -> None:
         """Go to another conversation, or to a new one."""
@@ -515,13 +537,29 @@ class Session:
         finally:
             self._turn = None
 
+    def _rewinding(self) -> AbstractContextManager[Rewinder]:
+        from elelem.host.rewinding.rewinder import rewinding
+
+        return rewinding(self.host, self.conversation, self.drop_waiting, self.window)
+
+    def _tell_of_moved_files(self) -> None:
+        if self.parent is None and self.conversation.has_begun:
+            from elelem.host.rewinding.notes import tell_the_model
+
+            try:
+                tell_the_model(self.conversation, self.host.changes, self.workspace.root)
+            except (HostError, WorkspaceError) as error:
+                self._warn(f"The model is not told of any undo or redo: {error}")
+
     def _checker(self, command: str, parts: TurnParts, within: ToolContext | None) -> TurnCheck:
+        from elelem.host.rewinding.baselines import catch_up
         from elelem.host.store.baselines import StoredBaseline
         from elelem.host.turn.check import TurnCheck
 
         stored = StoredBaseline(self.conversation)
         if within:  # after a pause this sub-agent is made anew, and must find its baseline
             stored = StoredBaseline(self._top.conversation, within.idempotency_key)
+        catch_up(stored, self.host.changes)
         return TurnCheck(command, parts, stored, read_only=lambda: self.mode == "plan")
 
     @property

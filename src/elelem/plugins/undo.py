@@ -1,4 +1,4 @@
-"""`diff` and `undo`: show or take back the last turn's changes."""
+"""`diff`, `undo` and `redo`: show the turns' changes, take them back, or make them again."""
 
 from __future__ import annotations
 
@@ -19,5 +19,11 @@ def register(registry: PluginRegistry) -> None:
 
         return undo(registry.host, arguments)
 
-    registry.verb("diff", diff, description="show the last turn's changes")
+    def redo(arguments: list[str]) -> int:
+        from elelem.verbs.undo import redo
+
+        return redo(registry.host, arguments)
+
+    registry.verb("diff", diff, description="show the last turn's changes, or a conversation's")
     registry.verb("undo", undo, description="take back the last turn's changes")
+    registry.verb("redo", redo, description="make the changes that undo took back again")

@@ -1,4 +1,4 @@
-"""/clear, /resume, /compact and /context."""
+"""/clear, /fork, /resume, /compact and /context."""
 
 import time
 
@@ -20,6 +20,18 @@ async def clear(session: Session, rest: str) -> None:
     session.switch()
     back = f" /resume {left.id} goes back." if left.messages else ""
     session.output.say(f"Started a new conversation.{back}")
+
+
+async def fork(session: Session, rest: str) -> None:
+    if rest:
+        raise HostError("/fork takes nothing; fork first, then send the message")
+    left = session.conversation
+    session.fork()
+    waits = " The calls that wait stay in that one." if left.pause else ""
+    session.output.say(
+        f"Going on in the new conversation {session.conversation.id}, with the same files. "
+        f"/resume {left.id} goes back.{waits}"
+    )
 
 
 async def resume(session: Session, id: str) -> None:

@@ -1,12 +1,9 @@
-"""/diff, /undo, /plan and /init."""
+"""/plan and /init."""
 
 from elelem.engine.messages import Message
 from elelem.host.attachments import with_attachments
-from elelem.host.display.tables import columns
 from elelem.host.errors import HostError
 from elelem.host.session import Session
-from elelem.host.text import one_line
-from elelem.workspace.snapshots import Conflict
 
 INIT = (
     "Look through this project, then write AGENTS.md at its root for a coding agent that is new "
@@ -14,32 +11,7 @@ INIT = (
     "conventions that the code does not make plain. State only what you checked, in under 60 "
     "lines. If the file exists, improve it and keep what is still true."
 )
-_FILES_LISTED = 50
 _MODE_BEFORE_PLAN = "commands.mode_before_plan"
-
-
-async def diff(session: Session, rest: str) -> None:
-    latest = session.host.changes.latest()
-    if latest is None:
-        session.output.say("There are no changes to show.")
-    else:
-        session.output.say(f'Changes of "{latest.label}":')
-        session.output.say(session.host.changes.diff(latest.turn), "diff")
-
-
-async def undo(session: Session, rest: str) -> None:
-    try:
-        prompt, changes = session.undo()
-    except Conflict as conflict:
-        raise HostError(f"{conflict} Nothing was undone.") from None
-    if prompt is None:
-        raise HostError("this conversation has no turn to undo; `elelem undo` reaches the others")
-    files = changes.files if changes else ()
-    rows = [("  removed" if f.kind == "added" else "  restored", f.path) for f in files]
-    if len(rows) > _FILES_LISTED:
-        rows[_FILES_LISTED:] = [("", f"and {len(rows) - _FILES_LISTED:,} more")]
-    session.output.say(f'Undid "{one_line(prompt.text, 60)}".\n{columns(rows)}')
-    session.input.suggest(prompt.text)
 
 
 async def plan(session: Session, rest: str) -> None:

@@ -56,7 +56,8 @@ def _candidates(host: Host, before: list[str], typed: str) -> list[str]:
         return list(host.registry.registered("provider"))
     if previous == "--effort":
         return ["none", "min", "low", "medium", "high", "max"]
-    if previous in ("--resume", "approve", "deny", "show", "export", "delete") and typed[:1] != "-":
+    takes_id = previous in ("--resume", "approve", "deny", "show", "export", "delete")
+    if (takes_id or (before[:1] == ["diff"] and "--all" in before)) and typed[:1] != "-":
         return [each.id for each in host.conversations.list(20)]
     if not before and typed[:1] != "-":
         return list(host.registry.registered("verb"))

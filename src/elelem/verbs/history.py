@@ -10,6 +10,7 @@ from elelem.engine.messages import Message
 from elelem.host.display.wording import lines_of
 from elelem.host.flags import Parser
 from elelem.host.host import Host
+from elelem.host.rewinding.files import delete_conversation
 from elelem.host.text import visible
 from elelem.proof.feedback import is_from_the_check
 
@@ -24,7 +25,10 @@ def history(host: Host, arguments: list[str]) -> int:
     )
     parser.add_argument("conversation", nargs="?", help="an id or its start; default: the latest")
     parser.add_argument("--all", action="store_true", help=f"list more than the latest {_LISTED}")
+    parser.add_argument("--undone", action="store_true", help="show the turns that were undone")
     options = parser.parse_args(arguments)
+    if options.undone and (options.action != "show" or host.settings.json):
+        parser.error("--undone is only for `show`, without --json")
     if options.action == "list":
         _list(host, -1 if options.all else _LISTED)
         return 0
@@ -33,8 +37,12 @@ def history(host: Host, arguments: list[str]) -> int:
         parser.error("name the conversation to delete")
     conversation = host.conversations.open(named) if named else host.conversations.latest()
     if options.action == "delete":
-        conversation.delete()
+        delete_conversation(host, conversation)
         print(f"Deleted conversation {conversation.id}.")
+    elif options.undone:
+        turns = reversed(conversation.undone_turns())
+        blocks = [_markdown(each) for turn in turns for each in conversation.messages_of(turn)]
+        print(visible("\n\n".join(blocks)) or "This conversation has no undone turn.")
     elif options.action == "export" or host.settings.json:
         messages = msgspec.to_builtins(conversation.everything())
         export = {"version": EXPORT_VERSION, "id": conversation.id, "messages": messages}

@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from elelem.host.store.conversations import Conversation
+from elelem.host.store.database import Database
 from elelem.proof.results import RunOutcome
 
 FORMAT = 1
@@ -82,6 +83,20 @@ class StoredBaseline:
             *self._key,
             *(self._owner.project, baseline.snapshot, baseline.left, time.time(), record),
         )
+
+
+def snapshots_in_use(database: Database, project: bytes, most: int) -> set[str]:
+    """By the project's latest baselines, and by what undo would take out of them."""
+    rows = database.run(
+        "SELECT snapshot, left_snapshot, record FROM baselines WHERE project = ?"
+        " ORDER BY used DESC LIMIT ?",
+        *(project, most),
+    )
+    used = set()
+    for snapshot, left, record in rows:
+        gains = filter(None, json.loads(record).get("turns", {}).values())
+        used |= {snapshot, left, *(gain[end] for gain in gains for end in ("before", "after"))}
+    return used - {None}
 
 
 def _as_json(baseline: Baseline) -> str:

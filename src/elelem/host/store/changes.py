@@ -93,9 +93,13 @@ class Changes:
         from elelem.workspace.undo.net_change import net_change
         from elelem.workspace.undo.showing import file_changes, notes_on
 
-        if not (found := self._find("undo", turn)):
+        found = self._find("undo", turn) or (self._find("redo", turn) if turn else None)
+        if not found:
             return None
         with self._explained():
+            if found.is_undone:
+                steps = [step.reversed() for step in found.records[-1].plan().steps]
+                return TurnChanges(found.id, found.label, tuple(file_changes(steps, self._project)))
             net = net_change(found.spans())
         files, notes = file_changes(net.steps, self._project), notes_on(net, self._project)
         return TurnChanges(found.id, found.label, tuple(files), tuple(notes))
@@ -163,12 +167,9 @@ class Changes:
                 return
             marker.touch()
         if self.snapshots.store.exists():
-            rows = self._database.run(
-                "SELECT snapshot, left_snapshot FROM baselines WHERE project = ?"
-                " ORDER BY used DESC LIMIT ?",
-                *(self._project, KEPT_BASELINES),
-            )
-            self.snapshots.prune([snapshot for row in rows for snapshot in row if snapshot])
+            from elelem.host.store.baselines import snapshots_in_use
+
+            self.snapshots.prune(snapshots_in_use(self._database, self._project, KEPT_BASELINES))
 
     def _left_alone(self, root: Path) -> list[Path]:
         return [*self._private, root / ".plugin-code"]

@@ -1,0 +1,1 @@
+"""Going back and forth between turns, with the files, the messages and baselines in step."""
