@@ -20,7 +20,7 @@ from elelem.workspace.undo.looking import are_alike, digest_at, hard_links, look
 from elelem.workspace.undo.path_kinds import DISPOSABLE, MARKERS, PathKinds
 from elelem.workspace.undo.progress import Progress
 from elelem.workspace.undo.records import Record, RepositoryTouch, Span, Touch
-from elelem.workspace.undo.repositories.folders import git_folder_of, is_passing
+from elelem.workspace.undo.repositories.folders import git_folder_of, is_passing, is_state
 from elelem.workspace.undo.settling import settled
 from elelem.workspace.undo.versions import Version
 from elelem.workspace.writing.whole import ChangedMeanwhile
@@ -42,6 +42,7 @@ class Journal:
         self._unkept: dict[int, list[Touch]] = {}  # by the inode that still has their old content
         self._linked: dict[int, list[Touch]] = {}  # by the inode that is kept as a link
         self._repositories: dict[bytes, RepositoryTouch] = {}
+        self._undone_as_files: set[bytes] = set()  # git folders that were made or damaged
         self._to_log: list[Touch | RepositoryTouch] = []
         self._made: set[bytes] = set()  # folders, among other things
         self._marked: set[bytes] = set()  # folders in which a marker has just been touched
@@ -183,6 +184,8 @@ class Journal:
                 self._stop_linking(touch.path, touch.new.inode)
         numbers = {touch.number for touch in staying}
         ended = [touch for touch in self._touches if touch.number not in numbers]
+        for folder in self._undone_as_files:
+            self._repositories.pop(folder, None)
         span = settled(ended, self._repositories, self.contents, self._kinds_now)
         span.doubtful = doubtful
         staying = [replace(touch, number=number) for number, touch in enumerate(staying)]
@@ -380,7 +383,7 @@ class Journal:
         if not now or not now.is_file or now.size > SHOWN_BYTES:
             return now
         with contextlib.suppress(OSError):  # its size and time will have to do
-            if not touch.minor:
+            if not touch.minor or is_state(path):
                 kept = self.contents.keep_copy(path, now)
                 return kept if kept.digest else replace(kept, digest=digest_at(path))
             if now.size <= SMALL_BYTES and not touch.is_moved:
@@ -389,6 +392,7 @@ class Journal:
 
     def _count_in(self, span: Span) -> None:
         self._has_spans |= bool(span.steps or span.repositories)
+        self._undone_as_files.update(each.folder for each in span.repositories if each.fate)
         self._needed.update(
             side.kept for step in span.steps for side in (step.old, step.new) if side and side.kept
         )

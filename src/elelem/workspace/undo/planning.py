@@ -12,6 +12,8 @@ from elelem.workspace.undo.contents import Contents
 from elelem.workspace.undo.looking import look
 from elelem.workspace.undo.path_kinds import PathKinds
 from elelem.workspace.undo.progress import Progress
+from elelem.workspace.undo.repositories.changes import is_only_refreshed
+from elelem.workspace.undo.repositories.folders import is_index
 from elelem.workspace.undo.versions import Step, Version
 
 
@@ -84,6 +86,8 @@ class Planner:
             return step.minor or self._is_resumed
         if now.is_folder:
             return any(side and side.is_folder for side in (step.old, step.new))
+        if is_index(step.path) and step.old and self._contents.holds(step.old):
+            return is_only_refreshed(step.path, step.old, self._contents.read)
         sides = [side for side in (step.old, step.new) if side and self._is_resumed]
         is_torn = (
             self._is_resumed and len(sides) == 2 and now.inode == sides[0].inode == sides[1].inode

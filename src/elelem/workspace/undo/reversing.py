@@ -16,6 +16,7 @@ from elelem.workspace.undo.planning import Plan, Planner
 from elelem.workspace.undo.progress import Progress
 from elelem.workspace.undo.records import Record, Span
 from elelem.workspace.undo.repositories.changes import carry_out, plan_undo
+from elelem.workspace.undo.repositories.folders import is_object, is_refs_folder
 from elelem.workspace.undo.restoring import STAGING_PREFIX, Restorer, with_replaced_kept
 from elelem.workspace.undo.showing import listed, shown_path
 from elelem.workspace.undo.versions import Step
@@ -83,7 +84,9 @@ class Reversal:
             net = net_change(self._turn.spans(), contents)
         else:
             undone = self._turn.records[-1].plan()
-            net = NetChange(undone.steps, undone.repositories, set(), [])
+            # Objects that came back stay, since the user's work may rest on them by now.
+            steps = [step for step in undone.steps if not (step.minor and is_object(step.path))]
+            net = NetChange(steps, undone.repositories, set(), [])
         plan = self._plan([step.reversed() for step in net.steps], contents, net.doubtful)
         in_git = plan_undo(
             net.repositories, self._name, force=self._force, exactly=direction == "redo"
@@ -94,8 +97,12 @@ class Reversal:
                 f"That turn was killed, and {listed(map(self._name, doubted))} changed afterwards, "
                 "perhaps by your hand, so nothing was changed.",
             )
-        if plan.conflicts or in_git.conflicts:
-            raise Conflict([*map(self._name, plan.conflicts), *in_git.conflicts])
+        if not self._force:  # a repository that is to go may hold the user's branch or stash
+            plan.conflicts.update(filter(is_refs_folder, plan.occupied))
+        if plan.conflicts:
+            raise Conflict(map(self._name, plan.conflicts))
+        if in_git.conflicts:
+            raise Conflict(in_git.conflicts, f"Nothing was changed. {' '.join(in_git.conflicts)}")
         notes = self._what_is_left(plan, record, contents)
         if overtaken := [step.reversed() for step in net.overtaken]:
             notes.append(
@@ -130,7 +137,7 @@ class Reversal:
         restorer, kind = self._restorer(record, span, contents), record.about.kind
         try:
             restorer.apply(steps)
-            notes = notes + carry_out(span.repositories)
+            notes = notes + carry_out(span.repositories, self._name)
             restorer.clean_up()
             record.finish(contents.size_on_disk())
         except OSError as error:

@@ -3,6 +3,7 @@
 import os
 import re
 
+_OBJECTS = re.compile(rb"/(?:objects|lfs)(?!/info/alternates\Z)(?:/|\Z)")
 _PASSING = re.compile(
     rb"""/(?:
         [^/]*\.lock | gc\.pid | packed-refs\.new | index\.stash\.\d+ | sharedindex_\w{6}
@@ -35,6 +36,25 @@ def is_passing(path: bytes) -> bool:
     if b".git/" not in path or not (folder := git_folder_of(path)):
         return False
     return _PASSING.search(path, len(folder)) is not None
+
+
+def is_object(path: bytes) -> bool:
+    """Whether this lies in a git folder's `objects` or `lfs`, or is one of them."""
+    folder = git_folder_of(path)
+    return folder is not None and _OBJECTS.match(path, len(folder)) is not None
+
+
+def is_state(path: bytes) -> bool:
+    """Whether this is a ref, an index or the like, whose content tells what a command did."""
+    return git_folder_of(path) is not None and not is_object(path) and not is_passing(path)
+
+
+def is_index(path: bytes) -> bool:
+    return path.endswith(b"/index") and git_folder_of(path) == os.path.dirname(path)
+
+
+def is_refs_folder(path: bytes) -> bool:
+    return path.endswith(b"/refs") and git_folder_of(path) == os.path.dirname(path)
 
 
 def common_folder(folder: bytes) -> bytes:

@@ -3,10 +3,11 @@
 import hashlib
 import os
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from elelem.workspace.undo.repositories.records import IndexChange
-from elelem.workspace.undo.repositories.repository import Repository, locked
+from elelem.workspace.undo.repositories.repository import Repository, Unreadable, locked, read_state
+from elelem.workspace.undo.versions import Version
 
 Entries = dict[bytes, tuple[bytes, ...]]
 
@@ -24,6 +25,18 @@ def differences(old: Repository, new: Repository) -> tuple[IndexChange, ...]:
     paths = {line.partition(b"\t")[2] for line in was ^ now}
     olds, news = _by_path(was, paths), _by_path(now, paths)
     return tuple(IndexChange(path, olds[path], news[path]) for path in sorted(paths))
+
+
+def is_only_refreshed(path: bytes, version: Version, read: Callable[[Version], bytes]) -> bool:
+    """Whether the index at `path` has the entries that `version` has, as after `git status`."""
+    folder = os.path.dirname(path)
+    if (state := read_state(folder)) is None:
+        return False
+    with Repository(folder, state, {path: version}, read) as old, Repository(folder, state) as new:
+        try:
+            return _listing(old) == _listing(new)
+        except Unreadable:
+            return False
 
 
 def entries(repository: Repository, paths: Collection[bytes]) -> Entries:

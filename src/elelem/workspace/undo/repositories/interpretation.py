@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from msgspec.structs import replace
 
 from elelem.workspace.undo.repositories import index, objects, orphans
-from elelem.workspace.undo.repositories.folders import is_passing
+from elelem.workspace.undo.repositories.folders import is_object, is_passing
 from elelem.workspace.undo.repositories.records import (
     HEAD,
     STASH,
@@ -27,7 +27,6 @@ from elelem.workspace.undo.repositories.refs import (
 from elelem.workspace.undo.repositories.repository import Repository, Unreadable, read_state
 from elelem.workspace.undo.versions import Step, Version
 
-_OBJECTS = re.compile(rb"(?:objects|lfs)(?:/(?!info/alternates\Z).*)?", re.DOTALL)
 _REFS = re.compile(rb"HEAD|packed-refs|(?:refs|logs|reftable)(?:/.*)?", re.DOTALL)
 _INDEX = re.compile(rb"index|sharedindex\.\w+")
 _OF_NO_VALUE = re.compile(
@@ -60,10 +59,12 @@ def interpret(
     fate = _fate(folder, before, after, steps, removed)
     if before and not fate:
         earlier = {step.path: step.old for step in steps}
+        # The user may have run git again since, so what is kept comes before what is on disk.
+        later = {step.path: step.new for step in steps if not step.new or step.new.kept}
         try:
             with (
                 Repository(folder, before, earlier, read) as old,
-                Repository(folder, before) as new,
+                Repository(folder, before, later, read) as new,
             ):
                 return _by_meaning(old, new, steps, read)
         except Unreadable:
@@ -95,13 +96,13 @@ def _fate(
 def _by_meaning(
     old: Repository, new: Repository, steps: list[Step], read: Callable[[Version], bytes]
 ) -> tuple[list[Step], RepositoryChange | None]:
-    named = {step.path[len(new.folder) + 1 :]: step for step in steps}
+    named = {step.path[len(new.folder) + 1 :]: step for step in steps if not is_object(step.path)}
 
     def take(pattern: re.Pattern[bytes]) -> dict[bytes, Step]:
         return {name: named.pop(name) for name in list(named) if pattern.fullmatch(name)}
 
     take(_OF_NO_VALUE)
-    plain, lost = objects.losses(new, list(take(_OBJECTS).values()), read)
+    plain, lost = objects.losses(new, [step for step in steps if is_object(step.path)], read)
     change = RepositoryChange(new.folder, lost_objects=lost)
     if touched := take(_REFS):
         if old.state.reftable:  # git reads no ref whose object is missing

@@ -61,19 +61,19 @@ def _program(folder: bytes, state: RepositoryState) -> str | None:
 
 
 class Repository(contextlib.ExitStack):
-    """As it is on disk, or with the `earlier` versions of some of its files."""
+    """As it is on disk, or with other `versions` of some of its files."""
 
     def __init__(
         self,
         folder: bytes,
         state: RepositoryState,
-        earlier: Mapping[bytes, Version | None] | None = None,
+        versions: Mapping[bytes, Version | None] | None = None,
         read: Callable[[Version], bytes] | None = None,
     ) -> None:
         super().__init__()
         self.folder, self.common, self.state = folder, common_folder(folder), state
         self.no_id = b"0" * (64 if state.hashing == "sha256" else 40)
-        self._earlier, self._read = earlier or {}, read
+        self._versions, self._read = versions or {}, read
 
     @classmethod
     def at(cls, folder: bytes) -> Self | None:
@@ -81,9 +81,9 @@ class Repository(contextlib.ExitStack):
         return cls(folder, state) if state else None
 
     def content(self, path: bytes) -> bytes | None:
-        if self._read is None or path not in self._earlier:
+        if self._read is None or path not in self._versions:
             return content_of(path)
-        version = self._earlier[path]
+        version = self._versions[path]
         return self._read(version) if version and version.is_file else None
 
     @functools.cached_property
@@ -103,7 +103,7 @@ class Repository(contextlib.ExitStack):
         return top
 
     def borrow(self, paths: Iterable[bytes]) -> None:
-        """Give the scratch repository the earlier versions of these files in `objects`."""
+        """Give the scratch repository our versions of these files in `objects`."""
         for path in paths:
             if (content := self.content(path)) is not None:
                 copy = self.scratch / ".git" / os.fsdecode(path[len(self.common) + 1 :])
