@@ -337,6 +337,10 @@ class Shell:
                 is_secret=self._shared.jail_pool.is_secret,
             )
             notes += more
+            for stopped in job.jail.watch.checkouts.take_stopped() if job.jail.watch else ():
+                notes.append(stopped.note)
+                if stopped.cause == "outside" and stopped.top not in folders:
+                    folders.append(stopped.top)
             if unkept := job.jail.watch and job.jail.watch.take_refusal():
                 notes.append(unkept)
             if (network or folders or unkept) and not job.jail.policy.read_only:

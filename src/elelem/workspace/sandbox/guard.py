@@ -75,6 +75,17 @@ class Guard:
     def of_kind(self, kind: Kind) -> list[str]:
         return [path for found in self.watcher.found.values() for k, path in found if k is kind]
 
+    def protects(self, path: str) -> bool:
+        """Whether a change to `path`, which need not exist, would be repaired."""
+        known = {record.path for record in self._records.values()}
+        while inside(path, self._root) and path != self._root:
+            name = os.path.basename(path)
+            is_notable = self._has_patterns or _NOTABLE.fullmatch(name)
+            if path in known or (is_notable and self._judge(path, name.lower()) is Kind.PROTECTED):
+                return True
+            path = os.path.dirname(path)
+        return False
+
     def pin(self, room: int) -> list[str]:
         """Up to `room` protected paths for the caller to make read-only; they need no repair."""
         records = [r for r in self._records.values() if not r.made_inside]

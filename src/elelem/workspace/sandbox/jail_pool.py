@@ -152,6 +152,9 @@ class JailPool:
     def _git(self) -> GitView:
         return GitView(f"{self._scratch}/git", str(self._workspace.root))
 
+    def _is_protected(self, path: str) -> bool:
+        return any(guard.protects(path) for guard in list(self._guards.values()))
+
     def _all_guards(self) -> list[Guard]:
         return [*self._guards.values(), *self._shared]
 
@@ -238,6 +241,7 @@ class JailPool:
                 policy=wanted,
                 scratch=(self.tmp, self._cache),
                 observer=self._observer,
+                is_protected=self._is_protected,
                 must_keep=must_keep,
             )
         try:

@@ -16,8 +16,10 @@ import threading
 from collections.abc import Callable, Collection, Iterator
 from typing import Protocol
 
+from elelem.workspace.errors import CannotKeep
 from elelem.workspace.sandbox.bubblewrap import has_capability
 from elelem.workspace.sandbox.policy import AccessLevel, Policy
+from elelem.workspace.sandbox.whole_checkouts import WholeCheckouts
 from elelem.workspace.sandbox.write_calls import Act, calls_here, intent
 
 _RECEIVE, _SEND, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104
@@ -44,6 +46,7 @@ class WriteWatch:
         policy: Policy,
         scratch: Collection[str],
         observer: WriteObserver,
+        is_protected: Callable[[str], bool],
         *,
         must_keep: bool,
     ) -> None:
@@ -53,6 +56,7 @@ class WriteWatch:
         self._covered = _covering(self._areas)
         self._calls = calls_here()
         self._refusals: list[str] = []
+        self.checkouts = WholeCheckouts(policy, is_protected, self._announce, _descendants)
         with contextlib.suppress(OSError):  # before Linux 6.6, answers are only slower
             fcntl.ioctl(listener, _SET_FLAGS, _WAKE_ON_THIS_CPU)
         threading.Thread(target=self._serve, daemon=True).start()
@@ -109,12 +113,20 @@ class WriteWatch:
             return 0
         act, paths = found
         covered = [path if self._covered(path) else None for path in paths]
+        refusal = 0
         if any(covered):
             try:
                 self._observer.before_write(act, covered)
             except Exception as error:  # whatever failed, the call is not covered
-                return self._refuse(str(error))
-        return 0
+                refusal = self._refuse(str(error))
+        goes_on = self.checkouts.allows(thread, act, paths, is_kept=not refusal)
+        return refusal if goes_on else errno.EPERM
+
+    def _announce(self, path: bytes) -> None:
+        """Tell the observer of a change that is made from here, to take one of git's back."""
+        if self._covered(path):
+            with contextlib.suppress(CannotKeep):
+                self._observer.before_write("write", [path])
 
     def _refuse(self, reason: str) -> int:
         if not self._must_keep:
