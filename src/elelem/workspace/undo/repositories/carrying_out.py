@@ -15,7 +15,8 @@ from elelem.workspace.undo.repositories.records import (
     id_of,
     is_id,
 )
-from elelem.workspace.undo.repositories.refs import log_of, names_clash, refs_of, stashes
+from elelem.workspace.undo.repositories.ref_stores import log_of, refs_of, stashes
+from elelem.workspace.undo.repositories.refs import names_clash
 from elelem.workspace.undo.repositories.repository import Repository, Unreadable
 from elelem.workspace.undo.repositories.wording import Namer, Place, shown, stash_count, title
 

@@ -17,13 +17,8 @@ from elelem.workspace.undo.repositories.records import (
     RepositoryState,
     is_id,
 )
-from elelem.workspace.undo.repositories.refs import (
-    RefFiles,
-    RefStore,
-    is_ref_name,
-    refs_of,
-    stashes,
-)
+from elelem.workspace.undo.repositories.ref_stores import RefStore, refs_of, stashes
+from elelem.workspace.undo.repositories.refs import RefFiles, is_ref_name
 from elelem.workspace.undo.repositories.repository import Repository, Unreadable, read_state
 from elelem.workspace.undo.versions import Step, Version
 

@@ -13,7 +13,7 @@ from elelem.workspace.undo.repositories.records import (
     id_of,
     is_id,
 )
-from elelem.workspace.undo.repositories.refs import RefStore, stashes
+from elelem.workspace.undo.repositories.ref_stores import RefStore, stashes
 from elelem.workspace.undo.repositories.repository import Repository, Unreadable, locked
 
 _LARGEST_PACK = 32 << 20  # it is held in memory; beyond this, git's own grace period must do

@@ -21,7 +21,8 @@ from elelem.workspace.undo.repositories.records import (
     id_of,
     is_id,
 )
-from elelem.workspace.undo.repositories.refs import is_of_one_worktree, log_of, names_clash, refs_of
+from elelem.workspace.undo.repositories.ref_stores import log_of, refs_of
+from elelem.workspace.undo.repositories.refs import is_of_one_worktree, names_clash
 from elelem.workspace.undo.repositories.repository import Repository, Unreadable, content_of
 from elelem.workspace.undo.repositories.wording import (
     BRANCHES,

@@ -1,4 +1,4 @@
-"""Refs and reflogs, stored as files or in a reftable."""
+"""The names of refs, and refs and reflogs that are stored as files."""
 
 import contextlib
 import functools
@@ -6,7 +6,6 @@ import os
 import re
 import time
 from collections.abc import Iterable, Sequence
-from typing import Protocol
 
 from elelem.workspace import disk
 from elelem.workspace.undo.repositories.records import HEAD, STASH, id_of, is_id
@@ -17,26 +16,6 @@ _VALUE = re.compile(rb"ref: refs/[^\0- ]+|[0-9a-f]{40}|[0-9a-f]{64}")
 _PACKED = re.compile(rb"^([0-9a-f]{40,64}) (\S+)$", re.MULTILINE)
 _ENTRY = re.compile(rb"^[0-9a-f]{40,64} ([0-9a-f]{40,64} .*)$", re.MULTILINE)
 _OF_ONE_WORKTREE = (HEAD, b"refs/bisect/", b"refs/rewritten/", b"refs/worktree/")
-
-
-class RefStore(Protocol):
-    def value(self, name: bytes) -> bytes: ...
-
-    def names(self) -> set[bytes]: ...
-
-    def log(self, name: bytes) -> tuple[bytes, ...]: ...
-
-    def move(self, name: bytes, old: bytes, new: bytes) -> bool:
-        """False if the ref is no longer at `old`."""
-
-    def write_log(self, name: bytes, entries: Sequence[bytes]) -> None:
-        """For the stashes, this also sets the ref."""
-
-
-def refs_of(repository: Repository) -> RefStore:
-    from elelem.workspace.undo.repositories.reftable import Reftable
-
-    return Reftable(repository) if repository.state.reftable else RefFiles(repository)
 
 
 def is_ref_name(name: bytes) -> bool:
@@ -145,12 +124,3 @@ class RefFiles:
                 path = os.fsdecode(self._path(name + b"/", under)[:-1])
                 with contextlib.suppress(OSError), disk.parent_of(path) as (folder, last):
                     os.rmdir(last, dir_fd=folder)
-
-
-def stashes(refs: RefStore) -> tuple[bytes, ...]:
-    """Git lists none without the ref, whatever its log holds."""
-    return refs.log(STASH) if refs.value(STASH) else ()
-
-
-def log_of(refs: RefStore, name: bytes) -> tuple[bytes, ...]:
-    return stashes(refs) if name == STASH else refs.log(name)
