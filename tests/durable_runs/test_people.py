@@ -1,6 +1,8 @@
 import os
 import pty
 
+import pytest
+
 from support.agent import call, say, wait_until
 from support.durable import PROGRAM, refusal, result, run
 
@@ -90,7 +92,8 @@ def test_a_code_task_waits_and_then_runs_on_a_worker(project, model):
     assert (project.user.project / "made.txt").read_text() == "hi"
 
 
-def test_a_run_that_waited_between_its_changes_is_one_turn(project):
+@pytest.mark.parametrize("how", [(), pytest.param(("--queue",), marks=pytest.mark.slow)])
+def test_a_run_that_waited_between_its_changes_is_one_turn(project, how):
     folder = project.user.project
     program = """
     pipeline both() -> Bool {
@@ -100,10 +103,12 @@ def test_a_run_that_waited_between_its_changes_is_one_turn(project):
       return second.ok;
     }"""
     project.user.write("flow.agent", PROGRAM + program)
-    assert project.elelem(*run("both", "--yes")).returncode == 3
+    if how:
+        project.worker()
+    assert project.elelem(*run("both", "--yes", *how)).returncode == 3
     mine = project.user.write("mine", "")
     assert result(project.elelem("approve", "--run", "r")) is True
-    diff = project.elelem("diff").stdout
-    assert "+1" in diff and "+2" in diff and "mine" not in diff
-    assert '"run both", 2 files' in project.elelem("undo").stdout
+    diff = wait_until(lambda: "+2" in (shown := project.elelem("diff").stdout) and shown)
+    assert "+1" in diff and "mine" not in diff
+    assert '"run both", 2 files' in wait_until(lambda: project.elelem("undo").stdout)
     assert mine.exists() and not (folder / "one").exists() and not (folder / "two").exists()

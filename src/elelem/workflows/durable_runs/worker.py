@@ -147,15 +147,18 @@ class Worker:
         return _OpenRun(order.run_id, spec, performer)
 
     def _close_unused(self) -> None:
-        """Closing a cancelled run stops its tasks."""
+        """Closing a cancelled run stops its tasks. Until a run is closed, `undo` refuses it."""
         ids = [run.run_id for run in list(self._open_runs.values())]
-        live = {each.workflow_id for each in self._store.these(ids) if each.status != "CANCELLED"}
+        statuses = {each.workflow_id: each.status for each in self._store.these(ids)}
+        live = {id for id in statuses if statuses[id] != "CANCELLED"}
+        done = {id for id in statuses if statuses[id] == "SUCCESS"}
         gone, before = set(ids) - live, time.monotonic() - _IDLE_SECONDS
         with self._lock:
             ended = [
                 self._open_runs.pop(key)
                 for key, run in list(self._open_runs.items())
-                if run.run_id in gone or (not run.users and run.last_used < before)
+                if run.run_id in gone
+                or (not run.users and (run.run_id in done or run.last_used < before))
             ]
         for run in ended:
             run.performer.workflow_run.close()
