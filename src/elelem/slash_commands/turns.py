@@ -163,7 +163,8 @@ async def _make_all(
             except Exception as error:
                 why = explain(error)
                 if isinstance(error, Conflict):
-                    why += " With --force, those changes are overwritten but kept."
+                    back = "/redo" if move.direction == "undo" else "/undo"
+                    why += f" Or add --force to overwrite them; {back} then brings them back."
                 label = one_line(move.prompt.text, 60)
                 raise HostError(refusal(move.direction, label, len(done), wanted, why)) from error
     finally:

@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from elelem.host.host import Host
 
 _WAYS_PAST_A_CONFLICT = {
-    "undo": "`elelem undo --force` overwrites them until a redo, and `--skip` goes past this turn.",
-    "redo": "`elelem redo --force` overwrites them until an undo.",
+    "undo": "Or add --force, which `elelem redo` takes back, or --skip to go past this turn.",
+    "redo": "Or add --force, which `elelem undo` takes back.",
 }
 
 

@@ -83,6 +83,11 @@ class Changes:
 
     def undone(self) -> list[str]:
         """Those that can be redone, the next to redo last."""
+        from elelem.workspace.undo.records import records_in
+
+        with self._explained():  # every later turn of a conversation asks, so it must load little
+            if all(record.about.kind != "undo" for record in records_in(self._folder / "undo")):
+                return []
         return [turn.id for turn in self._next("redo")]
 
     def has(self, turn: str) -> bool:
