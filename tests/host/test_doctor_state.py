@@ -10,6 +10,7 @@ import pytest
 from elelem.doctor.stores import examine_state
 from elelem.durable import open_database
 from elelem.host.host import Host
+from elelem.testing import call
 
 
 def run_sql(statement):
@@ -103,3 +104,9 @@ def test_the_stores_of_projects_that_are_gone_are_counted(files, tmp_path):
     shutil.rmtree(gone)
     found = examined()["other projects"]
     assert found.verdict == "2 MiB" and f"no longer exist: {host.project_key}" in found.detail
+
+
+def test_the_record_for_undo_is_shown(agent):
+    agent(call("write", path="a", content="x"), "Done.", yes=True).turn("Write a")
+    found = examined()["undo"]
+    assert found.verdict == "1 turn" and "of at most" in found.detail and "oldest" in found.detail

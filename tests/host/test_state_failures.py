@@ -250,3 +250,15 @@ def test_a_real_disk_that_fills_costs_no_reply(user, model, tmp_path, check):
         pytest.skip("no file system can be mounted here")
     assert (done.returncode, done.stdout) == (0, "The reply.\nAgain.\n"), done.stderr
     assert done.stderr.count("Not saved: the last 3 messages") == 1, done.stderr
+
+
+@pytest.mark.slow
+def test_ctrl_c_ends_the_wait_for_the_durable_runs(user):
+    user.write("w.agent", 'pipeline main() -> String { return "done"; }')
+    assert user.run("run", "w.agent", "main", "--run-id", "one").returncode == 0
+    with locking(state_db(user).with_name("runs.db")):
+        process = user.start("runs", "delete", "one")
+        assert "Waiting for another program" in process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        assert process.wait(15) == 130
+        process.communicate()

@@ -58,7 +58,7 @@ def is_cancelling() -> bool:
     return bool(task and task.cancelling())
 
 
-class Progress:
+class FileCounter:
     """Counts the files of a job that can be dropped after any of them."""
 
     def __init__(self, job: str) -> None:

@@ -94,7 +94,8 @@ def way_out(error: BaseException, if_damaged: str) -> str:
         return "make it and its folder writable, or set XDG_STATE_HOME to another folder"
     if _name(error).startswith("SQLITE_CANTOPEN"):
         return "check that it is a file which you may write, on a disk with free space"
-    return "if the disk is full, free some space, or set XDG_STATE_HOME to another folder"
+    doubt = "" if _name(error) == "SQLITE_FULL" else "if the disk is full, "
+    return f"{doubt}free some space, or set XDG_STATE_HOME to another folder"
 
 
 def is_local(path: Path) -> bool:

@@ -173,7 +173,8 @@ class Attempt:
         return "unchanged", "it finished without changing any file"
 
     def _changed_files(self, before: str, began: float) -> tuple[str, ...]:
-        self.after = self._snapshots.take(since=before)
+        with contextlib.suppress(WorkspaceError):  # comparing needs neither room nor the lock
+            self.after = self._snapshots.take(since=before)
         files = [change.path for change in self._snapshots.changes(before, self.after)]
         # Snapshots pass over ignored files, where the clock has to confirm the agent's word.
         ignored = [

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sqlite3
+import time
 from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
@@ -18,6 +19,8 @@ from elelem.host.errors import HostError
 from elelem.host.host import Host
 from elelem.host.project import key_of
 from elelem.host.store import database
+from elelem.workspace.errors import WorkspaceError
+from elelem.workspace.sandbox import write_watch
 from elelem.workspace.snapshots import STORE_LIMIT
 from elelem.workspace.trees import store
 
@@ -27,7 +30,7 @@ _LEAST_ROOM = 1 << 20
 _STATE_TABLES = ("conversations", "messages", "started_calls", "seen_files", "trust")
 
 
-class _Unusable(Exception):
+class _Unsound(Exception):
     """Says why, and the way out."""
 
 
@@ -54,6 +57,7 @@ def examine_state(host: Host) -> list[TrialResult]:
         ),
         *_durable_runs(host.state_dir),
         *(_holdings(host) if state and state[0].verdict != UNUSABLE else ()),
+        _watching(),
     ]
 
 
@@ -83,9 +87,9 @@ def _database(
         with closing(sqlite_files.connect(path)) as db:
             version = sqlite_files.version_of(db)
             if newest and version > newest:
-                raise _Unusable("a newer elelem wrote it; upgrade elelem")
+                raise _Unsound("a newer elelem wrote it; upgrade elelem")
             if db.execute("PRAGMA integrity_check(1)").fetchall() != [("ok",)]:
-                raise _Unusable(f"some of its pages are damaged; {if_damaged}")
+                raise _Unsound(f"some of its pages are damaged; {if_damaged}")
             for table in tables if version else ():
                 db.execute(f"SELECT 1 FROM {table} LIMIT 0")
             db.execute("BEGIN IMMEDIATE")
@@ -95,7 +99,7 @@ def _database(
         return []
     try:
         sqlite_files.when_unlocked(examine, LockWait(path, _WAIT_SECONDS))
-    except _Unusable as problem:
+    except _Unsound as problem:
         return [TrialResult(name, UNUSABLE, f"{path}: {problem}")]
     except sqlite3.Error as error:
         why = f"{path}: {error}; {sqlite_files.way_out(error, if_damaged)}"
@@ -128,9 +132,23 @@ def _durable_runs(state_dir: Path) -> list[TrialResult]:
 
 def _holdings(host: Host) -> list[TrialResult]:
     try:
-        return [_other_projects(host)]
-    except HostError as error:
+        return [_undo(host), _other_projects(host)]
+    except (HostError, WorkspaceError) as error:
         return [TrialResult("record of changes", UNUSABLE, str(error))]
+
+
+def _undo(host: Host) -> TrialResult:
+    usage = host.changes.usage()
+    detail = f"{_size(usage.bytes)} of at most {_size(usage.limit)}, in {usage.folder}"
+    if usage.oldest is not None:
+        detail += time.strftime("; the oldest is from %Y-%m-%d", time.localtime(usage.oldest))
+    return TrialResult("undo", counted(usage.turns, "turn"), detail)
+
+
+def _watching() -> TrialResult:
+    if why := write_watch.obstacle():
+        return TrialResult("commands' writes", "scanned for", f"they cannot be watched: {why}")
+    return TrialResult("commands' writes", "watched")
 
 
 def _other_projects(host: Host) -> TrialResult:

@@ -15,9 +15,10 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
 from elelem.base import sqlite_files
-from elelem.base.long_work import LockWait
+from elelem.base.long_work import LockWait, reporting_to
 from elelem.base.secrets import DATABASE_URL
 from elelem.durable.locks import FileLocks, Lock, Locks, ServerLocks
+from elelem.durable.sqlite_waits import BUSY_SECONDS, PatientConnection
 from elelem.host.display.streams import say
 from elelem.host.errors import HostError
 from elelem.host.text import one_line
@@ -26,7 +27,6 @@ T = TypeVar("T")
 FORMAT = 1
 SCHEMA = "elelem"
 IF_DAMAGED = "move it aside to start afresh, without the durable runs so far"
-_BUSY_SECONDS = 30
 
 _tables = sa.MetaData(schema=SCHEMA)
 _format = sa.Table("run_format", _tables, sa.Column("version", sa.Integer, primary_key=True))
@@ -63,7 +63,7 @@ class DurableDatabase:
             self.locks = ServerLocks(self.engine)
         else:
             engine = sa.create_engine(
-                self.url, connect_args={"timeout": _BUSY_SECONDS}, pool_timeout=None
+                self.url, connect_args={"factory": PatientConnection}, pool_timeout=None
             )
             self.engine = engine.execution_options(schema_translate_map={SCHEMA: None})
             self.locks = FileLocks(Path(f"{os.path.realpath(str(self.url.database))}-locks"))
@@ -102,7 +102,7 @@ class DurableDatabase:
         pause = 0.1
         while True:
             try:
-                result = Context().run(work)
+                result = Context().run(_reporting_waits, work)
                 self._is_away = False
                 return result
             except DBAPIError as error:
@@ -156,7 +156,7 @@ class DurableDatabase:
                 if is_new:
                     sqlite_files.use_wal_if_safe(connection, path)
 
-        sqlite_files.when_unlocked(choose, LockWait(path, _BUSY_SECONDS))
+        sqlite_files.when_unlocked(choose, LockWait(path, BUSY_SECONDS))
 
     def _version(self) -> int | None:
         with self.engine.connect() as connection:
@@ -173,6 +173,11 @@ class DurableDatabase:
         with self.engine.begin() as connection:
             _tables.create_all(connection)
             connection.execute(_format.insert().values(version=FORMAT))
+
+
+def _reporting_waits(work: Callable[[], T]) -> T:
+    with reporting_to(say):
+        return work()
 
 
 def _locate(state_dir: Path) -> sa.URL:

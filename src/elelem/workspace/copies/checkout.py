@@ -8,7 +8,7 @@ import stat
 import time
 from pathlib import Path
 
-from elelem.base.long_work import Progress
+from elelem.base.long_work import FileCounter
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.subpaths import inside
 from elelem.workspace.trees.scan import VIRTUALENV_FOLDERS, is_virtualenv
@@ -34,7 +34,7 @@ class Checkout:
         # Python trusts bytecode whose source has the same size and the same second, so even an
         # edit made at once must get a later one.
         self._time = time.time() - 3
-        self._progress = Progress("Making a private copy")
+        self._progress = FileCounter("Making a private copy")
         self.repositories: list[str] = []
         self.dependencies: list[str] = []
         self.extras: list[Path] = []  # in the copy, but in no snapshot, so never merged

@@ -7,7 +7,7 @@ import stat
 import time
 from collections.abc import Collection, Iterator
 
-from elelem.base.long_work import Progress
+from elelem.base.long_work import FileCounter
 from elelem.workspace.receipts import RECORDS_FOLDER
 from elelem.workspace.subpaths import inside
 
@@ -24,7 +24,7 @@ class IgnoredFiles:
     def __init__(self, top: str, copy_top: str, left_out: Collection[str]) -> None:
         self._top, self._copy_top, self._left_out = top, copy_top, left_out
         self._newest = time.time() - _OLDER_THAN_SOURCES
-        self._progress = Progress("Copying ignored files")
+        self._progress = FileCounter("Copying ignored files")
 
     def copy(self) -> list[str]:
         """Copies the smallest first. Returns what is past the limits, to be shared instead."""

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import msgspec
 
-from elelem.base.long_work import Progress
+from elelem.base.long_work import FileCounter
 from elelem.workspace import ignore
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.ignore import Rules
@@ -90,7 +90,7 @@ def read_entry(folder: int, name: bytes, info: os.stat_result) -> tuple[Entry, b
     return Entry(info.st_mode, digest_of(data)), data
 
 
-def check_size(root: Path, progress: Progress) -> None:
+def check_size(root: Path, progress: FileCounter) -> None:
     """Refuse a folder past the limits, having read none of its files."""
     size = 0
     for count, entry in enumerate(ignore.entries(root), 1):
@@ -164,7 +164,7 @@ class Scan:
         self._remembered = store.remembered()
         self._settled = time.time_ns() - SETTLE_NS
         self._share_read = 0.0
-        self._progress = Progress("Taking a snapshot")
+        self._progress = FileCounter("Taking a snapshot")
 
     def run(self) -> bytes:
         top = os.open(self._top, FOLDER_FLAGS)

@@ -24,7 +24,7 @@ import msgspec
 
 from elelem.base import sqlite_files
 from elelem.base.locks import flock_when_free
-from elelem.base.long_work import LockWait, Progress, stop_if_asked
+from elelem.base.long_work import FileCounter, LockWait, stop_if_asked
 from elelem.workspace.errors import WorkspaceError
 
 FORMAT = 1
@@ -205,7 +205,7 @@ class Store:
         certain = {name for name in taken if taken[name] > taken_before}.union(wanted[:1])
         unused: dict[bytes, int] = dict(self._run("SELECT digest, length(data) FROM objects"))
         trees: set[bytes] = set()
-        kept, size, progress = set(), 0, Progress("Pruning the snapshots")
+        kept, size, progress = set(), 0, FileCounter("Pruning the snapshots")
         for name in (*certain, *wanted):
             its_trees, its_objects = self._contents(self.load(name).tree, trees, progress)
             size += sum(unused.get(digest, 0) for digest in its_objects)
@@ -226,7 +226,7 @@ class Store:
         return [name for name in wanted if name not in kept]
 
     def _contents(
-        self, top: bytes, known: set[bytes], progress: Progress
+        self, top: bytes, known: set[bytes], progress: FileCounter
     ) -> tuple[set[bytes], set[bytes]]:
         """The trees under `top`, and all objects there, apart from those under a `known` tree."""
         pending, trees, files = [top], set[bytes](), set[bytes]()
@@ -239,7 +239,7 @@ class Store:
                 progress.advance(len(entries))
         return trees, trees | files
 
-    def _delete_objects(self, sizes: dict[bytes, int], progress: Progress) -> None:
+    def _delete_objects(self, sizes: dict[bytes, int], progress: FileCounter) -> None:
         """A little at a time, since a transaction needs room before it frees any."""
         batch, size = [], 0
         for count, (digest, length) in enumerate(sizes.items(), 1):
