@@ -1,6 +1,7 @@
 """Undo by meaning, given steps that are found by comparing the project before and after."""
 
 import os
+import random
 import re
 import shutil
 from pathlib import Path
@@ -15,6 +16,13 @@ from elelem.workspace.undo.versions import Step, Version
 from support.repositories import HISTORY, IDENTITY, has_reftables, shell, state
 
 PRUNE = "git -c gc.reflogExpireUnreachable=now gc -q --prune=now"
+
+COMMANDS = [
+    *("echo @ > a; git commit -qam @", "git commit -q --amend -m @", "git reset -q --hard HEAD~"),
+    *("echo @ > b; git stash -q", "git stash drop -q", "git stash clear", "echo @ > b; git add b"),
+    *("git switch -qc b@", "git switch -q side", "git checkout -q --detach", "git branch -D side"),
+    *("git tag -d v1", "git tag -fam @ v1", "git branch -f side", "git pack-refs --all", PRUNE),
+]
 
 
 class Project:
@@ -140,8 +148,12 @@ def slow(*values):
     [
         ("", f"git branch -D side; git tag -d v1; git stash clear; {PRUNE}"),
         ("echo staged > b; git add b; echo later > b", "git reset --hard HEAD~"),
-        ("", "git stash drop 'stash@{1}'"),
-        ("touch n; git add -N n; git update-index --skip-worktree b", "git read-tree --empty"),
+        slow("", "git stash drop 'stash@{1}'"),
+        slow("", "git update-index --chmod=+x a"),
+        slow("", "git update-index --assume-unchanged a"),
+        slow("git merge side || true", "printf '100644 %s 2\\ta' $(git rev-parse :b) | "
+             "git update-index --index-info"),
+        slow("touch n; git add -N n; git update-index --skip-worktree b", "git read-tree --empty"),
         slow("", "git stash pop"),
         slow("", "git commit --amend -m other"),
         slow("", "git rebase -X theirs side"),
@@ -228,6 +240,7 @@ def test_a_ref_that_the_user_has_moved_needs_force_and_keeps_its_commit(project)
     assert mine in project.run("git rev-list --all")
 
 
+@pytest.mark.slow
 def test_expired_reflog_entries_come_back(project):
     before = project.run("git reflog")
     assert project.turn("git reflog expire --expire=now HEAD") == [
@@ -254,6 +267,7 @@ def test_a_damaged_repository_comes_back_after_earlier_changes(project, command)
     project.run("git fsck --full")
 
 
+@pytest.mark.slow
 def test_a_submodule_and_a_linked_worktree_are_repositories_of_their_own(project):
     project.run("git -c protocol.file.allow=always submodule add -q ./ lib/sub")
     project.run("git worktree add -q tree side")
@@ -290,6 +304,41 @@ def test_nothing_planted_runs_or_leads_a_write_outside(project, tmp_path):
     project.undo()
     assert not os.listdir(outside)
     assert (project.top / ".git/refs/tags/v1").exists()
+
+
+def test_without_git_a_repository_is_plain_files(project, monkeypatch):
+    before = project.state()
+    with monkeypatch.context() as patch:
+        patch.setattr("elelem.base.programs.find", lambda *_, **__: None)
+        assert project.turn("git branch -D side; git stash clear") == []
+        project.undo()
+    assert project.state() == before
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(15))
+def test_no_commit_is_out_of_reach_after_any_turn_undo_or_redo(project, seed):
+    chance = random.Random(seed)
+
+    def some_commands(most):
+        chosen = chance.choices(COMMANDS, k=chance.randint(1, most))
+        return [f"({command}) || true".replace("@", str(chance.random())) for command in chosen]
+
+    def reachable():
+        return set(project.run("git rev-list --all $(git stash list --format=%H)").split())
+
+    before = reachable()
+    project.turn(*some_commands(5))
+    project.run("\n".join(some_commands(2)))
+    later = reachable()
+    project.run(PRUNE)
+    project.undo(force=True)
+    assert later <= reachable()
+    project.run(f"git fsck --full; {PRUNE}")
+    undone = reachable()
+    project.redo()
+    assert undone <= reachable() and before & undone
+    project.run("git fsck --full")
 
 
 def test_which_paths_are_gits_own(project):

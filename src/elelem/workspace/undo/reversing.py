@@ -102,7 +102,7 @@ class Reversal:
         if plan.conflicts:
             raise Conflict(map(self._name, plan.conflicts))
         if in_git.conflicts:
-            raise Conflict(in_git.conflicts, f"Nothing was changed. {' '.join(in_git.conflicts)}")
+            raise Conflict(in_git.conflicts, " ".join(in_git.conflicts))
         notes = self._what_is_left(plan, record, contents)
         if overtaken := [step.reversed() for step in net.overtaken]:
             notes.append(

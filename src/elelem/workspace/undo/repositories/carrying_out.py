@@ -55,11 +55,11 @@ class _Carrier:
         orphans.unpack(self._repository, change.packs)
         wanted = {ref.new for ref in change.refs if is_id(ref.new)}
         wanted |= {id_of(entry) for log in change.logs for entry in log.new}
-        present = self._repository.types(wanted)
+        present = orphans.whole(self._repository, self._refs, wanted)
         moves = []
         for ref in change.refs:
             if is_id(ref.new) and ref.new not in present:
-                yield f"Could not restore {title(ref.name)}: git has pruned {shown(ref.new)} since."
+                yield f"Could not restore {title(ref.name)}: git has pruned a part of its history."
             elif self._refs.value(ref.name) != ref.new:
                 moves.append(ref)
         logs = {log.name: self._merged(log, present) for log in change.logs}
@@ -89,19 +89,19 @@ class _Carrier:
             return f"Deleted {what} (was {shown(ref.old)})."
         if not ref.old:
             return f"Restored {what} at {shown(ref.new)}."
-        return f"Moved {what} from {shown(ref.old)} back to {shown(ref.new)}."
+        return f"Moved {what} from {shown(ref.old)} to {shown(ref.new)}."
 
     def _in_the_way(self, name: bytes) -> bytes | None:
         return next((other for other in self._refs.names() if names_clash(name, other)), None)
 
-    def _merged(self, log: LogChange, present: dict[bytes, bytes]) -> tuple[bytes, ...]:
+    def _merged(self, log: LogChange, present: set[bytes]) -> tuple[bytes, ...]:
         """The log as planned, with whatever has happened to it since."""
         now = log_of(self._refs, log.name)
         old, new, there = set(log.old), set(log.new), set(now)
         planned = (e for e in log.new if e in there or (e not in old and id_of(e) in present))
         return (*planned, *(entry for entry in now if entry not in old and entry not in new))
 
-    def _write_log(self, log: LogChange, present: dict[bytes, bytes]) -> Iterator[str]:
+    def _write_log(self, log: LogChange, present: set[bytes]) -> Iterator[str]:
         now, target = log_of(self._refs, log.name), self._merged(log, present)
         if target != now and (log.name == STASH or self._refs.value(log.name)):
             self._refs.write_log(log.name, target)

@@ -14,16 +14,22 @@ Entries = dict[bytes, tuple[bytes, ...]]
 # Tags are those of `git ls-files -v`, and this one for `git add --intent-to-add`.
 _INTENDED = b"N"
 _INTENDED_FLAG = 1 << 29
+_UNMERGED = (b"M", b"m")
 _SUBMODULE = b"160000"
+_VERSION_2, _HEADER_BYTES, _BATCH = b"DIRC\0\0\0\2", 12, 500
 
 
 def differences(old: Repository, new: Repository) -> tuple[IndexChange, ...]:
+    if _differ_in_times_only(old, new):
+        return ()
     before, after = _listing(old), _listing(new)
     if before == after:
         return ()
     was, now = set(before.split(b"\0")), set(after.split(b"\0"))
     paths = {line.partition(b"\t")[2] for line in was ^ now}
-    olds, news = _by_path(was, paths), _by_path(now, paths)
+    unmerged = {line for line in was if line.startswith(_UNMERGED)}  # one stage may be unchanged
+    olds = _by_path((was - now) | unmerged, paths)
+    news = _by_path((now - was) | (unmerged & now), paths)
     return tuple(IndexChange(path, olds[path], news[path]) for path in sorted(paths))
 
 
@@ -62,6 +68,26 @@ def needed_by(stages: Iterable[bytes]) -> list[bytes]:
     """The objects without which these entries would be damage."""
     fields = (entry.split() for entry in stages)
     return [name for tag, mode, name, _ in fields if tag in b"HhMmN" and mode != _SUBMODULE]
+
+
+def _differ_in_times_only(old: Repository, new: Repository) -> bool:
+    """Tells a refresh from a change without git, for the usual format. False if in doubt."""
+    one, other = (each.content(each.folder + b"/index") or b"" for each in (old, new))
+    if not one.startswith(_VERSION_2) or one[:_HEADER_BYTES] != other[:_HEADER_BYTES]:
+        return False
+    # Times and inode, mode, owner and size; then id, flags and name, padded to 8 bytes with NULs.
+    fixed = 16 if new.state.hashing == "sha1" else 32
+    entry = rb"(?s:.{24}(.{4}).{12}(.{%d}(?:.{7}[^\0])*+.{8}))" % fixed
+    start, left = _HEADER_BYTES, int.from_bytes(one[len(_VERSION_2) : _HEADER_BYTES])
+    while left:
+        count = min(left, _BATCH)
+        if not (batch := re.compile(b"%s{%d}" % (entry, count)).match(one, start)):
+            return False
+        ours, theirs = batch[0], other[start : batch.end()]
+        if ours != theirs and re.findall(entry, ours) != re.findall(entry, theirs):
+            return False
+        start, left = batch.end(), left - count
+    return b"link" not in one[start:] + other[start:]  # a split index has more entries elsewhere
 
 
 def _listing(repository: Repository) -> bytes:

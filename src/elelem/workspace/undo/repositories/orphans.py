@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterable
+from pathlib import Path
 
 from elelem.workspace.undo.repositories.index import needed_by
 from elelem.workspace.undo.repositories.records import (
@@ -13,7 +14,7 @@ from elelem.workspace.undo.repositories.records import (
     id_of,
     is_id,
 )
-from elelem.workspace.undo.repositories.ref_stores import RefStore, stashes
+from elelem.workspace.undo.repositories.ref_stores import RefStore
 from elelem.workspace.undo.repositories.repository import Repository, Unreadable, locked
 
 _LARGEST_PACK = 32 << 20  # it is held in memory; beyond this, git's own grace period must do
@@ -54,8 +55,26 @@ def unpack(repository: Repository, packs: Iterable[bytes]) -> None:
         file.unlink()
 
 
+def whole(repository: Repository, refs: RefStore, names: set[bytes]) -> set[bytes]:
+    """Those of these objects that are there with all their history. A ref to another is damage."""
+    tips = set(repository.types(_tips(refs))) if names else set()
+    # A partial clone lacks files on purpose.
+    is_partial = any(Path(os.fsdecode(repository.common), "objects/pack").glob("*.promisor"))
+    walk = ("rev-list", "--quiet", "--stdin", *(() if is_partial else ("--objects",)))
+
+    def sift(some: list[bytes]) -> list[bytes]:
+        with contextlib.suppress(Unreadable):
+            repository.git(*walk, stdin=_lines([*some, *(b"^" + tip for tip in tips)]))
+            return some
+        half = len(some) // 2
+        return sift(some[:half]) + sift(some[half:]) if half else []
+
+    return set(sift(list(repository.types(names)))) if names else set()
+
+
 def _tips(refs: RefStore) -> set[bytes]:
-    return {*filter(is_id, map(refs.value, refs.names())), *map(id_of, stashes(refs))}
+    """Stashes are left out, being soon dropped."""
+    return set(filter(is_id, map(refs.value, refs.names() - {STASH})))
 
 
 def _lines(words: Iterable[bytes]) -> bytes:
