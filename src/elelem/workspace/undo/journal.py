@@ -171,9 +171,11 @@ class Journal:
             del self._latest[touch.path], self._unseen[touch.path]
         doubtful = [path for path in self._unseen if died and _changed_at(path) > died]
         for touch in self._latest.values():
-            if touch.is_seen and self._has_moved_on(touch) and self._is_no_change(touch):
+            if not (touch.is_seen and self._has_moved_on(touch)):
+                continue
+            if self._is_no_change(touch):
                 self._unseen[touch.path] = 0  # the call may have been slow to take effect
-            elif touch.is_seen and self._has_moved_on(touch) and self._is_back(touch):
+            elif self._is_back(touch):
                 touch.new = touch.old
         for path in self._unseen:
             touch = self._latest[path]
@@ -356,10 +358,11 @@ class Journal:
     # After a change.
 
     def _has_moved_on(self, touch: Touch) -> bool:
-        now = _look_if_allowed(touch.path)
-        return not are_alike(now, touch.new) or bool(
-            now and touch.new and now.inode != touch.new.inode
-        )
+        if touch.new and touch.new.is_file:
+            with contextlib.suppress(OSError):
+                now = version_of(os.lstat(touch.path))
+                return not (now and now.inode == touch.new.inode and are_alike(now, touch.new))
+        return not are_alike(_look_if_allowed(touch.path), touch.new)
 
     def _is_no_change(self, touch: Touch) -> bool:
         return are_alike(touch.old, touch.new)

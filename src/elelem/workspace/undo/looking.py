@@ -16,6 +16,7 @@ _NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
 def look(path: bytes) -> Version | None:
     """Without a file's content. A pipe, socket or device holds nothing, and counts as absent."""
     try:
+        os.lstat(path)  # what is absent even through links needs no careful walk
         with disk.parent_of(os.fsdecode(path)) as (folder, name):
             info = os.lstat(name, dir_fd=folder)
             is_link = stat.S_ISLNK(info.st_mode)
