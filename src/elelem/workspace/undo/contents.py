@@ -106,7 +106,7 @@ class Contents:
         with contextlib.suppress(OSError):
             if version.digest:
                 return (now.digest or digest_at(path)) == version.digest
-            if now.modified != version.modified and version.kept:
+            if version.kept and not hold_the_same(now, version):
                 return digest_at(path) == digest_at(os.fsencode(self.path(version).resolve()))
         return now.modified == version.modified
 

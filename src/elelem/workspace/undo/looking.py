@@ -64,7 +64,7 @@ def digest_at(path: bytes) -> str:
 
 
 def are_alike(one: Version | None, other: Version | None) -> bool:
-    """By their digests if both have one, or else by their sizes and times."""
+    """By their digests if both have one, or else by their inodes, sizes and times."""
     if one is None or other is None:
         return one is other
     return one.mode == other.mode and hold_the_same(one, other)
@@ -75,4 +75,9 @@ def hold_the_same(one: Version, other: Version) -> bool:
         return False
     if one.digest and other.digest:
         return one.digest == other.digest
-    return (one.size, one.modified, one.target) == (other.size, other.modified, other.target)
+    return _outward(one) == _outward(other)
+
+
+def _outward(version: Version) -> tuple[int, int, int, bytes]:
+    """Files that were made or unpacked together often share a size and a time."""
+    return version.inode, version.size, version.modified, version.target
