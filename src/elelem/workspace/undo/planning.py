@@ -48,6 +48,7 @@ class Planner:
             self._progress.tell("Checking files")
         if not self._is_resumed:
             self._drop_what_has_no_content()
+            self._follow_later_changes()
         for step in list(self._steps.values()):
             if step.new:
                 self._make_way(step)
@@ -104,13 +105,21 @@ class Planner:
         dropped = list(self._plan.changed_since)
         while True:
             for source in (step.new.at for step in dropped if step.new):
-                if source in self._steps:
+                if (there := self._steps.get(source)) and there.old and there.old.is_file:
                     dropped.append(self._steps.pop(source))
                     self._plan.staying.append(dropped[-1])
             if not (dropped := [s for s in self._steps.values() if not self._has_content(s)]):
                 return
             for step in dropped:
                 self._plan.lost.append(self._steps.pop(step.path))
+
+    def _follow_later_changes(self) -> None:
+        """A moved file that has changed since goes back, by force, as it is now."""
+        for step in list(self._steps.values()):
+            source = step.new and self._steps.get(step.new.at)
+            if step.new and source and source.old and source.path in self._plan.overwritten:
+                wanted = replace(source.old, mode=step.new.mode, at=source.path)
+                self._steps[step.path] = replace(step, new=wanted)
 
     def _has_content(self, step: Step) -> bool:
         wanted = step.new

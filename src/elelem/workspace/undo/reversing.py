@@ -16,7 +16,7 @@ from elelem.workspace.undo.planning import Plan, Planner
 from elelem.workspace.undo.progress import Progress
 from elelem.workspace.undo.records import Record, Span
 from elelem.workspace.undo.repositories.changes import carry_out, plan_undo
-from elelem.workspace.undo.repositories.folders import is_object, is_refs_folder
+from elelem.workspace.undo.repositories.folders import git_folder_of, is_object, is_refs_folder
 from elelem.workspace.undo.restoring import STAGING_PREFIX, Restorer, with_replaced_kept
 from elelem.workspace.undo.showing import listed, shown_path
 from elelem.workspace.undo.versions import Step
@@ -87,7 +87,8 @@ class Reversal:
             # Objects that came back stay, since the user's work may rest on them by now.
             steps = [step for step in undone.steps if not (step.minor and is_object(step.path))]
             net = NetChange(steps, undone.repositories, set(), [])
-        plan = self._plan([step.reversed() for step in net.steps], contents, net.doubtful)
+        wanted = _sparing_objects([step.reversed() for step in net.steps])
+        plan = self._plan(wanted, contents, net.doubtful)
         in_git = plan_undo(
             net.repositories, self._name, force=self._force, exactly=direction == "redo"
         )
@@ -156,8 +157,11 @@ class Reversal:
                 f"Left as it is, having changed since: {self._names(steps)}."
                 + self._set_out(steps, record, contents)
             )
-        if plan.staying:
-            notes.append(f"Left where it is, being the only copy: {self._names(plan.staying)}.")
+        if steps := plan.staying:
+            notes.append(
+                f"Left where it is, being the only copy: {self._names(steps)}."
+                + self._set_out(steps, record, contents)
+            )
         if plan.lost:
             notes.append(f"Not restored, as no copy is kept: {self._names(plan.lost)}.")
         if folders := listed(self._name(path) + "/" for path in plan.occupied):
@@ -194,6 +198,14 @@ class Reversal:
             raise WorkspaceError(
                 f"The {direction} changed nothing: {_cause(error)}. Put that right and try again."
             ) from error
+
+
+def _sparing_objects(steps: list[Step]) -> list[Step]:
+    """A repository that stays loses no object, since a later branch or stash may rest on it."""
+    gone = {step.path for step in steps if not step.new}
+    objects = (path for path in gone if b".git/" in path and is_object(path))
+    spared = {path for path in objects if (git_folder_of(path) or b"") + b"/HEAD" not in gone}
+    return [step for step in steps if step.path not in spared]
 
 
 def _cause(error: OSError) -> str:
