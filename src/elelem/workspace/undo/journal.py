@@ -13,6 +13,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from elelem.workspace import disk
 from elelem.workspace.errors import CannotKeep
 from elelem.workspace.sandbox.write_calls import Act
 from elelem.workspace.undo.contents import SHOWN_BYTES, SMALL_BYTES, Contents
@@ -23,9 +24,11 @@ from elelem.workspace.undo.records import Record, RepositoryTouch, Span, Touch
 from elelem.workspace.undo.repositories.folders import git_folder_of, is_passing, is_state
 from elelem.workspace.undo.settling import settled
 from elelem.workspace.undo.versions import Version
+from elelem.workspace.writing.draft import clear_abandoned, draft_name
 from elelem.workspace.writing.whole import ChangedMeanwhile
 
 QUIET_SECONDS = 0.25  # after this long, a call that was let through is taken to have been made
+_MANY_PATHS = 200  # in a larger move, ignored files are not read, and go by their sizes and times
 
 
 class Journal:
@@ -137,6 +140,9 @@ class Journal:
         self._touches = [touches[number] for number in sorted(touches)]
         self._latest = {touch.path: touch for touch in self._touches}
         self._unseen = {touch.path: 0 for touch in self._touches if not touch.is_seen}
+        for path in (os.fsdecode(touch.path) for touch in self._touches if touch.is_named):
+            with contextlib.suppress(OSError), disk.parent_of(path) as (folder, name):
+                clear_abandoned(folder, draft_name(name))
 
     @property
     def is_pending(self) -> bool:
@@ -389,7 +395,8 @@ class Journal:
             if not touch.minor or is_state(path):
                 kept = self.contents.keep_copy(path, now)
                 return kept if kept.digest else replace(kept, digest=digest_at(path))
-            if now.size <= SMALL_BYTES and not touch.is_moved:
+            is_one_of_many = touch.is_moved and len(self._touches) > _MANY_PATHS
+            if now.size <= SMALL_BYTES and not is_one_of_many:
                 return replace(now, digest=digest_at(path))
         return now
 

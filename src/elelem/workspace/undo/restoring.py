@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from elelem.workspace import disk
-from elelem.workspace.undo.contents import SHOWN_BYTES, SMALL_BYTES, Contents, copy
+from elelem.workspace.undo.contents import SMALL_BYTES, Contents, copy
 from elelem.workspace.undo.looking import inode_of
 from elelem.workspace.undo.progress import Progress
 from elelem.workspace.undo.versions import Step, Version
@@ -148,7 +148,7 @@ class Restorer:
 def _dress(file: int, step: Step, wanted: Version) -> None:
     """Source gets the current time, so that build tools notice it. Their output keeps its own."""
     os.fchmod(file, stat.S_IMODE(wanted.mode) | stat.S_IRUSR)
-    if wanted.modified and (step.minor or wanted.at or wanted.size > SHOWN_BYTES):
+    if wanted.modified and (step.minor or wanted.at or wanted.size > SMALL_BYTES):
         os.utime(file, ns=(wanted.modified, wanted.modified))
 
 

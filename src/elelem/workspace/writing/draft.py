@@ -27,7 +27,7 @@ class Draft:
         nameless = _open_nameless(folder, mode)
         self._is_named = nameless is None
         if nameless is None:
-            self._clear_the_name()
+            clear_abandoned(folder, name)
             nameless = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder)
         self._file = nameless
         with contextlib.suppress(OSError):  # not every file system has locks
@@ -74,7 +74,7 @@ class Draft:
         That is None where two names cannot be exchanged: what was there is then gone.
         """
         if not self._is_named:
-            self._clear_the_name()
+            clear_abandoned(self._folder, self.name)
             self._link(self.name)
             self._is_named = True
         self._require_the_name()
@@ -110,21 +110,6 @@ class Draft:
             self._is_named = False
             raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
 
-    def _clear_the_name(self) -> None:
-        flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-        try:
-            left = os.open(self.name, flags, dir_fd=self._folder)
-        except FileNotFoundError:
-            return
-        try:
-            fcntl.flock(left, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            if is_at(left, self._folder, self.name):
-                os.unlink(self.name, dir_fd=self._folder)
-        except BlockingIOError:
-            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST)) from None
-        finally:
-            os.close(left)
-
 
 @contextlib.contextmanager
 def drafted(folder: int, name: str, mode: int) -> Iterator[Draft]:
@@ -135,6 +120,22 @@ def drafted(folder: int, name: str, mode: int) -> Iterator[Draft]:
 def draft_name(name: str) -> str:
     """Always the same, so that the next write of a file clears what a kill left."""
     return f".{name[-50:]}.elelem-draft"  # within 255 bytes
+
+
+def clear_abandoned(folder: int, name: str) -> None:
+    """Remove the draft `name`, if there is one. Raises FileExistsError if its writer lives."""
+    try:
+        left = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+    except FileNotFoundError:
+        return
+    try:
+        fcntl.flock(left, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        if is_at(left, folder, name):
+            os.unlink(name, dir_fd=folder)
+    except BlockingIOError:
+        raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST)) from None
+    finally:
+        os.close(left)
 
 
 def status_of(folder: int, name: str) -> os.stat_result | None:

@@ -1,0 +1,93 @@
+"""Orders of events in which undo could lose something, or refuse for no reason."""
+
+import os
+import sys
+
+from elelem.testing import call
+from support.undoing import EVERY_WAY, WATCHED, desk_fixture, listed
+
+desk = desk_fixture(EVERY_WAY)
+one_way = desk_fixture(WATCHED[:1])
+
+
+def set_out(desk, note, name):
+    return desk.sh(f"cat {note.split()[-1].rstrip('.')}/{name}")
+
+
+def test_files_of_one_size_and_time_are_told_apart(desk):
+    desk.sh("echo '*.db' > .gitignore; seq 300000 > a.db; seq 300000 | tr 1 2 > b.db")
+    desk.sh("touch -r a.db b.db")
+    before = desk.state()
+    assert listed(desk.turn("mv a.db b.db").changes) == {"a.db": "deleted", "b.db": "modified"}
+    desk.changes.undo()
+    assert desk.state() == before
+
+
+def test_a_file_that_was_moved_over_comes_back_once_the_other_is_deleted(one_way):
+    one_way.sh("echo '*.db' > .gitignore; echo first > a; echo second > b.db")
+    one_way.turn("mv a b.db")
+    one_way.sh("rm b.db")
+    one_way.changes.undo()
+    assert one_way.sh("cat b.db") == "second"
+
+
+def test_a_file_that_was_moved_over_is_set_out_if_the_other_must_stay(one_way):
+    one_way.sh("echo '*.db' > .gitignore; echo first > a.db; echo second > b.db")
+    one_way.turn("mv a.db b.db")
+    one_way.sh("echo third > a.db")
+    note = one_way.changes.undo().notes[-1]
+    assert one_way.sh("cat a.db b.db") == "third\nfirst"
+    assert set_out(one_way, note, "b.db") == "second"
+
+
+def test_a_moved_file_that_changed_since_goes_back_and_forth(one_way):
+    one_way.sh("echo '*.db' > .gitignore; echo first > a")
+    one_way.turn("mv a b.db")
+    one_way.sh("echo more >> b.db")
+    later = one_way.state()
+    one_way.changes.undo(force=True)
+    assert one_way.sh("cat a") == "first\nmore"
+    one_way.changes.redo()
+    assert one_way.state() == later
+
+
+def test_a_file_that_a_later_undo_restored_has_not_changed_since(one_way):
+    one_way.sh("echo '*.db' > .gitignore; echo first > a")
+    before = one_way.state()
+    one_way.turn("mv a small.db; seq 300000 > large.db")
+    edits = {"small.db": "first", "large.db": "299999"}
+    assert one_way.turn(*(call("edit", path=p, old=o, new="x") for p, o in edits.items())).changes
+    assert one_way.changes.undo().notes == one_way.changes.undo().notes == ()
+    assert one_way.state() == before
+
+
+def test_a_later_branch_keeps_its_commits_when_a_repository_is_replaced_again(one_way):
+    one_way.sh("git init -q; echo 1 > a; git add a; git commit -qm mine")
+    one_way.turn("rm -rf .git; git init -q")
+    one_way.changes.undo()
+    one_way.sh("git branch later")
+    one_way.changes.redo()
+    assert one_way.sh("git log --format=%s later") == "mine"
+
+
+KILLED_IN_A_WRITE = """
+import asyncio, os, signal
+from elelem.host.host import Host
+from elelem.host.session import Session
+from elelem.testing import ScriptedDriver, call
+from elelem.workspace.writing.draft import Draft
+
+Draft.close = lambda _: os.kill(os.getpid(), signal.SIGKILL)
+session = Session(Host(os.getcwd(), yes=True))
+session.provider = ScriptedDriver(call("edit", path="a", old="mine", new="theirs"))
+asyncio.run(session.aturn("go"))
+"""
+
+
+def test_the_draft_of_a_killed_write_goes_with_its_turn(one_way):
+    one_way.sh("echo mine > a")
+    before = one_way.state()
+    os.spawnv(os.P_WAIT, sys.executable, [sys.executable, "-c", KILLED_IN_A_WRITE])
+    assert len(one_way.state()) == 2
+    one_way.changes.undo()
+    assert one_way.state() == before
