@@ -472,7 +472,7 @@ def test_the_diff_is_small_and_always_printable(root, snapshots, turn):
 
 
 def test_the_manual_s_example_runs(capsys):
-    (example,) = blocks("docs/undo.md")
+    (example,) = blocks("docs/copies.md")
     exec(example, {})
     assert "-one\n+two\n" in capsys.readouterr().out
 
