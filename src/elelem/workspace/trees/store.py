@@ -35,6 +35,7 @@ _WAIT_TO_PRUNE_SECONDS = 0.5
 _BATCH_BYTES = 4 << 20
 _DIGESTS_A_QUERY = 500
 _CHUNK_BYTES = 1 << 20
+_SMALL_BYTES = 4096
 _SAMPLE_BYTES = 32 << 10
 _SCHEMA = (
     "CREATE TABLE objects (digest BLOB NOT NULL UNIQUE, data BLOB NOT NULL)",
@@ -355,14 +356,13 @@ def _connect(folder: Path, *, short_lived: bool, reading: bool) -> sqlite3.Conne
 
 
 def _packed(data: bytes, *, compress: bool) -> bytes:
-    """In zlib's format. Its tables fit the data, as setting up large ones takes the most time."""
-    if compress and len(data) > 4 * _SAMPLE_BYTES:  # media and archives would take long for nothing
+    """In zlib's format, but compressed only where that repays the time."""
+    if len(data) <= _SMALL_BYTES:
+        return zlib.compress(data, 0)
+    if compress and len(data) > 4 * _SAMPLE_BYTES:  # it may be media, or an archive
         sample = data[len(data) // 2 : len(data) // 2 + _SAMPLE_BYTES]
         compress = len(zlib.compress(sample, 1)) < 0.95 * len(sample)
-    bits = min(max(len(data).bit_length() + 1, 10), 15)
-    packer = zlib.compressobj(int(compress), wbits=bits, memLevel=bits - 7)
-    if len(data) <= _CHUNK_BYTES:
-        return packer.compress(data) + packer.flush()
+    packer = zlib.compressobj(int(compress))
     chunks = []
     for start in range(0, len(data), _CHUNK_BYTES):
         stop_if_asked()
