@@ -20,7 +20,7 @@ from elelem.host.host import Host
 from elelem.host.project import key_of
 from elelem.host.store import database
 from elelem.workspace.errors import WorkspaceError
-from elelem.workspace.sandbox import write_watch
+from elelem.workspace.sandbox import listener
 from elelem.workspace.snapshots import STORE_LIMIT
 from elelem.workspace.trees import store
 
@@ -146,7 +146,7 @@ def _undo(host: Host) -> TrialResult:
 
 
 def _watching() -> TrialResult:
-    if why := write_watch.obstacle():
+    if why := listener.obstacle():
         return TrialResult("commands' writes", "scanned for", f"they cannot be watched: {why}")
     return TrialResult("commands' writes", "watched")
 

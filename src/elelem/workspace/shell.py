@@ -337,14 +337,16 @@ class Shell:
                 is_secret=self._shared.jail_pool.is_secret,
             )
             notes += more
-            for stopped in job.jail.watch.checkouts.take_stopped() if job.jail.watch else ():
-                notes.append(stopped.note)
-                if stopped.cause == "outside" and stopped.top not in folders:
-                    folders.append(stopped.top)
-            if unkept := job.jail.watch and job.jail.watch.take_refusal():
-                notes.append(unkept)
-            if (network or folders or unkept) and not job.jail.policy.read_only:
-                blocked = Grant(network, tuple(map(Path, folders)), bool(unkept))
+            refusals = [each for handler in job.jail.handlers for each in handler.take_refusals()]
+            notes += [refusal.note for refusal in refusals]
+            folders += [path for refusal in refusals for path in refusal.paths]
+            grant = Grant(
+                network or any(refusal.network for refusal in refusals),
+                tuple(map(Path, dict.fromkeys(folders))),
+                any(refusal.beyond_undo for refusal in refusals),
+            )
+            if grant != Grant() and not job.jail.policy.read_only:
+                blocked = grant
         return CommandResult(status, output, timed_out, running, blocked, tuple(notes))
 
 

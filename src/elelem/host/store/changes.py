@@ -162,19 +162,22 @@ class Changes:
             return self.history.usage(self.limit)
 
     def prune(self) -> None:
-        """Turns go oldest first. Once a day, so do snapshots that no baseline needs."""
+        """Turns go oldest first. Daily, or when too large, so do snapshots that nothing needs."""
         with self._explained():
             self.history.prune(self.limit)
+            if not (self._folder / "snapshots").exists():
+                return
+            from elelem.host.store.baselines import snapshots_in_use
+            from elelem.workspace.snapshots import STORE_LIMIT
+
             marker = self._folder / "pruned"
             if not marker.exists():
                 marker.touch()
-            if time.time() - marker.stat().st_mtime < 86_400:
-                return
-            marker.touch()
-        if self.snapshots.store.exists():
-            from elelem.host.store.baselines import snapshots_in_use
-
-            self.snapshots.prune(snapshots_in_use(self._database, self._project, KEPT_BASELINES))
+            is_due = time.time() - marker.stat().st_mtime > 86_400
+            if is_due or self.snapshots.size() > STORE_LIMIT:
+                marker.touch()
+                in_use = snapshots_in_use(self._database, self._project, KEPT_BASELINES)
+                self.snapshots.prune(in_use, limit=STORE_LIMIT)
 
     def _left_alone(self, root: Path) -> list[Path]:
         return [*self._private, root / ".plugin-code"]

@@ -6,7 +6,7 @@ input is a socket to elelem; the end of that stream, however elelem ended, is th
     elelem -> server   the plan; then a byte for each command, carrying two descriptors:
                        the command's channel and its output
     server -> elelem   one byte, carrying on Linux its mount table, its network namespace and,
-                       if writes are watched, their listener;
+                       if calls are paused, their listener;
                        then, whenever no process is left, how many commands it has been given
     on a channel       (argv, cwd) and then signal numbers in; the exit status out
 """
@@ -249,14 +249,14 @@ def join_network(namespace: int, argv: list[str]) -> None:
 
 def main() -> None:
     control = _socket.socket(fileno=0)
-    landlock, capabilities, program, watching = marshal.loads(receive(0))
+    landlock, capabilities, program, pausing = marshal.loads(receive(0))
     handles, ruleset = [], None
     if LINUX:
         handles = [os.open(f"/proc/self/{name}", os.O_RDONLY) for name in ("mountinfo", "ns/net")]
         call("prctl", PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     if program:
         confine(capabilities, program)
-    listeners = listen(*watching) if watching else []
+    listeners = listen(*pausing) if pausing else []
     if landlock:
         ruleset = make_ruleset(*landlock)
         call("syscall", LANDLOCK_RESTRICT_SELF, ruleset, 0)

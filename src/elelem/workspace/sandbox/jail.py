@@ -9,11 +9,12 @@ import struct
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from elelem.workspace.errors import WorkspaceError
+from elelem.workspace.sandbox import listener, seccomp
 from elelem.workspace.sandbox.policy import COMMAND_SERVER, Policy
-from elelem.workspace.sandbox.write_watch import WriteWatch, obstacle
+from elelem.workspace.sandbox.write_watch import WriteWatch
 
 _PATIENCE = 60  # seconds; a command server answers in milliseconds unless it is broken
 _CAP_DAC_OVERRIDE = 1 << 1
@@ -26,11 +27,11 @@ class Jail:
         policy: Policy,
         env: Mapping[str, str],
         loopback: int | None = None,
-        watch: Callable[[int, int], WriteWatch] | None = None,
+        handlers: Sequence[listener.CallHandler] = (),
     ) -> None:
         """Start a command server. `loopback` is the `network_namespace` of a jail to share.
 
-        `watch` is given the listener and the first process, if writes can be watched.
+        The `handlers` get the calls that they pause, in order, where calls can be paused.
         """
         self.backend, self.policy = backend, policy
         self._given = self._finished = 0
@@ -53,13 +54,15 @@ class Jail:
             except OSError as error:
                 self._control.close()
                 raise WorkspaceError(f"{argv[0]}: {error.strerror}") from None
-        ready, watching = b"", None
-        if watch and backend in ("bubblewrap", "landlock") and not obstacle(trial=False):
-            from elelem.workspace.sandbox.seccomp import watching_program
-
-            watching = watching_program()
+        ready, pausing = b"", None
+        if (
+            handlers
+            and backend in ("bubblewrap", "landlock")
+            and not listener.obstacle(trial=False)
+        ):
+            pausing = seccomp.pausing_program(p for handler in handlers for p in handler.pauses)
         with contextlib.suppress(OSError):
-            self._control.sendall(_frame((*plan, watching)))
+            self._control.sendall(_frame((*plan, pausing)))
             ready, self._handles, _, _ = socket.recv_fds(self._control, 1, 3)
         assert self._process.stderr
         with self._process.stderr as complaints:
@@ -75,9 +78,13 @@ class Jail:
         if backend == "bubblewrap":
             self._mounts.register(self._handles[0], select.POLLPRI)
         self._remounted = False
-        self.watch: WriteWatch | None = None
-        if watch and self._handles[2:]:
-            self.watch = watch(self._handles.pop(), self._process.pid)
+        self.handlers = handlers if self._handles[2:] else ()
+        if self.handlers:
+            listener.serve(self._handles.pop(), self._process.pid, handlers)
+
+    @property
+    def watch(self) -> WriteWatch | None:
+        return next((each for each in self.handlers if isinstance(each, WriteWatch)), None)
 
     @property
     def network_namespace(self) -> int:
@@ -148,7 +155,7 @@ def _launch(
 
         return seatbelt.arguments(policy) + server, [], (None, 0, b"")
 
-    from elelem.workspace.sandbox import bubblewrap, landlock, seccomp
+    from elelem.workspace.sandbox import bubblewrap, landlock
 
     capabilities = _CAP_DAC_OVERRIDE if policy.overrides_ownership else 0
     program = seccomp.program(

@@ -17,6 +17,7 @@ from elelem.workspace.sandbox import environment, output_filter, policy
 from elelem.workspace.sandbox.gitview import GitView
 from elelem.workspace.sandbox.guard import Guard, Kind
 from elelem.workspace.sandbox.jail import Jail
+from elelem.workspace.sandbox.listener import CallHandler
 from elelem.workspace.sandbox.policy import AccessLevel, Policy
 from elelem.workspace.sandbox.scratch import make_scratch
 from elelem.workspace.sandbox.write_watch import WriteObserver, WriteWatch
@@ -226,6 +227,15 @@ class JailPool:
                 folder = os.path.dirname(folder)
         return frozenset(folder for folder in fixed if pinned.isdisjoint(_lineage(folder)))
 
+    def _handlers(self, wanted: Policy, must_keep: bool) -> list[CallHandler]:
+        handlers: list[CallHandler] = []
+        if self._observer and not wanted.read_only:
+            scratch = self.tmp, self._cache
+            handlers.append(
+                WriteWatch(wanted, scratch, self._observer, self._is_protected, must_keep=must_keep)
+            )
+        return handlers
+
     def _start(self, backend: str, wanted: Policy, must_keep: bool) -> Jail:
         env = self._env
         if copy := self._workspace.private_copy:
@@ -234,18 +244,8 @@ class JailPool:
             env = env | environment.confined(self.tmp, self._cache, self._git.config)
         if backend == "bubblewrap":
             self._git.hide(wanted.unreadable)
-        watch = None
-        if self._observer and not wanted.read_only:
-            watch = functools.partial(
-                WriteWatch,
-                policy=wanted,
-                scratch=(self.tmp, self._cache),
-                observer=self._observer,
-                is_protected=self._is_protected,
-                must_keep=must_keep,
-            )
         try:
-            jail = Jail(backend, wanted, env, self._loopback, watch)
+            jail = Jail(backend, wanted, env, self._loopback, self._handlers(wanted, must_keep))
         except WorkspaceError as error:
             raise WorkspaceError(
                 f"The sandbox did not start: {error}. Run `elelem doctor`."

@@ -4,9 +4,19 @@ import errno
 import os
 import socket
 import struct
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from elelem.workspace.sandbox.write_calls import OPENS_TO_CHANGE, calls_here
+
+class Pause(NamedTuple):
+    """A system call to pause: always, or only when that argument has one of these bits."""
+
+    number: int
+    argument: int | None = None
+    bits: int = 0
+
+    def fits(self, arguments: Sequence[int]) -> bool:
+        return self.argument is None or bool(arguments[self.argument] & self.bits)
 
 
 class _Calls(NamedTuple):
@@ -72,17 +82,18 @@ def program(*, internet: bool, unix: bool, chmod: bool) -> bytes:
     return _switch(_ARCHITECTURE, {machine.architecture: native}) + absent
 
 
-def watching_program() -> tuple[int, bytes]:
-    """The number of the `seccomp` call, and a filter that pauses each call that changes a file."""
+def pausing_program(pauses: Iterable[Pause]) -> tuple[int, bytes]:
+    """The number of the `seccomp` call, and a filter that hands these calls to a listener."""
     machine = _MACHINES[os.uname().machine]
     allow, notify = _op(_RETURN, _ALLOW), _op(_RETURN, _NOTIFY)
     # An undumpable program would hide its paths, so asking to be one only seems to work.
     calls = {machine.prctl: _switch(_FIRST_ARGUMENT, {_PR_SET_DUMPABLE: _fail(0)}) + allow}
-    for number, call in calls_here().items():
-        calls[number] = notify
-        if call.act == "write" and call.flags is not None:
-            flags = _op(_LOAD, _FIRST_ARGUMENT + 8 * call.flags)
-            calls[number] = flags + _when(OPENS_TO_CHANGE, notify, _IF_ANY_BIT) + allow
+    for pause in pauses:
+        test = notify
+        if pause.argument is not None:
+            flags = _op(_LOAD, _FIRST_ARGUMENT + 8 * pause.argument)
+            test = flags + _when(pause.bits, notify, _IF_ANY_BIT)
+        calls[pause.number] = test + calls.get(pause.number, allow)
     return machine.seccomp, _switch(_NUMBER, calls) + allow
 
 

@@ -1,31 +1,23 @@
 """Pauses each command just before it changes a file, so that what was there can be kept.
 
-The kernel holds the system call until this answers, and fails it if elelem has gone. This guards
-against accidents, not attacks: a program could change a path in its memory after it was read.
+This guards against accidents, not attacks: a program could change a path after it was read.
 """
 
 import contextlib
 import errno
-import fcntl
 import os
 import re
-import select
 import struct
-import sys
-import threading
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from typing import Protocol
 
 from elelem.workspace.errors import CannotKeep
-from elelem.workspace.sandbox.bubblewrap import has_capability
+from elelem.workspace.sandbox.listener import PausedCall, Refusal, descendants
 from elelem.workspace.sandbox.policy import AccessLevel, Policy
+from elelem.workspace.sandbox.seccomp import Pause
 from elelem.workspace.sandbox.whole_checkouts import WholeCheckouts
-from elelem.workspace.sandbox.write_calls import Act, calls_here, intent
+from elelem.workspace.sandbox.write_calls import OPENS_TO_CHANGE, Act, calls_here, intent
 
-_RECEIVE, _SEND, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104
-_NOTIFICATION, _ANSWER = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
-_CONTINUE, _WAKE_ON_THIS_CPU = 1, 1
-_CAP_SYS_PTRACE = 19
 _SHARED_AND_WRITABLE = re.compile(rb"^\S+ .w.s \S+ \S+ \S+ +(/.*)$", re.MULTILINE)
 
 
@@ -37,12 +29,10 @@ class WriteObserver(Protocol):
 
 
 class WriteWatch:
-    """Answers the listener of one jail, whose first process is `top`, until that has ended."""
+    """The listener's handler for the writes of one jail."""
 
     def __init__(
         self,
-        listener: int,
-        top: int,
         policy: Policy,
         scratch: Collection[str],
         observer: WriteObserver,
@@ -50,32 +40,40 @@ class WriteWatch:
         *,
         must_keep: bool,
     ) -> None:
-        self._listener, self._top, self._observer = listener, top, observer
+        self._top, self._observer = 0, observer
         self._must_keep = must_keep
         self._areas = policy.areas | dict.fromkeys(scratch, AccessLevel.NONE)
         self._covered = _covering(self._areas)
         self._calls = calls_here()
         self._refusals: list[str] = []
-        self.checkouts = WholeCheckouts(policy, is_protected, self._announce, _descendants)
-        with contextlib.suppress(OSError):  # before Linux 6.6, answers are only slower
-            fcntl.ioctl(listener, _SET_FLAGS, _WAKE_ON_THIS_CPU)
-        threading.Thread(target=self._serve, daemon=True).start()
+        self._checkouts = WholeCheckouts(policy, is_protected, self._announce, descendants)
+        self.pauses = [
+            Pause(number, call.flags, OPENS_TO_CHANGE) if call.act == "write" else Pause(number)
+            for number, call in self._calls.items()
+        ]
 
-    def take_refusal(self) -> str:
-        """A note on the calls that were refused since the last note, if any were."""
-        refusals, self._refusals = self._refusals, []
-        if not refusals:
-            return ""
-        more = f" (and {len(refusals) - 1:,} more changes)" if refusals[1:] else ""
-        return (
-            f"Refused, because it could not be undone: {refusals[0]}{more}. "
-            "Only the user can allow that. Do not try to get around it."
-        )
+    def start(self, top: int) -> None:
+        self._top = top
+
+    def take_refusals(self) -> list[Refusal]:
+        found = [
+            Refusal(stopped.note, paths=(stopped.top,) * (stopped.cause == "outside"))
+            for stopped in self._checkouts.take_stopped()
+        ]
+        unkept, self._refusals = self._refusals, []
+        if unkept:
+            more = f" (and {len(unkept) - 1:,} more changes)" if unkept[1:] else ""
+            note = (
+                f"Refused, because it could not be undone: {unkept[0]}{more}. "
+                "Only the user can allow that. Do not try to get around it."
+            )
+            found.append(Refusal(note, beyond_undo=True))
+        return found
 
     def files_held_open(self) -> set[bytes]:
         """What the jail's processes can still write to without another call that is watched."""
         held = set()
-        for process in _descendants(self._top):
+        for process in descendants(self._top):
             with contextlib.suppress(OSError):
                 for name in os.listdir(f"/proc/{process}/fd"):
                     with contextlib.suppress(OSError):
@@ -86,20 +84,10 @@ class WriteWatch:
                     held.update(_SHARED_AND_WRITABLE.findall(maps.read()))
         return {path for path in held if self._covered(path) and os.path.isfile(path)}
 
-    def _serve(self) -> None:
-        waiting = select.poll()
-        waiting.register(self._listener, select.POLLIN)
-        try:
-            while waiting.poll()[0][1] & select.POLLIN:
-                notification = bytearray(_NOTIFICATION.size)
-                with contextlib.suppress(FileNotFoundError, InterruptedError):  # it was killed
-                    fcntl.ioctl(self._listener, _RECEIVE, notification)
-                    key, thread, _, number, _, _, *arguments = _NOTIFICATION.unpack(notification)
-                    error = self._decide(thread, number, arguments)
-                    answer = _ANSWER.pack(key, 0, -error, 0 if error else _CONTINUE)
-                    fcntl.ioctl(self._listener, _SEND, answer)
-        finally:
-            os.close(self._listener)
+    def handle(self, call: PausedCall) -> bool:
+        if error := self._decide(call.thread, call.number, call.arguments):
+            call.fail(error)
+        return bool(error)
 
     def _decide(self, thread: int, number: int, arguments: list[int]) -> int:
         """The error for the call to fail with, or 0 to let it go on."""
@@ -119,7 +107,7 @@ class WriteWatch:
                 self._observer.before_write(act, covered)
             except Exception as error:  # whatever failed, the call is not covered
                 refusal = self._refuse(str(error))
-        goes_on = self.checkouts.allows(thread, act, paths, is_kept=not refusal)
+        goes_on = self._checkouts.allows(thread, act, paths, is_kept=not refusal)
         return refusal if goes_on else errno.EPERM
 
     def _announce(self, path: bytes) -> None:
@@ -146,46 +134,3 @@ def _covering(areas: dict[str, AccessLevel]) -> Callable[[bytes], bool]:
         return area is not None and areas[area] is AccessLevel.WRITE
 
     return is_covered
-
-
-def _descendants(top: int) -> Iterator[int]:
-    pending = [top]
-    while pending:
-        yield (process := pending.pop())
-        with contextlib.suppress(OSError):
-            for thread in os.listdir(f"/proc/{process}/task"):
-                with (
-                    contextlib.suppress(OSError),
-                    open(f"/proc/{process}/task/{thread}/children") as children,
-                ):
-                    pending += map(int, children.read().split())
-
-
-def obstacle(*, trial: bool = True) -> str | None:
-    """Why commands' writes cannot be watched here. Without a `trial`, one cause is missed."""
-    if sys.platform != "linux":
-        return "only Linux can pause a command at its writes"
-    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (5, 8):
-        return "it needs Linux 5.8 or later"
-    if not os.path.exists("/proc/thread-self/children"):
-        return "this kernel does not list a process's children"
-    with contextlib.suppress(OSError), open("/proc/sys/kernel/yama/ptrace_scope") as setting:
-        if int(setting.read()) > 1 + has_capability(_CAP_SYS_PTRACE):
-            return "kernel.yama.ptrace_scope hides a command's memory"
-    if trial and not _can_listen():
-        return "another program already listens to system calls, as in WSL or some containers"
-    return None
-
-
-def _can_listen() -> bool:
-    from elelem.base.threads import start_thread
-    from elelem.workspace.sandbox import command_server, seccomp
-
-    def listen() -> bool:  # a filter stays with its thread
-        command_server.call("prctl", command_server.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-        listeners = command_server.listen(*seccomp.watching_program())
-        for listener in listeners:
-            os.close(listener)
-        return bool(listeners)
-
-    return seccomp.supported() and start_thread(listen).result()

@@ -1,0 +1,145 @@
+"""Pauses chosen system calls of a jail's processes, and hands each to the handlers that want it.
+
+The kernel holds a call until it is answered, and fails it if elelem has gone. A process can change
+its memory after a handler has read it, so a handler that must hold against a hostile program makes
+the call itself, and does not let the process's own go on.
+"""
+
+import contextlib
+import fcntl
+import os
+import re
+import select
+import struct
+import sys
+import threading
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+from elelem.workspace.sandbox import seccomp
+from elelem.workspace.sandbox.bubblewrap import has_capability
+from elelem.workspace.sandbox.seccomp import Pause
+
+_RECEIVE, _SEND, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104
+_NOTIFICATION, _ANSWER = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
+_CONTINUE, _WAKE_ON_THIS_CPU = 1, 1
+_CAP_SYS_PTRACE = 19
+
+
+class Refusal(NamedTuple):
+    """A note for the command's reader, and what a grant would have to hold."""
+
+    note: str
+    network: bool = False
+    paths: tuple[str, ...] = ()
+    beyond_undo: bool = False
+
+
+class PausedCall:
+    def __init__(self, listener: int, notification: bytearray) -> None:
+        self._listener = listener
+        self.thread: int
+        self.number: int
+        self.arguments: list[int]
+        self._key, self.thread, _, self.number, _, _, *self.arguments = _NOTIFICATION.unpack(
+            notification
+        )
+
+    def go_on(self) -> None:
+        self._answer(0, 0, _CONTINUE)
+
+    def fail(self, error: int) -> None:
+        self._answer(0, -error, 0)
+
+    def _answer(self, value: int, error: int, flags: int) -> None:
+        with contextlib.suppress(FileNotFoundError):  # it was killed
+            fcntl.ioctl(self._listener, _SEND, _ANSWER.pack(self._key, value, error, flags))
+
+
+class CallHandler(Protocol):
+    @property
+    def pauses(self) -> Collection[Pause]: ...
+
+    def start(self, top: int) -> None:
+        """The jail is running and its calls can be paused. `top` is its first process."""
+
+    def handle(self, call: PausedCall) -> bool:
+        """True if it has answered the call. Otherwise the next handler gets it, or it goes on."""
+
+    def take_refusals(self) -> list[Refusal]:
+        """Those since the last call."""
+
+
+def serve(listener: int, top: int, handlers: Sequence[CallHandler]) -> None:
+    """Answer on a thread, which closes `listener` once the jail has ended."""
+    by_number: dict[int, list[tuple[Pause, CallHandler]]] = {}
+    for handler in handlers:
+        handler.start(top)
+        for pause in handler.pauses:
+            by_number.setdefault(pause.number, []).append((pause, handler))
+
+    def answer(call: PausedCall) -> None:
+        wanting = (each for pause, each in by_number[call.number] if pause.fits(call.arguments))
+        if not any(handler.handle(call) for handler in wanting):
+            call.go_on()
+
+    def work() -> None:
+        waiting = select.poll()
+        waiting.register(listener, select.POLLIN)
+        try:
+            while waiting.poll()[0][1] & select.POLLIN:
+                notification = bytearray(_NOTIFICATION.size)
+                try:
+                    fcntl.ioctl(listener, _RECEIVE, notification)
+                except (FileNotFoundError, InterruptedError):  # it was killed
+                    continue
+                answer(PausedCall(listener, notification))
+        finally:
+            os.close(listener)
+
+    with contextlib.suppress(OSError):  # before Linux 6.6, answers are only slower
+        fcntl.ioctl(listener, _SET_FLAGS, _WAKE_ON_THIS_CPU)
+    threading.Thread(target=work, daemon=True).start()
+
+
+def descendants(top: int) -> Iterator[int]:
+    pending = [top]
+    while pending:
+        yield (process := pending.pop())
+        with contextlib.suppress(OSError):
+            for thread in os.listdir(f"/proc/{process}/task"):
+                with (
+                    contextlib.suppress(OSError),
+                    open(f"/proc/{process}/task/{thread}/children") as children,
+                ):
+                    pending += map(int, children.read().split())
+
+
+def obstacle(*, trial: bool = True) -> str | None:
+    """Why calls cannot be paused here. Without a `trial`, one cause is missed."""
+    if sys.platform != "linux":
+        return "only Linux can pause a command at a system call"
+    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (5, 8):
+        return "it needs Linux 5.8 or later"
+    if not os.path.exists("/proc/thread-self/children"):
+        return "this kernel does not list a process's children"
+    with contextlib.suppress(OSError), open("/proc/sys/kernel/yama/ptrace_scope") as setting:
+        if int(setting.read()) > 1 + has_capability(_CAP_SYS_PTRACE):
+            return "kernel.yama.ptrace_scope hides a command's memory"
+    if trial and not _can_listen():
+        return "another program already listens to system calls, as in WSL or some containers"
+    return None
+
+
+def _can_listen() -> bool:
+    from elelem.base.threads import start_thread
+    from elelem.workspace.sandbox import command_server
+
+    def listen() -> bool:  # a filter stays with its thread
+        command_server.call("prctl", command_server.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+        listeners = command_server.listen(*seccomp.pausing_program(()))
+        for listener in listeners:
+            os.close(listener)
+        return bool(listeners)
+
+    return seccomp.supported() and start_thread(listen).result()
