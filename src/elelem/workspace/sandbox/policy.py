@@ -47,6 +47,7 @@ class Policy(msgspec.Struct, frozen=True):
     tmp: str
     network: bool = False
     read_only: bool = False
+    proxy_port: int = 0  # under Landlock, where elelem's proxy listens on 127.0.0.1
     sockets: tuple[str, ...] = ()  # where a socket file may be connected to, whoever made it
     overrides_ownership: bool = False  # root is working in a project that belongs to another user
     stand_ins: str = "/dev/null"  # a folder that may hold what to show for an unreadable path
