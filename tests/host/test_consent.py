@@ -176,13 +176,9 @@ def test_a_call_does_not_run_on_other_files_than_were_judged(user, agent):
     assert "leads to src/docs/b" in session.conversation.messages[-2].text
 
 
-def test_a_deny_rule_binds_as_it_was_meant_or_warns(user, agent):
-    rules(user, deny=["Bash(touch:*)", "shel(mkdir *)", "github_push"])
+def test_a_deny_rule_binds_as_it_was_meant(user, agent):
+    rules(user, deny=["Bash(touch:*)", "github_push"])
     assert fate(agent, "shell", {"command": "touch a"}, yes=True) == "refused"
-    [warning] = [
-        line for line in user.run("ask", "-p", "stub", "hi").stderr.splitlines() if "rule" in line
-    ]
-    assert "shel(mkdir *)" in warning and "`shell`" in warning
 
 
 @pytest.mark.parametrize("owner", ["home", "project"])
@@ -231,12 +227,8 @@ def test_a_home_secret_is_not_read_under_its_real_name(user, agent):
     assert fate(agent, "read", {"path": "ssh/config"}) == "refused"
 
 
-def test_rules_that_do_not_take_effect_say_so(user, agent, monkeypatch):
-    rules(user, where="", deny=["read(x)"])
-    user.write(".git/HEAD", "")
-    monkeypatch.chdir(user.write("sub/x", "").parent)
+def test_a_reload_says_what_does_not_take_effect(user, agent, monkeypatch):
     session = agent(provider="stub")
-    assert "elelem.toml do not apply here" in session.host.notices[0]
     user.write("~/.agents/elelem.toml", "network = true")
     events = []
     monkeypatch.setattr(session.output, "event", events.append)

@@ -150,7 +150,6 @@ def test_a_table_amends_the_built_in_row_of_its_name(driver, user):
         ('base_url = "http://127.0.0.1:1"', "no default model; pass --model"),
         ('base_url = "127.0.0.1:1"\nmodel = "m"', r"not an address.*check \[providers.mine\]"),
         ('base_url = "http://127.0.0.1:1"\nkey_env = "MY_KEY"', "needs a key; set MY_KEY"),
-        ('baseurl = "x"', "unknown field `baseurl`"),
         ('protocol = "grpc"', "'grpc'"),
         ("quirks = { nope = true }", "unknown field `nope`"),
         (f'api_key = "{KEY}"', "keys are never stored"),

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Literal, get_args
 
 from elelem.engine.decisions import Deny
 from elelem.host.access import Access
+from elelem.host.errors import HostError
 from elelem.host.rules import Rule
 from elelem.host.settings import Settings
 from elelem.workspace.paths import DEFAULT_READ_DENIED, Workspace
@@ -70,14 +70,12 @@ class Consent:
         self._workspace.unsearched = patterns(self._ask, "read")
         self._workspace.write_denied = patterns(self._deny, "write")
 
-    def misspelt(self, tools: list[str]) -> Iterator[str]:
-        """Warnings of rules that seem meant to bind one of these tools, and do not."""
+    def refuse_idle_rules(self, tools: list[str]) -> None:
+        """Raise for a deny or ask rule that seems meant to bind, and does not."""
         for rule in (*self._deny, *self._ask):
-            if not any(rule.concerns(tool, "other") for tool in tools):
-                from difflib import get_close_matches
-
-                for tool in get_close_matches(rule.tool, tools, 1, cutoff=0.75):
-                    yield f"The rule {rule} names no tool. Did you mean `{tool}`?"
+            if problem := rule.why_idle(tools):
+                file = self._settings.rule_origins.get(str(rule), "the settings")
+                raise HostError(f"the rule {rule} in {file} names no tool; {problem}")
 
     def judge(self, tool: str, access: Access, *, attended: bool) -> Verdict:
         if refusal := self.refusal(tool, access):

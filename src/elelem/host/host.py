@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from elelem.base import secrets
-from elelem.base.folders import repository_top
 from elelem.engine.driver import Driver
 from elelem.engine.errors import ElelemError
 from elelem.host import settings
@@ -78,7 +77,11 @@ class Host(Project):
             project = None
         trusted = project is None or self.trust.covers()
         chosen, skipped = settings.load(
-            self.flags, self.user_dir / "elelem.toml", project and project / "elelem.toml", trusted
+            self.flags,
+            self.root,
+            self.user_dir / "elelem.toml",
+            project and project / "elelem.toml",
+            trusted,
         )
         secrets.declare(_key_variables(chosen))
         registry = PluginRegistry(self)
@@ -155,10 +158,11 @@ class Host(Project):
                 f"this project is not trusted, so these parts of .agents/ were skipped: "
                 f"{', '.join(self.skipped)}. Read them, then run `elelem trust`."
             )
-        top = repository_top(self.root)
-        above = top and top != self.root and top / ".agents/elelem.toml"
-        if above and os.path.isfile(above) and not _same(above.parent, self.user_dir):
-            notices.append(f"the rules in {above} do not apply here; start in {top} for them")
+        is_bare = all(plugin.origin == "built-in" for plugin in self.plugins)
+        if is_bare and not (self.flags.get("plugins") or self.skipped):
+            unread = self.settings.tables.keys() - {"providers", "web", self.settings.provider}
+            for name in sorted(unread):
+                notices.append(f"no plugin reads the table [{name}] in the settings")
         return notices
 
     def report_notices(self) -> None:
@@ -236,7 +240,7 @@ class Host(Project):
 def _key_variables(chosen: Settings) -> list[str]:
     """The variables that the settings name as holding a provider's key."""
     rows = chosen.tables.get("providers", {}).values()
-    return [str(row["key_env"]) for row in rows if isinstance(row, dict) and "key_env" in row]
+    return [str(row["key_env"]) for row in rows if "key_env" in row]
 
 
 def _same(one: Path, other: Path) -> bool:

@@ -17,6 +17,28 @@ _KIND_OF_TOOL: dict[str, Kind] = {
     "shell": "command",
 }
 
+# A rule for one of these is understood even while its plugin is switched off.
+_BUILT_IN = (*_KIND_OF_TOOL, "list", "search", "cd", "git", "fetch", "network", "code", "task")
+_QUOTED = r"""["'`“‘]([^"'`“”‘’]*)["'`”’]"""
+# Each would be read as the name of a file that is not there, and so bind nothing.
+_MISTAKES_IN_PATHS = (
+    (
+        r"""^[^{]*(?:,\s|,\S*[/*])|\S\s*\|\s*\S|\)\s*,?\s*\w+\(""",
+        "give one path, and a rule for each",
+    ),
+    (
+        r"""^\w+\s*[=:]\s*["']|^(?:file_?)?path\s*[=:]|^\[["']""",
+        "give just the path, as in read(secrets/**)",
+    ),
+    (r"""^["“‘`]|["”`]$""", "its quotation marks do not pair up"),
+    ("^!", "a pattern cannot make an exception with `!`"),
+    (
+        r"^\$\{?[A-Z_]+\}?/|^%\w+%",
+        "variables are not expanded, so write the path, or start it with ~/",
+    ),
+    (r"^\^|\\\.\w+\$$|^\.\*\\", "a pattern is a glob such as `*.pem`, not a regular expression"),
+)
+
 
 class Rule(Struct, frozen=True):
     tool: str
@@ -27,7 +49,17 @@ class Rule(Struct, frozen=True):
         found = re.fullmatch(r"\s*([\w*.-]+)\s*(?:\(\s*(\S.*?)\s*\))?\s*", text, re.DOTALL)
         if not found:
             raise ValueError(f'{text!r} is not a rule such as "edit" or "shell(pytest *)"')
-        return cls(found[1].lower(), found[2])
+        tool, pattern = found[1].lower(), found[2]
+        if pattern and (quoted := re.fullmatch(_QUOTED, pattern)):
+            pattern = quoted[1].strip()
+            if not pattern:
+                raise ValueError(f"{text!r} has an empty pattern")
+        if pattern and _KIND_OF_TOOL.get(tool) in ("read", "write"):
+            pattern = re.sub(r"^\$(?:HOME|\{HOME\})(?=/|$)", "~", pattern)
+            for mistake, advice in _MISTAKES_IN_PATHS:
+                if re.search(mistake, pattern):
+                    raise ValueError(f"the rule {text!r} cannot be understood: {advice}")
+        return cls(tool, pattern)
 
     @property
     def kind(self) -> Kind | None:
@@ -35,6 +67,20 @@ class Rule(Struct, frozen=True):
 
     def concerns(self, tool: str, kind: Kind) -> bool:
         return self.kind == kind or fnmatchcase(tool.lower(), self.tool)
+
+    def why_idle(self, tools: list[str]) -> str | None:
+        """The way out, if this names none of the tools, nor one that may be added later."""
+        is_known = self.tool in _BUILT_IN or any(self.concerns(tool, "other") for tool in tools)
+        if is_known or "_" in self.tool.strip("_*"):  # an MCP server's tools come later
+            return None
+        from difflib import get_close_matches
+
+        for tool in get_close_matches(self.tool, [*tools, "network"], 1, cutoff=0.75):
+            return f"did you mean `{tool}`?"
+        path = self.pattern or self.tool
+        if re.search(r"/|^\*?\.\w", path) or (not self.pattern and "." in path):
+            return f"for a path, write read({path}) or edit({path})"
+        return None
 
     def __str__(self) -> str:
         return f"{self.tool}({self.pattern})" if self.pattern else self.tool

@@ -624,8 +624,7 @@ class Session:
             self._consent.configure(self.settings, self.toolbox)
             self._resources.protect_linked_config()
         if self.parent is None:
-            for text in self._consent.misspelt([entry.tool.name for entry in self.toolbox]):
-                self._warn(text)
+            self._consent.refuse_idle_rules([entry.tool.name for entry in self.toolbox])
 
     def _prices(self) -> Prices | None:
         prices: Prices | None = self.host.registry.get_service("prices")

@@ -12,13 +12,16 @@ from msgspec import Meta, Struct
 from elelem.engine.profile import Effort
 from elelem.host.errors import HostError, UsageError
 from elelem.host.flags import Flags
+from elelem.host.inherited_settings import files_above, seen_from
 from elelem.host.loading import built_in
+from elelem.host.rules import Rule
 from elelem.proof import CHECK_TIMEOUT
 
 Table = dict[str, Any]
 Count = Annotated[int, Meta(gt=0)]
 Amount = Annotated[float, Meta(gt=0)]
 MAX_FILE_BYTES = 1 << 20
+MAX_RULES = 10_000
 
 
 class Permissions(Struct, frozen=True, forbid_unknown_fields=True):
@@ -69,18 +72,25 @@ class Settings(FileSettings, frozen=True, kw_only=True):
     sandbox: bool = True
     json: bool = False
     toolkit: bool = True
+    rule_origins: dict[str, str] = {}  # the file that each rule came from, by the rule's text
     tables: dict[str, Table] = {}  # such as [providers.NAME], for the plugins that read them
 
 
 def load(
-    flags: Flags, user: Path, project: Path | None, trusted: bool
+    flags: Flags, root: Path, user: Path, project: Path | None, trusted: bool
 ) -> tuple[Settings, list[str]]:
     """The settings, and the names of those that were skipped for want of trust."""
     values, skipped = _read(user), list[str]()
+    origins = dict.fromkeys(_rules_in(values), str(user))
+
+    def add(file: Path, layer: Table) -> None:
+        origins.update({rule: str(file) for rule in _rules_in(layer) if rule not in origins})
+        _merge(values, layer)
+
+    for above in files_above(root, user.parent):
+        add(above, seen_from(root, above.parent.parent, _without_trust(_read(above), values, [])))
     if project and (own := _read(project)):
-        if not trusted:
-            own = _without_trust(own, values, skipped)
-        _merge(values, own)
+        add(project, own if trusted else _without_trust(own, values, skipped))
     _merge(values, _environment())
     given = {name: value for name, value in flags.items() if name in Settings.__struct_fields__}
     given.pop("plugins", None)
@@ -93,7 +103,7 @@ def load(
     tables = {
         name: values.pop(name) for name in list(values) if name not in Settings.__struct_fields__
     }
-    return msgspec.convert(values | {"tables": tables}, Settings), skipped
+    return msgspec.convert(values | {"tables": tables, "rule_origins": origins}, Settings), skipped
 
 
 def model_from_environment(provider: str) -> str | None:
@@ -106,16 +116,20 @@ def _read(path: Path) -> Table:
         return {}
     import tomllib
 
-    from elelem.host.rules import Rule
-
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ValueError("it is over 1 MiB")
         values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         for name, value in values.items():
             _check_name(name, value)
-        permissions = msgspec.convert(values, FileSettings).permissions
-        for rule in (*permissions.allow, *permissions.ask, *permissions.deny):
+            if name not in FileSettings.__struct_fields__:
+                _check_for_strays(name, value)
+        msgspec.convert(values, FileSettings)
+        if "web" in values or "providers" in values:
+            _check_built_in_tables(values)
+        if len(rules := _rules_in(values)) > MAX_RULES:
+            raise ValueError(f"it has over {MAX_RULES:,} rules")
+        for rule in rules:
             Rule.parse(rule)
     except UnicodeError:
         raise HostError(f"{path} is not UTF-8 text; save it as UTF-8") from None
@@ -135,6 +149,37 @@ def _check_name(name: str, value: object) -> None:
         if close or not isinstance(value, dict) or name in Settings.__struct_fields__:
             hint = f" (did you mean `{close[0]}`?)" if close else ""
             raise ValueError(f"there is no setting `{name}`{hint}")
+
+
+def _check_built_in_tables(values: Table) -> None:
+    """Only the keys. The values are checked when they are used, and `api_key` is refused then."""
+    from elelem.host.settings_tables import ProviderRow, WebSettings
+
+    tables: dict[str, tuple[object, tuple[str, ...]]]
+    tables = {"web": (values.get("web", {}), WebSettings.__struct_fields__)}
+    for name, row in values.get("providers", {}).items():
+        tables[f"providers.{name}"] = row, (*ProviderRow.__struct_fields__, "api_key")
+    for name, (table, known) in tables.items():
+        if not isinstance(table, dict):
+            raise ValueError(f"`{name}` must be a table")
+        for key in table.keys() - set(known):
+            raise ValueError(f"there is no setting `{key}` in [{name}]")
+
+
+def _check_for_strays(table: str, values: object) -> None:
+    """In TOML, a line belongs to the last heading above it, which is easily forgotten."""
+    for name, value in values.items() if isinstance(values, dict) else ():
+        is_table = isinstance(value, dict)
+        if is_table and name.lower() == "permissions" and {"allow", "ask", "deny"} & {*value}:
+            raise ValueError(
+                f"`{name}` stands below [{table}], so its rules would not apply; "
+                "put them under a [permissions] heading"
+            )
+        _check_for_strays(f"{table}.{name}", value)
+
+
+def _rules_in(values: Table) -> list[str]:
+    return [rule for rules in values.get("permissions", {}).values() for rule in rules]
 
 
 def _without_trust(project: Table, user: Table, skipped: list[str]) -> Table:

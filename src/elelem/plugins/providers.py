@@ -79,7 +79,7 @@ def register(registry: PluginRegistry) -> None:
     }
     for name in ROWS | own:
         row = own.get(name, {})
-        known = ROWS.get(name, {}) | (row if isinstance(row, dict) else {})
+        known = ROWS.get(name, {}) | row
         registry.provider(name, partial(_service, name, row), ready=partial(_has_key, known))
     registry.provider("stub", _stub)
 
@@ -89,7 +89,7 @@ def _has_key(row: dict[str, Any]) -> bool:
     return any(os.environ.get(variable, "").strip() for variable in variables)
 
 
-def _service(name: str, own: object, model: str | None = None) -> Driver:
+def _service(name: str, own: dict[str, Any], model: str | None = None) -> Driver:
     from elelem.providers.from_settings import connect
 
     return connect(name, ROWS.get(name, {"base_url": ""}), own, model)

@@ -5,11 +5,10 @@ import os
 import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import Annotated, Any, Literal
+from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
-from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from elelem.drivers import (
@@ -27,36 +26,14 @@ from elelem.drivers import (
 from elelem.drivers.quirks import quirks_for
 from elelem.errors import InvalidRequest, ProviderError, Unauthenticated
 from elelem.host.errors import HostError
+from elelem.host.settings_tables import ProviderRow
 
-Count = Annotated[int, Meta(gt=0)]
-Seconds = Annotated[float, Meta(gt=0)]
 # A hosted model may think for minutes before its headers; a mistyped address must not get as long.
 _OWN_SERVER_START_TIMEOUT = 45.0
 _LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
 
-class Row(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A `[providers.NAME]` table. A `base_url` of None is the protocol's home; "" is unknown."""
-
-    protocol: Literal["openai", "openai-chat", "openai-responses", "anthropic"] = "openai-chat"
-    base_url: str | None = None
-    default_path: str = ""
-    default_port: Count | None = None
-    url_env: str = ""
-    key_env: str = ""
-    token_env: str = ""
-    window_env: str = ""
-    model: str | None = None
-    context_window: Count | None = None
-    headers: dict[str, str] = {}
-    streaming: bool = True
-    timeout: Seconds = 300
-    start_timeout: Seconds | None = None
-    attempts: Count = 4
-    quirks: dict[str, Any] = {}
-
-
-def connect(name: str, built_in: dict[str, Any], own: object, model: str | None) -> Driver:
+def connect(name: str, built_in: dict[str, Any], own: dict[str, Any], model: str | None) -> Driver:
     row = _read(name, built_in, own)
     prefix = name.upper().replace("-", "_")
     url_envs = (row.url_env or f"{prefix}_BASE_URL", f"{prefix}_BASE_URL")
@@ -100,13 +77,11 @@ def connect(name: str, built_in: dict[str, Any], own: object, model: str | None)
     return Retry(_Advice(driver, key_env), attempts=row.attempts, first_delay=0.5, max_delay=8)
 
 
-def _read(name: str, built_in: dict[str, Any], own: object) -> Row:
+def _read(name: str, built_in: dict[str, Any], own: dict[str, Any]) -> ProviderRow:
     try:
-        if not isinstance(own, dict):
-            raise ValueError("it must be a table")
         if "api_key" in own or not re.fullmatch(r"[A-Za-z_]\w*", str(own.get("key_env", "_"))):
             raise ValueError("keys are never stored, so give a variable's name as `key_env`")
-        row = msgspec.convert(built_in | own, Row)
+        row = msgspec.convert(built_in | own, ProviderRow)
         msgspec.convert(row.quirks, Quirks)  # only to validate them
     except ValueError as error:
         problem = str(error).replace("`$.", "`")
@@ -114,7 +89,7 @@ def _read(name: str, built_in: dict[str, Any], own: object) -> Row:
     return row
 
 
-def _quirks(name: str, row: Row, url: str | None) -> Quirks:
+def _quirks(name: str, row: ProviderRow, url: str | None) -> Quirks:
     """The row's own, on top of those of the service that its name or its address stands for."""
     if name in SERVICES and row.protocol != "openai":
         usual = SERVICES[name]
@@ -125,7 +100,7 @@ def _quirks(name: str, row: Row, url: str | None) -> Quirks:
     return replace(usual, **row.quirks)
 
 
-def _completed(url: str, row: Row) -> str:
+def _completed(url: str, row: ProviderRow) -> str:
     if row.default_port and "://" not in url:
         url = f"http://{url}" if urlsplit(f"//{url}").port else f"http://{url}:{row.default_port}"
     parts = urlsplit(url)

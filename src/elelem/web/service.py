@@ -8,16 +8,12 @@ import msgspec
 from elelem.base.threads import call_off_loop
 from elelem.host.errors import HostError
 from elelem.host.host import Host
+from elelem.host.settings_tables import WebSettings
 from elelem.web import pages
 from elelem.web.search import SEARCH_URL, results_in
 
 _EXCERPT = 20_000  # characters
 _SECONDS = 30.0
-
-
-class WebSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    private_hosts: tuple[str, ...] = ()
-    search_url: str = SEARCH_URL
 
 
 class Web:
@@ -28,7 +24,7 @@ class Web:
             raise HostError(f"the [web] settings are wrong: {error}") from None
         listed = os.environ.get("ELELEM_PRIVATE_HOSTS", "").replace(",", " ").split()
         self._private_hosts = (*settings.private_hosts, *listed)
-        self._search_url = os.environ.get("ELELEM_SEARCH_URL") or settings.search_url
+        self._search_url = os.environ.get("ELELEM_SEARCH_URL") or settings.search_url or SEARCH_URL
 
     def host_of(self, url: str) -> str:
         """The host that a fetch would reach, for consent to judge."""

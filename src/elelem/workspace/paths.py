@@ -4,7 +4,7 @@ import copy
 import functools
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -52,7 +52,17 @@ HOME_PROTECTED = (
     "Library/LaunchAgents",
 )
 
+_TMPDIR = r"\$(?:TMPDIR|\{TMPDIR\})(?=/|$)"
 _as_path = functools.lru_cache(maxsize=64)(Path)  # one call resolves its path several times
+
+
+class SharedWithCommands:
+    """What a Shell tells the file tools, so that both see the same files."""
+
+    def __init__(self) -> None:
+        self.tmp: str | None = None  # $TMPDIR
+        self.is_also_tmp = False  # whether commands see it as /tmp too
+        self.repository: Callable[[], list[Path]] = list  # its top, if the project is in one
 
 
 class Workspace:
@@ -81,10 +91,16 @@ class Workspace:
         self.extra_dirs = [_real(folder) for folder in extra_dirs]
         self.state_dir = _real(state_dir) if state_dir else None
         self.readable_dirs: list[Path] = []
+        self.with_commands = SharedWithCommands()
         self.read_denied = tuple(read_denied)
         self.read_allowed = tuple(read_allowed)
         self.write_denied = tuple(write_denied)
         self.unsearched: tuple[str, ...] = ()  # readable only when named, since that is asked about
+
+    @property
+    def also_readable(self) -> list[Path]:
+        """`readable_dirs`, and the rest of the repository, which commands can read too."""
+        return [*self.readable_dirs, *self.with_commands.repository()]
 
     def fork(self) -> "Workspace":
         """The same folders and rules, with a current directory of its own."""
@@ -93,6 +109,11 @@ class Workspace:
     def resolve(self, path: str) -> Path:
         """The real path that `path` names from the current directory. Judges nothing."""
         real = os.path.realpath(self._spelt(path))
+        if self.with_commands.is_also_tmp and (name := _below(real, "/tmp")):
+            is_granted = self._relative(real, readable=True) or self._means_the_copy(real)
+            own = f"{self.with_commands.tmp}/{name}"
+            if not is_granted and os.path.isdir(os.path.dirname(own)) and not self._leads_out(path):
+                real = os.path.realpath(own)
         if self.private_copy and self._means_the_copy(real):
             real = os.path.realpath(self.private_copy.twin(real))
         return _as_path(real)
@@ -135,23 +156,30 @@ class Workspace:
                     f"{self.display(name)} is protected: what is written there can run later "
                     "outside the sandbox. Tell the user what to change instead."
                 )
-            for pattern in self.write_denied:
-                if self.matches(name, pattern, loosely=True):
-                    raise WorkspaceError(
-                        f"Changing {self.display(name)} is denied by the rule for {pattern}. "
-                        "Leave it, or ask the user to change [permissions] in the settings."
-                    )
+            if pattern := self.first_match(name, tuple(self.write_denied)):
+                raise WorkspaceError(
+                    f"Changing {self.display(name)} is denied by the rule for {pattern}. "
+                    "Leave it, or ask the user to change [permissions] in the settings."
+                )
         return real
 
     def matches(self, path: Path | str, pattern: str, *, loosely: bool = False) -> bool:
-        """Whether `pattern` names `path` or a folder above it; `loosely`, in any letter case."""
+        """Whether `pattern` names `path` or a folder above it; `loosely`, as a denial does."""
         path = str(path)
-        regex, anchored = _compile(pattern, str(self.root), loosely)
+        return self._fits(path, *_compile(pattern, str(self.root), loosely))
+
+    def first_match(self, path: str, patterns: tuple[str, ...]) -> str | None:
+        """The first of these that names `path` loosely. One search rules out any number of them."""
+        if not any(self._fits(path, *each) for each in _compile_all(patterns, str(self.root))):
+            return None
+        return next(pattern for pattern in patterns if self.matches(path, pattern, loosely=True))
+
+    def _fits(self, path: str, regex: re.Pattern[str], anchored: bool) -> bool:
         if not anchored:
-            path = self._relative(path) or self._relative_to_original(path) or path
-        elif self.private_copy and any(map(regex.fullmatch, self.private_copy.other_names(path))):
-            return True
-        return regex.fullmatch(path) is not None
+            names = [self._relative(path) or self._relative_to_original(path) or path]
+        else:
+            names = [path, *(self.private_copy.other_names(path) if self.private_copy else ())]
+        return any(regex.fullmatch(_composed(name)) for name in names)
 
     def is_read_denied(self, path: Path | str) -> bool:
         return self._is_private(str(path)) or self._denial(str(path)) is not None
@@ -162,8 +190,12 @@ class Workspace:
         for pattern in _split_denials(tuple(self.read_denied))[1]:
             if not _compile(pattern, str(self.root), True)[1]:  # it applies at any depth
                 return True
-            starts, _ = _fixed_starts(pattern.rstrip("/") or "/", str(self.root))
-            pairs = [(start.lower(), name.lower()) for start in starts for name in names]
+            starts = {
+                s for each in readings(pattern) for s in _fixed_starts(each, str(self.root))[0]
+            }
+            pairs = [
+                (_composed(s).lower(), _composed(name).lower()) for s in starts for name in names
+            ]
             if any(_below(start, name) or _below(name, start) for start, name in pairs):
                 return True
         return False
@@ -177,7 +209,13 @@ class Workspace:
             raise WorkspaceError(f"{path[:80]!a} is not a path. Give one such as src/main.py.")
         if path == "~" or path.startswith("~/"):
             return os.path.expanduser(path)
+        if (tmp := self.with_commands.tmp) and (variable := re.match(_TMPDIR, path)):
+            return tmp + path[variable.end() :]
         return os.path.join(self.cwd, path)
+
+    def _leads_out(self, path: str) -> bool:
+        """Whether it is spelt as a path of the project's, and so cannot mean a scratch file."""
+        return not path.startswith("/tmp") or self._relative(os.path.normpath(path)) is not None
 
     def _means_the_copy(self, real: str) -> bool:
         described = self.private_copy
@@ -198,7 +236,9 @@ class Workspace:
         for folder in (self.root, *self.extra_dirs):
             if found := _below(path, str(folder)):
                 return found
-        for folder in self.readable_dirs if readable else ():
+        if (tmp := self.with_commands.tmp) and (found := _below(path, tmp)):
+            return found
+        for folder in self.also_readable if readable else ():
             if found := _below(path, os.path.realpath(folder)):
                 return found
         if readable and (described := self.private_copy):
@@ -217,9 +257,8 @@ class Workspace:
 
     def _denial(self, path: str) -> str | None:
         defaults, chosen = _split_denials(tuple(self.read_denied))
-        for pattern in chosen:
-            if self.matches(path, pattern, loosely=True):
-                return pattern
+        if pattern := self.first_match(path, chosen):
+            return pattern
         name = path.rpartition("/")[2].casefold()
         whole, starts, ends = _literals(defaults)
         if (
@@ -286,13 +325,13 @@ def _under_home(names: Sequence[str]) -> tuple[str, ...]:
 
 
 @functools.cache
-def _split_denials(patterns: tuple[str, ...]) -> tuple[tuple[str, ...], list[str]]:
+def _split_denials(patterns: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The default denials, and the user's. A default that the user repeats is theirs too."""
     defaults = tuple(pattern for pattern in DEFAULT_READ_DENIED if pattern in patterns)
     chosen = list(patterns)
     for pattern in defaults:
         chosen.remove(pattern)
-    return defaults, chosen
+    return defaults, tuple(chosen)
 
 
 @functools.cache
@@ -310,19 +349,54 @@ def _any_of(names: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile("|".join(map(globs.translate, names)) or "(?!)", re.IGNORECASE)
 
 
-@functools.lru_cache(maxsize=1024)
-def _compile(pattern: str, root: str, any_case: bool) -> tuple[re.Pattern[str], bool]:
+def readings(pattern: str, *, loosely: bool = True) -> list[str]:
+    """What a pattern may mean. `app/[id]` is a folder's name too, and `a\\b` may be a path."""
+    forms = [pattern, re.sub(r"(?<!\\)[\[{}]", r"\\\g<0>", pattern)]
+    forms += [re.sub(r"(?<!\\)\[", r"\\[", pattern)]
+    if loosely and "/" not in pattern and re.search(r"\w\\[\w*]", pattern):
+        forms.append(pattern.replace("\\", "/"))
+    return list(dict.fromkeys(form.rstrip("/") or "/" for form in forms))
+
+
+def _composed(text: str) -> str:
+    """An accent may be stored apart from its letter, as macOS does, and typed as one with it."""
+    if text.isascii():
+        return text
+    import unicodedata
+
+    return unicodedata.normalize("NFC", text)
+
+
+@functools.cache
+def _expression(pattern: str, root: str, loosely: bool) -> tuple[str, bool]:
     """The expression for a pattern, and whether it is to be matched against absolute paths."""
-    pattern = pattern.rstrip("/") or "/"
-    anchored = "/" in pattern.removeprefix("**/") or pattern in ("~", ".")
-    regex = _anchored(pattern, root) if anchored else globs.anywhere(pattern)
-    return re.compile(regex + "(?s:/.*)?", re.IGNORECASE if any_case else 0), anchored
+    forms = readings(pattern, loosely=loosely)
+    anchored = any("/" in form.removeprefix("**/") or form in ("~", ".") for form in forms)
+    regexes = (
+        _anchored(form, root) if anchored else globs.anywhere(_composed(form)) for form in forms
+    )
+    return f"(?:{'|'.join(regexes)})(?s:/.*)?", anchored
+
+
+@functools.cache
+def _compile(pattern: str, root: str, loosely: bool) -> tuple[re.Pattern[str], bool]:
+    regex, anchored = _expression(pattern, root, loosely)
+    return re.compile(regex, re.IGNORECASE if loosely else 0), anchored
+
+
+@functools.lru_cache(maxsize=32)
+def _compile_all(patterns: tuple[str, ...], root: str) -> list[tuple[re.Pattern[str], bool]]:
+    found = [_expression(pattern, root, True) for pattern in patterns]
+    return [
+        (re.compile("|".join(regex for regex, each in found if each == anchored), re.I), anchored)
+        for anchored in {each for _, each in found}
+    ]
 
 
 def _anchored(pattern: str, root: str) -> str:
     starts, rest = _fixed_starts(pattern, root)
-    regex = "(?:" + "|".join(re.escape(start.rstrip("/")) for start in starts) + ")"
-    return f"{regex}/{globs.translate(rest)}" if rest else regex
+    regex = "(?:" + "|".join(re.escape(_composed(start).rstrip("/")) for start in starts) + ")"
+    return f"{regex}/{globs.translate(_composed(rest))}" if rest else regex
 
 
 def _fixed_starts(pattern: str, root: str) -> tuple[set[str], str]:

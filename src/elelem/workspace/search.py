@@ -55,7 +55,11 @@ async def search(
     job = {
         "workspace": {
             "root": workspace.root,
-            "extra_dirs": [*workspace.extra_dirs, *workspace.readable_dirs],
+            "extra_dirs": [
+                *workspace.extra_dirs,
+                *workspace.also_readable,
+                *filter(None, [workspace.with_commands.tmp]),
+            ],
             "state_dir": workspace.state_dir,
             "read_denied": [*workspace.read_denied, *unasked],
             "read_allowed": workspace.read_allowed,

@@ -1,6 +1,7 @@
 """Runs commands in the workspace, confined by the kernel. docs/security.md says what holds."""
 
 import contextlib
+import functools
 import os
 import weakref
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -72,6 +73,9 @@ class _Job(msgspec.Struct):
 class _SharedByForks:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace  # the first shell's, whose rules the sandbox enforces
+        workspace.with_commands.repository = functools.cache(
+            functools.partial(_repository, workspace.root)
+        )
         self.jail_pool: JailPool | None = None
         self.close_jail_pool: Callable[[], list[str] | None] = list
         self.jobs: dict[int, _Job] = {}
@@ -348,6 +352,12 @@ class Shell:
             if grant != Grant() and not job.jail.policy.read_only:
                 blocked = grant
         return CommandResult(status, output, timed_out, running, blocked, tuple(notes))
+
+
+def _repository(root: Path) -> list[Path]:
+    from elelem.workspace.sandbox.policy import repository
+
+    return [Path(found[0])] if (found := repository(str(root))) else []
 
 
 def _argv(command: str | Sequence[str]) -> list[str]:

@@ -41,7 +41,7 @@ class JailPool:
     ) -> None:
         self._workspace, self._env, self._observer = workspace, dict(env), observer
         self._scratch = make_scratch()
-        self.tmp = f"{self._scratch}/tmp"
+        self.tmp = workspace.with_commands.tmp = f"{self._scratch}/tmp"
         self._cache = os.path.realpath(cache) if cache else f"{self._scratch}/cache"
         self._repository = policy.repository(str(workspace.root))
         self._bases: dict[object, Policy] = {}
@@ -99,6 +99,7 @@ class JailPool:
             old.close()
             del self._open[old]
         self._exposed |= self._open[jail]
+        workspace.with_commands.is_also_tmp |= backend == "bubblewrap" and not wanted.access("/tmp")
         return jail
 
     def files_held_open(self) -> set[bytes]:

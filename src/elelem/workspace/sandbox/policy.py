@@ -235,7 +235,10 @@ def _denied_elsewhere(workspace: Workspace) -> list[str]:
     if not patterns:
         return []
     import glob
+    import unicodedata
 
+    patterns += [pattern.replace("[", "[[]") for pattern in patterns if "[" in pattern]
+    patterns += [unicodedata.normalize("NFD", p) for p in patterns if not p.isascii()]
     found = [
         glob.glob(os.path.expanduser(p), recursive=True, include_hidden=True) for p in patterns
     ]

@@ -1,0 +1,34 @@
+"""The tables of the settings that built-in plugins read."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+Count = Annotated[int, Meta(gt=0)]
+Seconds = Annotated[float, Meta(gt=0)]
+
+
+class ProviderRow(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A `[providers.NAME]` table. A `base_url` of None is the protocol's home; "" is unknown."""
+
+    protocol: Literal["openai", "openai-chat", "openai-responses", "anthropic"] = "openai-chat"
+    base_url: str | None = None
+    default_path: str = ""
+    default_port: Count | None = None
+    url_env: str = ""
+    key_env: str = ""
+    token_env: str = ""
+    window_env: str = ""
+    model: str | None = None
+    context_window: Count | None = None
+    headers: dict[str, str] = {}
+    streaming: bool = True
+    timeout: Seconds = 300
+    start_timeout: Seconds | None = None
+    attempts: Count = 4
+    quirks: dict[str, Any] = {}
+
+
+class WebSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    private_hosts: tuple[str, ...] = ()
+    search_url: str = ""
