@@ -2,6 +2,7 @@ import contextlib
 
 import pytest
 
+from elelem.base import secrets
 from support.cli import User, link_programs
 from support.mock_llm import MockLLM
 
@@ -17,6 +18,11 @@ def pytest_runtest_makereport(item):
         report.outcome = "failed"
         report.longrepr = f"skipped, which --fail-on-skip forbids: {report.longrepr}"
     return report
+
+
+@pytest.fixture(autouse=True)
+def no_secrets_of_earlier_tests(monkeypatch):
+    monkeypatch.setattr(secrets, "_learnt", {})
 
 
 @pytest.fixture(scope="session")

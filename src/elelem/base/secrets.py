@@ -47,12 +47,58 @@ _IN_PROSE = rf"""(?x)
 _RANDOM = r"(?=[A-Za-z]*[0-9])(?=[0-9]*[A-Za-z])[A-Za-z0-9]{16}"
 _SEAL = r"\[redacted ([0-9a-f]{16}) ([^\]]+)\]"
 
-_declared: set[str] = set()  # for the whole process, as the environment is
+_IN_A_URL = r"://([^\s:/@]{0,100}):([^\s/@]{6,200})@[\w\[]"
+_LONG_KEY = rf"(?<![\w-]){_PREFIXED}(?=[\w-]{{0,60}}[0-9])(?=[\w-]{{0,60}}[A-Z])[\w-]{{30,400}}"
+_CUT = r"\n?\[(?:\.\.\.|…) [\d,]+ characters left out (?:\.\.\.|…)\]\n?|…"
+_SHORTEST_PIECE = 8  # of a secret that a cut has split
+_KEY_LINE = 60  # characters; the many lines of private keys are looked for only where one could be
+MAX_LEARNT = 20_000
+
+# For the whole process, as the environment is.
+_declared: set[str] = set()
+_learnt: dict[str, str] = {}  # value -> where it can be found again, if it can
 
 
 def declare(names: Iterable[str]) -> None:
     """These variables hold keys, whatever they are called."""
     _declared.update(names)
+
+
+def learn(by_name: Mapping[str, str]) -> None:
+    """From now on every Redactor blanks these values. A later process can learn them again."""
+    if len(_learnt) < MAX_LEARNT:
+        _learnt.update({value: name for name, value in by_name.items()})
+
+
+def learn_in_passing(values: Iterable[str]) -> None:
+    """As `learn`, for values that a later process may not come across."""
+    for value in values if len(_learnt) < MAX_LEARNT else ():
+        _learnt.setdefault(value, "")
+
+
+def learn_by_shape(text: str) -> None:
+    """The passwords in its URLs, and what can only be a service's key."""
+    learn_in_passing(passwords_in_urls(text))
+    if any(prefix in text for prefix in _KEY_PREFIXES):
+        learn_in_passing(key for key in re.findall(_LONG_KEY, text) if len(set(key)) > 16)
+
+
+def passwords_in_urls(text: str) -> list[str]:
+    """In free text. A plain word or a template's gap is left alone, and a short one is placed."""
+    found = []
+    for user, password in re.findall(_IN_A_URL, text) if "://" in text and "@" in text else ():
+        is_a_gap = re.search(r"[{}<>\[\]]|^[$%]|%[s(]|^(.)\1+$|(?i:pass(?:wor)?d)$", password)
+        is_a_word = password.isalpha() and not can_be_blanked(password)
+        if not (is_a_gap or is_a_word or password == user):
+            is_telling = len(password) >= 12 and not password.isalpha()
+            found += url_passwords(f"://:{password}@") if is_telling else [f":{password}@"]
+    return found
+
+
+def random_words(text: str) -> list[str]:
+    """Runs of letters and digits that no person would choose, each with what is joined to it."""
+    words = re.findall(r"[\w+/-]{16,2000}={0,2}", text)
+    return [word for word in words if re.search(_RANDOM, word) and can_be_blanked(word)]
 
 
 def is_secret_name(name: str) -> bool:
@@ -124,24 +170,52 @@ def blank_key_shapes(text: str) -> str:
 
 
 class Redactor:
-    """Blanks the secrets of an environment, and the values in `also`, as text and inside JSON."""
+    """Blanks the secrets of an environment, those learnt, and `also`, as text and inside JSON."""
 
     def __init__(self, environ: Mapping[str, str] = os.environ, also: Iterable[str] = ()) -> None:
-        self._environ, self._by_name = environ, secrets_in(environ)
-        values = {*self._by_name.values(), *also}
-        forms = values | set(map(_in_json, values))
-        self._secrets = sorted(forms, key=len, reverse=True)  # one may be a part of another
+        self._environ, self._of_environ = environ, secrets_in(environ)
+        self._given = {*self._of_environ.values(), *also}
+        self._forms: tuple[int, list[str], list[str]] = -1, [], []
+
+    @property
+    def generation(self) -> int:
+        """Changes when a secret is learnt."""
+        return len(_learnt)
 
     def __call__(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, BLANK)
+        _, secrets, key_lines = self._forms if self._forms[0] == len(_learnt) else self._gather()
+        if key_lines and re.search(rf"[A-Za-z0-9+/]{{{_KEY_LINE}}}", text):
+            secrets = key_lines + secrets
+        for secret in secrets:
+            if secret in text:
+                is_placed = secret[0] == ":" and secret[-1] == "@"
+                text = text.replace(secret, f":{BLANK}@" if is_placed else BLANK)
+        if secrets and ("…" in text or " left out " in text):
+            return _without_pieces(text, secrets)
         return text
+
+    def _gather(self) -> tuple[int, list[str], list[str]]:
+        learnt = list(_learnt)
+        values = {*self._given, *learnt}
+        forms = values | set(map(_in_json, values))
+        if odd := [value for value in values if not _is_plain(value)]:
+            from urllib.parse import quote
+
+            forms |= {quote(value, safe="", errors="replace") for value in odd}
+        ordered = sorted(forms, key=len, reverse=True)  # one may be a part of another
+        lines = {form for form in ordered if len(form) >= _KEY_LINE and _is_base64(form)}
+        self._forms = len(learnt), [form for form in ordered if form not in lines], list(lines)
+        return self._forms
+
+    @property
+    def _by_name(self) -> dict[str, str]:
+        return {name: value for value, name in list(_learnt.items()) if name} | self._of_environ
 
     def sealed(self, json: str) -> str:
         """JSON with each key replaced by a mark that no model can forge, for `unsealed`."""
         seal, text = os.urandom(8).hex(), json
         for name, secret in sorted(self._by_name.items(), key=lambda item: -len(item[1])):
-            text = text.replace(_in_json(secret), f"[redacted {seal} {name}]")
+            text = text.replace(_in_json(secret), f"[redacted {seal} {_in_json(name)}]")
         return json if text == json else seal + text
 
     def unsealed(self, text: str) -> str:
@@ -154,6 +228,30 @@ class Redactor:
             return _in_json(value) if value and mark[1] == seal else mark[0]
 
         return brace + (re.sub(_SEAL, put_back, rest) if seal else rest)
+
+
+def _without_pieces(text: str, secrets: list[str]) -> str:
+    """A cut may have left the start of a secret before its mark, or the end of one after it."""
+    parts = re.split(f"({_CUT})", text, maxsplit=1000)
+    for index in range(0, len(parts), 2):
+        part = parts[index]
+        for secret in secrets:
+            if index and (end := secret[-_SHORTEST_PIECE:]) in part[: len(secret)]:
+                length = part.index(end) + len(end)
+                part = BLANK + part[length:] if secret.endswith(part[:length]) else part
+            start = part.rfind(secret[:_SHORTEST_PIECE], max(len(part) - len(secret), 0))
+            if parts[index + 1 : index + 2] and start >= 0 and secret.startswith(part[start:]):
+                part = part[:start] + BLANK
+        parts[index] = part
+    return "".join(parts)
+
+
+def _is_plain(value: str) -> bool:
+    return value.replace("-", "").replace("_", "").isalnum() or (value[0], value[-1]) == (":", "@")
+
+
+def _is_base64(value: str) -> bool:
+    return value.isascii() and value.replace("+", "").replace("/", "").isalnum()
 
 
 def missing_key(text: str) -> str | None:

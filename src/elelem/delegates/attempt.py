@@ -14,7 +14,7 @@ from elelem.base.threads import stoppable_off_loop
 from elelem.delegates.agent import WORKING_IN, Activity, Agent, AgentUsage, Job, Report
 from elelem.delegates.checker import CheckBaseline, Checker
 from elelem.delegates.result import Outcome, Result
-from elelem.delegates.scrub import Scrubber
+from elelem.delegates.scrub import Scrubber, without_known_secrets
 from elelem.delegates.status import KEPT, Tracker
 from elelem.proof.verdict import Proof
 from elelem.workspace.copies.description import describe
@@ -146,7 +146,13 @@ class Attempt:
 
     async def _work(self, prompt: str, timeout: float, before: str) -> Report | None:
         """None means that time ran out."""
-        job = Job(prompt, self._folder, self._env, self._note, self._spent)
+        job = Job(
+            without_known_secrets(prompt, self._folder),
+            self._folder,
+            self._env,
+            self._note,
+            self._spent,
+        )
         watcher = asyncio.create_task(self._watch(before))
         try:
             async with asyncio.timeout(timeout) as deadline:

@@ -12,6 +12,7 @@ import msgspec
 
 from elelem.base.locks import locked
 from elelem.workspace.receipts import RECORDS_FOLDER, leave_receipt
+from elelem.workspace.safe_git import git
 from elelem.workspace.writing.whole import save
 
 VERSION = 1
@@ -59,14 +60,20 @@ class RecordFile(Generic[T]):
         with self._reporting("updated"):
             with contextlib.suppress(FileExistsError):
                 self._shared.parent.mkdir()
-                leave_receipt(self._state_dir, b"*\n")
-                _save(self._shared.parent / ".gitignore", b"*\n")
             with self._lock():
+                self._keep_out_of_git()
                 for path, records in zip((self._shared, self._own), self._both(), strict=True):
                     encoded = msgspec.json.format(msgspec.json.encode(change(records))) + b"\n"
                     if path == self._shared:
                         leave_receipt(self._state_dir, encoded)
                     _save(path, encoded)
+
+    def _keep_out_of_git(self) -> None:
+        """Unless the user shares the records, which hold the text of tasks."""
+        folder = self._shared.parent
+        if not os.path.lexists(folder / ".gitignore") and not git(folder, "ls-files", "*.json"):
+            leave_receipt(self._state_dir, b"*\n")
+            _save(folder / ".gitignore", b"*\n")
 
     def _both(self) -> tuple[T, T]:
         shared = self._load(self._shared)

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 
-from elelem.base.secrets import Redactor, blank_key_shapes
+from elelem.base.secrets import Redactor, blank_key_shapes, learn_by_shape
 
 _UNPRINTABLE = re.compile(
     r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
@@ -24,3 +25,13 @@ class Scrubber:
 
     def line(self, text: str, limit: int) -> str:
         return " ".join(self.text(text, limit).split())
+
+
+def without_known_secrets(prompt: str, project: Path) -> str:
+    """For what an agent is told: the task, and the lessons and check's output that come with it."""
+    from elelem.workspace.paths import Workspace
+    from elelem.workspace.secret_files import SecretFiles
+
+    SecretFiles(Workspace(project)).look_around()
+    learn_by_shape(prompt)
+    return Redactor()(prompt)

@@ -164,7 +164,7 @@ class ActiveRun:
         params = self._checked_params(tools)
         transcript.preface(setup.system, tools)
         await setup.budget.fit(transcript, self.state.rounds, tools)
-        return ModelRequest(
+        request = ModelRequest(
             model=setup.model,
             system=setup.system,
             messages=transcript.for_sending(),
@@ -172,6 +172,8 @@ class ActiveRun:
             params=params,
             streaming=setup.streaming,
         )
+        before_sending = setup.options.get("before_sending")
+        return before_sending(request) if before_sending else request
 
     def _checked_params(self, tools: tuple[ToolSpec, ...]) -> Generation:
         kept = {k: v for k, v in self.setup.params.items() if tools or k not in _ONLY_WITH_TOOLS}

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from elelem.engine.budget import Budget, Overflow
 from elelem.engine.decisions import Ask, Decision
-from elelem.engine.driver import Driver, Generation, JsonSchema, TokenCounter
+from elelem.engine.driver import Driver, Generation, JsonSchema, ModelRequest, TokenCounter
 from elelem.engine.errors import InvalidRequest, OutputExceedsContext
 from elelem.engine.hooks import Checkpoint
 from elelem.engine.log import note
@@ -67,6 +67,7 @@ class Options(Generation, total=False):
     after_compact: Callable[[Overflow], MaybeAsync[Sequence[Message] | None]] | None
     before_round: Callable[[Round], MaybeAsync[Sequence[Message] | None]] | None
     repair_transcript: bool
+    before_sending: Callable[[ModelRequest], ModelRequest] | None
     checkpoint: Callable[[Checkpoint], object] | None
     around: Callable[[Step], AbstractContextManager[object]] | None
 
@@ -80,6 +81,7 @@ _COUNTS = """
 """
 _FUNCTIONS = (
     "tool_provider review token_counter compact after_compact before_round checkpoint around"
+    " before_sending"
 )
 _SWITCHES = """
     streaming auto_tools force_final_answer repair_transcript strict_validation repair_response

@@ -5,12 +5,14 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 
+from elelem.base.secrets import Redactor
 from elelem.engine.driver import Driver
 from elelem.engine.events import RoundFinished
 from elelem.engine.options import Options
 from elelem.engine.profile import ModelProfile
 from elelem.engine.request import Request
 from elelem.engine.usage import Usage
+from elelem.host.outgoing import OutgoingFilter
 from elelem.host.settings import Settings
 from elelem.host.spending import Spending
 from elelem.host.turn.compaction import estimate
@@ -32,11 +34,13 @@ class ChosenModel:
         settings: Callable[[], Settings],
         options: Callable[[], Options],
         spending: Spending,
+        redact: Redactor,
         parent: ChosenModel | None,
     ) -> None:
         self.provider_name, self.spending = provider_name, spending
         self._make_driver, self._parent = make_driver, parent
         self._settings, self._options = settings, options
+        self._redact = redact
         self._driver: Driver | None = None
         self._made: list[Driver] = []
 
@@ -84,6 +88,7 @@ class ChosenModel:
             reasoning_effort=effort and self.profile.nearest_effort(effort),
             max_argument_bytes=_MAX_ARGUMENT_BYTES,
             token_counter=estimate,
+            before_sending=OutgoingFilter(self._redact),
             around=self._options().get("around"),
             force_final_answer=False,
             max_rounds=sys.maxsize,  # the turn's limits and the window see to these two

@@ -17,6 +17,7 @@ from elelem.host.settings import Settings
 from elelem.host.text import one_line
 from elelem.host.turn.recorder import Recorder, Recording
 from elelem.workspace.paths import Workspace
+from elelem.workspace.secret_filter import SecretFilter
 from elelem.workspace.shell import Shell
 
 if TYPE_CHECKING:
@@ -50,6 +51,7 @@ class SharedResources:
             passed_names=settings.shell.pass_env,
             observer=self.recorder if in_project else None,
         )
+        self.secrets = SecretFilter(self.shell, project.redact)
 
     def copy_at(self, root: Path) -> SharedResources:
         there = SharedResources(self._project, self._settings, self._tell, root)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from msgspec.structs import replace
 
+from elelem.base.secrets import missing_key
 from elelem.base.threads import run_blocking
 from elelem.engine.capabilities import check_content
 from elelem.engine.decisions import Decision
@@ -34,6 +35,7 @@ from elelem.host.host import Host
 from elelem.host.io import Input, NullInput, NullOutput, Output
 from elelem.host.listeners import Listeners
 from elelem.host.model import ChosenModel
+from elelem.host.outgoing import with_texts
 from elelem.host.plugin_faults import blame, must_block
 from elelem.host.questions import Questions
 from elelem.host.resources import SharedResources
@@ -118,6 +120,7 @@ class Session:
             settings=lambda: self.settings,
             options=lambda: self.options,
             spending=parent.spending if parent else Spending(self._prices),
+            redact=host.redact,
             parent=parent._model if parent else None,
         )
         self.window = Window(self._model, self.emit)
@@ -304,6 +307,10 @@ class Session:
     def writing(self, change: Change) -> AbstractContextManager[None]:
         """Within `changing`, wrap the write of a planned change, so that just that is recorded."""
         return self._resources.recorder.writing(change)
+
+    async def without_secrets(self, command: str, output: str) -> str:
+        """What a command of the user's own printed, made fit for the model."""
+        return await self._resources.secrets.for_the_users_command(command, output)
 
     def shell_in(self, copy: Path) -> AbstractAsyncContextManager[Shell]:
         """A shell for a private copy of the project, under this Session's rules and grants."""
@@ -577,9 +584,12 @@ class Session:
         if not isinstance(prompt, Message):
             prompt = Message.user(*prompt if isinstance(prompt, list | tuple) else [prompt])
         check_content(self.model, self._model.profile, [prompt])
-        return prompt
+        return with_texts(prompt, self._resources.secrets.for_a_prompt)
 
     def _waiting_calls(self) -> WaitingCalls:
+        if self.conversation.pause and missing_key(self.conversation.pause):
+            self._resources.secrets.survey()  # it may be a file's
+            self.conversation.reread_pause()
         return WaitingCalls(self.conversation, self._tool_calls, self.questions)
 
     def _notes_on_calls(self, name: str) -> dict[str, str]:
@@ -623,6 +633,7 @@ class Session:
         if self._owns_resources:
             self._consent.configure(self.settings, self.toolbox)
             self._resources.protect_linked_config()
+            self._resources.secrets.look_around()
         if self.parent is None:
             self._consent.refuse_idle_rules([entry.tool.name for entry in self.toolbox])
 

@@ -39,11 +39,12 @@ async def shell(session: Session, line: str) -> None:
         session.output.say(f"exit status {status}", "error")
     if private:
         return
+    printed = await session.without_secrets(command, str(output).rstrip())
     with session.conversation.held():
         if session.conversation.pause:
             session.output.say("The model does not see this, since calls are waiting.")
             return
-        transcript = fenced(f"$ {command}\n{str(output).rstrip()}")
+        transcript = fenced(f"$ {command}\n{printed}")
         text = f"[The user ran a command, which ended with status {status}.]\n{transcript}"
         session.conversation.close_open_calls()
         session.conversation.add(Message.user(session.host.redact(text)))

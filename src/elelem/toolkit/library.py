@@ -4,7 +4,10 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from elelem.base.folders import state_folder
+from elelem.base.secrets import Redactor
 from elelem.engine.errors import ToolError
 from elelem.engine.messages import ToolResult
 from elelem.engine.tool_context import ToolContext
@@ -17,6 +20,7 @@ from elelem.toolkit.file_tools import FileTools
 from elelem.workspace import command_analysis
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.paths import DEFAULT_READ_DENIED, Workspace
+from elelem.workspace.secret_filter import SecretFilter
 from elelem.workspace.shell import Shell
 
 _MAX_TIMEOUT = 3600
@@ -65,7 +69,16 @@ def coding_tools(
         read_only=read_only,
     )
 
+    secrets = SecretFilter(command_tools.shell, Redactor())
+
     async def perform(name: str, arguments: Arguments, context: ToolContext) -> ToolResult:
+        await secrets.before_a_call((), may_see_all=True)
+        result = await perform_plainly(name, arguments, context)
+        if name in COMMAND_TOOLS:
+            await secrets.after_a_command(command_line(name, arguments))
+        return replace(result, text=secrets(result.text))
+
+    async def perform_plainly(name: str, arguments: Arguments, context: ToolContext) -> ToolResult:
         try:
             if name not in COMMAND_TOOLS:
                 return await file_tools.perform(name, arguments, context)

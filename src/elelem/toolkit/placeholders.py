@@ -13,7 +13,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from elelem.base.secrets import BLANK, is_secret_name
+from elelem.base.secrets import BLANK, Redactor, is_secret_name
 from elelem.engine.messages import Message, Text
 from elelem.workspace import bash_syntax, disk
 from elelem.workspace.change import Change
@@ -23,7 +23,8 @@ from elelem.workspace.files import MAX_FILE_BYTES
 # Each kind of mark, by what it stands for. The tests hold these to the code that makes them.
 _KINDS = {
     "a secret": r"\[redacted(?: [0-9a-f]{16} [^\]\n]+)?\]",
-    "a file that is denied to reading": r"\[a line of a file that is denied to reading\]"
+    "a file that is denied to reading": r"\[(?:a line|the changes) of a file that is denied to "
+    r"reading\]"
     r"|# denied to reading: the sandbox hides this file's real content",
     "the rest of a long line": r"\[line cut\]",
     "text that was cut": r"\[(?:\.\.\.|…) (?:[\d,]+ characters left out|cut) (?:\.\.\.|…)\]"
@@ -137,7 +138,7 @@ class Placeholders:
         for message in self._messages:
             if message.role in ("user", "tool") and _REFUSED not in message.text[:_REACH]:
                 texts += [message.text, *(p.text for p in message.parts if isinstance(p, Text))]
-        return texts
+        return list(map(Redactor(), texts))  # as they are sent, with what was learnt later
 
 
 def _first_like(marks: list[Mark], suspects: set[Mark]) -> Mark | None:

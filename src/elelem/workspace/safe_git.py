@@ -25,8 +25,12 @@ def git(
     stdin: bytes = b"",
     env: Mapping[str, str] | None = None,
     program: str | None = None,
+    patience: float | None = None,
 ) -> bytes | None:
-    """What git printed, or None if it failed or is not installed."""
+    """What git printed, or None if it failed or is not installed.
+
+    With `patience`, what it has printed in that many seconds will do.
+    """
     if not (program := program or programs.find("git", folder, system_first=True)):
         return None
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
@@ -36,9 +40,11 @@ def git(
             input=stdin,
             capture_output=True,
             env={**inherited, **_ENVIRONMENT, **(env or {})},
-            timeout=_TIMEOUT,
+            timeout=patience or _TIMEOUT,
         )
-    except (OSError, subprocess.TimeoutExpired):
+    except subprocess.TimeoutExpired as late:
+        return late.stdout if patience else None
+    except OSError:
         return None
     return done.stdout if done.returncode == 0 else None
 

@@ -206,6 +206,10 @@ class Shell:
         job.process.close()
         return self.read(number)
 
+    def denied_files(self) -> set[str]:
+        """The files and folders denied to reading that the sandbox has found."""
+        return pool.denied() if (pool := self._shared.jail_pool) else set()
+
     def files_held_open(self) -> set[bytes]:
         """The files that running commands have open for writing, where writes are watched."""
         return pool.files_held_open() if (pool := self._shared.jail_pool) else set()

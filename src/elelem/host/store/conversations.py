@@ -265,6 +265,11 @@ class Conversation:
             run("UPDATE conversations SET pause = ? WHERE id = ?", saved, self.id)
         self.pause = pause
 
+    def reread_pause(self) -> None:
+        """With the secrets that have been learnt since it was read."""
+        for (pause,) in self._database.run("SELECT pause FROM conversations WHERE id = ?", self.id):
+            self.pause = pause and self.owner.redact.unsealed(pause)
+
     def check_keys_of(self, waiting: ToolCall) -> None:
         """A call must run as it was shown, or not at all."""
         if name := missing_key(repr(waiting.arguments)):

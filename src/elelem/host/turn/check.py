@@ -153,6 +153,7 @@ class TurnCheck:
 
     async def _run_first(self, prover: Prover) -> CheckResult:
         self._emit(FirstCheckStarted(self.command))
+        await self._resources.secrets.before_a_call((), may_see_all=True)
         async with self._recorder.changing():
             checked = await prover.run_first(
                 self._resources.shell, read_only=self._read_only(), on_output=self._show_output
@@ -178,6 +179,7 @@ class TurnCheck:
         """The check's run, the verdict, and the verdict if changed expectations were accepted."""
         patches = await self._keeper.patches_beside_the_users()
         self._emit(CheckStarted(self.command))
+        await self._resources.secrets.before_a_call((), may_see_all=True)
         async with self._recorder.changing():
             judged = await self._prove(patches)
         self._changes_when_judged = self._recorder.changes_begun

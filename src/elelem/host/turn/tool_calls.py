@@ -32,6 +32,7 @@ from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.paths import Workspace
 
 MAX_RESULT_CHARACTERS = 60_000
+_ONE_PATH_TOOLS = ("read", "write", "edit", "list", "cd")
 _BLOCKED = "Not run: the turn had ended as blocked."
 
 
@@ -67,7 +68,7 @@ class ToolCalls:
             self._tools = tuple(
                 replace(
                     entry.tool,
-                    bind=lambda arguments, context: partial(self._execute, context),
+                    bind=lambda arguments, context: partial(self._execute_for_the_model, context),
                     sequential=not entry.parallel,
                     needs_approval=False,
                     aliases=toolbox.aliases(entry.tool.name),
@@ -171,6 +172,12 @@ class ToolCalls:
         self._emit(ToolFinished(call, result))
         return result
 
+    async def _execute_for_the_model(self, context: ToolContext) -> ToolResult:
+        """A plugin's own call gets the real text, since it may write that back."""
+        result = await self._execute(context)
+        text = self._resources.secrets(result.text)
+        return result if text == result.text else replace(result, text=text)
+
     async def _execute(self, context: ToolContext) -> ToolResult:
         if self.blocked is not None:  # it was approved together with a call before the block
             return failed(_BLOCKED)
@@ -190,9 +197,14 @@ class ToolCalls:
                 )
             changes = access.kind not in ("read", "network") and self._consent.mode != "plan"
             paths = access.paths if access.kind == "write" and access.scan else ()
+            secrets = self._resources.secrets
+            may_see_all = call.name not in _ONE_PATH_TOOLS and access.kind != "network"
+            await secrets.before_a_call(access.paths, may_see_all=may_see_all)
             changing = self._resources.recorder.changing(paths, scan=access.scan and not paths)
             async with changing if changes else contextlib.nullcontext():
                 result = _with_status(await call_off_loop(run))
+            if access.command is not None:
+                await secrets.after_a_command(access.command)
         except (ToolError, WorkspaceError, HostError, OSError) as error:
             result = _result_of(call.name, error)
         except Exception as error:

@@ -116,7 +116,7 @@ class JailPool:
         """The lines of denied files that commands in `jail` can read all the same."""
         if jail.backend == "none":
             return []
-        return output_filter.lines_of(self._denied() - jail.policy.unreadable)
+        return output_filter.lines_of(self.denied() - jail.policy.unreadable)
 
     def repair(self, excused: str | None = None) -> list[str]:
         """Undo what commands did to protected paths since the last call, and say what that was."""
@@ -196,7 +196,7 @@ class JailPool:
         """`base`, with what is denied or protected in the project as it is now."""
         denied = {
             path
-            for path in self._denied()
+            for path in self.denied()
             if base.access(path) and path not in base.areas and not path.startswith("/dev/")
         }
         if backend == "landlock":
@@ -210,7 +210,7 @@ class JailPool:
         fixed = self._immovable(base, hidden, pinned)
         return replace(base, unreadable=hidden, pinned=pinned, fixed=fixed)
 
-    def _denied(self) -> set[str]:
+    def denied(self) -> set[str]:
         guards = self._all_guards()
         return {os.path.realpath(path) for guard in guards for path in guard.of_kind(Kind.SECRET)}
 

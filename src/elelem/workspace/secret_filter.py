@@ -1,0 +1,76 @@
+"""The filter on prompts and tools' results: it looks for secrets, and then blanks them."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from elelem.base import secrets
+from elelem.base.threads import call_off_loop
+from elelem.workspace.secret_files import SecretFiles, secrets_of
+from elelem.workspace.shell import Shell
+
+DENIED_DIFF = "[the changes of a file that is denied to reading]"
+_DIFF = r'(?m)^diff --git "?a/(.+?)"? "?b/(.+?)"?\n((?:(?!diff --git |commit [0-9a-f]{7}).*\n?)*+)'
+_HUNKS = r"(?m)^@@ .*\n?(?:[-+ \\@].*\n?)*+"
+
+
+class SecretFilter:
+    def __init__(self, shell: Shell, redact: secrets.Redactor) -> None:
+        self._shell, self._redact = shell, redact
+        self._files = SecretFiles(shell.workspace)
+
+    def look_around(self, paths: Iterable[Path] = ()) -> None:
+        self._files.look_around(map(str, paths))
+
+    def survey(self) -> None:
+        self._files.survey()
+
+    def for_a_prompt(self, text: str) -> str:
+        """A mention or a pipe may have brought in any file."""
+        if "@" in text or "=" in text or "\n" in text:
+            self._files.survey()
+        self.look_around()
+        return self(text)
+
+    async def for_the_users_command(self, command: str, output: str) -> str:
+        """It ran outside the sandbox, so it may have printed credentials from anywhere."""
+        await self.before_a_call((), may_see_all=True)
+        await self.after_a_command(command)
+        named = secrets_of(output, is_denied=False).values()
+        secrets.learn_in_passing(value for value in named if secrets.random_words(value))
+        return self(output)
+
+    def __call__(self, text: str) -> str:
+        """For text from outside the model, in which a key may also be known by its shape."""
+        secrets.learn_by_shape(text)
+        return self._redact(self._without_denied_diffs(text))
+
+    async def before_a_call(self, paths: Iterable[Path], *, may_see_all: bool) -> None:
+        """Before, since a command may print a file and then remove it."""
+        if may_see_all and not self._files.is_surveyed:
+            await call_off_loop(self._files.survey)
+        self.look_around(paths)
+
+    async def after_a_command(self, command: str) -> None:
+        for path in self._shell.denied_files():
+            self._files.learn_from(path)
+        self.look_around()
+        if not self._files.knows_history and _may_print_history(command):
+            await call_off_loop(self._files.learn_history)
+
+    def _without_denied_diffs(self, text: str) -> str:
+        if "diff --git " not in text:
+            return text
+        workspace = self._shell.workspace
+        top = next(iter(workspace.with_commands.repository()), workspace.root)
+
+        def section(found: re.Match[str]) -> str:
+            if not any(workspace.is_read_denied(top / name) for name in found.group(1, 2)):
+                return found[0]
+            return re.sub(_HUNKS, DENIED_DIFF + "\n", found[0])
+
+        return re.sub(_DIFF, section, text)
+
+
+def _may_print_history(command: str) -> bool:
+    return bool(re.search(r"\bgit\b(?! +(?:status|add|commit|branch|init)\b)", command))
