@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from elelem.workspace.paths import DEFAULT_READ_DENIED
-from elelem.workspace.sandbox import backends, bubblewrap, landlock, seatbelt
+from elelem.workspace.sandbox import backends, bubblewrap, seatbelt
 from elelem.workspace.sandbox.policy import AccessLevel, Policy
 from elelem.workspace.shell import Grant
 from support.docs import ROOT, blocks
@@ -114,14 +114,11 @@ def test_a_project_inside_the_state_folder_works_and_opens_no_more_of_it(site):
     assert DECOY not in site.run("cat ../../conversations").output
 
 
-def test_commands_share_a_private_loopback_under_bubblewrap(site):
+def test_commands_share_their_loopback_servers(site):
     server = python(
         "import socket; s = socket.create_server(('127.0.0.1', 0)); print(s.getsockname()[1])\n"
         "while True: s.accept()[0].send(b'hello')"
     )
-    if site.backend == "landlock":
-        assert site.run(server).blocked == Grant(network=True)
-        return
     number = site.start(server)
     port = eventually(lambda: site.shell.read(number).output).strip()
     client = f"head -c 5 < /dev/tcp/127.0.0.1/{port}"
@@ -176,8 +173,7 @@ def test_python_c_and_node_projects_build_and_test(site, monkeypatch):
     site.out("python3 -m venv .venv")
     site.out(".venv/bin/python -c 'import pip._vendor.certifi as c; c.contents()'")
     assert "1 passed" in site.out([sys.executable, "-m", "pytest", "-q"])
-    if landlock.abi() >= landlock.SOCKET_ABI:
-        site.out(python("import multiprocessing; multiprocessing.Manager().dict()"))
+    site.out(python("import multiprocessing; multiprocessing.Manager().dict()"))
 
 
 @pytest.mark.slow

@@ -6,7 +6,8 @@ input is a socket to elelem; the end of that stream, however elelem ended, is th
     elelem -> server   the plan; then a byte for each command, carrying two descriptors:
                        the command's channel and its output
     server -> elelem   one byte, carrying on Linux its mount table, its network namespace and,
-                       if calls are paused, their listener;
+                       if calls are paused, their listener and, if sockets are gated, a sock_diag
+                       socket;
                        then, whenever no process is left, how many commands it has been given
     on a channel       (argv, cwd) and then signal numbers in; the exit status out
 """
@@ -31,6 +32,7 @@ LANDLOCK_CREATE_RULESET, LANDLOCK_ADD_RULE, LANDLOCK_RESTRICT_SELF = 444, 445, 4
 LANDLOCK_FILE_RIGHTS = 0b1_1100_0000_0000_0111
 NS_GET_USERNS = 0xB701
 SECCOMP_SET_FILTER, NEW_LISTENER, WAIT_KILLABLE = 1, 8, 32
+NETLINK_SOCK_DIAG = 4
 CAPABILITY_VERSION = 0x20080522
 
 libc = ctypes.CDLL(None, use_errno=True)
@@ -58,8 +60,8 @@ def receive(fd: int) -> bytes:
     return read(int.from_bytes(read(4), sys.byteorder))
 
 
-def make_ruleset(handled: int, scoped: int, rules: list[tuple[str, int]]) -> int:
-    ruleset = call("syscall", LANDLOCK_CREATE_RULESET, pack(8, handled, 0, scoped), 24, 0)
+def make_ruleset(handled: int, network: int, scoped: int, rules: list[tuple[str, int]]) -> int:
+    ruleset = call("syscall", LANDLOCK_CREATE_RULESET, pack(8, handled, network, scoped), 24, 0)
     for path, rights in rules:
         try:
             fd = os.open(path, os.O_PATH | os.O_NOFOLLOW)
@@ -72,10 +74,13 @@ def make_ruleset(handled: int, scoped: int, rules: list[tuple[str, int]]) -> int
     return ruleset
 
 
-def confine(capabilities: int, program: bytes) -> None:
+def drop_privileges(capabilities: int) -> None:
     call("prctl", PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
     call("capset", pack(4, CAPABILITY_VERSION, 0), pack(4, capabilities, capabilities, 0, 0, 0, 0))
     call("prctl", PR_SET_DUMPABLE, 0, 0, 0, 0)
+
+
+def add_filter(program: bytes) -> None:
     buffer = ctypes.create_string_buffer(program)
     call("prctl", PR_SET_SECCOMP, 2, pack(8, len(program) // 8, ctypes.addressof(buffer)), 0, 0)
 
@@ -249,14 +254,20 @@ def join_network(namespace: int, argv: list[str]) -> None:
 
 def main() -> None:
     control = _socket.socket(fileno=0)
-    landlock, capabilities, program, pausing = marshal.loads(receive(0))
+    landlock, capabilities, program, gated_program, pausing = marshal.loads(receive(0))
     handles, ruleset = [], None
     if LINUX:
         handles = [os.open(f"/proc/self/{name}", os.O_RDONLY) for name in ("mountinfo", "ns/net")]
         call("prctl", PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     if program:
-        confine(capabilities, program)
+        drop_privileges(capabilities)
     listeners = listen(*pausing) if pausing else []
+    if listeners and gated_program:
+        program = gated_program
+        diag = _socket.socket(_socket.AF_NETLINK, _socket.SOCK_RAW, NETLINK_SOCK_DIAG)
+        listeners.append(diag.detach())
+    if program:
+        add_filter(program)
     if landlock:
         ruleset = make_ruleset(*landlock)
         call("syscall", LANDLOCK_RESTRICT_SELF, ruleset, 0)

@@ -1,6 +1,7 @@
 """elelem's end of a jail: one confined command server, which starts commands cheaply."""
 
 import contextlib
+import functools
 import marshal
 import os
 import select
@@ -14,6 +15,7 @@ from collections.abc import Mapping, Sequence
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.sandbox import listener, seccomp
 from elelem.workspace.sandbox.policy import COMMAND_SERVER, Policy
+from elelem.workspace.sandbox.socket_gate import SocketGate
 from elelem.workspace.sandbox.write_watch import WriteWatch
 
 _PATIENCE = 60  # seconds; a command server answers in milliseconds unless it is broken
@@ -36,10 +38,12 @@ class Jail:
         self.backend, self.policy = backend, policy
         self._given = self._finished = 0
         self._handles: list[int] = []
+        self.handlers: Sequence[listener.CallHandler] = ()
         self._control, theirs = socket.socketpair()
         self._control.settimeout(_PATIENCE)
+        gate = next((each for each in handlers if isinstance(each, SocketGate)), None)
         with theirs, contextlib.ExitStack() as cleanup:
-            argv, inherited, plan = _launch(backend, policy, loopback, cleanup)
+            argv, inherited, plan = _launch(backend, policy, loopback, cleanup, gated=bool(gate))
             try:
                 self._process = subprocess.Popen(
                     argv,
@@ -63,7 +67,7 @@ class Jail:
             pausing = seccomp.pausing_program(p for handler in handlers for p in handler.pauses)
         with contextlib.suppress(OSError):
             self._control.sendall(_frame((*plan, pausing)))
-            ready, self._handles, _, _ = socket.recv_fds(self._control, 1, 3)
+            ready, self._handles, _, _ = socket.recv_fds(self._control, 1, 4)
         assert self._process.stderr
         with self._process.stderr as complaints:
             if not ready:
@@ -80,11 +84,17 @@ class Jail:
         self._remounted = False
         self.handlers = handlers if self._handles[2:] else ()
         if self.handlers:
+            if gate:
+                gate.look_through(self._handles.pop())
             listener.serve(self._handles.pop(), self._process.pid, handlers)
 
     @property
     def watch(self) -> WriteWatch | None:
         return next((each for each in self.handlers if isinstance(each, WriteWatch)), None)
+
+    @property
+    def gate(self) -> SocketGate | None:
+        return next((each for each in self.handlers if isinstance(each, SocketGate)), None)
 
     @property
     def network_namespace(self) -> int:
@@ -134,6 +144,8 @@ class Jail:
             except subprocess.TimeoutExpired:
                 self._process.kill()
                 self._process.wait()
+        if self.gate:
+            self.gate.close()
         while self._handles:
             os.close(self._handles.pop())
 
@@ -144,27 +156,34 @@ def _frame(value: object) -> bytes:
 
 
 def _launch(
-    backend: str, policy: Policy, loopback: int | None, cleanup: contextlib.ExitStack
-) -> tuple[list[str], list[int], tuple[object, int, bytes]]:
+    backend: str,
+    policy: Policy,
+    loopback: int | None,
+    cleanup: contextlib.ExitStack,
+    *,
+    gated: bool,
+) -> tuple[list[str], list[int], tuple[object, int, bytes, bytes]]:
     """The command server's arguments, the descriptors it needs, and how it confines itself."""
     server = [os.path.realpath(sys.executable), "-I", "-S", COMMAND_SERVER]
     if backend == "none":
-        return server, [], (None, 0, b"")
+        return server, [], (None, 0, b"", b"")
     if backend == "seatbelt":
         from elelem.workspace.sandbox import seatbelt
 
-        return seatbelt.arguments(policy) + server, [], (None, 0, b"")
+        return seatbelt.arguments(policy) + server, [], (None, 0, b"", b"")
 
     from elelem.workspace.sandbox import bubblewrap, landlock
 
     capabilities = _CAP_DAC_OVERRIDE if policy.overrides_ownership else 0
-    program = seccomp.program(
+    program = functools.partial(
+        seccomp.program,
         internet=policy.network or backend == "bubblewrap",
         unix=landlock.abi() >= landlock.SOCKET_ABI,
         chmod=not (policy.read_only and backend == "landlock"),
     )
+    programs = program(), program(gated=True) if gated else b""  # the second needs a listener
     if backend == "landlock":
-        return server, [], (landlock.ruleset(policy), capabilities, program)
+        return server, [], (landlock.ruleset(policy), capabilities, *programs)
 
     options = bubblewrap.arguments(policy, new_network=not policy.network and loopback is None)
     file = cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
@@ -173,4 +192,4 @@ def _launch(
     argv, inherited = [bubblewrap.program(), "--args", str(file.fileno()), *server], [file.fileno()]
     if loopback is not None and not policy.network:
         argv, inherited = [*server, str(loopback), *argv], [*inherited, loopback]
-    return argv, inherited, (landlock.socket_ruleset(policy), capabilities, program)
+    return argv, inherited, (landlock.socket_ruleset(policy), capabilities, *programs)

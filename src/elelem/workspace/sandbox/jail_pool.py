@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.paths import Workspace
 from elelem.workspace.removal import remove_folder
-from elelem.workspace.sandbox import environment, output_filter, policy
+from elelem.workspace.sandbox import environment, output_filter, policy, socket_gate
 from elelem.workspace.sandbox.gitview import GitView
 from elelem.workspace.sandbox.guard import Guard, Kind
 from elelem.workspace.sandbox.jail import Jail
@@ -50,6 +50,8 @@ class JailPool:
         self._guards: dict[str, Guard] = {}
         self._shared: list[Guard] = []  # over a copy's dependencies: they only find secrets
         self._loopback: int | None = None
+        # By whether their jail has the network, which a server could pass on to its clients.
+        self._servers: dict[bool, set[int]] = {False: set(), True: set()}
         self._exposed = False  # whether a command could have written since the last check
 
     def is_secret(self, path: str) -> bool:
@@ -228,13 +230,16 @@ class JailPool:
                 folder = os.path.dirname(folder)
         return frozenset(folder for folder in fixed if pinned.isdisjoint(_lineage(folder)))
 
-    def _handlers(self, wanted: Policy, must_keep: bool) -> list[CallHandler]:
+    def _handlers(self, backend: str, wanted: Policy, must_keep: bool) -> list[CallHandler]:
         handlers: list[CallHandler] = []
         if self._observer and not wanted.read_only:
             scratch = self.tmp, self._cache
             handlers.append(
                 WriteWatch(wanted, scratch, self._observer, self._is_protected, must_keep=must_keep)
             )
+        if backend in ("bubblewrap", "landlock") and not socket_gate.obstacle():
+            servers = self._servers[wanted.network]
+            handlers.append(socket_gate.SocketGate(backend, wanted, servers, self.is_secret))
         return handlers
 
     def _start(self, backend: str, wanted: Policy, must_keep: bool) -> Jail:
@@ -246,7 +251,8 @@ class JailPool:
         if backend == "bubblewrap":
             self._git.hide(wanted.unreadable)
         try:
-            jail = Jail(backend, wanted, env, self._loopback, self._handlers(wanted, must_keep))
+            handlers = self._handlers(backend, wanted, must_keep)
+            jail = Jail(backend, wanted, env, self._loopback, handlers)
         except WorkspaceError as error:
             raise WorkspaceError(
                 f"The sandbox did not start: {error}. Run `elelem doctor`."

@@ -7,6 +7,7 @@ from elelem.workspace.sandbox.policy import AccessLevel, Policy
 from elelem.workspace.subpaths import inside
 
 MINIMUM_ABI = 3  # earlier ones let a command truncate any file
+TCP_ABI = 4
 SIGNAL_ABI = 6
 SOCKET_ABI = 9
 
@@ -15,6 +16,7 @@ _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR = 1, 2, 4, 8
 _MAKE_DEVICE = 1 << 6 | 1 << 11
 _REFER, _RESOLVE_UNIX = 1 << 13, 1 << 16
 _FILES = (1 << 15) - 1
+_CONNECT_TCP = 2
 _SCOPES = 0b11  # abstract sockets and signals
 _RIGHTS = {
     AccessLevel.NONE: 0,
@@ -23,7 +25,8 @@ _RIGHTS = {
 }
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
 
-Ruleset = tuple[int, int, list[tuple[str, int]]]  # rights handled, scopes, grants
+# File rights handled, network rights handled, scopes, grants.
+Ruleset = tuple[int, int, int, list[tuple[str, int]]]
 
 
 @functools.cache
@@ -50,14 +53,16 @@ def ruleset(policy: Policy) -> Ruleset:
                 hidden = {hole for hole in holes if areas[hole] is AccessLevel.NONE}
                 grants += [(part, _RIGHTS[AccessLevel.READ]) for part in _around(path, hidden)]
     handled = _FILES | (_RESOLVE_UNIX if abi() >= SOCKET_ABI else 0)
-    return handled, _SCOPES if abi() >= SIGNAL_ABI else 0, grants + _sockets(policy)
+    # No port is granted, as that would be on every host: elelem makes the connections it allows.
+    network = _CONNECT_TCP if abi() >= TCP_ABI and not policy.network else 0
+    return handled, network, _SCOPES if abi() >= SIGNAL_ABI else 0, grants + _sockets(policy)
 
 
 def socket_ruleset(policy: Policy) -> Ruleset | None:
     """Rules for use inside bubblewrap, whose read-only mounts leave socket files open."""
     if abi() < SOCKET_ABI:
         return None
-    return _RESOLVE_UNIX | _REFER, _SCOPES, [("/", _REFER), *_sockets(policy)]
+    return _RESOLVE_UNIX | _REFER, 0, _SCOPES, [("/", _REFER), *_sockets(policy)]
 
 
 def _sockets(policy: Policy) -> list[tuple[str, int]]:

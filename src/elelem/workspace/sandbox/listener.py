@@ -6,6 +6,8 @@ the call itself, and does not let the process's own go on.
 """
 
 import contextlib
+import copy
+import errno
 import fcntl
 import os
 import re
@@ -13,7 +15,7 @@ import select
 import struct
 import sys
 import threading
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 from elelem.workspace.sandbox import seccomp
@@ -21,6 +23,7 @@ from elelem.workspace.sandbox.bubblewrap import has_capability
 from elelem.workspace.sandbox.seccomp import Pause
 
 _RECEIVE, _SEND, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104
+_ID_VALID = 0x80082102  # its first number, which every kernel knows
 _NOTIFICATION, _ANSWER = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
 _CONTINUE, _WAKE_ON_THIS_CPU = 1, 1
 _CAP_SYS_PTRACE = 19
@@ -44,6 +47,40 @@ class PausedCall:
         self._key, self.thread, _, self.number, _, _, *self.arguments = _NOTIFICATION.unpack(
             notification
         )
+
+    def integer(self, index: int) -> int:
+        """An argument as the kernel reads a C `int`."""
+        return (self.arguments[index] + (1 << 31)) % (1 << 32) - (1 << 31)
+
+    def confirm(self) -> None:
+        """Raise OSError if the thread has gone, as its id may then have named another's."""
+        fcntl.ioctl(self._listener, _ID_VALID, struct.pack("Q", self._key))
+
+    def answer_on_a_thread(self, answer: Callable[["PausedCall"], None]) -> None:
+        """For an answer that may take long, and so outlast the listener."""
+        later = copy.copy(self)
+
+        def work() -> None:
+            try:
+                answer(later)
+            except BaseException:
+                later.fail(errno.EIO)
+                raise
+            finally:
+                os.close(later._listener)
+
+        try:
+            later._listener = os.dup(self._listener)
+            threading.Thread(target=work, daemon=True).start()
+        except OSError as error:
+            self.fail(error.errno or errno.EIO)
+        except RuntimeError:  # no more threads
+            os.close(later._listener)
+            self.fail(errno.ENOMEM)
+
+    def succeed(self) -> None:
+        """The handler has made the call."""
+        self._answer(0, 0, 0)
 
     def go_on(self) -> None:
         self._answer(0, 0, _CONTINUE)

@@ -68,7 +68,7 @@ def explain(
     network = failed and not policy.network and bool(_NETWORK.search(output))
     if network:
         notes.append("The sandbox refused the network. The user can grant it with --network.")
-    elif failed and not policy.network and _CONNECT.search(output):
+    elif failed and not (policy.network or jail.gate) and _CONNECT.search(output):
         reach = "only servers that commands started" if backend == "bubblewrap" else "no server"
         notes.append(f"In the sandbox {reach} can be reached. The user can grant --network.")
     elif failed and not refused and re.search("not permitted|permission denied", output, re.I):

@@ -19,6 +19,15 @@ class Pause(NamedTuple):
         return self.argument is None or bool(arguments[self.argument] & self.bits)
 
 
+class _SocketCalls(NamedTuple):
+    connect: int
+    listen: int
+    setsockopt: int
+    sendto: int
+    sendmsg: int
+    sendmmsg: int
+
+
 class _Calls(NamedTuple):
     architecture: int
     socket: int
@@ -40,11 +49,21 @@ _MACHINES = {
     "aarch64": _Calls(0xC00000B7, *_GENERIC),
     "riscv64": _Calls(0xC00000F3, *_GENERIC),
 }
+_X86_SOCKET_CALLS = _SocketCalls(42, 50, 54, 44, 46, 307)
+_GENERIC_SOCKET_CALLS = _SocketCalls(203, 201, 208, 206, 211, 269)
 _IO_URING_SETUP = 425  # a ring opens sockets without calling socket()
 _X32 = 0x40000000
 _AF_NETLINK = 16
 _TIOCSTI, _TIOCLINUX = 0x5412, 0x541C
 _NUMBER, _ARCHITECTURE, _FIRST_ARGUMENT, _SECOND_ARGUMENT = 0, 4, 16, 24
+_THIRD_ARGUMENT, _FOURTH_ARGUMENT = 32, 40
+_MSG_FASTOPEN, _NEW_LISTENER = 0x20000000, 8
+# Options that would send a connection elsewhere than `connect` says, by level.
+_DETOURS = {
+    socket.IPPROTO_IP: (4,),  # IP_OPTIONS, for source routes
+    socket.IPPROTO_IPV6: (5, 6, 57),  # IPV6_2292RTHDR, IPV6_2292PKTOPTIONS, IPV6_RTHDR
+    socket.IPPROTO_TCP: (30, 31),  # TCP_FASTOPEN_CONNECT, TCP_ULP
+}
 _PR_SET_DUMPABLE = 4
 _ALLOW, _NOTIFY = 0x7FFF0000, 0x7FC00000
 _IF_ANY_BIT = 0x45
@@ -55,29 +74,41 @@ def supported() -> bool:
     return os.uname().machine in _MACHINES and struct.calcsize("P") == 8
 
 
-def program(*, internet: bool, unix: bool, chmod: bool) -> bytes:
-    """A filter that lets a command open only the named kinds of socket, and maybe not chmod."""
+def connect_and_listen() -> tuple[int, int]:
+    return _socket_calls()[:2]
+
+
+def program(*, internet: bool, unix: bool, chmod: bool, gated: bool = False) -> bytes:
+    """A filter that lets a command open only the named kinds of socket, and maybe not chmod.
+
+    If `connect` and `listen` are `gated`, it may also open those that are useless without them.
+    """
     machine = _MACHINES[os.uname().machine]
     allow, deny, absent = _op(_RETURN, _ALLOW), _fail(errno.EPERM), _fail(errno.ENOSYS)
-    inet = allow if internet else _fail(errno.ENETUNREACH)
+    kind = _op(_LOAD, _SECOND_ARGUMENT) + _op(_AND, 0xF)
+    # A datagram socket, even one end of a pair, can send to any address without connecting.
+    connected = kind + _when(socket.SOCK_STREAM, allow) + _when(socket.SOCK_SEQPACKET, allow) + deny
+    plain = _switch(_THIRD_ARGUMENT, {0: allow, socket.IPPROTO_TCP: allow})  # not MPTCP or SCTP
+    tcp = kind + _when(socket.SOCK_STREAM, plain + _fail(errno.EPROTONOSUPPORT))
+    inet = allow if internet else tcp * gated + _fail(errno.ENETUNREACH)
     sockets = _switch(
         _FIRST_ARGUMENT,
         {
-            socket.AF_UNIX: allow if unix else deny,
+            socket.AF_UNIX: allow if unix else connected if gated else deny,
             socket.AF_INET: inet,
             socket.AF_INET6: inet,
             _AF_NETLINK: allow,
         },
     )
-    # One end of a datagram pair can still send to any socket file.
-    connected = _when(socket.SOCK_STREAM, allow) + _when(socket.SOCK_SEQPACKET, allow)
-    pairs = allow if unix else _op(_LOAD, _SECOND_ARGUMENT) + _op(_AND, 0xF) + connected + deny
     calls = {
         machine.socket: sockets + deny,
-        machine.socketpair: pairs,
+        machine.socketpair: allow if unix else connected,
         machine.ioctl: _switch(_SECOND_ARGUMENT, {_TIOCSTI: deny, _TIOCLINUX: deny}) + allow,
     } | dict.fromkeys((_IO_URING_SETUP, *machine.keyring), absent)
     calls |= dict.fromkeys(() if chmod else machine.permissions, deny)
+    if gated:  # were elelem's listener to close, a command's own could let paused calls go on
+        calls[machine.seccomp] = _unless_flag(_SECOND_ARGUMENT, _NEW_LISTENER, errno.EBUSY)
+        calls |= {} if internet else _ways_around_connect()
     native = _switch(_NUMBER, calls) + _when(_X32, absent, _IF_AT_LEAST) + allow
     return _switch(_ARCHITECTURE, {machine.architecture: native}) + absent
 
@@ -95,6 +126,28 @@ def pausing_program(pauses: Iterable[Pause]) -> tuple[int, bytes]:
             test = flags + _when(pause.bits, notify, _IF_ANY_BIT)
         calls[pause.number] = test + calls.get(pause.number, allow)
     return machine.seccomp, _switch(_NUMBER, calls) + allow
+
+
+def _socket_calls() -> _SocketCalls:
+    return _X86_SOCKET_CALLS if os.uname().machine == "x86_64" else _GENERIC_SOCKET_CALLS
+
+
+def _ways_around_connect() -> dict[int, bytes]:
+    numbers, allow, unknown = _socket_calls(), _op(_RETURN, _ALLOW), _fail(errno.ENOPROTOOPT)
+    levels = {
+        level: _switch(_THIRD_ARGUMENT, dict.fromkeys(options, unknown)) + allow
+        for level, options in _DETOURS.items()
+    }
+    return {
+        numbers.setsockopt: _switch(_SECOND_ARGUMENT, levels) + allow,
+        numbers.sendto: _unless_flag(_FOURTH_ARGUMENT, _MSG_FASTOPEN, errno.EOPNOTSUPP),
+        numbers.sendmsg: _unless_flag(_THIRD_ARGUMENT, _MSG_FASTOPEN, errno.EOPNOTSUPP),
+        numbers.sendmmsg: _unless_flag(_FOURTH_ARGUMENT, _MSG_FASTOPEN, errno.EOPNOTSUPP),
+    }
+
+
+def _unless_flag(field: int, flag: int, error: int) -> bytes:
+    return _op(_LOAD, field) + _when(flag, _fail(error), _IF_ANY_BIT) + _op(_RETURN, _ALLOW)
 
 
 def _op(code: int, value: int, otherwise: int = 0) -> bytes:
