@@ -9,7 +9,7 @@ import textwrap
 import pytest
 from msgspec.structs import replace
 
-from elelem.workspace.sandbox import jail_pool, landlock, listener, socket_gate
+from elelem.workspace.sandbox import jail_pool, landlock, listener, socket_calls, socket_gate
 from elelem.workspace.shell import Grant
 from support.shells import LINUX_BACKENDS, eventually, python, site_fixture
 
@@ -43,14 +43,25 @@ def script(code):
 
 @pytest.fixture(autouse=True)
 def calls_can_be_gated():
-    if why := listener.obstacle() or socket_gate.obstacle():
+    if why := listener.obstacle():
         pytest.skip(why)
 
 
-@pytest.fixture(params=[None, 3], ids=["this kernel", "as Linux 6.2"])
+@pytest.fixture(params=["this kernel", "as Linux 6.2"])
 def abi(request, monkeypatch):
-    if request.param:
-        monkeypatch.setattr(landlock, "abi", lambda: request.param)
+    if request.param == "as Linux 6.2":
+        monkeypatch.setattr(landlock, "abi", lambda: 3)
+
+
+@pytest.fixture
+def as_in_docker(monkeypatch):
+    def forbidden(process, descriptor):
+        raise OSError(errno.EPERM, "pidfd_getfd")
+
+    monkeypatch.setattr(socket_calls, "_copy", forbidden)
+    socket_calls.can_borrow.cache_clear()
+    yield
+    socket_calls.can_borrow.cache_clear()
 
 
 @pytest.fixture
@@ -275,12 +286,34 @@ def test_swapping_the_socket_or_the_address_of_a_paused_call_reaches_nothing(sit
 
 
 @under_landlock
-@pytest.mark.parametrize("cause", ["no listener", "no borrowing"])
+def test_the_same_holds_without_pidfd_getfd(site, abi, decoy, as_in_docker):
+    test_a_command_uses_its_own_servers(site, abi)
+    test_every_server_is_tied_to_loopback(site, abi)
+    test_the_machines_servers_are_refused_by_name_whatever_the_status(site, abi, decoy)
+    theirs = decoy("theirs")
+    code = """
+        probe = socket()
+        probe.bind(("127.0.0.1", 0))
+        address = probe.getsockname()
+        probe.close()
+        server, client = serve(AF_INET, address), socket()
+        client.bind(("127.0.0.1", 0))
+        client.connect(address)
+        print(attempt(lambda: client.connect(address)), os.get_inheritable(client.fileno()))
+        client.close()
+        print(os.read(server._accept()[0], 1), reach(AF_UNIX, "theirs"))
+    """
+    assert site.run(script(code)).output == "EISCONN False\nb'' EACCES\n"
+    assert not was_reached(theirs)
+
+
+@under_landlock
+@pytest.mark.parametrize("cause", ["no listener", "no table"])
 def test_without_the_gate_no_socket_opens(site, monkeypatch, cause):
     monkeypatch.setattr(landlock, "abi", lambda: 3)
     if cause == "no listener":  # the kernel refuses an empty filter
         monkeypatch.setattr(listener.seccomp, "pausing_program", lambda pauses: (-1, b""))
     else:
-        monkeypatch.setattr(socket_gate, "obstacle", lambda: "forbidden")
+        monkeypatch.setattr(socket_gate, "_can_list_sockets", lambda: False)
     result = site.run(script("print(attempt(lambda: socket(AF_UNIX))); socket()"))
     assert result.output.startswith("EPERM\n") and result.blocked == Grant(network=True)

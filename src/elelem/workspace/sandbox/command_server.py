@@ -261,10 +261,12 @@ def main() -> None:
         call("prctl", PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     if program:
         drop_privileges(capabilities)
-    listeners = listen(*pausing) if pausing else []
-    if listeners and gated_program:
-        program = gated_program
+    diag = None
+    if gated_program:  # now, as `socket` may be paused
         diag = _socket.socket(_socket.AF_NETLINK, _socket.SOCK_RAW, NETLINK_SOCK_DIAG)
+    listeners = listen(*pausing) if pausing else []
+    if listeners and diag:
+        program = gated_program
         listeners.append(diag.detach())
     if program:
         add_filter(program)

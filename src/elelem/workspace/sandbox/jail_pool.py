@@ -237,7 +237,7 @@ class JailPool:
             handlers.append(
                 WriteWatch(wanted, scratch, self._observer, self._is_protected, must_keep=must_keep)
             )
-        if backend in ("bubblewrap", "landlock") and not socket_gate.obstacle():
+        if socket_gate.is_possible(backend, wanted):
             servers = self._servers[wanted.network]
             handlers.append(socket_gate.SocketGate(backend, wanted, servers, self.is_secret))
         return handlers

@@ -23,6 +23,7 @@ from elelem.workspace.sandbox.bubblewrap import has_capability
 from elelem.workspace.sandbox.seccomp import Pause
 
 _RECEIVE, _SEND, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104
+_ADD_DESCRIPTOR, _AND_RETURN_IT = 0x40182103, 2
 _ID_VALID = 0x80082102  # its first number, which every kernel knows
 _NOTIFICATION, _ANSWER = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
 _CONTINUE, _WAKE_ON_THIS_CPU = 1, 1
@@ -81,6 +82,12 @@ class PausedCall:
     def succeed(self) -> None:
         """The handler has made the call."""
         self._answer(0, 0, 0)
+
+    def return_descriptor(self, descriptor: int, *, closes_on_exec: bool) -> None:
+        """The call's result is a copy of ours. This needs Linux 5.14."""
+        flags = os.O_CLOEXEC if closes_on_exec else 0
+        request = struct.pack("QIIII", self._key, _AND_RETURN_IT, descriptor, 0, flags)
+        fcntl.ioctl(self._listener, _ADD_DESCRIPTOR, request)
 
     def go_on(self) -> None:
         self._answer(0, 0, _CONTINUE)

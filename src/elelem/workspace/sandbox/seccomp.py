@@ -19,7 +19,9 @@ class Pause(NamedTuple):
         return self.argument is None or bool(arguments[self.argument] & self.bits)
 
 
-class _SocketCalls(NamedTuple):
+class SocketCalls(NamedTuple):
+    socket: int
+    bind: int
     connect: int
     listen: int
     setsockopt: int
@@ -49,8 +51,8 @@ _MACHINES = {
     "aarch64": _Calls(0xC00000B7, *_GENERIC),
     "riscv64": _Calls(0xC00000F3, *_GENERIC),
 }
-_X86_SOCKET_CALLS = _SocketCalls(42, 50, 54, 44, 46, 307)
-_GENERIC_SOCKET_CALLS = _SocketCalls(203, 201, 208, 206, 211, 269)
+_X86_SOCKET_CALLS = SocketCalls(41, 49, 42, 50, 54, 44, 46, 307)
+_GENERIC_SOCKET_CALLS = SocketCalls(198, 200, 203, 201, 208, 206, 211, 269)
 _IO_URING_SETUP = 425  # a ring opens sockets without calling socket()
 _X32 = 0x40000000
 _AF_NETLINK = 16
@@ -74,8 +76,8 @@ def supported() -> bool:
     return os.uname().machine in _MACHINES and struct.calcsize("P") == 8
 
 
-def connect_and_listen() -> tuple[int, int]:
-    return _socket_calls()[:2]
+def socket_calls() -> SocketCalls:
+    return _X86_SOCKET_CALLS if os.uname().machine == "x86_64" else _GENERIC_SOCKET_CALLS
 
 
 def program(*, internet: bool, unix: bool, chmod: bool, gated: bool = False) -> bytes:
@@ -128,12 +130,8 @@ def pausing_program(pauses: Iterable[Pause]) -> tuple[int, bytes]:
     return machine.seccomp, _switch(_NUMBER, calls) + allow
 
 
-def _socket_calls() -> _SocketCalls:
-    return _X86_SOCKET_CALLS if os.uname().machine == "x86_64" else _GENERIC_SOCKET_CALLS
-
-
 def _ways_around_connect() -> dict[int, bytes]:
-    numbers, allow, unknown = _socket_calls(), _op(_RETURN, _ALLOW), _fail(errno.ENOPROTOOPT)
+    numbers, allow, unknown = socket_calls(), _op(_RETURN, _ALLOW), _fail(errno.ENOPROTOOPT)
     levels = {
         level: _switch(_THIRD_ARGUMENT, dict.fromkeys(options, unknown)) + allow
         for level, options in _DETOURS.items()

@@ -6,9 +6,11 @@ Python's socket objects are not used for it, as they would change its blocking m
 import contextlib
 import ctypes
 import errno
+import functools
 import os
 import socket
 import struct
+from collections.abc import Callable
 from typing import NamedTuple
 
 from elelem.workspace.sandbox.command_server import call
@@ -56,10 +58,8 @@ class Endpoint(NamedTuple):
 
 
 class BorrowedSocket:
-    def __init__(self, thread: int, descriptor: int) -> None:
-        with open(f"/proc/{thread}/status", "rb") as lines:
-            process = next(int(line[5:]) for line in lines if line.startswith(b"Tgid:"))
-        self._descriptor = _borrow(process, descriptor)
+    def __init__(self, descriptor: int, on_connected: Callable[[], None] = lambda: None) -> None:
+        self._descriptor, self._on_connected = descriptor, on_connected
 
     def close(self) -> None:
         os.close(self._descriptor)
@@ -92,15 +92,27 @@ class BorrowedSocket:
 
     def connect(self, address: bytes) -> None:
         while True:
-            with contextlib.suppress(InterruptedError):  # by a signal that was meant for elelem
+            try:
                 call("connect", self._descriptor, address, len(address))
-                return
+            except InterruptedError:  # by a signal that was meant for elelem
+                continue
+            except BlockingIOError as error:
+                if error.errno == errno.EINPROGRESS:
+                    self._on_connected()
+                raise
+            return self._on_connected()
 
     def _option(self, name: int) -> int:
         value, size = ctypes.c_uint64(), ctypes.c_uint32(8)
         places = ctypes.addressof(value), ctypes.addressof(size)
         call("getsockopt", self._descriptor, socket.SOL_SOCKET, name, *places)
         return value.value
+
+
+def borrow(thread: int, descriptor: int) -> BorrowedSocket:
+    with open(f"/proc/{thread}/status", "rb") as lines:
+        process = next(int(line[5:]) for line in lines if line.startswith(b"Tgid:"))
+    return BorrowedSocket(_copy(process, descriptor))
 
 
 def read_address(thread: int, place: int, size: int) -> bytes:
@@ -121,16 +133,17 @@ def unmapped(host: bytes) -> bytes:
     return host.removeprefix(_MAPPED)
 
 
+@functools.cache
 def can_borrow() -> bool:
     with open(os.devnull) as own:
         try:
-            os.close(_borrow(os.getpid(), own.fileno()))
+            os.close(_copy(os.getpid(), own.fileno()))
         except OSError:
             return False
     return True
 
 
-def _borrow(process: int, descriptor: int) -> int:
+def _copy(process: int, descriptor: int) -> int:
     handle = call("syscall", _PIDFD_OPEN, process, 0)
     try:
         return call("syscall", _PIDFD_GETFD, handle, descriptor, 0)

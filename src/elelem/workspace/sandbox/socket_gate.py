@@ -21,6 +21,7 @@ from elelem.workspace.sandbox.listener import PausedCall, Refusal
 from elelem.workspace.sandbox.policy import AccessLevel, Policy
 from elelem.workspace.sandbox.seccomp import Pause
 from elelem.workspace.sandbox.socket_calls import LOCALHOST, BorrowedSocket, Endpoint
+from elelem.workspace.sandbox.socket_maker import SocketMaker
 from elelem.workspace.sandbox.socket_table import SocketTable, UnixSocket, file_id
 from elelem.workspace.sandbox.write_calls import _real
 from elelem.workspace.subpaths import inside
@@ -47,8 +48,12 @@ class SocketGate:
         self._started_here: set[int] = set()
         self._guards_tcp = backend == "landlock" and not policy.network
         self._kernel_guards = landlock.abi() >= landlock.SOCKET_ABI
-        self._connect_number, listen_number = seccomp.connect_and_listen()
-        self.pauses = [Pause(self._connect_number), Pause(listen_number)]
+        self._numbers = seccomp.socket_calls()
+        self.pauses = [Pause(self._numbers.connect), Pause(self._numbers.listen)]
+        self._maker: SocketMaker | None = None
+        if not socket_calls.can_borrow():
+            self._maker = SocketMaker(self._adopt, unix=not self._kernel_guards)
+            self.pauses += self._maker.pauses
         self._refusals: dict[Refusal, None] = {}
         self._lock = threading.Lock()
 
@@ -60,6 +65,8 @@ class SocketGate:
     def close(self) -> None:
         self._jail.close()
         self._machine.close()
+        if self._maker:
+            self._maker.close()
 
     def start(self, top: int) -> None:
         pass
@@ -70,18 +77,45 @@ class SocketGate:
         return list(taken)
 
     def handle(self, call: PausedCall) -> bool:
-        if call.number == self._connect_number:  # which may wait for minutes
+        if self._maker and self._maker.handle(call):
+            return True
+        if call.number == self._numbers.connect:  # which may wait for minutes
             call.answer_on_a_thread(
-                lambda call: _answer(call, self._connect, can_go_on=self._kernel_guards)
+                lambda call: self._answer(call, self._connect, can_go_on=self._kernel_guards)
             )
         else:
-            _answer(call, self._listen, can_go_on=not self._guards_tcp)
+            self._answer(call, self._listen, can_go_on=not self._guards_tcp)
         return True
+
+    def _answer(
+        self,
+        call: PausedCall,
+        make: Callable[[PausedCall, BorrowedSocket], bool],
+        *,
+        can_go_on: bool,
+    ) -> None:
+        """`make` returns True if it has made the call, and False to leave it to the command."""
+        borrow = self._maker.borrow if self._maker else socket_calls.borrow
+        try:
+            borrowed = borrow(call.thread, call.integer(0))
+        except OSError as error:  # a bad descriptor, or a program that may be run but not read
+            return call.go_on() if can_go_on else call.fail(error.errno or errno.EIO)
+        try:
+            with contextlib.closing(borrowed):
+                is_made = make(call, borrowed)
+        except OSError as error:
+            return call.fail(error.errno or errno.EIO)
+        if is_made:
+            return call.succeed()
+        return call.go_on() if can_go_on else call.fail(errno.EPERM)
+
+    def _adopt(self, cookie: int) -> None:
+        self._servers.add(cookie)
+        self._started_here.add(cookie)
 
     def _listen(self, call: PausedCall, borrowed: BorrowedSocket) -> bool:
         call.confirm()
-        self._servers.add(borrowed.cookie)
-        self._started_here.add(borrowed.cookie)
+        self._adopt(borrowed.cookie)
         if not self._guards_tcp:
             return False
         # Landlock has no rule for `listen`, which gives an unbound socket a port on every address.
@@ -240,41 +274,22 @@ class SocketGate:
                 self._refusals[Refusal(f"{note} {grant}", network, paths)] = None
 
 
+def is_possible(backend: str, policy: Policy) -> bool:
+    """Whether a jail's sockets can be gated, provided that its calls can be paused."""
+    if backend not in ("bubblewrap", "landlock") or not _can_list_sockets():
+        return False
+    return socket_calls.can_borrow() or (backend == "landlock" and not policy.network)
+
+
 @functools.cache
-def obstacle() -> str | None:
-    """Why sockets cannot be gated here, even if calls can be paused."""
-    if not socket_calls.can_borrow():
-        return "pidfd_getfd is forbidden, as by Docker without --cap-add SYS_PTRACE"
+def _can_list_sockets() -> bool:
     try:
         with contextlib.closing(SocketTable.of_this_process()) as table:
             table.tcp_listeners(Endpoint(LOCALHOST, 1))
             next(table.unix_sockets(), None)
     except OSError:
-        return "this kernel does not list its sockets (tcp_diag and unix_diag)"
-    return None
-
-
-def _answer(
-    call: PausedCall, make: Callable[[PausedCall, BorrowedSocket], bool], *, can_go_on: bool
-) -> None:
-    """`make` returns True if it has made the call, and False to leave it to the command."""
-    try:
-        borrowed = BorrowedSocket(call.thread, call.integer(0))
-    except OSError as error:  # a bad descriptor, or a program that may be run but not read
-        call.go_on() if can_go_on else call.fail(error.errno or errno.EIO)
-        return
-    try:
-        with contextlib.closing(borrowed):
-            is_made = make(call, borrowed)
-    except OSError as error:
-        call.fail(error.errno or errno.EIO)
-        return
-    if is_made:
-        call.succeed()
-    elif can_go_on:
-        call.go_on()
-    else:
-        call.fail(errno.EPERM)
+        return False
+    return True
 
 
 def _is_stale(path: str) -> bool:
