@@ -91,3 +91,11 @@ def test_the_draft_of_a_killed_write_goes_with_its_turn(one_way):
     assert len(one_way.state()) == 2
     one_way.changes.undo()
     assert one_way.state() == before
+
+
+def test_stashing_untracked_files_does_not_count_as_replacing_the_repository(one_way):
+    one_way.sh("git init -q; echo 1 > a; git add a; git commit -qm mine; echo 2 > b")
+    assert one_way.turn("git stash -u").notes == ("Made 1 stash.",)
+    one_way.sh("git commit -q --allow-empty -m later")
+    one_way.changes.undo()
+    assert one_way.sh("cat b; git log -1 --format=%s") == "2\nlater"

@@ -8,8 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from elelem.workspace import disk
-from elelem.workspace.undo.contents import Contents
-from elelem.workspace.undo.looking import look
+from elelem.workspace.undo.contents import SMALL_BYTES, Contents
+from elelem.workspace.undo.looking import digest_at, look
 from elelem.workspace.undo.path_kinds import PathKinds
 from elelem.workspace.undo.progress import Progress
 from elelem.workspace.undo.repositories.changes import is_only_refreshed
@@ -74,6 +74,8 @@ class Planner:
         elif self._is_harmless(step, now):
             self._steps[path] = replace(step, old=now)
         elif self._force:
+            if now and now.is_file and now.size <= SMALL_BYTES:
+                now = replace(now, digest=digest_at(path))  # if it is moved, no copy gives it one
             self._steps[path] = replace(step, old=now)
             self._plan.overwritten.add(path)
         elif step.minor and not (self._is_resumed and wanted and wanted.at):

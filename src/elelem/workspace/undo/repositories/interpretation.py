@@ -83,7 +83,7 @@ def _fate(
         return "made"
     if head and not head.new:
         return "removed"
-    if folder + b"/HEAD" in removed or folder in removed:
+    if folder + b"/HEAD" in removed:  # git itself tries, in vain, to remove the folder
         return "replaced"
     return "broken" if before and before != after else ""
 
