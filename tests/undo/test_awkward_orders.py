@@ -99,3 +99,16 @@ def test_stashing_untracked_files_does_not_count_as_replacing_the_repository(one
     one_way.sh("git commit -q --allow-empty -m later")
     one_way.changes.undo()
     assert one_way.sh("cat b; git log -1 --format=%s") == "2\nlater"
+
+
+def test_the_users_file_comes_back_into_a_folder_that_the_turn_made(one_way):
+    one_way.turn("mkdir d", lambda: one_way.sh("echo mine > d/a"), "rm d/a")
+    one_way.changes.undo()
+    assert one_way.sh("cat d/a") == "mine"
+
+
+def test_the_users_file_is_set_out_if_its_folder_becomes_a_file_again(one_way):
+    one_way.sh("echo first > d")
+    one_way.turn("rm d; mkdir d", lambda: one_way.sh("echo mine > d/a"), "rm d/a")
+    [note] = one_way.changes.undo().notes
+    assert (one_way.sh("cat d"), set_out(one_way, note, "d/a")) == ("first", "mine")

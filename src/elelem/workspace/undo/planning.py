@@ -2,7 +2,7 @@
 
 import errno
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -24,6 +24,7 @@ class Plan(Struct):
     conflicts: set[bytes] = set()
     changed_since: list[Step] = []  # minor, and so left alone
     overwritten: set[bytes] = set()  # by force
+    homeless: list[Step] = []  # a file comes back in the place of their folder
     staying: list[Step] = []  # moved files that cannot go back
     lost: list[Step] = []  # their content was never kept, or is gone
     occupied: list[bytes] = []  # folders that stay, because they hold something else
@@ -47,15 +48,17 @@ class Planner:
             self._consider(step, step.path in doubtful)
             self._progress.tell("Checking files")
         if not self._is_resumed:
+            self._drop_what_has_no_folder()
             self._drop_what_has_no_content()
             self._follow_later_changes()
         for step in list(self._steps.values()):
             if step.new:
                 self._make_way(step)
+        needed = {os.path.dirname(path) for path, step in self._steps.items() if step.new}
         for path in sorted(self._steps, reverse=True):
             step = self._steps[path]
             if step.old and step.old.is_folder and not (step.new and step.new.is_folder):
-                self._empty(step)
+                self._empty(step, is_needed=path in needed)
         self._plan.steps = [self._steps[path] for path in sorted(self._steps)]
         return self._plan
 
@@ -102,9 +105,20 @@ class Planner:
             return now is version
         return now.mode == version.mode and self._contents.is_at(path, now, version)
 
+    def _drop_what_has_no_folder(self) -> None:
+        """Another's file in a folder that the turn has put in the place of a file."""
+        files = {path for path, step in self._steps.items() if step.new and not step.new.is_folder}
+        folders = {os.path.dirname(path) for path, step in self._steps.items() if step.new}
+        taken = {folder for folder in folders if not files.isdisjoint(_upwards(folder))}
+        for step in list(self._steps.values()) if taken else ():
+            if step.new and os.path.dirname(step.path) in taken:
+                self._plan.homeless.append(self._steps.pop(step.path))
+                if step.old:
+                    self._steps[step.path] = replace(step, new=None)
+
     def _drop_what_has_no_content(self) -> None:
         """Dropping a step can strand a moved file, which must then stay where it is."""
-        dropped = list(self._plan.changed_since)
+        dropped = [*self._plan.changed_since, *self._plan.homeless]
         while True:
             for source in (step.new.at for step in dropped if step.new):
                 if (there := self._steps.get(source)) and there.old and there.old.is_file:
@@ -140,16 +154,16 @@ class Planner:
             planned = self._steps.get(path)
             if planned and planned.new and planned.new.is_folder:
                 return
-            if planned or self._look(path):
+            if planned.new if planned else self._look(path):
                 self._plan.conflicts.add(path)
                 return
-            self._steps[path] = Step(path, None, Version(0o040755), step.minor)
+            self._steps[path] = Step(path, planned and planned.old, Version(0o040755), step.minor)
 
-    def _empty(self, step: Step) -> None:
+    def _empty(self, step: Step, *, is_needed: bool) -> None:
         """A folder stays for as long as anything in it does, caches apart."""
         inside = [step.path + b"/" + name for name in self._names(step.path) or ()]
         staying = [path for path in inside if path not in self._steps or self._steps[path].new]
-        if not any(self._is_more_than_a_cache(path) for path in staying):
+        if not (is_needed or any(self._is_more_than_a_cache(path) for path in staying)):
             return
         del self._steps[step.path]
         if step.new:
@@ -179,3 +193,9 @@ class Planner:
                     raise
             self._listings[folder] = names
         return self._listings[folder]
+
+
+def _upwards(path: bytes) -> Iterator[bytes]:
+    while path != b"/":
+        yield path
+        path = os.path.dirname(path)

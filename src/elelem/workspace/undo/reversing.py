@@ -157,6 +157,11 @@ class Reversal:
                 f"Left as it is, having changed since: {self._names(steps)}."
                 + self._set_out(steps, record, contents)
             )
+        if steps := plan.homeless:
+            notes.append(
+                f"Not restored, as a file is back in the place of its folder: {self._names(steps)}."
+                + self._set_out(steps, record, contents)
+            )
         if steps := plan.staying:
             notes.append(
                 f"Left where it is, being the only copy: {self._names(steps)}."
