@@ -408,7 +408,8 @@ def test_pruning_spares_a_baseline_until_its_conversation_is_deleted(agent):
     def outlives_a_pruning_days_later():
         with closing(sqlite3.connect(snapshots.store / "snapshots.db")) as store, store:
             store.execute("UPDATE snapshots SET taken = 0")
-        os.utime(host.project_state_dir / "pruned", (0, 0))
+        (marker := host.project_state_dir / "pruned").touch()
+        os.utime(marker, (0, 0))
         host.changes.prune()
         return snapshots.has(baseline)
 

@@ -21,7 +21,7 @@ from elelem.host.events import (
 from elelem.host.store.changes import Changes
 from elelem.proof.feedback import read_feedback, write_feedback
 from elelem.testing import ScriptedDriver, call
-from elelem.workspace.snapshots import Snapshots
+from elelem.workspace.undo.journal import Journal
 
 
 def test_each_sub_agent_has_its_own_current_folder(user, agent):
@@ -108,17 +108,17 @@ def test_a_checks_feedback_reads_back(command, output):
     assert read_feedback(f"The check `{command}` failed:\nwhy?") is None
 
 
-def test_no_snapshot_of_a_turn_is_taken_on_its_event_loop(agent, monkeypatch):
-    threads, take = [], Snapshots.take
+def test_a_turns_changes_are_not_settled_on_its_event_loop(agent, monkeypatch):
+    threads, settle = [], Journal.settle
 
     def noting(*args, **kwargs):
         threads.append(threading.current_thread())
-        return take(*args, **kwargs)
+        return settle(*args, **kwargs)
 
-    monkeypatch.setattr(Snapshots, "take", noting)
+    monkeypatch.setattr(Journal, "settle", noting)
     session = agent(call("write", path="a", content=""), "Done.", yes=True)
     assert [change.path for change in asyncio.run(session.aturn("go")).changes] == ["a"]
-    assert len(threads) == 2 and threading.current_thread() not in threads
+    assert threads and threading.current_thread() not in threads
 
 
 def test_every_event_comes_back_from_json(user, agent):
@@ -163,7 +163,7 @@ def test_what_runs_under_an_alias_is_what_the_hooks_left_and_consent_judged(user
     assert [path.name for path in user.project.iterdir()] == ["fixed.txt"]
 
 
-@pytest.mark.parametrize("slow_step", [(Snapshots, "uncovered"), (Changes, "latest")])
+@pytest.mark.parametrize("slow_step", [(Journal, "close"), (Changes, "latest")])
 def test_an_interrupt_as_a_turn_closes_loses_neither_its_report_nor_its_guards(
     user, agent, monkeypatch, slow_step
 ):

@@ -85,18 +85,18 @@ class StoredBaseline:
         )
 
 
-def snapshots_in_use(database: Database, project: bytes, most: int) -> set[str]:
-    """By the project's latest baselines, and by what undo would take out of them."""
+def snapshots_in_use(database: Database, project: bytes, most: int) -> list[str]:
+    """By the project's latest baselines, and by what undo would take out of them. Newest first."""
     rows = database.run(
         "SELECT snapshot, left_snapshot, record FROM baselines WHERE project = ?"
         " ORDER BY used DESC LIMIT ?",
         *(project, most),
     )
-    used = set()
+    used = []
     for snapshot, left, record in rows:
         gains = filter(None, json.loads(record).get("turns", {}).values())
-        used |= {snapshot, left, *(gain[end] for gain in gains for end in ("before", "after"))}
-    return used - {None}
+        used += [snapshot, left, *(gain[end] for gain in gains for end in ("before", "after"))]
+    return list(dict.fromkeys(filter(None, used)))
 
 
 def _as_json(baseline: Baseline) -> str:
