@@ -157,7 +157,8 @@ class Planner:
             if planned.new if planned else self._look(path):
                 self._plan.conflicts.add(path)
                 return
-            self._steps[path] = Step(path, planned and planned.old, Version(0o040755), step.minor)
+            there = planned.old if planned else None
+            self._steps[path] = Step(path, there, Version(0o040755), step.minor)
 
     def _empty(self, step: Step, *, is_needed: bool) -> None:
         """A folder stays for as long as anything in it does, caches apart."""
