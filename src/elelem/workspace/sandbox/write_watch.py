@@ -106,7 +106,8 @@ class WriteWatch:
             try:
                 self._observer.before_write(act, covered)
             except Exception as error:  # whatever failed, the call is not covered
-                refusal = self._refuse(str(error))
+                is_bound_to_fail = self._must_keep and _is_forbidden(act, paths[-1])
+                refusal = errno.EACCES if is_bound_to_fail else self._refuse(str(error))
         goes_on = self._checkouts.allows(thread, act, paths, is_kept=not refusal)
         return refusal if goes_on else errno.EPERM
 
@@ -121,6 +122,14 @@ class WriteWatch:
             return 0
         self._refusals.append(reason)
         return errno.EPERM
+
+
+def _is_forbidden(act: Act, path: bytes) -> bool:
+    """Whether the call would fail by itself, so that undo is not to blame."""
+    if act == "write" and os.path.lexists(path):
+        return not os.access(path, os.W_OK, effective_ids=True)
+    folder, needed = os.path.dirname(path), os.X_OK if act == "mode" else os.W_OK | os.X_OK
+    return not os.access(folder, needed, effective_ids=True)
 
 
 def _covering(areas: dict[str, AccessLevel]) -> Callable[[bytes], bool]:

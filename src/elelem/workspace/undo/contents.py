@@ -11,8 +11,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from elelem.workspace import disk
 from elelem.workspace.errors import WorkspaceError
+from elelem.workspace.undo import reaching
 from elelem.workspace.undo.looking import digest_at, hold_the_same
 from elelem.workspace.undo.versions import Version
 
@@ -60,7 +60,7 @@ class Contents:
         return replace(like, size=len(data), digest=digest, kept=name, at=b"")
 
     def keep_copy(self, path: bytes, like: Version, copied: Copied | None = None) -> Version:
-        with disk.open_file(os.fsdecode(path)) as (source, size):
+        with reaching.open_file(path) as (source, size):
             if size <= SMALL_BYTES:
                 return self.keep_bytes(os.pread(source, size, 0), like)
             name, taken = self._new_name(), min(size, os.fstat(source).st_blocks * 512)
@@ -70,7 +70,9 @@ class Contents:
     def keep_link(self, path: bytes, like: Version) -> Version | None:
         """At no cost, for a file that nobody is going to write to. None where links fail."""
         name = self._new_name()
-        with disk.parent_of(os.fsdecode(path)) as (folder, file):
+        with reaching.parent_of(path) as (folder, file):
+            if not os.access(file, os.R_OK, dir_fd=folder, effective_ids=True):
+                return None  # the link would be as unreadable
             info = os.lstat(file, dir_fd=folder)
             self._require_room(taken := info.st_blocks * 512)
             try:

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from elelem.workspace import disk
 from elelem.workspace.errors import CannotKeep
 from elelem.workspace.sandbox.write_calls import Act
+from elelem.workspace.undo import reaching
 from elelem.workspace.undo.contents import SHOWN_BYTES, SMALL_BYTES, Contents
 from elelem.workspace.undo.looking import are_alike, digest_at, hard_links, look, version_of
 from elelem.workspace.undo.path_kinds import DISPOSABLE, MARKERS, PathKinds
@@ -311,7 +312,7 @@ class Journal:
     def _keep(self, path: bytes, *, is_going: bool) -> None:
         """The file at `path` is about to be written, or else `is_going` for good."""
         try:
-            info = os.lstat(path)
+            info = reaching.status(path)
         except (FileNotFoundError, NotADirectoryError):
             return
         now = version_of(info)
@@ -386,7 +387,7 @@ class Journal:
         try:
             now = look(path)
         except OSError:
-            return touch.old  # behind a folder that cannot be entered, it is as good as untouched
+            return touch.old  # behind another user's closed folder, it is as good as untouched
         if now and not touch.old and not touch.is_named:
             touch.minor |= self._kinds_now.of(path, is_folder=now.is_folder) != "plain"
         if not now or not now.is_file or now.size > SHOWN_BYTES:
@@ -420,8 +421,8 @@ def _tree(top: bytes) -> Iterator[bytes]:
     while pending:
         yield (suffix := pending.pop())
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-            if stat.S_ISDIR(os.lstat(top + suffix).st_mode):
-                pending += [suffix + b"/" + name for name in os.listdir(top + suffix)]
+            if stat.S_ISDIR(reaching.status(top + suffix).st_mode):
+                pending += [suffix + b"/" + name for name in reaching.names_in(top + suffix)]
 
 
 def _changed_at(path: bytes) -> float:

@@ -6,7 +6,7 @@ import hashlib
 import os
 import stat
 
-from elelem.workspace import disk
+from elelem.workspace.undo import reaching
 from elelem.workspace.undo.path_kinds import DISPOSABLE, PathKinds
 from elelem.workspace.undo.versions import Version
 
@@ -16,8 +16,8 @@ _NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
 def look(path: bytes) -> Version | None:
     """Without a file's content. A pipe, socket or device holds nothing, and counts as absent."""
     try:
-        os.lstat(path)  # what is absent even through links needs no careful walk
-        with disk.parent_of(os.fsdecode(path)) as (folder, name):
+        reaching.status(path)  # what is absent even through links needs no careful walk
+        with reaching.parent_of(path) as (folder, name):
             info = os.lstat(name, dir_fd=folder)
             is_link = stat.S_ISLNK(info.st_mode)
             return version_of(
@@ -59,7 +59,7 @@ def hard_links(root: bytes, kinds: PathKinds) -> dict[int, list[bytes]]:
 
 
 def digest_at(path: bytes) -> str:
-    with disk.open_file(os.fsdecode(path)) as (file, _), open(file, "rb", closefd=False) as stream:
+    with reaching.open_file(path) as (file, _), open(file, "rb", closefd=False) as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 

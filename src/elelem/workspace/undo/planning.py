@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
-from elelem.workspace import disk
+from elelem.workspace.undo import reaching
 from elelem.workspace.undo.contents import SMALL_BYTES, Contents
 from elelem.workspace.undo.looking import digest_at, look
 from elelem.workspace.undo.path_kinds import PathKinds
@@ -186,8 +186,7 @@ class Planner:
         if folder not in self._listings:
             names: Collection[bytes] | None = None
             try:
-                with disk.open_folder(os.fsdecode(folder)) as opened:
-                    names = set(map(os.fsencode, os.listdir(opened)))
+                names = set(reaching.names_in(folder))
             except OSError as error:
                 if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
                     error.filename = os.fsdecode(folder)

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from elelem.workspace import disk
+from elelem.workspace.undo import reaching
 from elelem.workspace.undo.contents import SMALL_BYTES, Contents, copy
 from elelem.workspace.undo.looking import inode_of
 from elelem.workspace.undo.progress import Progress
@@ -33,7 +33,7 @@ def with_replaced_kept(steps: list[Step], contents: Contents, progress: Progress
                 old = replace(old, kept="", at=destinations[step.path])
             else:
                 may_be_rewritten = step.new and step.new.inode == old.inode
-                is_alone = old.size > SMALL_BYTES and os.lstat(step.path).st_nlink == 1
+                is_alone = old.size > SMALL_BYTES and reaching.status(step.path).st_nlink == 1
                 is_going = is_alone and not may_be_rewritten
                 linked = contents.keep_link(step.path, old) if is_going else None
                 old = linked or contents.keep_copy(
@@ -83,17 +83,20 @@ class Restorer:
                     self._progress.tell("Restoring files")
         for step in reversed(steps):
             if step.new and step.new.is_folder:
-                with _naming(step.path), disk.open_folder(os.fsdecode(step.path)) as folder:
+                with _naming(step.path), reaching.open_folder(step.path) as folder:
                     os.fchmod(folder, stat.S_IMODE(step.new.mode))
 
     def clean_up(self) -> None:
-        shutil.rmtree(self._staging, ignore_errors=True)
+        above, name = os.path.split(self._staging)
+        with contextlib.suppress(OSError), _writable(above) as root:
+            shutil.rmtree(name, ignore_errors=True, dir_fd=root)
 
     @contextlib.contextmanager
     def _staged(self) -> Iterator[int]:
-        with contextlib.suppress(FileExistsError):
-            os.mkdir(self._staging, 0o700)
-        with disk.open_folder(os.fsdecode(self._staging)) as staging:
+        above, name = os.path.split(self._staging)
+        with contextlib.suppress(FileExistsError), _writable(above) as root:
+            os.mkdir(name, 0o700, dir_fd=root)
+        with reaching.open_folder(self._staging) as staging:
             yield staging
 
     def _stage(self, step: Step, wanted: Version, staging: int) -> None:
@@ -103,7 +106,7 @@ class Restorer:
             return
         is_kept = self._contents.holds(wanted)
         if not is_kept:
-            with contextlib.suppress(OSError), disk.parent_of(os.fsdecode(wanted.at)) as (at, file):
+            with contextlib.suppress(OSError), reaching.parent_of(wanted.at) as (at, file):
                 os.link(file, name, src_dir_fd=at, dst_dir_fd=staging, follow_symlinks=False)
                 return
         with contextlib.suppress(FileNotFoundError):
@@ -114,7 +117,7 @@ class Restorer:
             if is_kept:
                 self._contents.write_out(wanted, draft, copied)
             else:
-                with disk.open_file(os.fsdecode(wanted.at)) as (source, _):
+                with reaching.open_file(wanted.at) as (source, _):
                     copy(source, draft, copied)
             _dress(draft, step, wanted)
         finally:
@@ -142,7 +145,7 @@ class Restorer:
             except OSError as error:
                 if error.errno != errno.EXDEV:
                     raise
-                _carry_across(staging, staged, folder, step, wanted, owner)
+                _carry_across(self._staging, staged, folder, step, wanted, owner)
 
 
 def _dress(file: int, step: Step, wanted: Version) -> None:
@@ -173,7 +176,7 @@ def _is_shared(folder: int, name: bytes, wanted: Version, staging: int, staged: 
 def _copy_over(staging: int, staged: bytes, step: Step, wanted: Version) -> None:
     with (
         _opened(staging, staged, os.O_RDONLY) as source,
-        disk.open_file(os.fsdecode(step.path), os.O_WRONLY | os.O_TRUNC) as (target, _),
+        reaching.open_file(step.path, os.O_WRONLY | os.O_TRUNC) as (target, _),
     ):
         copy(source, target)
         _dress(target, step, wanted)
@@ -181,7 +184,7 @@ def _copy_over(staging: int, staged: bytes, step: Step, wanted: Version) -> None
 
 
 def _carry_across(
-    staging: int, staged: bytes, folder: int, step: Step, wanted: Version, owner: tuple[int, int]
+    staging: bytes, staged: bytes, folder: int, step: Step, wanted: Version, owner: tuple[int, int]
 ) -> None:
     """To another file system, such as a granted folder's."""
     draft = STAGING_PREFIX + staged
@@ -191,11 +194,12 @@ def _carry_across(
         os.symlink(wanted.target, draft, dir_fd=folder)
     else:
         with (
-            _opened(staging, staged, os.O_RDONLY) as source,
+            reaching.open_file(os.path.join(staging, staged)) as (source, _),
             _opened(folder, draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as target,
         ):
             copy(source, target)
             _dress(target, step, wanted)
+            os.fchmod(target, stat.S_IMODE(wanted.mode))
     _hand_over(folder, draft, owner)
     os.rename(draft, os.path.basename(step.path), src_dir_fd=folder, dst_dir_fd=folder)
 
@@ -217,14 +221,16 @@ def _remove(path: bytes, there: Version) -> None:
 def _writable(path: bytes, *, may_be_absent: bool = False) -> Iterator[int]:
     with contextlib.ExitStack() as stack:
         try:
-            folder = stack.enter_context(disk.open_folder(os.fsdecode(path)))
+            folder = stack.enter_context(reaching.open_folder(path))
         except OSError as error:
             if not may_be_absent or error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
                 raise
             folder = -1
-        if folder >= 0 and not os.access(b".", os.W_OK, dir_fd=folder, effective_ids=True):
+        if folder >= 0 and not os.access(
+            b".", os.W_OK | os.X_OK, dir_fd=folder, effective_ids=True
+        ):
             mode = stat.S_IMODE(os.fstat(folder).st_mode)
-            os.fchmod(folder, mode | stat.S_IWUSR)
+            os.fchmod(folder, mode | stat.S_IRWXU)
             stack.callback(os.fchmod, folder, mode)
         yield folder
 

@@ -15,6 +15,7 @@ import msgspec
 from msgspec.structs import replace
 
 from elelem.workspace.trees.scan import MAX_FILES, SETTLE_NS, TooLarge
+from elelem.workspace.undo import reaching
 from elelem.workspace.undo.contents import SMALL_BYTES, Contents
 from elelem.workspace.undo.journal import Journal
 from elelem.workspace.undo.looking import are_alike, version_of
@@ -27,6 +28,7 @@ from elelem.workspace.undo.versions import Version
 
 COPIES_FOLDER = "scanned"
 COPIED_BYTES = 2 << 30  # the smallest files first; the rest are linked, which outlasts a removal
+_TO_LIST = stat.S_IRUSR | stat.S_IXUSR
 
 _Found = dict[bytes, tuple[Version, int]]  # with its ctime, or 0 if that cannot be trusted
 _decode = msgspec.msgpack.Decoder(_Found).decode
@@ -55,7 +57,7 @@ class ProjectScan:
         self._lock = os.open(self._folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
         try:
             fcntl.flock(self._lock, fcntl.LOCK_SH)
-            found = self._copy(dict(self._walk(None)))
+            found = self._copy(self._find(None))
             _save(self._folder / "index", found)
             self._link_the_rest(found)
             self._journal.begin_scan(_repositories(found))
@@ -68,7 +70,7 @@ class ProjectScan:
         """Tell the journal what has changed."""
         try:
             before = _decode(self._saved.read_bytes())
-            now = dict(self._walk(before))
+            now = self._find(before)
             inodes = {version.inode: version for version, _ in now.values() if version.is_file}
             for path in now.keys() - before.keys():
                 self._journal.adopt(path, None)
@@ -83,7 +85,13 @@ class ProjectScan:
         finally:
             self._let_go()
 
-    def _walk(self, before: _Found | None) -> Iterator[tuple[bytes, tuple[Version, int]]]:
+    def _find(self, before: _Found | None) -> _Found:
+        with contextlib.ExitStack() as opened:
+            return dict(self._walk(before, opened))
+
+    def _walk(
+        self, before: _Found | None, opened: contextlib.ExitStack
+    ) -> Iterator[tuple[bytes, tuple[Version, int]]]:
         """A folder that was scanned `before` is scanned again, even if it now seems disposable."""
         kinds, pending, count = PathKinds(self._root), [self._root], 0
         settled = time.time_ns() - SETTLE_NS
@@ -103,6 +111,9 @@ class ProjectScan:
                         if not is_known and kinds.of(path, is_folder=True) in DISPOSABLE:
                             continue
                         pending.append(path)
+                        if info.st_mode & _TO_LIST != _TO_LIST:
+                            with contextlib.suppress(OSError):
+                                opened.enter_context(reaching.lent(path, _TO_LIST))
                     if version := version_of(info, target):
                         yield path, (version, info.st_ctime_ns * (info.st_ctime_ns < settled))
                     count += 1
