@@ -112,3 +112,9 @@ def test_the_users_file_is_set_out_if_its_folder_becomes_a_file_again(one_way):
     one_way.turn("rm d; mkdir d", lambda: one_way.sh("echo mine > d/a"), "rm d/a")
     [note] = one_way.changes.undo().notes
     assert (one_way.sh("cat d"), set_out(one_way, note, "d/a")) == ("first", "mine")
+
+
+def test_a_failed_move_does_not_count_as_replacing_the_repository(one_way):
+    one_way.sh("git init -q inner; git -C inner commit -q --allow-empty -m mine; echo 1 > a")
+    result = one_way.turn("mv inner a; git -C inner branch idea")
+    assert len(result.notes) == 1 and "made the branch idea" in result.notes[0]

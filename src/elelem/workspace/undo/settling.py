@@ -26,7 +26,7 @@ def settled(
     for step in _steps(touches, contents, kinds):
         folder = git_folder_of(step.path)
         (in_git.setdefault(folder, []) if folder else span.steps).append(step)
-    removed = {touch.path for touch in touches if touch.is_removed}
+    removed = {touch.path for touch in touches if touch.is_removed and not _is_still_there(touch)}
     for folder, steps in in_git.items():
         if steps:
             from elelem.workspace.undo.repositories.changes import interpret
@@ -38,6 +38,12 @@ def settled(
             span.steps += steps
             span.repositories += [change] if change else []
     return span
+
+
+def _is_still_there(touch: Touch) -> bool:
+    """As after a failed move. A new file can get a removed one's inode, but not its time."""
+    old, new = touch.old, touch.new
+    return bool(old and new and (old.inode, old.modified) == (new.inode, new.modified))
 
 
 def _steps(touches: list[Touch], contents: Contents, kinds: PathKinds) -> Iterator[Step]:
