@@ -207,6 +207,11 @@ class Shell:
         return pool.files_held_open() if (pool := self._shared.jail_pool) else set()
 
     @property
+    def may_be_writing(self) -> bool:
+        """Whether a change that the observer has heard of may have yet to be made."""
+        return bool((pool := self._shared.jail_pool) and pool.may_be_writing)
+
+    @property
     def runs_unwatched(self) -> bool:
         """Whether a command is running whose writes are not watched."""
         return bool(self._shared.jail_pool and self._shared.jail_pool.runs_unwatched)

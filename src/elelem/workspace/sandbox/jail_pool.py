@@ -107,6 +107,11 @@ class JailPool:
         return {path for watch in watches for path in watch.files_held_open()}
 
     @property
+    def may_be_writing(self) -> bool:
+        """Any thread may ask."""
+        return any(jail.watch and jail.watch.may_be_writing for jail in list(self._open))
+
+    @property
     def runs_unwatched(self) -> bool:
         """Whether a command is running that may write, and is not paused before it does."""
         return any(not (j.watch or j.policy.read_only or j.idle) for j in self._open)

@@ -18,6 +18,8 @@ from elelem.workspace.sandbox.seccomp import Pause
 from elelem.workspace.sandbox.whole_checkouts import WholeCheckouts
 from elelem.workspace.sandbox.write_calls import OPENS_TO_CHANGE, Act, calls_here, intent
 
+_RECENT_THREADS = 64
+_BAD_ARGUMENT = (errno.EIO, errno.EINVAL, errno.ENOENT, errno.ESRCH)  # or its process has gone
 _SHARED_AND_WRITABLE = re.compile(rb"^\S+ .w.s \S+ \S+ \S+ +(/.*)$", re.MULTILINE)
 
 
@@ -46,6 +48,7 @@ class WriteWatch:
         self._covered = _covering(self._areas)
         self._calls = calls_here()
         self._refusals: list[str] = []
+        self._writers: dict[int, None] = {}  # the threads that wrote last, in order
         self._checkouts = WholeCheckouts(policy, is_protected, self._announce, descendants)
         self.pauses = [
             Pause(number, call.flags, OPENS_TO_CHANGE) if call.act == "write" else Pause(number)
@@ -84,6 +87,16 @@ class WriteWatch:
                     held.update(_SHARED_AND_WRITABLE.findall(maps.read()))
         return {path for path in held if self._covered(path) and os.path.isfile(path)}
 
+    @property
+    def may_be_writing(self) -> bool:
+        """Whether a call that the observer has heard of may have yet to take effect."""
+        for thread in list(self._writers):
+            with contextlib.suppress(OSError), open(f"/proc/{thread}/syscall") as state:
+                doing = state.read().partition(" ")[0]
+                if doing.startswith("running") or (doing.isdigit() and int(doing) in self._calls):
+                    return True
+        return False
+
     def handle(self, call: PausedCall) -> bool:
         if error := self._decide(call.thread, call.number, call.arguments):
             call.fail(error)
@@ -95,21 +108,35 @@ class WriteWatch:
             found = intent(thread, self._calls[number], arguments)
         except PermissionError:
             return self._refuse("a program hides from elelem which file it is about to change")
-        except (OSError, OverflowError, struct.error):
-            return 0  # a bad address or descriptor, which the kernel will refuse too
+        except (OverflowError, struct.error):
+            return 0  # a bad address, which the kernel will refuse too
+        except OSError as error:
+            if error.errno in _BAD_ARGUMENT:
+                return 0
+            return self._refuse(f"elelem cannot tell which file is meant ({error.strerror})")
         if found is None:
             return 0
         act, paths = found
         covered = [path if self._covered(path) else None for path in paths]
         refusal = 0
         if any(covered):
+            self._note_writer(thread)
             try:
                 self._observer.before_write(act, covered)
             except Exception as error:  # whatever failed, the call is not covered
                 is_bound_to_fail = self._must_keep and _is_forbidden(act, paths[-1])
                 refusal = errno.EACCES if is_bound_to_fail else self._refuse(str(error))
-        goes_on = self._checkouts.allows(thread, act, paths, is_kept=not refusal)
+        try:
+            goes_on = self._checkouts.allows(thread, act, paths, is_kept=not refusal)
+        except OSError as error:  # this call fails, and the jail's later ones are still answered
+            return error.errno or errno.EIO
         return refusal if goes_on else errno.EPERM
+
+    def _note_writer(self, thread: int) -> None:
+        self._writers.pop(thread, None)
+        self._writers[thread] = None
+        if len(self._writers) > _RECENT_THREADS:
+            del self._writers[next(iter(self._writers))]
 
     def _announce(self, path: bytes) -> None:
         """Tell the observer of a change that is made from here, to take one of git's back."""

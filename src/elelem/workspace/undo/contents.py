@@ -112,6 +112,17 @@ class Contents:
                 return digest_at(path) == digest_at(os.fsencode(self.path(version).resolve()))
         return now.modified == version.modified
 
+    def begins_as(self, version: Version, path: bytes) -> bool:
+        """Whether the file at `path` holds nothing but the start of `version`."""
+        with (
+            contextlib.suppress(OSError),
+            reaching.open_file(path) as (file, _),
+            open(self.path(version), "rb") as kept,
+        ):
+            chunks = iter(lambda: os.read(file, _CHUNK_BYTES), b"")
+            return all(chunk == kept.read(len(chunk)) for chunk in chunks)
+        return False
+
     def drop_all_but(self, needed: Collection[str]) -> int:
         """Returns the bytes that stay."""
         for name in os.listdir(self._store / self._home):

@@ -58,7 +58,7 @@ class Journal:
 
     def before(self, act: Act, paths: list[bytes | None]) -> None:
         """A path is None if it is scratch. Raises `CannotKeep` if undo could not take this back."""
-        named = next(filter(None, paths))
+        named, began = next(filter(None, paths)), time.monotonic()
         self._reread_markers()
         try:
             self._note(act, [path and self._worth_noting(path) for path in paths], paths)
@@ -66,6 +66,8 @@ class Journal:
         except OSError as error:
             name = os.path.relpath(os.fsdecode(named), os.fsdecode(self._root))
             raise CannotKeep(f"no copy of {name} can be kept ({error.strerror})") from None
+        if (now := time.monotonic()) - began > QUIET_SECONDS / 5:  # the call is made only now
+            self._unseen |= {path: now for path, when in self._unseen.items() if when >= began}
 
     def before_tool_writes(self, path: bytes) -> None:
         """A file that a tool names is covered, and shown, wherever it lies."""

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from elelem.workspace.undo import reaching
 from elelem.workspace.undo.contents import SMALL_BYTES, Contents
-from elelem.workspace.undo.looking import digest_at, look
+from elelem.workspace.undo.looking import are_alike, digest_at, look
 from elelem.workspace.undo.path_kinds import PathKinds
 from elelem.workspace.undo.progress import Progress
 from elelem.workspace.undo.repositories.changes import is_only_refreshed
@@ -28,6 +28,7 @@ class Plan(Struct):
     staying: list[Step] = []  # moved files that cannot go back
     lost: list[Step] = []  # their content was never kept, or is gone
     occupied: list[bytes] = []  # folders that stay, because they hold something else
+    emptied: dict[bytes, set[bytes]] = {}  # folders that go, with the names that were in them
 
 
 class Planner:
@@ -62,6 +63,13 @@ class Planner:
         self._plan.steps = [self._steps[path] for path in sorted(self._steps)]
         return self._plan
 
+    def changed_meanwhile(self, plan: Plan) -> list[bytes]:
+        """What somebody has saved since the plan was made, and it would destroy."""
+        changed = [s.path for s in plan.steps if not are_alike(self._look(s.path), s.old)]
+        for folder, known in plan.emptied.items():
+            changed += [folder + b"/" + name for name in set(self._names(folder) or ()) - known]
+        return changed
+
     def _consider(self, step: Step, is_doubtful: bool) -> None:
         path, expected, wanted = step.path, step.old, step.new
         now = self._look(path)
@@ -95,10 +103,15 @@ class Planner:
         if is_index(step.path) and step.old and self._contents.holds(step.old):
             return is_only_refreshed(step.path, step.old, self._contents.read)
         sides = [side for side in (step.old, step.new) if side and self._is_resumed]
-        is_torn = (
-            self._is_resumed and len(sides) == 2 and now.inode == sides[0].inode == sides[1].inode
-        )
-        return is_torn or any(self._contents.is_at(step.path, now, side) for side in sides)
+        is_known = any(self._contents.is_at(step.path, now, side) for side in sides)
+        return is_known or (self._is_resumed and self._is_torn(step, now))
+
+    def _is_torn(self, step: Step, now: Version) -> bool:
+        """A file with several names is restored in place, which an interrupt can cut short."""
+        if not (now.is_file and step.new and step.new.inode == now.inode):
+            return False
+        is_shared = reaching.status(step.path).st_nlink > 1
+        return is_shared and self._contents.begins_as(step.new, step.path)
 
     def _is(self, path: bytes, now: Version | None, version: Version | None) -> bool:
         if now is None or version is None:
@@ -165,6 +178,7 @@ class Planner:
         inside = [step.path + b"/" + name for name in self._names(step.path) or ()]
         staying = [path for path in inside if path not in self._steps or self._steps[path].new]
         if not (is_needed or any(self._is_more_than_a_cache(path) for path in staying)):
+            self._plan.emptied[step.path] = set(self._names(step.path) or ())
             return
         del self._steps[step.path]
         if step.new:

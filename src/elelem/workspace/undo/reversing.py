@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
@@ -44,14 +44,15 @@ class Reversal:
             record = Record.begin(self._store, self._turn.id, self._turn.label, direction)
             contents = Contents(self._store, record.folder.name)
             try:
-                span, notes = self._prepare(direction, record, contents)
+                span, plan = self._prepare(direction, record, contents)
                 self._restorer(record, span, contents).stage(span.steps)
+                self._require_unchanged(plan, contents)
                 record.append([span])
             except BaseException:
                 self._restorer(record, Span([]), contents).clean_up()
                 record.delete()
                 raise
-        return self._carry_out(record, span, span.steps, contents, notes)
+        return self._carry_out(record, span, span.steps, contents, span.notes)
 
     def finish(self, record: Record) -> Reversed | None:
         """Go on with one that was interrupted. None if it had changed nothing yet."""
@@ -65,7 +66,7 @@ class Reversal:
                 restorer.clean_up()
                 record.delete()
                 return None
-            plan = self._plan(span.steps, contents, is_resumed=True)
+            plan = self._planner(contents, is_resumed=True).plan(span.steps)
             if plan.conflicts:
                 raise Conflict(map(self._name, plan.conflicts))
             plan.lost = [step for step in plan.steps if not restorer.can_supply(step)]
@@ -73,13 +74,14 @@ class Reversal:
             if overwritten := [step for step in steps if step.path in plan.overwritten]:
                 record.append([Span(with_replaced_kept(overwritten, contents, self._progress))])
             restorer.stage(steps)
+            self._require_unchanged(plan, contents)
             notes = [*span.notes, *self._what_is_left(plan, record, contents)]
             on_failure.pop_all()
         return self._carry_out(record, record.plan(), steps, contents, list(dict.fromkeys(notes)))
 
     def _prepare(
         self, direction: Direction, record: Record, contents: Contents
-    ) -> tuple[Span, list[str]]:
+    ) -> tuple[Span, Plan]:
         if direction == "undo":
             net = net_change(self._turn.spans(), contents)
         else:
@@ -88,7 +90,7 @@ class Reversal:
             steps = [step for step in undone.steps if not (step.minor and is_object(step.path))]
             net = NetChange(steps, undone.repositories, set(), [])
         wanted = _sparing_objects([step.reversed() for step in net.steps])
-        plan = self._plan(wanted, contents, net.doubtful)
+        plan = self._planner(contents).plan(wanted, net.doubtful)
         in_git = plan_undo(
             net.repositories, self._name, force=self._force, exactly=direction == "redo"
         )
@@ -117,20 +119,17 @@ class Reversal:
             )
         steps = with_replaced_kept(plan.steps, contents, self._progress)
         notes += in_git.notes
-        return Span(steps, list(in_git.changes), notes=notes), notes
+        return Span(steps, list(in_git.changes), notes=notes), plan
 
-    def _plan(
-        self,
-        wanted: list[Step],
-        contents: Contents,
-        doubtful: Iterable[bytes] = (),
-        *,
-        is_resumed: bool = False,
-    ) -> Plan:
-        planner = Planner(
+    def _planner(self, contents: Contents, *, is_resumed: bool = False) -> Planner:
+        return Planner(
             self._root, contents, self._progress, force=self._force, is_resumed=is_resumed
         )
-        return planner.plan(wanted, set(doubtful))
+
+    def _require_unchanged(self, plan: Plan, contents: Contents) -> None:
+        """Preparing can take long, and what was saved meanwhile has not been kept."""
+        if changed := self._planner(contents).changed_meanwhile(plan):
+            raise Conflict(map(self._name, changed))
 
     def _carry_out(
         self, record: Record, span: Span, steps: list[Step], contents: Contents, notes: list[str]

@@ -11,7 +11,7 @@ from elelem.workspace.errors import CannotKeep, WorkspaceError
 from elelem.workspace.sandbox.write_calls import Act
 from elelem.workspace.shell import Shell
 from elelem.workspace.undo.history import HEARTBEAT_SECONDS, History
-from elelem.workspace.undo.journal import Journal
+from elelem.workspace.undo.journal import QUIET_SECONDS, Journal
 from elelem.workspace.undo.progress import Progress
 from elelem.workspace.undo.records import Record
 from elelem.workspace.undo.scanning import ProjectScan
@@ -58,8 +58,10 @@ class TurnWriter:
 
     def before_write(self, act: Act, paths: list[bytes | None]) -> None:
         with self._lock:
-            self._last_write = time.monotonic()
-            self._open().before(act, paths)
+            try:
+                self._open().before(act, paths)
+            finally:
+                self._last_write = time.monotonic()
 
     def before_tool_writes(self, paths: Sequence[Path]) -> None:
         with self._lock:
@@ -92,7 +94,7 @@ class TurnWriter:
         with self._lock, self._noting_failure("Some changes are not recorded yet"):
             if journal := self._journal:
                 self._end_scan()
-                journal.settle(self._shell.files_held_open())
+                journal.settle(self._held_once_calls_are_made())
 
     def end_turn(self, turn: tuple[str, str] | None) -> None:
         """Files that commands still hold open go on in the next record."""
@@ -131,7 +133,7 @@ class TurnWriter:
     def _close(self) -> None:
         if not (journal := self._journal):
             return
-        held, about = self._shell.files_held_open(), journal.record.about
+        held, about = self._held_once_calls_are_made(), journal.record.about
         try:
             with self._noting_failure("This turn's changes are not all recorded yet"):
                 self._end_scan()
@@ -146,6 +148,12 @@ class TurnWriter:
         with self._noting_failure("What background commands change cannot be undone"):
             for path in held:
                 self._open().go_on_with(path)
+
+    def _held_once_calls_are_made(self) -> set[bytes]:
+        """A file would look unchanged, and its copy be dropped, while its call is on the way."""
+        while time.monotonic() < self._last_write + QUIET_SECONDS and self._shell.may_be_writing:
+            time.sleep(0.002)
+        return self._shell.files_held_open()
 
     def _owner(self, background: Record) -> tuple[str, str]:
         """Work between turns belongs to the turn before, unless that has been undone."""
