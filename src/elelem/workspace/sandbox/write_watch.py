@@ -17,6 +17,7 @@ from elelem.workspace.sandbox.policy import AccessLevel, Policy
 from elelem.workspace.sandbox.seccomp import Pause
 from elelem.workspace.sandbox.whole_checkouts import WholeCheckouts
 from elelem.workspace.sandbox.write_calls import OPENS_TO_CHANGE, Act, calls_here, intent
+from elelem.workspace.undo import reaching
 
 _RECENT_THREADS = 64
 _BAD_ARGUMENT = (errno.EIO, errno.EINVAL, errno.ENOENT, errno.ESRCH)  # or its process has gone
@@ -46,6 +47,7 @@ class WriteWatch:
         self._must_keep = must_keep
         self._areas = policy.areas | dict.fromkeys(scratch, AccessLevel.NONE)
         self._covered = _covering(self._areas)
+        self._is_scratch = _covering(dict.fromkeys(scratch, AccessLevel.WRITE))
         self._calls = calls_here()
         self._refusals: list[str] = []
         self._writers: dict[int, None] = {}  # the threads that wrote last, in order
@@ -123,6 +125,10 @@ class WriteWatch:
             self._note_writer(thread)
             try:
                 self._observer.before_write(act, covered)
+                if act in ("move", "swap") and not all(covered):
+                    self._announce_arrivals(
+                        *(paths if act == "move" or covered[1] else paths[::-1])
+                    )
             except Exception as error:  # whatever failed, the call is not covered
                 is_bound_to_fail = self._must_keep and _is_forbidden(act, paths[-1])
                 refusal = errno.EACCES if is_bound_to_fail else self._refuse(str(error))
@@ -137,6 +143,11 @@ class WriteWatch:
         self._writers[thread] = None
         if len(self._writers) > _RECENT_THREADS:
             del self._writers[next(iter(self._writers))]
+
+    def _announce_arrivals(self, source: bytes, target: bytes) -> None:
+        """The observer cannot know what a folder brings with it from scratch."""
+        for suffix in filter(None, reaching.tree(source)) if self._is_scratch(source) else ():
+            self._observer.before_write("make", [target + suffix])
 
     def _announce(self, path: bytes) -> None:
         """Tell the observer of a change that is made from here, to take one of git's back."""

@@ -6,6 +6,7 @@ import fcntl
 import hashlib
 import os
 import shutil
+from collections import Counter
 from collections.abc import Callable, Collection
 from pathlib import Path
 
@@ -32,6 +33,7 @@ class Contents:
     def __init__(self, store: Path, home: str = "", limit: float = float("inf")) -> None:
         self._store, self._home, self.limit = store, home, limit
         self._sizes: dict[str, int] = {}
+        self._sharers: Counter[str] = Counter()  # how often each has been kept, after the first
         self._in_memory: dict[str, bytes] = {}
         self.bytes = 0
 
@@ -55,7 +57,9 @@ class Contents:
         name = f"{self._home}/{_PREFIX}{digest}"
         if not self._home:
             self._in_memory[name] = data
-        elif name not in self._sizes:
+        elif name in self._sizes:
+            self._sharers[name] += 1
+        else:
             self._add(name, len(data), lambda file: _write_all(file, data))
         return replace(like, size=len(data), digest=digest, kept=name, at=b"")
 
@@ -86,7 +90,9 @@ class Contents:
         """The same content, from another folder of the store. None if it has gone from there."""
         name = f"{self._home}/{os.path.basename(version.kept)}"
         try:
-            if name not in self._sizes:
+            if name in self._sizes:
+                self._sharers[name] += 1
+            else:
                 with open(self.path(version), "rb") as source:
                     size = os.fstat(source.fileno()).st_blocks * 512
                     self._add(name, size, lambda file: copy(source.fileno(), file))
@@ -138,7 +144,10 @@ class Contents:
         )
 
     def drop(self, version: Version) -> None:
-        """For a large file's content, which nothing else shares."""
+        """Once for each time that it was kept. The last deletes it."""
+        if self._sharers[version.kept]:
+            self._sharers[version.kept] -= 1
+            return
         self.path(version).unlink(missing_ok=True)
         self.bytes -= self._sizes.pop(version.kept, 0)
 

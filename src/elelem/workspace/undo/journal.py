@@ -176,8 +176,7 @@ class Journal:
                 touch.minor, touch.is_seen = not touch.is_named, False
                 self._unseen[path] = 0
         staying = [] if is_last else [self._latest[path] for path in held if path in self._latest]
-        for touch in staying:
-            del self._latest[touch.path], self._unseen[touch.path]
+        numbers = {touch.number for touch in staying}
         doubtful = [path for path in self._unseen if died and _changed_at(path) > died]
         for touch in self._latest.values():
             if not (touch.is_seen and self._has_moved_on(touch)):
@@ -186,14 +185,15 @@ class Journal:
                 self._unseen[touch.path] = 0  # the call may have been slow to take effect
             elif self._is_back(touch):
                 touch.new = touch.old
-        for path in self._unseen:
-            touch = self._latest[path]
-            touch.new = self._describe(touch)
-            self._progress.tell("Recording changed files for undo")
+        for touch in (self._latest[path] for path in self._unseen):
+            if touch.number not in numbers:
+                touch.new = self._describe(touch)
+                self._progress.tell("Recording changed files for undo")
         for touch in self._latest.values():
             if touch.new and touch.new.inode in self._linked:  # its removal failed
                 self._stop_linking(touch.path, touch.new.inode)
-        numbers = {touch.number for touch in staying}
+            elif touch.new and touch.is_moved:
+                self._keep_if_out_of_sight(touch.path, touch.new)
         ended = [touch for touch in self._touches if touch.number not in numbers]
         for folder in self._undone_as_files:
             self._repositories.pop(folder, None)
@@ -266,7 +266,7 @@ class Journal:
             source = source or given[0]  # what leaves a disposable folder is followed too
         if not (source or target) or not given[0]:
             return
-        for suffix in _tree(given[0]):
+        for suffix in reaching.tree(given[0]):
             if source and not (suffix and not target and self._is_disposable(source + suffix)):
                 touch = self._touch(source + suffix)
                 touch.is_removed = touch.is_moved = True
@@ -284,7 +284,9 @@ class Journal:
             if self._has_moved_on(touch) and not self._is_no_change(touch):
                 touch = None  # another has saved it since, and their version must be kept too
             else:
-                touch.is_seen = False
+                if touch.new and touch.new.kept not in ("", touch.old and touch.old.kept):
+                    self.contents.drop(touch.new)
+                touch.new, touch.is_seen = None, False
                 self._to_log.append(touch)
         if touch is None:
             if (folder := git_folder_of(path)) and not is_passing(path):
@@ -373,6 +375,16 @@ class Journal:
                 return not (now and now.inode == touch.new.inode and are_alike(now, touch.new))
         return not are_alike(_look_if_allowed(touch.path), touch.new)
 
+    def _keep_if_out_of_sight(self, path: bytes, moved: Version) -> None:
+        """Its move may have made a file look like a cache or a package, which nobody follows."""
+        touches = self._unkept.get(moved.inode)
+        if not touches or self._kinds_now.of(path) not in DISPOSABLE:
+            return
+        if not all(self._is_disposable(touch.path) for touch in touches):
+            with contextlib.suppress(OSError, CannotKeep):  # it is still followed by its inode
+                self._give(touches, self._copy(path, moved))
+                del self._unkept[moved.inode]
+
     def _is_no_change(self, touch: Touch) -> bool:
         return are_alike(touch.old, touch.new)
 
@@ -415,16 +427,6 @@ def _look_if_allowed(path: bytes) -> Version | None:
     with contextlib.suppress(OSError):
         return look(path)
     return None
-
-
-def _tree(top: bytes) -> Iterator[bytes]:
-    """What to add to `top` to get itself, and each thing below it."""
-    pending = [b""]
-    while pending:
-        yield (suffix := pending.pop())
-        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-            if stat.S_ISDIR(reaching.status(top + suffix).st_mode):
-                pending += [suffix + b"/" + name for name in reaching.names_in(top + suffix)]
 
 
 def _changed_at(path: bytes) -> float:

@@ -64,6 +64,16 @@ def names_in(path: bytes) -> list[bytes]:
         return list(map(os.fsencode, os.listdir(folder)))
 
 
+def tree(top: bytes) -> Iterator[bytes]:
+    """What to add to `top` to get itself, and each thing below it."""
+    pending = [b""]
+    while pending:
+        yield (suffix := pending.pop())
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            if stat.S_ISDIR(status(top + suffix).st_mode):
+                pending += [suffix + b"/" + name for name in names_in(top + suffix)]
+
+
 @contextlib.contextmanager
 def lent(path: bytes, permissions: int) -> Iterator[None]:
     """Meanwhile `path` can be reached, and its owner has these, if that is this user."""

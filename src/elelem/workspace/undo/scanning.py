@@ -18,7 +18,7 @@ from elelem.workspace.trees.scan import MAX_FILES, SETTLE_NS, TooLarge
 from elelem.workspace.undo import reaching
 from elelem.workspace.undo.contents import SMALL_BYTES, Contents
 from elelem.workspace.undo.journal import Journal
-from elelem.workspace.undo.looking import are_alike, version_of
+from elelem.workspace.undo.looking import are_alike, hold_the_same, version_of
 from elelem.workspace.undo.path_kinds import DISPOSABLE, PathKinds
 from elelem.workspace.undo.progress import Progress
 from elelem.workspace.undo.records import RepositoryTouch
@@ -165,7 +165,7 @@ class ProjectScan:
                 return old
             if kept := contents.take_over(old):
                 return kept
-        elif old.kept and not living:
+        elif old.kept and not living and _is_unwritten(contents.path(old), old):
             return old
         elif old.kept:
             contents.drop(old)
@@ -192,6 +192,13 @@ def _repositories(found: _Found) -> Iterator[RepositoryTouch]:
         from elelem.workspace.undo.repositories.changes import read_state
 
         yield RepositoryTouch(folder, read_state(folder))
+
+
+def _is_unwritten(link: Path, old: Version) -> bool:
+    """A link shares whatever was written to the file before its removal."""
+    with contextlib.suppress(FileNotFoundError):
+        return hold_the_same(version_of(link.lstat()) or Version(0), old)
+    return False
 
 
 def size_of_copies(store: Path) -> int:

@@ -17,7 +17,9 @@ from elelem.workspace.undo.records import Record
 from elelem.workspace.undo.scanning import ProjectScan
 from elelem.workspace.undo.showing import listed, shown_path
 
-_RESTING_SECONDS = 1  # between turns, a record ends once background commands rest this long
+# Between turns, a record ends once background commands rest this long. Each further one waits twice
+# as long, or else a server that writes now and then would fill the store with its versions.
+_RESTING_SECONDS = 1
 _BACKGROUND = "background commands"
 
 
@@ -43,7 +45,7 @@ class TurnWriter:
         self._journal: Journal | None = None
         self._scan: ProjectScan | None = None
         self._last_turn: tuple[str, str] | None = None
-        self._last_write = 0.0
+        self._last_write, self._rest = 0.0, _RESTING_SECONDS
         self._lock = threading.RLock()
         self._notes: list[str] = []
         self._packages: set[bytes] = set()
@@ -99,7 +101,7 @@ class TurnWriter:
     def end_turn(self, turn: tuple[str, str] | None) -> None:
         """Files that commands still hold open go on in the next record."""
         with self._lock:
-            self._last_turn = turn or self._last_turn
+            self._last_turn, self._rest = turn or self._last_turn, _RESTING_SECONDS
             self._close()
 
     def take_notes(self) -> list[str]:
@@ -182,8 +184,9 @@ class TurnWriter:
                 if quiet and (now - looked > _RESTING_SECONDS or not held.issuperset(quiet)):
                     held, looked = self._shell.files_held_open(), now
                     journal.see(path for path in quiet if path not in held)
-                is_resting = now - self._last_write > _RESTING_SECONDS and not journal.quiet_paths()
+                is_resting = now - self._last_write > self._rest and not journal.quiet_paths()
                 if journal.record.about.kind == "background" and (is_resting or self._current()):
+                    self._rest *= 2
                     self._close()
 
     @contextlib.contextmanager
