@@ -1,9 +1,11 @@
 """What happens between a look at a file and the change to it."""
 
+import asyncio
 import time
 
 import pytest
 
+from elelem.testing import ScriptedDriver, call
 from elelem.workspace.sandbox.whole_checkouts import WholeCheckouts
 from elelem.workspace.snapshots import Conflict
 from elelem.workspace.undo.contents import Contents
@@ -93,3 +95,19 @@ def test_a_removal_that_was_slow_to_keep_is_still_the_agents(one_way, monkeypatc
     one_way.turn("chmod 600 a; rm a")
     one_way.changes.undo()
     assert one_way.state() == before
+
+
+def test_an_interrupt_does_not_stop_what_background_commands_write_later(one_way):
+    async def interrupt():
+        turn = asyncio.ensure_future(one_way.session.aturn("go"))
+        await asyncio.to_thread(eventually, (one_way.root / "began").exists)
+        turn.cancel()
+        await asyncio.wait([turn])
+
+    one_way.sh("seq 300000 > big")
+    one_way.turn("(until test -e go; do sleep 0.01; done; echo x >> big; touch end) &> /dev/null &")
+    one_way.session.provider = ScriptedDriver(call("shell", command="touch began; sleep 60"))
+    asyncio.run(interrupt())
+    one_way.sh("touch go")
+    eventually((one_way.root / "end").exists)
+    assert one_way.sh("tail -1 big") == "x"

@@ -129,6 +129,8 @@ def _move(host: Host, direction: Direction, count: int, force: bool) -> int:
             print(line)
         sys.stdout.flush()
         done += 1
+    if direction == "undo" and done < count:
+        host.changes.raise_if_turns_are_unread()
     return _conclude(direction, done, count)
 
 

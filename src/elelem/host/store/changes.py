@@ -16,6 +16,7 @@ from elelem.base.locks import claimed
 from elelem.host.errors import HostError
 from elelem.host.store.database import Database
 from elelem.workspace.change import FileChange
+from elelem.workspace.errors import WorkspaceError
 
 if TYPE_CHECKING:
     from elelem.workspace.snapshots import Snapshots
@@ -51,6 +52,7 @@ class Changes:
     ) -> None:
         self._database, self._root, self._project = database, root, os.fsencode(root)
         self._folder, self._private, self._limit = folder, private, limit
+        self._not_migrated: Exception | None = None
 
     @property
     def limit(self) -> int:
@@ -61,10 +63,13 @@ class Changes:
         from elelem.workspace.undo.history import History
 
         history = History(self._root, self._folder / "undo", self._left_alone(self._root))
-        if self._database.run("SELECT 1 FROM changes WHERE project = ? LIMIT 1", self._project):
+        if self._has_old_turns():
             from elelem.host.store.snapshot_turns import migrate
 
-            migrate(self._database, history, self.snapshots)
+            try:
+                migrate(self._database, history, self.snapshots)
+            except (OSError, WorkspaceError) as error:  # new turns do not depend on the old
+                self._not_migrated = error
         return history
 
     @cached_property
@@ -89,6 +94,12 @@ class Changes:
             if all(record.about.kind != "undo" for record in records_in(self._folder / "undo")):
                 return []
         return [turn.id for turn in self._next("redo")]
+
+    def raise_if_turns_are_unread(self) -> None:
+        """Where no turn is left to undo: raise if older ones exist, but could not be read."""
+        if self._not_migrated:
+            with self._explained():
+                raise self._not_migrated
 
     def has(self, turn: str) -> bool:
         return turn in self.turns()
@@ -174,10 +185,14 @@ class Changes:
             if not marker.exists():
                 marker.touch()
             is_due = time.time() - marker.stat().st_mtime > 86_400
-            if is_due or self.snapshots.size() > STORE_LIMIT:
+            if (is_due or self.snapshots.size() > STORE_LIMIT) and not self._has_old_turns():
                 marker.touch()
                 in_use = snapshots_in_use(self._database, self._project, KEPT_BASELINES)
                 self.snapshots.prune(in_use, limit=STORE_LIMIT)
+
+    def _has_old_turns(self) -> bool:
+        query = "SELECT 1 FROM changes WHERE project = ? LIMIT 1"
+        return bool(self._database.run(query, self._project))
 
     def _left_alone(self, root: Path) -> list[Path]:
         return [*self._private, root / ".plugin-code"]
@@ -215,6 +230,8 @@ class Changes:
                     if done and record.about.kind == direction and turn in (None, each.id):
                         return self._told(each, direction, done)
             if not (found := self._find(direction, turn)):
+                if direction == "undo":
+                    self.raise_if_turns_are_unread()
                 return None
             self._require_ended(found)
             done = Reversal(self.history, found, Progress(say), force=force).make(direction)

@@ -40,6 +40,8 @@ class Recorder:
     def start(self, turn: str, label: str) -> None:
         """Within another recording, such as a parent's turn, this joins that one."""
         with self._lock:
+            if self._progress and not self._turn:
+                self._progress.is_stopped = False
             self._turn = self._turn or (turn, label)
             self._depth += 1
 
@@ -86,7 +88,8 @@ class Recorder:
                 await call_off_loop(self._made_writer().before_tool_writes, paths)
             yield
         except asyncio.CancelledError:
-            if self._progress:
+            paths = ()  # looking at them would wait for the keeping that others have asked for
+            if self._progress and self._changing == 1:
                 self._progress.is_stopped = True
             raise
         finally:
@@ -123,6 +126,8 @@ class Recorder:
     # For the shell.
 
     def before_write(self, act: Act, paths: list[bytes | None]) -> None:
+        if self._progress and not self._turn:
+            self._progress.is_stopped = False  # an interrupt is not meant for background commands
         self._made_writer().before_write(act, paths)
 
     async def before_unwatched_command(self) -> None:

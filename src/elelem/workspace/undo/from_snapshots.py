@@ -5,6 +5,8 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from elelem.workspace.snapshots import Snapshots
 from elelem.workspace.trees.compare import PathStep, compare
 from elelem.workspace.trees.store import Entry, Store
@@ -21,7 +23,10 @@ def steps_between(
         steps = list(compare(store, store.load(before).tree, store.load(after).tree))
         for step in _without_moves(steps, top):
             old, new = (_version(side, store, contents) for side in (step.old, step.new))
-            yield Step(os.path.join(top, step.path), old, new)
+            path = os.path.join(top, step.path)
+            if new and step.new and not step.new.covered and (known := look(path) or old):
+                new = replace(new, mode=stat.S_IFREG | stat.S_IMODE(known.mode))  # none was noted
+            yield Step(path, old, new)
 
 
 def _without_moves(steps: list[PathStep], top: bytes) -> list[PathStep]:
