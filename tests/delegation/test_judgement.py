@@ -292,3 +292,14 @@ def test_the_next_attempt_tells_of_a_merge_whose_judge_was_killed(user):
     assert "still in the project, unjudged" in first and "unjudged" not in second
     git(user, "apply", "--reverse", first.partition("Its diff: ")[2].splitlines()[0])
     assert git(user, "status", "--porcelain") == ""
+
+
+def test_a_save_to_a_merged_file_during_its_check_is_not_undone(user):
+    with race_held_at_its_merge(user) as running:
+        wait_until((user.project / "held").exists)
+        merged = git(user, "status", "--porcelain")[3:].splitlines()[0]
+        user.write(merged, "mine\n")
+        user.write("go", "")
+        running.communicate()
+    assert user.run("undo").returncode == 1
+    assert (user.project / merged).read_text() == "mine\n"

@@ -1,6 +1,8 @@
 """What happens between a look at a file and the change to it."""
 
 import asyncio
+import os
+import sys
 import time
 
 import pytest
@@ -111,3 +113,44 @@ def test_an_interrupt_does_not_stop_what_background_commands_write_later(one_way
     one_way.sh("touch go")
     eventually((one_way.root / "end").exists)
     assert one_way.sh("tail -1 big") == "x"
+
+
+@pytest.mark.slow
+def test_a_file_is_not_looked_at_while_the_work_that_named_it_goes_on(one_way):
+    async def write_slowly():
+        async with one_way.session.recording("slow"), one_way.session.changing([file], scan=False):
+            file.write_text("half")
+            await asyncio.sleep(0.6)
+            file.write_text("whole")
+
+    file = one_way.user.write("a", "mine")
+    asyncio.run(write_slowly())
+    assert "+whole" in one_way.changes.diff()
+    one_way.changes.undo()
+    assert file.read_text() == "mine"
+
+
+KILLED_AFTER_A_LOOK = """
+import asyncio, os, signal
+from elelem.host.host import Host
+from elelem.host.session import Session
+from elelem.testing import ScriptedDriver, call
+from elelem.workspace.undo.journal import Journal
+
+see = Journal.see
+Journal.see = lambda *given: see(*given) or os.kill(os.getpid(), signal.SIGKILL)
+session = Session(Host(os.getcwd(), yes=True))
+session.provider = ScriptedDriver(call("shell", command=": >> a; sleep 60"))
+asyncio.run(session.aturn("go"))
+"""
+
+
+@pytest.mark.slow
+def test_a_file_that_a_killed_turn_only_opened_is_not_reverted_unasked(one_way):
+    one_way.sh("echo first > a")
+    os.spawnv(os.P_WAIT, sys.executable, [sys.executable, "-c", KILLED_AFTER_A_LOOK])
+    time.sleep(0.3)
+    one_way.sh("echo mine > a")
+    with pytest.raises(Conflict, match="killed"):
+        one_way.changes.undo()
+    assert one_way.sh("cat a") == "mine"

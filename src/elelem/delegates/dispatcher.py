@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from elelem.delegates.assignment import Assignment
     from elelem.delegates.checker import Checker
     from elelem.delegates.series import Series
+    from elelem.delegates.shared_project import Written
 
 TIMEOUT = 1800.0
 TASK_LIMIT = 1 << 20
@@ -223,9 +224,13 @@ class Delegates:
         return Snapshots(self.root, self._private / "snapshots", exclude=exclude)
 
     @contextlib.asynccontextmanager
-    async def changing(self, paths: Sequence[Path] | None) -> AsyncIterator[None]:
+    async def changing(self, paths: Sequence[Path] | None) -> AsyncIterator["Written"]:
         """Wraps changes to the project: by elelem's own tools and to `paths`, or to anything."""
-        yield
+
+        async def written() -> None:
+            pass
+
+        yield written
         snapshots = self._snapshots()
         grace = 86_400 if snapshots.size() <= STORE_LIMIT else 3600
         try:

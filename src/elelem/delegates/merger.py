@@ -48,7 +48,8 @@ class Merger:
             litter = await stoppable_off_loop(tree.snapshots.changes, attempt.after)
             own = AcceptedCheck(self._start.command, tuple(change.path for change in litter))
         changes = await finish_off_loop(tree.changes, attempt.after)
-        async with self._project.merging([self._project.root / each.path for each in changes]):
+        paths = [self._project.root / each.path for each in changes]
+        async with self._project.merging(paths) as written:
             others = {check.command: check for check in self._series.accepted_alongside()}
             if own:
                 others.pop(own.command, None)
@@ -61,6 +62,7 @@ class Merger:
                 try:
                     if problem := await _apply(merge, tree, attempt.after):
                         return replace(result, outcome="unmerged", error=problem)
+                    await written()
                     result = await self._judge(attempt, merge, result, own, [*others.values()])
                 except WorkspaceError as error:  # such as a project that has grown too large
                     why = f"the merge could not be judged: {error}"

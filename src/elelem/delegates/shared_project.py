@@ -1,7 +1,7 @@
 """The project as its attempts share it: who may change it when, and copies for the others."""
 
 import contextlib
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -13,6 +13,9 @@ from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.snapshots import Snapshots
 from elelem.workspace.worktrees import Worktree
 
+# Says that the named paths have been written, so that a later change to them is another's.
+Written = Callable[[], Awaitable[None]]
+
 
 class SharedProject(Struct, frozen=True, kw_only=True):
     root: Path
@@ -22,7 +25,7 @@ class SharedProject(Struct, frozen=True, kw_only=True):
     queues: bool  # whether to wait for other attempts that work in the project itself
     snapshots: Snapshots
     # Makes changes undoable: those of elelem's own tools and to the paths, or with None, any.
-    changing: Callable[[Sequence[Path] | None], contextlib.AbstractAsyncContextManager[object]]
+    changing: Callable[[Sequence[Path] | None], contextlib.AbstractAsyncContextManager[Written]]
     notice: Callable[[str], None]
 
     @contextlib.asynccontextmanager
@@ -40,11 +43,11 @@ class SharedProject(Struct, frozen=True, kw_only=True):
             yield start
 
     @contextlib.asynccontextmanager
-    async def merging(self, paths: Sequence[Path]) -> AsyncIterator[None]:
+    async def merging(self, paths: Sequence[Path]) -> AsyncIterator[Written]:
         """The locks are outermost, so that the next one's merge is no part of this turn."""
         turn = self.lock.hold() if self.queues else contextlib.nullcontext()
-        async with turn, self.lock.hold_merges(), self.changing(paths):
-            yield
+        async with turn, self.lock.hold_merges(), self.changing(paths) as written:
+            yield written
 
     async def settled_start(self) -> Start:
         """The project as it is, with no merge in it that may yet be taken back."""

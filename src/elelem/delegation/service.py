@@ -25,6 +25,7 @@ from elelem.workspace.snapshots import Snapshots
 
 if TYPE_CHECKING:
     from elelem.delegates.checker import Checker
+    from elelem.delegates.shared_project import Written
 
 _FILES_LISTED = 100
 
@@ -104,7 +105,11 @@ class HostDelegates(Delegates):
         return self._host.changes.snapshots
 
     @contextlib.asynccontextmanager
-    async def changing(self, paths: Sequence[Path] | None) -> AsyncIterator[None]:
+    async def changing(self, paths: Sequence[Path] | None) -> AsyncIterator["Written"]:
+        async def written() -> None:
+            async with session.changing(paths or (), scan=False):  # its end looks at them
+                pass
+
         async with contextlib.AsyncExitStack() as stack:
             session = self._session or await stack.enter_async_context(Session(self._host))
             same = self._turns[0] if self.typed and self._turns else None  # one command, one undo
@@ -112,7 +117,7 @@ class HostDelegates(Delegates):
             if paths is None or paths:
                 await stack.enter_async_context(session.changing(paths or (), scan=paths is None))
             stack.callback(RECORDING_SESSION.reset, RECORDING_SESSION.set(session))
-            yield
+            yield written
 
     @contextlib.asynccontextmanager
     async def _shell_in(self, folder: Path) -> AsyncIterator[Shell]:

@@ -5,6 +5,7 @@ holds its content, so it is followed by its inode, and copied only if that is ab
 """
 
 import contextlib
+import math
 import os
 import stat
 import time
@@ -67,7 +68,7 @@ class Journal:
             name = os.path.relpath(os.fsdecode(named), os.fsdecode(self._root))
             raise CannotKeep(f"no copy of {name} can be kept ({error.strerror})") from None
         if (now := time.monotonic()) - began > QUIET_SECONDS / 5:  # the call is made only now
-            self._unseen |= {path: now for path, when in self._unseen.items() if when >= began}
+            self._unseen |= {p: now for p, when in self._unseen.items() if began <= when < now}
 
     def before_tool_writes(self, path: bytes) -> None:
         """A file that a tool names is covered, and shown, wherever it lies."""
@@ -78,6 +79,7 @@ class Journal:
                 missing = os.path.dirname(missing)
             touch = self._touch(path)
             touch.minor, touch.is_named = False, True
+            self._unseen[path] = math.inf  # however long the tool takes, it says when it is done
             self._keep(path, is_going=False)
             self.flush()
         except OSError as error:
@@ -177,7 +179,6 @@ class Journal:
                 self._unseen[path] = 0
         staying = [] if is_last else [self._latest[path] for path in held if path in self._latest]
         numbers = {touch.number for touch in staying}
-        doubtful = [path for path in self._unseen if died and _changed_at(path) > died]
         for touch in self._latest.values():
             if not (touch.is_seen and self._has_moved_on(touch)):
                 continue
@@ -185,6 +186,7 @@ class Journal:
                 self._unseen[touch.path] = 0  # the call may have been slow to take effect
             elif self._is_back(touch):
                 touch.new = touch.old
+        doubtful = [path for path in self._unseen if died and _changed_at(path) > died]
         for touch in (self._latest[path] for path in self._unseen):
             if touch.number not in numbers:
                 touch.new = self._describe(touch)

@@ -25,9 +25,12 @@ def net_change(spans: Iterable[Span], contents: Contents | None = None) -> NetCh
     """With `contents`, a file that others edited between two spans starts from their edits."""
     net = NetChange([], [], set(), [])
     runs: dict[bytes, list[Step]] = {}  # each path's unbroken runs of steps
+    moved: dict[bytes, set[bytes]] = {}  # where old content is, and the paths that it came from
     for span in spans:
-        _follow_moves(runs, span.steps)
+        _follow_moves(runs, moved, span.steps)
         for step in span.steps:
+            if step.old and step.old.at:
+                moved.setdefault(step.old.at, set()).add(step.path)
             run = runs.setdefault(step.path, [])
             if run and (step.continues or are_alike(run[-1].new, step.old)):
                 run[-1] = replace(run[-1], new=step.new, minor=run[-1].minor and step.minor)
@@ -52,16 +55,18 @@ def net_change(spans: Iterable[Span], contents: Contents | None = None) -> NetCh
     return net
 
 
-def _follow_moves(runs: dict[bytes, list[Step]], later: list[Step]) -> None:
+def _follow_moves(
+    runs: dict[bytes, list[Step]], moved: dict[bytes, set[bytes]], later: list[Step]
+) -> None:
     """Content that was only moved is wherever the `later` steps put it, or kept it."""
     fates = {step.path: step.old for step in reversed(later) if step.old and step.old.is_file}
-    if not any(path in runs for path in fates):
-        return
-    for run in runs.values():
-        for index, step in enumerate(run):
+    for path in {origin for place in fates for origin in moved.pop(place, ())}:
+        for index, step in enumerate(run := runs[path]):
             if step.old and (fate := fates.get(step.old.at)):
                 old = replace(fate, mode=step.old.mode, owner=step.old.owner)
                 run[index] = replace(step, old=old)
+                if old.at:
+                    moved.setdefault(old.at, set()).add(path)
 
 
 def _is_no_change(step: Step) -> bool:
