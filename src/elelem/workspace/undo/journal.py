@@ -1,13 +1,8 @@
-"""Keeps what stands at a path just before the agent changes it, and later notes what it left.
-
-Content is kept as late as possible. A file that is only moved, linked or given another mode still
-holds its content, so it is followed by its inode, and copied only if that is about to be destroyed.
-"""
+"""Keeps what stands at a path just before the agent changes it, and later notes what it left."""
 
 import contextlib
 import math
 import os
-import stat
 import time
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
@@ -17,20 +12,20 @@ from msgspec.structs import replace
 from elelem.workspace import disk
 from elelem.workspace.errors import CannotKeep
 from elelem.workspace.sandbox.write_calls import Act
-from elelem.workspace.undo import reaching
-from elelem.workspace.undo.contents import SHOWN_BYTES, SMALL_BYTES, Contents
-from elelem.workspace.undo.looking import are_alike, digest_at, hard_links, look, version_of
-from elelem.workspace.undo.path_kinds import DISPOSABLE, MARKERS, PathKinds
+from elelem.workspace.undo import outcomes, reaching
+from elelem.workspace.undo.contents import Contents
+from elelem.workspace.undo.coverage import Coverage
+from elelem.workspace.undo.keeping import ContentKeeper
+from elelem.workspace.undo.looking import are_alike, look
 from elelem.workspace.undo.progress import Progress
 from elelem.workspace.undo.records import Record, RepositoryTouch, Span, Touch
-from elelem.workspace.undo.repositories.folders import git_folder_of, is_passing, is_state
+from elelem.workspace.undo.repositories.folders import git_folder_of, is_passing
 from elelem.workspace.undo.settling import settled
 from elelem.workspace.undo.versions import Version
 from elelem.workspace.writing.draft import clear_abandoned, draft_name
 from elelem.workspace.writing.whole import ChangedMeanwhile
 
 QUIET_SECONDS = 0.25  # after this long, a call that was let through is taken to have been made
-_MANY_PATHS = 200  # in a larger move, ignored files are not read, and go by their sizes and times
 
 
 class Journal:
@@ -39,30 +34,26 @@ class Journal:
     def __init__(self, root: Path, record: Record, limit: float, progress: Progress) -> None:
         self._root, self.record, self._progress = os.fsencode(root), record, progress
         self.contents = Contents(record.folder.parent, record.folder.name, limit)
-        # The agent cannot hide a change by editing .gitignore, as old files go by the old rules.
-        self._kinds_before, self._kinds_now = PathKinds(self._root), PathKinds(self._root)
+        self.coverage = Coverage(self._root)
+        self._keeper = ContentKeeper(
+            self._root, self.contents, self.coverage, progress, touch=self._touch, log=self._log
+        )
         self._touches: list[Touch] = []
         self._latest: dict[bytes, Touch] = {}
         self._unseen: dict[bytes, float] = {}  # path -> when it was last touched
-        self._unkept: dict[int, list[Touch]] = {}  # by the inode that still has their old content
-        self._linked: dict[int, list[Touch]] = {}  # by the inode that is kept as a link
         self._repositories: dict[bytes, RepositoryTouch] = {}
         self._undone_as_files: set[bytes] = set()  # git folders that were made or damaged
         self._to_log: list[Touch | RepositoryTouch] = []
-        self._made: set[bytes] = set()  # folders, among other things
-        self._marked: set[bytes] = set()  # folders in which a marker has just been touched
-        self._names: dict[int, list[bytes]] | None = None
         self._needed: set[str] = set()
         self._has_spans = False
         self._first_scanned = 0
-        self.packages: set[bytes] = set()  # folders of installed packages that were changed
 
     def before(self, act: Act, paths: list[bytes | None]) -> None:
         """A path is None if it is scratch. Raises `CannotKeep` if undo could not take this back."""
         named, began = next(filter(None, paths)), time.monotonic()
-        self._reread_markers()
+        self.coverage.reread_markers()
         try:
-            self._note(act, [path and self._worth_noting(path) for path in paths], paths)
+            self._note(act, [path and self._followed(path) for path in paths], paths)
             self.flush()
         except OSError as error:
             name = os.path.relpath(os.fsdecode(named), os.fsdecode(self._root))
@@ -80,7 +71,7 @@ class Journal:
             touch = self._touch(path)
             touch.minor, touch.is_named = False, True
             self._unseen[path] = math.inf  # however long the tool takes, it says when it is done
-            self._keep(path, is_going=False)
+            self._keeper.keep(path, is_going=False)
             self.flush()
         except OSError as error:
             name = os.path.relpath(os.fsdecode(path), os.fsdecode(self._root))
@@ -159,20 +150,19 @@ class Journal:
 
     def see(self, paths: Iterable[bytes]) -> None:
         """Note how the agent has left these, so that a later change is known to be another's."""
-        self._reread_markers()
+        self.coverage.reread_markers()
         for path in [path for path in paths if path in self._unseen]:
             touch = self._latest[path]
             touch.new, touch.is_seen = self._describe(touch), True
             del self._unseen[path]
             self._to_log.append(touch)
-            self._progress.tell("Recording changed files for undo")
         self.flush()
 
     def settle(
         self, held: Collection[bytes] = (), *, is_last: bool = False, died: float | None = None
     ) -> None:
         """End a span. A path that a command still `held` open waits for a later span, if any."""
-        self._reread_markers()
+        self.coverage.reread_markers()
         for path in held:
             if touch := self._latest.get(path):
                 touch.minor, touch.is_seen = not touch.is_named, False
@@ -180,26 +170,24 @@ class Journal:
         staying = [] if is_last else [self._latest[path] for path in held if path in self._latest]
         numbers = {touch.number for touch in staying}
         for touch in self._latest.values():
-            if not (touch.is_seen and self._has_moved_on(touch)):
+            if not (touch.is_seen and outcomes.has_moved_on(touch)):
                 continue
-            if self._is_no_change(touch):
+            if are_alike(touch.old, touch.new):
                 self._unseen[touch.path] = 0  # the call may have been slow to take effect
-            elif self._is_back(touch):
+            elif outcomes.is_back(touch, self.contents):
                 touch.new = touch.old
-        doubtful = [path for path in self._unseen if died and _changed_at(path) > died]
+        doubtful = [
+            path for path in self._unseen if died and outcomes.has_changed_after(path, died)
+        ]
         for touch in (self._latest[path] for path in self._unseen):
             if touch.number not in numbers:
                 touch.new = self._describe(touch)
-                self._progress.tell("Recording changed files for undo")
         for touch in self._latest.values():
-            if touch.new and touch.new.inode in self._linked:  # its removal failed
-                self._stop_linking(touch.path, touch.new.inode)
-            elif touch.new and touch.is_moved:
-                self._keep_if_out_of_sight(touch.path, touch.new)
+            self._keeper.secure(touch)
         ended = [touch for touch in self._touches if touch.number not in numbers]
         for folder in self._undone_as_files:
             self._repositories.pop(folder, None)
-        span = settled(ended, self._repositories, self.contents, self._kinds_now)
+        span = settled(ended, self._repositories, self.contents, self.coverage.now)
         span.doubtful = doubtful
         staying = [replace(touch, number=number) for number, touch in enumerate(staying)]
         self.record.append([span, *staying])
@@ -210,8 +198,8 @@ class Journal:
                 self.contents.drop(old)  # a large file that was opened, but not changed
         self._touches, self._latest = staying, {touch.path: touch for touch in staying}
         self._unseen = dict.fromkeys(self._latest, 0)
-        self._unkept, self._linked, self._repositories, self._to_log = {}, {}, {}, []
-        self._names = None
+        self._repositories, self._to_log = {}, []
+        self._keeper.end_span()
 
     def close(self, at: int | None = None) -> bool:
         """After the last `settle`. False if nothing changed, and so nothing is stored."""
@@ -221,26 +209,8 @@ class Journal:
             self.record.delete()
         return self._has_spans
 
-    # Before a change.
-
-    def _reread_markers(self) -> None:
-        """Only in a folder that the agent made does a marker of its own count for old files."""
-        while self._marked:
-            self._kinds_now.forget(folder := self._marked.pop())
-            if folder in self._made:
-                self._kinds_before.forget(folder)
-
-    def _worth_noting(self, path: bytes) -> bytes | None:
-        kinds = self._kinds_before
-        if os.path.basename(path) in MARKERS:
-            self._marked.add(os.path.dirname(path))
-        kind = kinds.of(path)
-        if kind not in DISPOSABLE and os.path.isdir(path) and not os.path.islink(path):
-            kind = kinds.of(path, is_folder=True)
-        if kind == "packages":
-            self.packages.add(kinds.top_of(path))
-        is_known = path in self._latest
-        return None if kind in DISPOSABLE and not is_known else path
+    def _followed(self, path: bytes) -> bytes | None:
+        return path if self.coverage.judge(path) or path in self._latest else None
 
     def _note(self, act: Act, paths: list[bytes | None], given: list[bytes | None]) -> None:
         if act in ("move", "swap"):
@@ -251,39 +221,38 @@ class Journal:
             for name in filter(None, paths):
                 self._touch(name)
             if paths[0] and not paths[1]:  # through its new name it can change unseen
-                self._keep(paths[0], is_going=False)
+                self._keeper.keep(paths[0], is_going=False)
         elif (path := paths[0]) and not (act == "make" and os.path.lexists(path)):
             touch = self._touch(path)
             touch.is_removed |= act == "remove"
-            self._made.update([path] * (act == "make"))
+            self.coverage.made.update([path] * (act == "make"))
             if act in ("write", "remove"):
-                self._keep(path, is_going=act == "remove")
+                self._keeper.keep(path, is_going=act == "remove")
 
     def _note_move(
         self, source: bytes | None, target: bytes | None, given: list[bytes | None]
     ) -> None:
         if target:
             self._touch(target)
-            self._keep(target, is_going=True)
+            self._keeper.keep(target, is_going=True)
             source = source or given[0]  # what leaves a disposable folder is followed too
         if not (source or target) or not given[0]:
             return
         for suffix in reaching.tree(given[0]):
-            if source and not (suffix and not target and self._is_disposable(source + suffix)):
+            if source and not (
+                suffix and not target and self.coverage.was_disposable(source + suffix)
+            ):
                 touch = self._touch(source + suffix)
                 touch.is_removed = touch.is_moved = True
                 if not target:  # it leaves our sight, and can change there
-                    self._keep(source + suffix, is_going=False)
+                    self._keeper.keep(source + suffix, is_going=False)
             if target:
                 self._touch(target + suffix).is_moved = True
-
-    def _is_disposable(self, path: bytes) -> bool:
-        return self._kinds_before.of(path) in DISPOSABLE
 
     def _touch(self, path: bytes) -> Touch:
         touch = self._latest.get(path)
         if touch and touch.is_seen:
-            if self._has_moved_on(touch) and not self._is_no_change(touch):
+            if outcomes.has_moved_on(touch) and not are_alike(touch.old, touch.new):
                 touch = None  # another has saved it since, and their version must be kept too
             else:
                 if touch.new and touch.new.kept not in ("", touch.old and touch.old.kept):
@@ -293,15 +262,13 @@ class Journal:
         if touch is None:
             if (folder := git_folder_of(path)) and not is_passing(path):
                 self._note_repository(folder)
-            touch = self._add(path, look(path))
-            if touch.old and touch.old.is_file:
-                self._unkept.setdefault(touch.old.inode, []).append(touch)
+            self._keeper.follow(touch := self._add(path, look(path)))
         self._unseen[path] = time.monotonic()
         self._progress.tell("Keeping files for undo")
         return touch
 
     def _add(self, path: bytes, old: Version | None) -> Touch:
-        is_ignored = old and self._kinds_before.of(path, is_folder=old.is_folder) != "plain"
+        is_ignored = old and self.coverage.before.of(path, is_folder=old.is_folder) != "plain"
         touch = self._latest[path] = Touch(len(self._touches), path, old, minor=bool(is_ignored))
         self._touches.append(touch)
         self._to_log.append(touch)
@@ -315,107 +282,18 @@ class Journal:
             self._repositories[folder] = RepositoryTouch(folder, read_state(folder))
             self._to_log.append(self._repositories[folder])
 
-    def _keep(self, path: bytes, *, is_going: bool) -> None:
-        """The file at `path` is about to be written, or else `is_going` for good."""
-        try:
-            info = reaching.status(path)
-        except (FileNotFoundError, NotADirectoryError):
-            return
-        now = version_of(info)
-        if not now or not now.is_file:
-            return
-        if not is_going and now.inode in self._linked:
-            self._stop_linking(path, now.inode)
-        if not (touches := self._unkept.get(now.inode)):
-            return
-        if not is_going and info.st_nlink > 1:
-            for name in self._other_names(path, now.inode):
-                self._touch(name)
-        kept = None
-        if is_going and info.st_nlink == 1 and info.st_size > SMALL_BYTES:
-            kept = self.contents.keep_link(path, now)
-        if kept:
-            self._linked[now.inode] = touches
-        self._give(touches, kept or self._copy(path, now))
-        del self._unkept[now.inode]
+    def _describe(self, touch: Touch) -> Version | None:
+        self._progress.tell("Recording changed files for undo")
+        return outcomes.describe(touch, self.contents, self.coverage.now, len(self._touches))
 
-    def _other_names(self, path: bytes, inode: int) -> list[bytes]:
-        """The hard links to a file change with it. Finding them takes a walk, once in a span."""
-        if self._names is None:
-            self._names = hard_links(self._root, self._kinds_before)
-        return [name for name in self._names.get(inode, ()) if name != path]
-
-    def _stop_linking(self, path: bytes, inode: int) -> None:
-        touches = self._linked[inode]
-        linked = touches[0].old
-        assert linked
-        self._give(touches, self._copy(path, linked))
-        del self._linked[inode]
-        self.flush()
-        self.contents.drop(linked)
-
-    def _copy(self, path: bytes, version: Version) -> Version:
-        return self.contents.keep_copy(path, version, self._progress.copying(path, version.size))
-
-    def _give(self, touches: list[Touch], kept: Version) -> None:
-        for touch in touches:
-            assert touch.old
-            touch.old = replace(touch.old, size=kept.size, digest=kept.digest, kept=kept.kept)
+    def _log(self, touches: list[Touch]) -> None:
         self._to_log += touches
+        self.flush()
 
     def flush(self) -> None:
         if self._to_log:
             self.record.append({id(entry): entry for entry in self._to_log}.values())
             self._to_log = []
-
-    # After a change.
-
-    def _has_moved_on(self, touch: Touch) -> bool:
-        if touch.new and touch.new.is_file:
-            with contextlib.suppress(OSError):
-                now = version_of(os.lstat(touch.path))
-                return not (now and now.inode == touch.new.inode and are_alike(now, touch.new))
-        return not are_alike(_look_if_allowed(touch.path), touch.new)
-
-    def _keep_if_out_of_sight(self, path: bytes, moved: Version) -> None:
-        """Its move may have made a file look like a cache or a package, which nobody follows."""
-        touches = self._unkept.get(moved.inode)
-        if not touches or self._kinds_now.of(path) not in DISPOSABLE:
-            return
-        if not all(self._is_disposable(touch.path) for touch in touches):
-            with contextlib.suppress(OSError, CannotKeep):  # it is still followed by its inode
-                self._give(touches, self._copy(path, moved))
-                del self._unkept[moved.inode]
-
-    def _is_no_change(self, touch: Touch) -> bool:
-        return are_alike(touch.old, touch.new)
-
-    def _is_back(self, touch: Touch) -> bool:
-        """As when elelem itself has repaired a protected path."""
-        now, old = _look_if_allowed(touch.path), touch.old
-        if now and old:
-            return now.mode == old.mode and self.contents.is_at(touch.path, now, old)
-        return now is old
-
-    def _describe(self, touch: Touch) -> Version | None:
-        """What is there now, with as much of its content as a diff and a later undo need."""
-        path = touch.path
-        try:
-            now = look(path)
-        except OSError:
-            return touch.old  # behind another user's closed folder, it is as good as untouched
-        if now and not touch.old and not touch.is_named:
-            touch.minor |= self._kinds_now.of(path, is_folder=now.is_folder) != "plain"
-        if not now or not now.is_file or now.size > SHOWN_BYTES:
-            return now
-        with contextlib.suppress(OSError):  # its size and time will have to do
-            if not touch.minor or is_state(path):
-                kept = self.contents.keep_copy(path, now)
-                return kept if kept.digest else replace(kept, digest=digest_at(path))
-            is_one_of_many = touch.is_moved and len(self._touches) > _MANY_PATHS
-            if now.size <= SMALL_BYTES and not is_one_of_many:
-                return replace(now, digest=digest_at(path))
-        return now
 
     def _count_in(self, span: Span) -> None:
         self._has_spans |= bool(span.steps or span.repositories)
@@ -423,17 +301,3 @@ class Journal:
         self._needed.update(
             side.kept for step in span.steps for side in (step.old, step.new) if side and side.kept
         )
-
-
-def _look_if_allowed(path: bytes) -> Version | None:
-    with contextlib.suppress(OSError):
-        return look(path)
-    return None
-
-
-def _changed_at(path: bytes) -> float:
-    """0 for what is gone: bringing that back overwrites nothing."""
-    with contextlib.suppress(OSError):
-        info = os.lstat(path)
-        return 0 if stat.S_ISDIR(info.st_mode) else info.st_ctime
-    return 0

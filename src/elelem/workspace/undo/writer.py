@@ -146,7 +146,7 @@ class TurnWriter:
                     self._on_stored()
         finally:
             journal.record.release()  # if it is unfinished, the next reader finishes it
-            self._journal, self._packages = None, self._packages | journal.packages
+            self._journal, self._packages = None, self._packages | journal.coverage.packages
         with self._noting_failure("What background commands change cannot be undone"):
             for path in held:
                 self._open().go_on_with(path)
