@@ -3,7 +3,10 @@
 import os
 import sys
 
+import pytest
+
 from elelem.testing import call
+from elelem.workspace.undo.restoring import Restorer
 from support.undoing import EVERY_WAY, WATCHED, desk_fixture, listed
 
 desk = desk_fixture(EVERY_WAY)
@@ -118,3 +121,12 @@ def test_a_failed_move_does_not_count_as_replacing_the_repository(one_way):
     one_way.sh("git init -q inner; git -C inner commit -q --allow-empty -m mine; echo 1 > a")
     result = one_way.turn("mv inner a; git -C inner branch idea")
     assert len(result.notes) == 1 and "made the branch idea" in result.notes[0]
+
+
+def test_git_does_not_see_what_an_interrupted_undo_has_prepared(one_way, monkeypatch):
+    one_way.sh("git init -q; echo mine > a")
+    one_way.turn("rm a")
+    monkeypatch.setattr(Restorer, "apply", lambda *_: sys.exit())
+    with pytest.raises(SystemExit):
+        one_way.changes.undo()
+    assert one_way.sh("ls -A").startswith(".elelem-undo") and one_way.sh("git status -s") == ""

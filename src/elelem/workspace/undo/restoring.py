@@ -62,6 +62,9 @@ class Restorer:
 
     def stage(self, steps: list[Step]) -> None:
         with self._staged() as staging:
+            # An interrupt leaves the folder for a while, and `git add -A` must not take it.
+            with _opened(staging, b".gitignore", os.O_WRONLY | os.O_CREAT) as rules:
+                os.write(rules, b"*\n")
             waiting = set(map(os.fsencode, os.listdir(staging)))
             for step in steps:
                 if step.new and not step.new.is_folder and self._numbers[step.path] not in waiting:
