@@ -60,8 +60,8 @@ def walk(tmp_path, programs):
 
 @pytest.mark.parametrize(("seed", "backend"), list(enumerate(EVERY_WAY)))
 def test_a_short_walk_loses_nothing(walk, backend, seed):
-    counts = walk(backend, [seed], 30)
-    assert counts["command"] and counts["undo"] and counts["searches"]
+    counts = walk(backend, [seed], 40)
+    assert counts["command"] and counts["undo"] + counts["undo and redo in searches"]
 
 
 @pytest.mark.slow

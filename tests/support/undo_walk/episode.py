@@ -1,6 +1,5 @@
 """One project, from its first files until all that the user made has been found again."""
 
-import contextlib
 import os
 import re
 import subprocess
@@ -41,6 +40,7 @@ class Episode:
         self._next = {"undo": [], "redo": []}  # labels, the next one last
         self._owed = set()  # the lines and commits that the user has made, and not destroyed
         self._set_out = set()  # lines in the folders that notes have named
+        self._is_git_damaged = False  # by a command that was killed halfway
         self._steps, self._log = 0, []
 
     def run(self, steps):
@@ -100,7 +100,8 @@ class Episode:
         self._owed |= {line for line in now - lines_in(before.values()) if line in command}
         self._owed |= now if not before else set()
         if re.search(r"commit|stash", command):
-            self._owed |= _tips(after) - _tips(before)
+            made = _tips(after) - _tips(before)
+            self._owed |= made - self._still_missing(made)
         return before, after
 
     # The agent.
@@ -211,6 +212,7 @@ class Episode:
             lock.unlink()
         work.add(*self._look())
         work.was_killed = True
+        self._is_git_damaged |= not all(map(self._is_sound, self._tree))
         if self._chance(0.3):
             work.unsure |= differences(*self._user_edits("after a kill")).keys()
 
@@ -253,39 +255,65 @@ class Episode:
         label = self._next[way][-1]
         work = self._works[label]
         self._log.append(f"{way} of {label}, force={force}, fuse={fuse}")
-        while True:
-            with contextlib.suppress(Killed):
-                answer = self._worker.ask(do=way, force=force, fuse=fuse)
-                break
-            self._count(f"kill in {way}")
-            self._log.append(f"  killed, and again with a fuse of {(fuse := self._fuse(0.3, 10))}")
-        self._log.append(f"  {answer}")
+        while not (answer := self._ask_unless_killed(way, force, fuse)):
+            if self._chance(0.25):
+                return self._finish_after_an_edit(way, label)
+            fuse = self._fuse(0.3, 10)
         before, after = self._look()
         self._require_no_litter()
         if "refused" in answer:
             self._count("refusals with --force" if force else "refusals", is_step=False)
             work.check_refusal(before, after, force, answer["refused"])
             return answer["refused"]
-        require(answer["label"] == label, "took back the wrong turn", answer["label"], label)
-        notes = " ".join(answer["notes"])
-        work.check_reversal(before, after, force, notes)
+        work.check_reversal(before, after, force, " ".join(answer["notes"]))
+        work.check_reversals_report(before, after, way, answer["files"])
         if way == "undo":
             work.check_refs(before, after, self._history)
-        for path, (old, new) in differences(before, after).items():
-            if old and is_a("git", new) and (self._user.project / path / "HEAD").exists():
-                is_sound = not new.held or self._history(path, new.held.values())
-                require(is_sound, "a ref leads to missing objects", path, new)
-        self._works[label] = Work().add(before, after)
-        # Both tell what the turn did. Neither names a hard link that the user has made since.
-        known = work.changes.keys() | work.unsure
-        told = {p: entry if p in known else before.get(p, entry) for p, entry in after.items()}
-        sides = (told, before) if way == "undo" else (before, told)
-        Work().add(*sides).check_report(answer["files"])
+        for path in differences(before, after).keys() & before.keys():
+            is_sound = self._is_git_damaged or self._is_sound(path)
+            require(is_sound, "a ref leads to missing objects", path)
+        self._reversed(way, label, Work().add(before, after), answer)
+        return None
+
+    def _ask_unless_killed(self, way, force, fuse):
+        try:
+            answer = self._worker.ask(do=way, force=force, fuse=fuse)
+        except Killed:
+            self._count(f"kill in {way}")
+            self._log.append(f"  killed by a fuse of {fuse}")
+            return None
+        self._log.append(f"  {answer}")
+        return answer
+
+    def _finish_after_an_edit(self, way, label):
+        """The user saves something in the half-done project. The search judges the outcome."""
+        done = Work().add(*self._look())
+        edited = differences(*self._user_edits("after a kill")).keys()
+        answer = self._ask_unless_killed(way, False, 0)
+        if "refused" in answer:
+            answer = self._ask_unless_killed(way, True, 0)
+        if "refused" in answer:
+            edited |= self._clear_away(answer["refused"])
+            answer = self._ask_unless_killed(way, True, 0)
+        require("refused" not in answer, "an interrupted undo cannot be finished", answer)
+        done.add(*self._look())
+        done.unsure = edited | self._works[label].changes.keys()
+        self._reversed(way, label, done, answer)
+
+    def _reversed(self, way, label, done, answer):
+        require(answer["label"] == label, "took back the wrong turn", answer["label"], label)
+        self._works[label] = done
         self._next[OPPOSITE[way]].append(self._next[way].pop())
-        for folder in re.findall(r"content is in (\S+)\.", notes):
+        for folder in re.findall(r"content is in (\S+)\.", " ".join(answer["notes"])):
             self._set_out |= lines_in(tree_of(folder).values())
         self._check_lists()
-        return None
+
+    def _is_sound(self, path):
+        entry = self._tree.get(path)
+        if not (is_a("git", entry) and entry.held):
+            return True
+        is_repository = (self._user.project / path / "HEAD").exists()
+        return not is_repository or self._history(path, entry.held.values())
 
     def _history(self, path, tips):
         return history(self._user.project / path, tips, self._user.env)
@@ -313,13 +341,14 @@ class Episode:
         return missing
 
     def _clear_away(self, obstacles):
-        """As a refusal advises. What they hold has been seen by now."""
+        """As a refusal advises. The user destroys what they hold."""
         tree, owed = self._tree, self._still_missing(self._owed)
         there = [path for path in obstacles if os.path.lexists(self._user.project / path)]
         require(there, "even --force refuses, and names nothing to move away", obstacles)
         self._as_the_user("rm -rf " + " ".join(there))
         if any(path.endswith(".git") for path in differences(tree, self._tree)):
             self._owed -= self._still_missing(self._owed) - owed
+        return differences(tree, self._tree).keys()
 
 
 def _tips(tree):

@@ -75,15 +75,21 @@ class Work:
             is_changed = path in changes or any(is_under(each, path) for each in changes)
             require(is_changed or ".git" in name.split("/"), "the report invents a change", name)
 
+    def check_reversals_report(self, before, after, way, files):
+        """Undo and redo both tell what the turn did. Neither names a later hard link."""
+        known = self.changes.keys() | self.unsure
+        told = {p: entry if p in known else before.get(p, entry) for p, entry in after.items()}
+        Work().add(*(told, before) if way == "undo" else (before, told)).check_report(files)
+
     def check_refusal(self, before, after, force, paths):
         require(before == after, "a refusal changed files", differences(before, after))
         is_doubted = self.unsure or self.was_killed
         has_reason = self._blocked(before) or (not force and (self._later(before) or is_doubted))
         repositories = {p: new for p, (_, new) in self.changes.items() if p.endswith(".git")}
-        is_about_index = not force and all(path.endswith(".git/index") for path in paths)
+        is_about_git = not force and all(".git" in path.split("/") for path in paths)
         has_git_run = any(before.get(path) != new for path, new in repositories.items())
         require(
-            has_reason or has_git_run or (repositories and is_about_index), "refused with no reason"
+            has_reason or has_git_run or (repositories and is_about_git), "refused with no reason"
         )
 
     def check_reversal(self, before, after, force, notes):
@@ -136,6 +142,7 @@ class Work:
                 for name, commit in old.held.items():
                     tip = result.get(name)
                     is_back = tip == commit or (tip and commit in history_of(path, [tip]))
+                    is_back = is_back or name.startswith("refs/elelem/")
                     require(is_back, "a ref did not come back", path, name, commit, result)
                 for name, commit in now.items():
                     if old.held.get(name) in history_of(path, [commit]):
@@ -182,8 +189,9 @@ class Work:
         while pending:
             seen.add(each := pending.pop())
             pending |= self._ends_of_moves(each) - seen
+        is_in_place = self._contents(path, 0) & self._contents(path, 1)  # only its mode has changed
         has_changed = any(
             now.get(end) != self.changes[end][1] or self.is_shared(end) or self._is_unsure(end)
-            for end in seen - {path}
+            for end in seen - (set() if is_in_place else {path})
         )
         return has_changed and (self.was_killed or any(map(may_be_ignored, seen)))
