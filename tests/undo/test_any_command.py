@@ -55,7 +55,8 @@ def test_undo_and_redo_are_exact(desk, at_once):
         assert result.changes and after != before, (command, desk.outputs)
         assert not result.notes or "node_modules" in command
         for method, expected in (("undo", before), ("redo", after), ("undo", before)):
-            assert getattr(desk.changes, method)().notes == (), (command, method)
+            notes = getattr(desk.changes, method)().notes
+            assert not notes or "node_modules" in command, (command, method)
             assert desk.state() == expected, (command, method)
         assert os.path.samefile(desk.root / "first", desk.root / "second") or "./*" in command
         desk.sh("ln -f first second")
@@ -117,6 +118,35 @@ def test_caches_are_no_change_and_packages_are_named(watched):
     result = watched.turn("rm -r node_modules")
     assert result.notes == ("Installed packages changed, which undo does not cover: node_modules/",)
     assert watched.changes.turns() == []
+
+
+def test_a_cache_that_is_renamed_into_place_is_no_change(watched):
+    filled = "mkdir -p new/v; echo 1 > new/v/ids; echo 1 > new/README.md"
+    assert not watched.turn(f"{filled}; mv new .pytest_cache").changes
+    watched.sh("mkdir -p mine/deep; echo 1 > mine/deep/notes; ln -s deep mine/link")
+    before = watched.state()
+    watched.turn("mv mine .mypy_cache")
+    watched.changes.undo()
+    assert watched.state() == before
+
+
+def test_running_installed_packages_does_not_change_them(watched):
+    watched.sh("mkdir -p node_modules .venv/lib; touch .venv/pyvenv.cfg .venv/lib/m.py")
+    cached = "mkdir -p node_modules/.cache/babel; echo 1 > node_modules/.cache/babel/x"
+    result = watched.turn(f"cd .venv/lib; {python('import m')}", cached)
+    assert (watched.root / ".venv/lib/__pycache__").is_dir()
+    assert not (result.changes or result.notes)
+
+
+@pytest.mark.parametrize("command", ["mkdir .venv; touch .venv/pyvenv.cfg", "rm -r old"])
+def test_a_virtual_environment_is_neither_a_change_nor_called_restored(watched, command):
+    watched.sh("printf '.venv\\nold\\n' > .gitignore; mkdir -p old/lib; touch old/pyvenv.cfg")
+    result = watched.turn(f"{command}; mkdir .venv/lib; touch .venv/lib/m.py; echo 1 > lock")
+    assert listed(result.changes) == {"lock": "added"}
+    folder = "old/" if "old" in command else ".venv/"
+    assert watched.changes.undo().notes == (
+        f"Installed packages stay as the turn left them: {folder}",
+    )
 
 
 def test_what_git_tracks_is_never_taken_for_a_package(desk):

@@ -51,6 +51,8 @@ class Journal:
     def before(self, act: Act, paths: list[bytes | None]) -> None:
         """A path is None if it is scratch. Raises `CannotKeep` if undo could not take this back."""
         named, began = next(filter(None, paths)), time.monotonic()
+        if act == "make" and os.path.lexists(named):
+            return  # the call will fail
         self.coverage.reread_markers()
         try:
             self._note(act, [path and self._followed(path) for path in paths], paths)
@@ -187,7 +189,8 @@ class Journal:
         ended = [touch for touch in self._touches if touch.number not in numbers]
         for folder in self._undone_as_files:
             self._repositories.pop(folder, None)
-        span = settled(ended, self._repositories, self.contents, self.coverage.now)
+        kinds, packages = self.coverage.now, self.coverage.packages
+        span = settled(ended, self._repositories, self.contents, kinds, packages)
         span.doubtful = doubtful
         staying = [replace(touch, number=number) for number, touch in enumerate(staying)]
         self.record.append([span, *staying])
@@ -222,7 +225,7 @@ class Journal:
                 self._touch(name)
             if paths[0] and not paths[1]:  # through its new name it can change unseen
                 self._keeper.keep(paths[0], is_going=False)
-        elif (path := paths[0]) and not (act == "make" and os.path.lexists(path)):
+        elif path := paths[0]:
             touch = self._touch(path)
             touch.is_removed |= act == "remove"
             self.coverage.made.update([path] * (act == "make"))

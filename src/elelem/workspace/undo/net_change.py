@@ -19,6 +19,7 @@ class NetChange(Struct):
     repositories: list[RepositoryChange]
     doubtful: set[bytes]
     overtaken: list[Step]
+    packages: set[bytes] = set()
 
 
 def net_change(spans: Iterable[Span], contents: Contents | None = None) -> NetChange:
@@ -38,6 +39,7 @@ def net_change(spans: Iterable[Span], contents: Contents | None = None) -> NetCh
                 run.append(step)
         net.repositories += span.repositories
         net.doubtful.update(span.doubtful)
+        net.packages.update(span.packages)
     for path in sorted(runs, key=lambda path: path.split(b"/")):
         real = [step for step in runs[path] if not _is_no_change(step)]
         if not real:

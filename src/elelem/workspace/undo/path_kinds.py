@@ -16,6 +16,8 @@ _CACHES = (b"__pycache__", b".pytest_cache", b".mypy_cache", b".ruff_cache")
 # These count only where they are ignored too.
 _IGNORED_CACHES = (b".tox", b".nox", b".gradle", b".next", b".nuxt", b".turbo", b".parcel-cache")
 _PACKAGES = (b"node_modules", b"bower_components", b"__pypackages__")
+# What merely running a program writes among installed packages.
+_PACKAGE_CACHES = (b"__pycache__", b".cache", b".tmp", b".vite", b".vite-temp", b".vitest")
 _COMPILED = (b".pyc", b".o", b".class", b".gcda", b".gcno", b".tsbuildinfo")
 _CACHE_TAG = b"Signature: 8a477f597d28d172789f06886806bc55"
 
@@ -43,7 +45,7 @@ class PathKinds:
         above, name = os.path.split(path)
         folder = self._folder(above)
         if folder.kind in DISPOSABLE:
-            return folder.kind
+            return "cache" if name in _PACKAGE_CACHES else folder.kind
         if folder.rules and not folder.rules.ignores(_slashed(above), name, is_folder=False):
             return "plain"
         if name == b".gitignore" and folder.rules and not folder.is_virtualenv:
@@ -86,7 +88,7 @@ class PathKinds:
         above, name = os.path.split(path)
         outer = self._folders[above]
         if outer.kind in DISPOSABLE:
-            return outer
+            return outer._replace(kind="cache") if name in _PACKAGE_CACHES else outer
         if name in VERSION_CONTROL or os.path.basename(outer.top) in VERSION_CONTROL:
             top = outer.top if os.path.basename(outer.top) in VERSION_CONTROL else path
             return _Folder("ignored", top, None, outer.tracked)

@@ -62,6 +62,7 @@ class Span(Struct, array_like=True, tag=2):
     repositories: list[RepositoryChange] = []
     doubtful: list[bytes] = []  # changed after the turn was killed, perhaps by the user
     notes: list[str] = []
+    packages: list[bytes] = []  # folders of installed packages that had changed by then
 
 
 Entry = Touch | RepositoryTouch | Span

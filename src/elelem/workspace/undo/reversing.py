@@ -112,6 +112,8 @@ class Reversal:
                 f"Somebody else saved {self._names(overtaken)} during the turn, on top of its "
                 f"work. What they saved stays.{self._set_out(overtaken, record, contents)}"
             )
+        if packages := listed(self._name(folder) + "/" for folder in net.packages):
+            notes.append(f"Installed packages stay as the turn left them: {packages}")
         if overwritten := listed(map(self._name, plan.overwritten)):
             back = "redo" if direction == "undo" else "undo"
             notes.append(
