@@ -137,6 +137,9 @@ def test_rewind_picks_a_prompt_by_arrows_or_by_typing(chat, model, user):
     terminal.wait_for("› 2")
     terminal.press("\r")
     terminal.wait_for('Restore what, to before "the berry"?')
+    for row, scope in ((3, "conversation"), (2, "files"), (1, "both")):
+        terminal.press(f"\x15{scope}")
+        terminal.wait_for(f"› {row}  {scope}:")
     terminal.press("\r")
     terminal.until(lambda: terminal.line == "> the berry")
     assert [path.name for path in user.project.iterdir()] == ["a"]

@@ -21,10 +21,11 @@ from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.snapshots import Conflict
 
 _FILES_LISTED = 50
+# Typing narrows the list, so no row may contain another's name.
 _SCOPES: dict[Scope, str] = {
-    "both": "both: the files and the conversation",
-    "files": "files: the conversation stays as it is",
-    "conversation": "conversation: the files stay as they are",
+    "both": "both: take back the changes and the messages",
+    "files": "files: take back the changes, and keep the messages",
+    "conversation": "conversation: take back the messages, and keep the changes",
 }
 _FILES_NOT_MOVED = {
     "in_place": "Its changes to files are in place.",
