@@ -122,3 +122,12 @@ def test_a_session_in_a_linked_worktree_undoes_in_the_main_git_folder(desk):
     if desk.backend != "none":  # with no sandbox, only the project is covered
         desk.changes.undo()
         assert state(tree) == before
+
+
+def test_every_undo_of_a_turn_says_that_its_commit_stays(desk):
+    desk.sh("git init -q -b main; echo 1 > a; git add a; git commit -qm one")
+    desk.turn("echo 2 > a; git commit -qam two")
+    first = desk.changes.undo().notes
+    assert "stays on the branch main" in first[0]
+    desk.changes.redo()
+    assert desk.changes.undo().notes == first

@@ -42,6 +42,13 @@ class RecordedTurn(Struct):
         finished = [record for record in self.records if record.about.is_finished]
         return bool(finished) and finished[-1].about.kind == "undo" and not self.is_running
 
+    def spans_before_undo(self) -> list[Span]:
+        """Its work before it was last undone, of which the spans since tell only what was redone."""
+        kinds = [record.about.kind for record in self.records]
+        last = max((place for place, kind in enumerate(kinds) if kind == "undo"), default=0)
+        worked = (record for record in self.records[:last] if record.about.kind == "work")
+        return [span for record in worked for span in record.spans()]
+
     def spans(self) -> list[Span]:
         """Its work since it was last undone."""
         spans: list[Span] = []

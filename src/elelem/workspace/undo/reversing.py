@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.trees.rewrite import Conflict
@@ -121,6 +122,8 @@ class Reversal:
             )
         steps = with_replaced_kept(plan.steps, contents, self._progress)
         notes += in_git.notes
+        if direction == "undo":
+            notes = list(dict.fromkeys(notes + self._what_still_stays()))
         return Span(steps, list(in_git.changes), notes=notes), plan
 
     def _planner(self, contents: Contents, *, is_resumed: bool = False) -> Planner:
@@ -150,6 +153,12 @@ class Reversal:
         finally:
             record.release()
         return Reversed(span.steps, notes)
+
+    def _what_still_stays(self) -> list[str]:
+        """A commit that the first undo left is no part of the redo, but is there all the same."""
+        spans = self._turn.spans_before_undo()
+        changes = [replace(each, index=()) for span in spans for each in span.repositories]
+        return plan_undo(changes, self._name, force=False, exactly=False).notes
 
     def _what_is_left(self, plan: Plan, record: Record, contents: Contents) -> list[str]:
         notes = []
