@@ -58,8 +58,7 @@ def test_undo_and_redo_are_exact(desk, at_once):
             notes = getattr(desk.changes, method)().notes
             assert not notes or "node_modules" in command, (command, method)
             assert desk.state() == expected, (command, method)
-        assert os.path.samefile(desk.root / "first", desk.root / "second") or "./*" in command
-        desk.sh("ln -f first second")
+        assert os.path.samefile(desk.root / "first", desk.root / "second"), command
 
 
 def test_git_clean_cannot_destroy_ignored_work(desk):

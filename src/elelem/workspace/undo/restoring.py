@@ -66,9 +66,13 @@ class Restorer:
             with _opened(staging, b".gitignore", os.O_WRONLY | os.O_CREAT) as rules:
                 os.write(rules, b"*\n")
             waiting = set(map(os.fsencode, os.listdir(staging)))
+            first_names: dict[Version, bytes] = {}  # one version at two paths is one file
             for step in steps:
-                if step.new and not step.new.is_folder and self._numbers[step.path] not in waiting:
-                    self._stage(step, step.new, staging)
+                name = self._numbers[step.path]
+                if step.new and not step.new.is_folder and name not in waiting:
+                    first = first_names.setdefault(step.new, name) if step.new.inode else name
+                    if first == name or not _link(staging, first, name):
+                        self._stage(step, step.new, staging)
                 with _naming(step.path), _writable(os.path.dirname(step.path), may_be_absent=True):
                     self._progress.tell("Preparing files")
 
@@ -149,6 +153,14 @@ class Restorer:
                 if error.errno != errno.EXDEV:
                     raise
                 _carry_across(self._staging, staged, folder, step, wanted, owner)
+
+
+def _link(staging: int, staged: bytes, name: bytes) -> bool:
+    try:
+        os.link(staged, name, src_dir_fd=staging, dst_dir_fd=staging)
+    except OSError:
+        return False
+    return True
 
 
 def _dress(file: int, step: Step, wanted: Version) -> None:
