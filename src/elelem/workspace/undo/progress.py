@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import Counter
 from collections.abc import Callable
 
 from elelem.workspace.errors import CannotKeep
@@ -16,14 +17,14 @@ class Progress:
     def __init__(self, say: Callable[[str], None] | None = None) -> None:
         self._say = say
         self._last = self._due = 0.0
-        self._count = 0
+        self._counts = Counter[str]()
         self.is_stopped = False
 
     def tell(self, doing: str) -> None:
         """Call it for each file."""
-        self._count += 1
+        self._counts[doing] += 1
         if self._is_due(_PAUSE_SECONDS) and self._say:
-            self._say(f"{doing}: {self._count:,} so far")
+            self._say(f"{doing}: {self._counts[doing]:,} so far")
 
     def copying(self, path: bytes, size: int) -> Copied:
         self._is_due(_PAUSE_SECONDS)
@@ -43,7 +44,8 @@ class Progress:
     def _is_due(self, pause: float) -> bool:
         now = time.monotonic()
         if now - self._last > pause:
-            self._due, self._count = now + _PATIENCE_SECONDS, 0
+            self._due = now + _PATIENCE_SECONDS
+            self._counts.clear()
         self._last = now
         if now < self._due:
             return False
