@@ -109,3 +109,10 @@ def test_old_turns_are_pruned_and_recent_ones_still_undo(user, agent, monkeypatc
     while session.host.changes.undo():
         pass
     assert sorted(files(user)) == ["0", "1"]
+
+
+def test_in_a_subfolder_undo_says_where_the_turns_are(user, model):
+    model(call("write", path="pkg/a", content="1"), say())
+    user.run("ask", "--yes", "write")
+    for verb in ("undo", "diff"):
+        assert f"run in {user.project}," in user.run(verb, cwd=user.project / "pkg").stderr

@@ -74,5 +74,10 @@ class Project:
         private = self.state_dir, self.cache_dir
         return Changes(self.database, self.root, self.project_state_dir, private, self._undo_limit)
 
+    def project_above(self) -> Path | None:
+        """The nearest folder above this one in which turns have been recorded."""
+        stores = ((up, self.state_dir / "projects" / key_of(up)) for up in self.root.parents)
+        return next((up for up, store in stores if any(store.glob("undo/*/about"))), None)
+
     def _undo_limit(self) -> float:
         return FileSettings().undo_limit

@@ -47,7 +47,7 @@ def diff(host: Host, arguments: list[str]) -> int:
     else:
         text = changes.diff()
     if not text:
-        print("There are no changes to show.", file=sys.stderr)
+        print(f"There are no changes to show{_elsewhere(host)}.", file=sys.stderr)
     elif on_screen:
         sys.stdout.write(visible(text))
     else:  # exact, so that it applies as a patch
@@ -76,7 +76,7 @@ def undo(host: Host, arguments: list[str]) -> int:
     while done < options.turns and (label := host.changes.skip()) is not None:
         print(visible(f'Kept the changes of "{label}". The next undo goes further back.'))
         done += 1
-    return _conclude("undo", done, options.turns)
+    return _conclude(host, "undo", done, options.turns)
 
 
 def redo(host: Host, arguments: list[str]) -> int:
@@ -131,7 +131,7 @@ def _move(host: Host, direction: Direction, count: int, force: bool) -> int:
         done += 1
     if direction == "undo" and done < count:
         host.changes.raise_if_turns_are_unread()
-    return _conclude(direction, done, count)
+    return _conclude(host, direction, done, count)
 
 
 def _label(host: Host, turn: str) -> str:
@@ -141,9 +141,14 @@ def _label(host: Host, turn: str) -> str:
     return "the next turn"
 
 
-def _conclude(direction: Direction, done: int, wanted: int) -> int:
+def _elsewhere(host: Host) -> str:
+    above = host.project_above()
+    return visible(f"; for the turns that were run in {above}, go there") if above else ""
+
+
+def _conclude(host: Host, direction: Direction, done: int, wanted: int) -> int:
     if not done:
-        raise HostError(f"there is nothing to {direction} in this project")
+        raise HostError(f"there is nothing to {direction} in this project{_elsewhere(host)}")
     if done < wanted:
         print(f"There was no more to {direction} after {counted(done, 'turn')}.")
     return 0
