@@ -123,8 +123,8 @@ def _move(host: Host, direction: Direction, count: int, force: bool) -> int:
             ) from error
         if moved is None:  # going on would move a turn that the user did not mean
             raise HostError(f"another elelem has just done that {direction}; see `elelem diff`")
-        files = counted(len(moved.files), "file")
-        print(visible(f'{PAST[direction]} "{moved.label}", {files}{":" if moved.files else "."}'))
+        files = f", {counted(len(moved.files), 'file')}:" if moved.files else "."
+        print(visible(f'{PAST[direction]} "{moved.label}"{files}'))
         for line in files_moved(direction, moved):
             print(line)
         sys.stdout.flush()
