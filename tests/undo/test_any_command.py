@@ -189,6 +189,7 @@ def test_what_cannot_be_kept_is_not_done_unasked(watched):
     result = watched.turn('rm big; echo x > big; mv big "$TMPDIR"')
     assert watched.state() == before and not result.changes
     assert "could not be undone: no copy of big" in watched.outputs[-1]
+    assert "--add-dir" not in watched.outputs[-1]
     asked = []
 
     async def approve(question):

@@ -334,15 +334,15 @@ class Shell:
             notes.append("The command ended along with its sandbox.")
         blocked = None
         if job.jail.backend != "none" and self._shared.jail_pool:
+            refusals = [each for handler in job.jail.handlers for each in handler.take_refusals()]
             network, folders, more = explain(
                 output,
                 job.cwd,
                 job.jail,
-                failed=status != 0,
+                failed=status != 0 and not any(each.beyond_undo for each in refusals),
                 is_secret=self._shared.jail_pool.is_secret,
             )
             notes += more
-            refusals = [each for handler in job.jail.handlers for each in handler.take_refusals()]
             notes += [refusal.note for refusal in refusals]
             folders += [path for refusal in refusals for path in refusal.paths]
             grant = Grant(
