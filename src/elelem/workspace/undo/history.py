@@ -43,7 +43,7 @@ class RecordedTurn(Struct):
         return bool(finished) and finished[-1].about.kind == "undo" and not self.is_running
 
     def spans_before_undo(self) -> list[Span]:
-        """Its work before it was last undone, of which the spans since tell only what was redone."""
+        """Its work before it was last undone. `spans` tells only the part that was redone."""
         kinds = [record.about.kind for record in self.records]
         last = max((place for place, kind in enumerate(kinds) if kind == "undo"), default=0)
         worked = (record for record in self.records[:last] if record.about.kind == "work")
