@@ -262,3 +262,25 @@ def test_ctrl_c_ends_the_wait_for_the_durable_runs(user):
         process.send_signal(signal.SIGINT)
         assert process.wait(15) == 130
         process.communicate()
+
+
+@pytest.mark.slow
+def test_kept_files_leave_room_for_the_record_and_its_undo(user, model, tmp_path):
+    model(script.call("shell", command="rm -r d"), script.say("The reply."))
+    for number in range(60):
+        user.write(f"d/{number}", os.urandom(50_000).hex())
+    (state := tmp_path / "state").mkdir()
+    steps = f"""{shutil.which("mount")} -t tmpfs -o size=4m none {state} || exit 77
+        {ELELEM} ask --yes hi && {ELELEM} undo"""
+    done = subprocess.run(
+        [shutil.which("unshare"), "-rm", "sh", "-c", steps],
+        env=user.env | {"XDG_STATE_HOME": str(state)},
+        cwd=user.project,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode == 77 or done.stderr.startswith("unshare"):
+        pytest.skip("no file system can be mounted here")
+    assert done.returncode == 0 and done.stdout.startswith("The reply.\n"), done.stderr
+    assert len(os.listdir(user.project / "d")) == 60

@@ -100,3 +100,14 @@ def test_a_command_that_writes_now_and_then_makes_few_records(one_way):
     )
     eventually((one_way.root / "end").exists)
     assert len(os.listdir(one_way.changes.history.store)) <= 4
+
+
+def test_a_record_that_cannot_be_finished_costs_no_reply(one_way, monkeypatch):
+    def fail(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Record, "finish", fail)
+        result = one_way.turn("echo 1 > a")
+    assert (result.text, result.notes) == ("Done.", ("Which files changed is not known.",))
+    assert listed(one_way.changes.undo().files) == {"a": "added"}

@@ -228,7 +228,7 @@ class RunningTurn:
                 with waiting_at_most(0) if result.status == "interrupted" else nullcontext():
                     changed = await recorder.changes_of(self._id, is_resumed=is_resumed)
                 result = replace(result, changes=changed.files, notes=changed.notes)
-            except STORAGE_FAILURES as error:
+            except (*STORAGE_FAILURES, HostError) as error:
                 self._saver.note_lost("the record of changed files", error)
                 result = replace(result, notes=("Which files changed is not known.",))
 

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import fcntl
 import hashlib
+import math
 import os
 import shutil
 from collections import Counter
@@ -21,6 +22,7 @@ SMALL_BYTES = 1 << 20  # up to here a file is named by its digest, and is cheape
 SHOWN_BYTES = 32 << 20  # up to here a diff shows a file
 _CHUNK_BYTES = 16 << 20
 _BLOCK_BYTES = 4096
+_SPARE_BYTES = 32 << 20  # that a turn leaves free, for its log and for the undo of it
 _FICLONE = 0x40049409
 _PREFIX = "="  # sets contents apart from the folder's other files
 
@@ -30,7 +32,7 @@ Copied = Callable[[int], None]  # told how far a long copy has got; may raise to
 class Contents:
     """Reads from the whole `store`, and adds to its subfolder `home`, up to `limit` bytes."""
 
-    def __init__(self, store: Path, home: str = "", limit: float = float("inf")) -> None:
+    def __init__(self, store: Path, home: str = "", limit: float = math.inf) -> None:
         self._store, self._home, self.limit = store, home, limit
         self._sizes: dict[str, int] = {}
         self._sharers: Counter[str] = Counter()  # how often each has been kept, after the first
@@ -93,9 +95,7 @@ class Contents:
             if name in self._sizes:
                 self._sharers[name] += 1
             else:
-                with open(self.path(version), "rb") as source:
-                    size = os.fstat(source.fileno()).st_blocks * 512
-                    self._add(name, size, lambda file: copy(source.fileno(), file))
+                self._share(self.path(version), name)
         except OSError:
             return None
         return replace(version, kept=name)
@@ -151,6 +151,17 @@ class Contents:
         self.path(version).unlink(missing_ok=True)
         self.bytes -= self._sizes.pop(version.kept, 0)
 
+    def _share(self, kept: Path, name: str) -> None:
+        """A link needs no room, of which the copies may have left none."""
+        self._require_room(size := kept.stat().st_blocks * 512)
+        try:
+            os.link(kept, self._store / name)
+        except OSError:
+            with open(kept, "rb") as source:
+                self._add(name, size, lambda file: copy(source.fileno(), file))
+        else:
+            self._count(name, size)
+
     def _new_name(self) -> str:
         return f"{self._home}/{_PREFIX}{os.urandom(8).hex()}"
 
@@ -162,6 +173,7 @@ class Contents:
         file = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
         try:
             fill(file)
+            self._require_spare(file)
             os.rename(draft, path)
         except BaseException:
             os.unlink(draft)
@@ -178,6 +190,12 @@ class Contents:
         if self.bytes + size > self.limit:
             limit = f"{self.limit / 2**30:g} GiB"
             raise OSError(errno.EDQUOT, f"the turn would keep more than undo_limit, {limit}")
+
+    def _require_spare(self, file: int) -> None:
+        disk = os.fstatvfs(file)
+        spare = min(_SPARE_BYTES, disk.f_blocks * disk.f_frsize // 8)
+        if self.limit < math.inf and disk.f_bavail * disk.f_frsize < spare:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     def _damaged(self, version: Version) -> WorkspaceError:
         return WorkspaceError(
