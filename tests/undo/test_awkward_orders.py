@@ -3,7 +3,10 @@
 import os
 import sys
 
+import pytest
+
 from elelem.testing import call
+from elelem.workspace.undo.restoring import Restorer
 from support.undoing import EVERY_WAY, WATCHED, desk_fixture, listed
 
 desk = desk_fixture(EVERY_WAY)
@@ -91,3 +94,39 @@ def test_the_draft_of_a_killed_write_goes_with_its_turn(one_way):
     assert len(one_way.state()) == 2
     one_way.changes.undo()
     assert one_way.state() == before
+
+
+def test_stashing_untracked_files_does_not_count_as_replacing_the_repository(one_way):
+    one_way.sh("git init -q; echo 1 > a; git add a; git commit -qm mine; echo 2 > b")
+    assert one_way.turn("git stash -u").notes == ("Made 1 stash.",)
+    one_way.sh("git commit -q --allow-empty -m later")
+    one_way.changes.undo()
+    assert one_way.sh("cat b; git log -1 --format=%s") == "2\nlater"
+
+
+def test_the_users_file_comes_back_into_a_folder_that_the_turn_made(one_way):
+    one_way.turn("mkdir d", lambda: one_way.sh("echo mine > d/a"), "rm d/a")
+    one_way.changes.undo()
+    assert one_way.sh("cat d/a") == "mine"
+
+
+def test_the_users_file_is_set_out_if_its_folder_becomes_a_file_again(one_way):
+    one_way.sh("echo first > d")
+    one_way.turn("rm d; mkdir d", lambda: one_way.sh("echo mine > d/a"), "rm d/a")
+    [note] = one_way.changes.undo().notes
+    assert (one_way.sh("cat d"), set_out(one_way, note, "d/a")) == ("first", "mine")
+
+
+def test_a_failed_move_does_not_count_as_replacing_the_repository(one_way):
+    one_way.sh("git init -q inner; git -C inner commit -q --allow-empty -m mine; echo 1 > a")
+    result = one_way.turn("mv inner a; git -C inner branch idea")
+    assert len(result.notes) == 1 and "made the branch idea" in result.notes[0]
+
+
+def test_git_does_not_see_what_an_interrupted_undo_has_prepared(one_way, monkeypatch):
+    one_way.sh("git init -q; echo mine > a")
+    one_way.turn("rm a")
+    monkeypatch.setattr(Restorer, "apply", lambda *_: sys.exit())
+    with pytest.raises(SystemExit):
+        one_way.changes.undo()
+    assert one_way.sh("ls -A").startswith(".elelem-undo") and one_way.sh("git status -s") == ""

@@ -17,7 +17,10 @@ from elelem.workspace.sandbox.policy import AccessLevel, Policy
 from elelem.workspace.sandbox.seccomp import Pause
 from elelem.workspace.sandbox.whole_checkouts import WholeCheckouts
 from elelem.workspace.sandbox.write_calls import OPENS_TO_CHANGE, Act, calls_here, intent
+from elelem.workspace.undo import reaching
 
+_RECENT_THREADS = 64
+_BAD_ARGUMENT = (errno.EIO, errno.EINVAL, errno.ENOENT, errno.ESRCH)  # or its process has gone
 _SHARED_AND_WRITABLE = re.compile(rb"^\S+ .w.s \S+ \S+ \S+ +(/.*)$", re.MULTILINE)
 
 
@@ -44,8 +47,10 @@ class WriteWatch:
         self._must_keep = must_keep
         self._areas = policy.areas | dict.fromkeys(scratch, AccessLevel.NONE)
         self._covered = _covering(self._areas)
+        self._is_scratch = _covering(dict.fromkeys(scratch, AccessLevel.WRITE))
         self._calls = calls_here()
         self._refusals: list[str] = []
+        self._writers: dict[int, None] = {}  # the threads that wrote last, in order
         self._checkouts = WholeCheckouts(policy, is_protected, self._announce, descendants)
         self.pauses = [
             Pause(number, call.flags, OPENS_TO_CHANGE) if call.act == "write" else Pause(number)
@@ -84,6 +89,16 @@ class WriteWatch:
                     held.update(_SHARED_AND_WRITABLE.findall(maps.read()))
         return {path for path in held if self._covered(path) and os.path.isfile(path)}
 
+    @property
+    def may_be_writing(self) -> bool:
+        """Whether a call that the observer has heard of may have yet to take effect."""
+        for thread in list(self._writers):
+            with contextlib.suppress(OSError), open(f"/proc/{thread}/syscall") as state:
+                doing = state.read().partition(" ")[0]
+                if doing.startswith("running") or (doing.isdigit() and int(doing) in self._calls):
+                    return True
+        return False
+
     def handle(self, call: PausedCall) -> bool:
         if error := self._decide(call.thread, call.number, call.arguments):
             call.fail(error)
@@ -95,20 +110,44 @@ class WriteWatch:
             found = intent(thread, self._calls[number], arguments)
         except PermissionError:
             return self._refuse("a program hides from elelem which file it is about to change")
-        except (OSError, OverflowError, struct.error):
-            return 0  # a bad address or descriptor, which the kernel will refuse too
+        except (OverflowError, struct.error):
+            return 0  # a bad address, which the kernel will refuse too
+        except OSError as error:
+            if error.errno in _BAD_ARGUMENT:
+                return 0
+            return self._refuse(f"elelem cannot tell which file is meant ({error.strerror})")
         if found is None:
             return 0
         act, paths = found
         covered = [path if self._covered(path) else None for path in paths]
         refusal = 0
         if any(covered):
+            self._note_writer(thread)
             try:
                 self._observer.before_write(act, covered)
+                if act in ("move", "swap") and not all(covered):
+                    self._announce_arrivals(
+                        *(paths if act == "move" or covered[1] else paths[::-1])
+                    )
             except Exception as error:  # whatever failed, the call is not covered
-                refusal = self._refuse(str(error))
-        goes_on = self._checkouts.allows(thread, act, paths, is_kept=not refusal)
+                is_bound_to_fail = self._must_keep and _is_forbidden(act, paths[-1])
+                refusal = errno.EACCES if is_bound_to_fail else self._refuse(str(error))
+        try:
+            goes_on = self._checkouts.allows(thread, act, paths, is_kept=not refusal)
+        except OSError as error:  # this call fails, and the jail's later ones are still answered
+            return error.errno or errno.EIO
         return refusal if goes_on else errno.EPERM
+
+    def _note_writer(self, thread: int) -> None:
+        self._writers.pop(thread, None)
+        self._writers[thread] = None
+        if len(self._writers) > _RECENT_THREADS:
+            del self._writers[next(iter(self._writers))]
+
+    def _announce_arrivals(self, source: bytes, target: bytes) -> None:
+        """The observer cannot know what a folder brings with it from scratch."""
+        for suffix in filter(None, reaching.tree(source)) if self._is_scratch(source) else ():
+            self._observer.before_write("make", [target + suffix])
 
     def _announce(self, path: bytes) -> None:
         """Tell the observer of a change that is made from here, to take one of git's back."""
@@ -121,6 +160,14 @@ class WriteWatch:
             return 0
         self._refusals.append(reason)
         return errno.EPERM
+
+
+def _is_forbidden(act: Act, path: bytes) -> bool:
+    """Whether the call would fail by itself, so that undo is not to blame."""
+    if act == "write" and os.path.lexists(path):
+        return not os.access(path, os.W_OK, effective_ids=True)
+    folder, needed = os.path.dirname(path), os.X_OK if act == "mode" else os.W_OK | os.X_OK
+    return not os.access(folder, needed, effective_ids=True)
 
 
 def _covering(areas: dict[str, AccessLevel]) -> Callable[[bytes], bool]:

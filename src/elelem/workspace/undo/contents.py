@@ -4,15 +4,17 @@ import contextlib
 import errno
 import fcntl
 import hashlib
+import math
 import os
 import shutil
+from collections import Counter
 from collections.abc import Callable, Collection
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from elelem.workspace import disk
 from elelem.workspace.errors import WorkspaceError
+from elelem.workspace.undo import reaching
 from elelem.workspace.undo.looking import digest_at, hold_the_same
 from elelem.workspace.undo.versions import Version
 
@@ -20,6 +22,7 @@ SMALL_BYTES = 1 << 20  # up to here a file is named by its digest, and is cheape
 SHOWN_BYTES = 32 << 20  # up to here a diff shows a file
 _CHUNK_BYTES = 16 << 20
 _BLOCK_BYTES = 4096
+_SPARE_BYTES = 32 << 20  # that a turn leaves free, for its log and for the undo of it
 _FICLONE = 0x40049409
 _PREFIX = "="  # sets contents apart from the folder's other files
 
@@ -29,9 +32,10 @@ Copied = Callable[[int], None]  # told how far a long copy has got; may raise to
 class Contents:
     """Reads from the whole `store`, and adds to its subfolder `home`, up to `limit` bytes."""
 
-    def __init__(self, store: Path, home: str = "", limit: float = float("inf")) -> None:
+    def __init__(self, store: Path, home: str = "", limit: float = math.inf) -> None:
         self._store, self._home, self.limit = store, home, limit
         self._sizes: dict[str, int] = {}
+        self._sharers: Counter[str] = Counter()  # how often each has been kept, after the first
         self._in_memory: dict[str, bytes] = {}
         self.bytes = 0
 
@@ -55,12 +59,14 @@ class Contents:
         name = f"{self._home}/{_PREFIX}{digest}"
         if not self._home:
             self._in_memory[name] = data
-        elif name not in self._sizes:
+        elif name in self._sizes:
+            self._sharers[name] += 1
+        else:
             self._add(name, len(data), lambda file: _write_all(file, data))
         return replace(like, size=len(data), digest=digest, kept=name, at=b"")
 
     def keep_copy(self, path: bytes, like: Version, copied: Copied | None = None) -> Version:
-        with disk.open_file(os.fsdecode(path)) as (source, size):
+        with reaching.open_file(path) as (source, size):
             if size <= SMALL_BYTES:
                 return self.keep_bytes(os.pread(source, size, 0), like)
             name, taken = self._new_name(), min(size, os.fstat(source).st_blocks * 512)
@@ -70,7 +76,9 @@ class Contents:
     def keep_link(self, path: bytes, like: Version) -> Version | None:
         """At no cost, for a file that nobody is going to write to. None where links fail."""
         name = self._new_name()
-        with disk.parent_of(os.fsdecode(path)) as (folder, file):
+        with reaching.parent_of(path) as (folder, file):
+            if not os.access(file, os.R_OK, dir_fd=folder, effective_ids=True):
+                return None  # the link would be as unreadable
             info = os.lstat(file, dir_fd=folder)
             self._require_room(taken := info.st_blocks * 512)
             try:
@@ -84,10 +92,10 @@ class Contents:
         """The same content, from another folder of the store. None if it has gone from there."""
         name = f"{self._home}/{os.path.basename(version.kept)}"
         try:
-            if name not in self._sizes:
-                with open(self.path(version), "rb") as source:
-                    size = os.fstat(source.fileno()).st_blocks * 512
-                    self._add(name, size, lambda file: copy(source.fileno(), file))
+            if name in self._sizes:
+                self._sharers[name] += 1
+            else:
+                self._share(self.path(version), name)
         except OSError:
             return None
         return replace(version, kept=name)
@@ -110,6 +118,17 @@ class Contents:
                 return digest_at(path) == digest_at(os.fsencode(self.path(version).resolve()))
         return now.modified == version.modified
 
+    def begins_as(self, version: Version, path: bytes) -> bool:
+        """Whether the file at `path` holds nothing but the start of `version`."""
+        with (
+            contextlib.suppress(OSError),
+            reaching.open_file(path) as (file, _),
+            open(self.path(version), "rb") as kept,
+        ):
+            chunks = iter(lambda: os.read(file, _CHUNK_BYTES), b"")
+            return all(chunk == kept.read(len(chunk)) for chunk in chunks)
+        return False
+
     def drop_all_but(self, needed: Collection[str]) -> int:
         """Returns the bytes that stay."""
         for name in os.listdir(self._store / self._home):
@@ -125,9 +144,23 @@ class Contents:
         )
 
     def drop(self, version: Version) -> None:
-        """For a large file's content, which nothing else shares."""
+        """Once for each time that it was kept. The last deletes it."""
+        if self._sharers[version.kept]:
+            self._sharers[version.kept] -= 1
+            return
         self.path(version).unlink(missing_ok=True)
         self.bytes -= self._sizes.pop(version.kept, 0)
+
+    def _share(self, kept: Path, name: str) -> None:
+        """A link needs no room, of which the copies may have left none."""
+        self._require_room(size := kept.stat().st_blocks * 512)
+        try:
+            os.link(kept, self._store / name)
+        except OSError:
+            with open(kept, "rb") as source:
+                self._add(name, size, lambda file: copy(source.fileno(), file))
+        else:
+            self._count(name, size)
 
     def _new_name(self) -> str:
         return f"{self._home}/{_PREFIX}{os.urandom(8).hex()}"
@@ -140,6 +173,7 @@ class Contents:
         file = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
         try:
             fill(file)
+            self._require_spare(file)
             os.rename(draft, path)
         except BaseException:
             os.unlink(draft)
@@ -156,6 +190,12 @@ class Contents:
         if self.bytes + size > self.limit:
             limit = f"{self.limit / 2**30:g} GiB"
             raise OSError(errno.EDQUOT, f"the turn would keep more than undo_limit, {limit}")
+
+    def _require_spare(self, file: int) -> None:
+        disk = os.fstatvfs(file)
+        spare = min(_SPARE_BYTES, disk.f_blocks * disk.f_frsize // 8)
+        if self.limit < math.inf and disk.f_bavail * disk.f_frsize < spare:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     def _damaged(self, version: Version) -> WorkspaceError:
         return WorkspaceError(

@@ -2,14 +2,14 @@
 
 import errno
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from elelem.workspace import disk
-from elelem.workspace.undo.contents import Contents
-from elelem.workspace.undo.looking import look
+from elelem.workspace.undo import reaching
+from elelem.workspace.undo.contents import SMALL_BYTES, Contents
+from elelem.workspace.undo.looking import are_alike, digest_at, look
 from elelem.workspace.undo.path_kinds import PathKinds
 from elelem.workspace.undo.progress import Progress
 from elelem.workspace.undo.repositories.changes import is_only_refreshed
@@ -24,9 +24,11 @@ class Plan(Struct):
     conflicts: set[bytes] = set()
     changed_since: list[Step] = []  # minor, and so left alone
     overwritten: set[bytes] = set()  # by force
+    homeless: list[Step] = []  # a file comes back in the place of their folder
     staying: list[Step] = []  # moved files that cannot go back
     lost: list[Step] = []  # their content was never kept, or is gone
     occupied: list[bytes] = []  # folders that stay, because they hold something else
+    emptied: dict[bytes, set[bytes]] = {}  # folders that go, with the names that were in them
 
 
 class Planner:
@@ -47,17 +49,26 @@ class Planner:
             self._consider(step, step.path in doubtful)
             self._progress.tell("Checking files")
         if not self._is_resumed:
+            self._drop_what_has_no_folder()
             self._drop_what_has_no_content()
             self._follow_later_changes()
         for step in list(self._steps.values()):
             if step.new:
                 self._make_way(step)
+        needed = {os.path.dirname(path) for path, step in self._steps.items() if step.new}
         for path in sorted(self._steps, reverse=True):
             step = self._steps[path]
             if step.old and step.old.is_folder and not (step.new and step.new.is_folder):
-                self._empty(step)
+                self._empty(step, is_needed=path in needed)
         self._plan.steps = [self._steps[path] for path in sorted(self._steps)]
         return self._plan
+
+    def changed_meanwhile(self, plan: Plan) -> list[bytes]:
+        """What somebody has saved since the plan was made, and it would destroy."""
+        changed = [s.path for s in plan.steps if not are_alike(self._look(s.path), s.old)]
+        for folder, known in plan.emptied.items():
+            changed += [folder + b"/" + name for name in set(self._names(folder) or ()) - known]
+        return changed
 
     def _consider(self, step: Step, is_doubtful: bool) -> None:
         path, expected, wanted = step.path, step.old, step.new
@@ -74,6 +85,8 @@ class Planner:
         elif self._is_harmless(step, now):
             self._steps[path] = replace(step, old=now)
         elif self._force:
+            if now and now.is_file and now.size <= SMALL_BYTES:
+                now = replace(now, digest=digest_at(path))  # if it is moved, no copy gives it one
             self._steps[path] = replace(step, old=now)
             self._plan.overwritten.add(path)
         elif step.minor and not (self._is_resumed and wanted and wanted.at):
@@ -90,19 +103,35 @@ class Planner:
         if is_index(step.path) and step.old and self._contents.holds(step.old):
             return is_only_refreshed(step.path, step.old, self._contents.read)
         sides = [side for side in (step.old, step.new) if side and self._is_resumed]
-        is_torn = (
-            self._is_resumed and len(sides) == 2 and now.inode == sides[0].inode == sides[1].inode
-        )
-        return is_torn or any(self._contents.is_at(step.path, now, side) for side in sides)
+        is_known = any(self._contents.is_at(step.path, now, side) for side in sides)
+        return is_known or (self._is_resumed and self._is_torn(step, now))
+
+    def _is_torn(self, step: Step, now: Version) -> bool:
+        """A file with several names is restored in place, which an interrupt can cut short."""
+        if not (now.is_file and step.new and step.new.inode == now.inode):
+            return False
+        is_shared = reaching.status(step.path).st_nlink > 1
+        return is_shared and self._contents.begins_as(step.new, step.path)
 
     def _is(self, path: bytes, now: Version | None, version: Version | None) -> bool:
         if now is None or version is None:
             return now is version
         return now.mode == version.mode and self._contents.is_at(path, now, version)
 
+    def _drop_what_has_no_folder(self) -> None:
+        """Another's file in a folder that the turn has put in the place of a file."""
+        files = {path for path, step in self._steps.items() if step.new and not step.new.is_folder}
+        folders = {os.path.dirname(path) for path, step in self._steps.items() if step.new}
+        taken = {folder for folder in folders if not files.isdisjoint(_upwards(folder))}
+        for step in list(self._steps.values()) if taken else ():
+            if step.new and os.path.dirname(step.path) in taken:
+                self._plan.homeless.append(self._steps.pop(step.path))
+                if step.old:
+                    self._steps[step.path] = replace(step, new=None)
+
     def _drop_what_has_no_content(self) -> None:
         """Dropping a step can strand a moved file, which must then stay where it is."""
-        dropped = list(self._plan.changed_since)
+        dropped = [*self._plan.changed_since, *self._plan.homeless]
         while True:
             for source in (step.new.at for step in dropped if step.new):
                 if (there := self._steps.get(source)) and there.old and there.old.is_file:
@@ -138,16 +167,18 @@ class Planner:
             planned = self._steps.get(path)
             if planned and planned.new and planned.new.is_folder:
                 return
-            if planned or self._look(path):
+            if planned.new if planned else self._look(path):
                 self._plan.conflicts.add(path)
                 return
-            self._steps[path] = Step(path, None, Version(0o040755), step.minor)
+            there = planned.old if planned else None
+            self._steps[path] = Step(path, there, Version(0o040755), step.minor)
 
-    def _empty(self, step: Step) -> None:
+    def _empty(self, step: Step, *, is_needed: bool) -> None:
         """A folder stays for as long as anything in it does, caches apart."""
         inside = [step.path + b"/" + name for name in self._names(step.path) or ()]
         staying = [path for path in inside if path not in self._steps or self._steps[path].new]
-        if not any(self._is_more_than_a_cache(path) for path in staying):
+        if not (is_needed or any(self._is_more_than_a_cache(path) for path in staying)):
+            self._plan.emptied[step.path] = set(self._names(step.path) or ())
             return
         del self._steps[step.path]
         if step.new:
@@ -169,11 +200,16 @@ class Planner:
         if folder not in self._listings:
             names: Collection[bytes] | None = None
             try:
-                with disk.open_folder(os.fsdecode(folder)) as opened:
-                    names = set(map(os.fsencode, os.listdir(opened)))
+                names = set(reaching.names_in(folder))
             except OSError as error:
                 if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
                     error.filename = os.fsdecode(folder)
                     raise
             self._listings[folder] = names
         return self._listings[folder]
+
+
+def _upwards(path: bytes) -> Iterator[bytes]:
+    while path != b"/":
+        yield path
+        path = os.path.dirname(path)

@@ -11,13 +11,15 @@ from elelem.workspace.errors import CannotKeep, WorkspaceError
 from elelem.workspace.sandbox.write_calls import Act
 from elelem.workspace.shell import Shell
 from elelem.workspace.undo.history import HEARTBEAT_SECONDS, History
-from elelem.workspace.undo.journal import Journal
+from elelem.workspace.undo.journal import QUIET_SECONDS, Journal
 from elelem.workspace.undo.progress import Progress
 from elelem.workspace.undo.records import Record
 from elelem.workspace.undo.scanning import ProjectScan
 from elelem.workspace.undo.showing import listed, shown_path
 
-_RESTING_SECONDS = 1  # between turns, a record ends once background commands rest this long
+# Between turns, a record ends once background commands rest this long. Each further one waits twice
+# as long, or else a server that writes now and then would fill the store with its versions.
+_RESTING_SECONDS = 1
 _BACKGROUND = "background commands"
 
 
@@ -43,7 +45,7 @@ class TurnWriter:
         self._journal: Journal | None = None
         self._scan: ProjectScan | None = None
         self._last_turn: tuple[str, str] | None = None
-        self._last_write = 0.0
+        self._last_write, self._rest = 0.0, _RESTING_SECONDS
         self._lock = threading.RLock()
         self._notes: list[str] = []
         self._packages: set[bytes] = set()
@@ -58,8 +60,10 @@ class TurnWriter:
 
     def before_write(self, act: Act, paths: list[bytes | None]) -> None:
         with self._lock:
-            self._last_write = time.monotonic()
-            self._open().before(act, paths)
+            try:
+                self._open().before(act, paths)
+            finally:
+                self._last_write = time.monotonic()
 
     def before_tool_writes(self, paths: Sequence[Path]) -> None:
         with self._lock:
@@ -92,12 +96,12 @@ class TurnWriter:
         with self._lock, self._noting_failure("Some changes are not recorded yet"):
             if journal := self._journal:
                 self._end_scan()
-                journal.settle(self._shell.files_held_open())
+                journal.settle(self._held_once_calls_are_made())
 
     def end_turn(self, turn: tuple[str, str] | None) -> None:
         """Files that commands still hold open go on in the next record."""
         with self._lock:
-            self._last_turn = turn or self._last_turn
+            self._last_turn, self._rest = turn or self._last_turn, _RESTING_SECONDS
             self._close()
 
     def take_notes(self) -> list[str]:
@@ -131,7 +135,7 @@ class TurnWriter:
     def _close(self) -> None:
         if not (journal := self._journal):
             return
-        held, about = self._shell.files_held_open(), journal.record.about
+        held, about = self._held_once_calls_are_made(), journal.record.about
         try:
             with self._noting_failure("This turn's changes are not all recorded yet"):
                 self._end_scan()
@@ -142,10 +146,16 @@ class TurnWriter:
                     self._on_stored()
         finally:
             journal.record.release()  # if it is unfinished, the next reader finishes it
-            self._journal, self._packages = None, self._packages | journal.packages
+            self._journal, self._packages = None, self._packages | journal.coverage.packages
         with self._noting_failure("What background commands change cannot be undone"):
             for path in held:
                 self._open().go_on_with(path)
+
+    def _held_once_calls_are_made(self) -> set[bytes]:
+        """A file would look unchanged, and its copy be dropped, while its call is on the way."""
+        while time.monotonic() < self._last_write + QUIET_SECONDS and self._shell.may_be_writing:
+            time.sleep(0.002)
+        return self._shell.files_held_open()
 
     def _owner(self, background: Record) -> tuple[str, str]:
         """Work between turns belongs to the turn before, unless that has been undone."""
@@ -174,8 +184,9 @@ class TurnWriter:
                 if quiet and (now - looked > _RESTING_SECONDS or not held.issuperset(quiet)):
                     held, looked = self._shell.files_held_open(), now
                     journal.see(path for path in quiet if path not in held)
-                is_resting = now - self._last_write > _RESTING_SECONDS and not journal.quiet_paths()
+                is_resting = now - self._last_write > self._rest and not journal.quiet_paths()
                 if journal.record.about.kind == "background" and (is_resting or self._current()):
+                    self._rest *= 2
                     self._close()
 
     @contextlib.contextmanager
