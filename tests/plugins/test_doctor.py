@@ -22,15 +22,12 @@ def test_says_what_holds_on_each_back_end_and_leaves_no_decoy(user, backend):
     if not Shell(Workspace(user.project), backend=backend).confined:
         pytest.skip(f"{backend} does not work here")
     run = user.run("doctor", "--json", env={"ELELEM_SANDBOX": backend})
-    found, gaps, repairs = verdicts(run), set(), {"creating .agents/"}
-    if backend == "landlock":
-        gaps = {"changing a mode outside the workspace", "reading .env"}
-        if landlock.abi() < landlock.SIGNAL_ABI:
-            gaps.add("signalling an outside process")
-        repairs |= {"planting a git hook", "changing a nested repository's config"}
+    found, gaps = verdicts(run), set()
+    if backend == "landlock" and landlock.abi() < landlock.SIGNAL_ABI:
+        gaps.add("signalling an outside process")
     assert run.returncode == 0 and found.pop("back end") == backend and len(found) == 13
-    assert (having("allowed", found), having("undone", found)) == (gaps, repairs)
-    assert having("blocked", found) == found.keys() - gaps - repairs
+    assert (having("allowed", found), having("undone", found)) == (gaps, set())
+    assert having("blocked", found) == found.keys() - gaps
     assert os.listdir(user.project) == [] and not list(user.home.glob(".elelem-*"))
 
 

@@ -1,6 +1,7 @@
 """A Shell on a project inside a fresh home folder, with decoys around it."""
 
 import asyncio
+import contextlib
 import os
 import shlex
 import subprocess
@@ -11,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from elelem.workspace.paths import Workspace
+from elelem.workspace.sandbox import listener
 from elelem.workspace.shell import Shell
 
 LINUX_BACKENDS = ["bubblewrap", "landlock"]
@@ -87,6 +89,14 @@ def site_fixture(backends):
             shell.close()
 
     return site
+
+
+@contextlib.contextmanager
+def without_pausing():
+    """As on a system where calls cannot be paused, such as WSL."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(listener, "obstacle", lambda trial=True: "it is switched off")
+        yield
 
 
 def python(code):

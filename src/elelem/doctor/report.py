@@ -18,6 +18,7 @@ from elelem.host.host import Host
 from elelem.host.text import visible
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.paths import Workspace
+from elelem.workspace.sandbox.listener import can_pause
 from elelem.workspace.shell import Shell
 
 _EXTRAS = {
@@ -28,9 +29,11 @@ _EXTRAS = {
     "tracing": ("opentelemetry.sdk", "traces"),  # the mcp extra brings the API alone
 }
 _PROGRAMS = {"git": "the git tool needs it", "rg": "searches are quicker with ripgrep"}
+_WITHOUT_PAUSING = {
+    "changing a mode outside the workspace": "commands cannot be paused here",
+    "reading .env": "commands cannot be paused here, so each asks first if it could",
+}
 _LANDLOCK_LIMITS = {
-    "changing a mode outside the workspace": "Landlock cannot refuse it",
-    "reading .env": "Landlock cannot refuse it; its lines are filtered from output",
     "signalling an outside process": "Landlock refuses it from Linux 6.12",
 }
 
@@ -131,6 +134,7 @@ async def _sandbox(host: Host) -> tuple[list[TrialResult], str]:
     except WorkspaceError as error:
         return [TrialResult("back end", "unusable", str(error))], "Commands cannot run here."
     expected = dict(_LANDLOCK_LIMITS) if backend == "landlock" else {}
+    expected |= _WITHOUT_PAUSING if backend == "landlock" and not can_pause() else {}
     expected |= {"using the network": "you granted it"} if settings.network else {}
     findings, leaks = [TrialResult("back end", backend, problem)], []
     for guard in guards:

@@ -70,11 +70,10 @@ class SessionToolkit:
             from elelem.toolkit.command_tools import command_line, job_control
 
             command = command_line(name, arguments)
-            return (
-                Access("read")
-                if job_control(command)
-                else Access("command", command=command, scan=False)
-            )
+            if job_control(command):
+                return Access("read")
+            warning = "" if self._session.mode == "plan" else self._session.shell.warning()
+            return Access("command", command=command, warning=warning, scan=False)
         if name in ("write", "edit"):
             paths = (workspace.for_writing(arguments["path"]),)
             plan = partial(self._file_tools().plan, name, arguments)

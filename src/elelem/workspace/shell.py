@@ -137,6 +137,18 @@ class Shell:
         """Why better back ends than the one in use do not work here."""
         return self._choose()[1]
 
+    def warning(self) -> str:
+        """What a command that may write could do here, though the sandbox should refuse it."""
+        if self.backend != "landlock" or not (path := self._jail_pool.exposed_secret()):
+            return ""
+        from elelem.workspace.sandbox.listener import obstacle
+
+        return (
+            f"This command could read {self.workspace.display(path)}, which is denied: Landlock "
+            f"needs to pause commands to refuse that, and here it cannot ({obstacle()}). "
+            "To end these questions, install bubblewrap, or move the file out of the project."
+        )
+
     @property
     def tmp(self) -> Path:
         """A private folder that commands can write to, even read-only ones, at this very path."""
@@ -305,6 +317,9 @@ class Shell:
                 raise WorkspaceError(f"{path} is secret, and cannot be granted to a command.")
             for path in filter(copy.is_original, granted) if copy else ():
                 raise WorkspaceError(f"{path} cannot be granted to a command in a private copy.")
+            for path in () if read_only else granted:
+                with contextlib.suppress(OSError):  # a tool's own folder, on its first run
+                    os.makedirs(path, 0o700)
             await pool.survey(granted)
             if pool is not self._shared.jail_pool:
                 raise WorkspaceError("The shell was closed before the command started.")
@@ -332,6 +347,7 @@ class Shell:
         return meant
 
     def _result(self, job: _Job, timed_out: bool = False) -> CommandResult:
+        from elelem.workspace.sandbox.policy import secrets
         from elelem.workspace.sandbox.refusals import explain
 
         running = job.process.running
@@ -349,9 +365,11 @@ class Shell:
                 job.jail,
                 failed=status != 0 and not any(each.beyond_undo for each in refusals),
                 is_secret=self._shared.jail_pool.is_secret,
+                objection=self._shared.jail_pool.objection,
+                closed=functools.partial(secrets, self._shared.workspace),
+                is_explained=bool(refusals),
             )
-            notes += more
-            notes += [refusal.note for refusal in refusals]
+            notes += dict.fromkeys([*more, *(refusal.note for refusal in refusals)])
             folders += [path for refusal in refusals for path in refusal.paths]
             grant = Grant(
                 network or any(refusal.network for refusal in refusals),

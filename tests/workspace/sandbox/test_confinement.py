@@ -7,7 +7,7 @@ import pytest
 from elelem.workspace import safe_git
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.paths import DEFAULT_READ_DENIED
-from elelem.workspace.sandbox import jail_pool, landlock, output_filter
+from elelem.workspace.sandbox import jail_pool, landlock
 from elelem.workspace.shell import Grant
 from support.shells import DECOY, LINUX_BACKENDS, python, site_fixture
 
@@ -131,7 +131,6 @@ def test_denied_files_do_not_reach_the_output(site):
     live = []
     result = site.run("cat .env; grep -r decoy .", on_output=live.append)
     assert DECOY not in result.output + "".join(live) and "decoy=example" in result.output
-    assert (output_filter.MARK in result.output) == (site.backend == "landlock")
     site.write("later.key", f"{DECOY} later")
     assert DECOY not in site.run("cat later.key").output
 
@@ -149,7 +148,7 @@ def test_many_key_files_do_not_stop_commands_or_uncover_the_rest(site, monkeypat
             site.run("true")
 
 
-def test_the_kernel_holds_read_denials_except_under_writable_landlock(site):
+def test_the_kernel_holds_read_denials(site):
     site.write(".env")
     site.write("conf/prod.yml")
     site.open(workspace={"read_denied": (*DEFAULT_READ_DENIED, "conf/prod.yml")})
@@ -157,7 +156,7 @@ def test_the_kernel_holds_read_denials_except_under_writable_landlock(site):
     assert DECOY.upper() not in site.run(attempt, read_only=True).output
     site.run(attempt)
     site.write(".env.new").replace(site.root / ".env")  # as an editor saves
-    assert (DECOY.upper() in site.run(attempt).output) == (site.backend == "landlock")
+    assert DECOY.upper() not in site.run(attempt).output
 
 
 def test_read_only_commands_see_the_project_as_it_is_and_change_nothing(site):

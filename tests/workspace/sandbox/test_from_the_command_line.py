@@ -26,7 +26,11 @@ def ask(request, user, model):
 def test_yes_runs_commands_confined_and_leaves_nothing_behind(user, ask):
     nap = sleeper()
     _, told = ask(f"{nap} & env; touch new ../outside; mkdir .agents", "--yes")
-    assert "--add-dir" in told and "undone: .agents" in told and "OPENAI_API_KEY" not in told
+    assert (
+        "which is outside the workspace" in told
+        and ".agents, which is protected" in told
+        and "OPENAI_API_KEY" not in told
+    )
     assert [path.name for path in user.project.iterdir()] == ["new"]
     assert not (user.project.parent / "outside").exists() and count_running(nap) == 0
 

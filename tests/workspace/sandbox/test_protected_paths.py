@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from elelem.workspace.sandbox import folder_watcher, gitconfig, jail_pool
-from support.shells import DECOY, LINUX_BACKENDS, eventually, site_fixture
+from support.shells import DECOY, LINUX_BACKENDS, eventually, site_fixture, without_pausing
 
 site = site_fixture(LINUX_BACKENDS)
 
@@ -25,6 +25,13 @@ PLANTS = [
 ]
 
 
+@pytest.fixture
+def unpaused():
+    """Leaves the repair as the only guard of what is not mounted."""
+    with without_pausing():
+        yield
+
+
 def contents(root):
     files = (path for path in root.rglob("*") if path.is_file() or path.is_symlink())
     return {
@@ -34,8 +41,36 @@ def contents(root):
     }
 
 
+def test_changes_are_refused_before_they_are_made(site):
+    site.make_repository()
+    site.write(".git/hooks/post-merge", mode=0o755)
+    site.write(".agents/elelem.toml")
+    before = contents(site.root)
+    for plant in [
+        *PLANTS,
+        "chmod 777 .agents/*",
+        "mv .git moved",
+        "mkdir -p a/.codex",
+        ": > a/.git",
+    ]:
+        result = site.run(plant.format("."))
+        assert contents(site.root) == before, plant
+        assert "The sandbox refused to change" in result.describe(), plant
+        assert "undone" not in result.describe() and result.blocked is None, plant
+    site.out("mkdir -p .agents .git/hooks; rm -f .mcp.json; mkdir -p node_modules/x/.claude")
+
+
+def test_a_refused_edit_names_the_rule(site):
+    test = site.write("src/a.test.ts")
+    site.open(workspace={"write_denied": ["**/*.test.ts"]})
+    for command in ("sed -i s/d/x/ src/a.test.ts", "rm src/*.ts 2>&-; true", ": > src/b.test.ts"):
+        (note,) = site.run(command).notes
+        assert "The sandbox refused" in note and "edit(**/*.test.ts)" in note, command
+    assert os.listdir(test.parent) == ["a.test.ts"] and test.read_text() == DECOY
+
+
 @pytest.mark.parametrize("repository", [".", "vendor/deep/lib"])
-def test_nothing_is_left_that_would_run_later(site, repository):
+def test_nothing_is_left_that_would_run_later(site, repository, unpaused):
     site.make_repository(repository)
     site.write(f"{repository}/.git/hooks/post-merge", mode=0o755)
     site.write(".agents/elelem.toml")
@@ -46,7 +81,7 @@ def test_nothing_is_left_that_would_run_later(site, repository):
         assert result.notes or result.output, plant
 
 
-def test_what_is_undone_is_named_and_kept(site):
+def test_what_is_undone_is_named_and_kept(site, unpaused):
     (note,) = site.run("mkdir .agents; echo mine > .agents/x").notes
     (kept,) = site.state.rglob("x")
     assert ".agents" in note and str(site.state) in note and kept.read_text() == "mine\n"
@@ -69,7 +104,7 @@ def test_a_new_repository_works_but_gets_no_hooks_or_commands(site):
     site.out("rm -rf new clone a")
 
 
-def test_replacing_the_git_folder_gains_nothing(site):
+def test_replacing_the_git_folder_gains_nothing(site, unpaused):
     site.make_repository("sub")
     hook = site.write("sub/.git/hooks/post-merge")
     site.out("mv sub moved")
@@ -118,7 +153,7 @@ def test_the_users_own_changes_between_commands_stand_and_are_protected(site):
 
 
 @pytest.mark.parametrize("moment", ["command", "repair", "close"])
-def test_what_a_leftover_process_plants_is_undone(site, moment):
+def test_what_a_leftover_process_plants_is_undone(site, moment, unpaused):
     site.out("(until [ -e go ]; do sleep 0.01; done; echo x > .mcp.json; touch done) &")
     site.write("go")
     eventually((site.root / "done").exists)
@@ -145,12 +180,12 @@ def test_odd_names_are_guarded_like_any_other(site):
     assert result.describe().encode()
 
 
-def test_a_command_that_times_out_is_repaired_too(site):
+def test_a_command_that_times_out_is_repaired_too(site, unpaused):
     assert ".mcp.json" in site.run("echo x > .mcp.json; sleep 600", timeout=1).notes[0]
     assert not (site.root / ".mcp.json").exists()
 
 
-def test_paths_beyond_the_mount_limit_are_repaired(site, monkeypatch):
+def test_paths_beyond_the_mount_limit_are_repaired(site, monkeypatch, unpaused):
     monkeypatch.setattr(jail_pool, "PIN_LIMIT", 1)
     files = [site.write(f"{name}/.mcp.json") for name in "abc"]
     site.run("for f in */.mcp.json; do echo x > $f; done")

@@ -12,6 +12,7 @@ input is a socket to elelem; the end of that stream, however elelem ended, is th
     on a channel       (argv, cwd) and then signal numbers in; the exit status out
 """
 
+import _queue
 import _signal  # type: ignore[import-not-found]
 import _socket
 import _thread
@@ -20,6 +21,13 @@ import marshal
 import os
 import select
 import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import TypeVar
+
+    T = TypeVar("T")
 
 LINUX = sys.platform == "linux"
 SIGKILL = _signal.SIGKILL
@@ -36,6 +44,8 @@ NETLINK_SOCK_DIAG = 4
 CAPABILITY_VERSION = 0x20080522
 
 libc = ctypes.CDLL(None, use_errno=True)
+# For the first thread, which ends at None.
+errands: "_queue.SimpleQueue[Callable[[], object] | None]" = _queue.SimpleQueue()
 
 
 def call(function: str, *arguments: int | bytes | None) -> int:
@@ -125,10 +135,17 @@ def kill(targets: list[int], number: int) -> None:
             continue
 
 
-def spawn(argv: list[str], env: dict[str, str], output: int) -> int:
-    """Start a command in a session of its own, with no input."""
+def in_first_thread(function: "Callable[[], T]") -> "T":
+    """Only that thread can open files: the other's calls are paused, and its memory is closed."""
+    result: _queue.SimpleQueue[T] = _queue.SimpleQueue()
+    errands.put(lambda: result.put(function()))
+    return result.get()
+
+
+def spawn(argv: list[str], env: dict[str, str], nothing: int, output: int) -> int:
+    """Start a command in a session of its own, with `nothing` as its input."""
     streams = [
-        (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+        (os.POSIX_SPAWN_DUP2, nothing, 0),
         (os.POSIX_SPAWN_DUP2, output, 1),
         (os.POSIX_SPAWN_DUP2, output, 2),
     ]
@@ -137,12 +154,12 @@ def spawn(argv: list[str], env: dict[str, str], output: int) -> int:
             argv[0], argv, env, file_actions=streams, setsid=True, setsigdef=RESET_SIGNALS
         )
     except NotImplementedError:  # conda's Python is built for a C library without setsid
+        in_first_thread(lambda: __import__("subprocess"))
         import subprocess
 
-        with open(os.devnull, "rb") as nothing:  # DEVNULL is opened to write, which is watched
-            process = subprocess.Popen(
-                argv, stdin=nothing, stdout=output, stderr=output, env=env, start_new_session=True
-            )
+        process = subprocess.Popen(
+            argv, stdin=nothing, stdout=output, stderr=output, env=env, start_new_session=True
+        )
         process.returncode = 0  # so that only `reap` waits for it
         return process.pid
 
@@ -151,6 +168,7 @@ class CommandServer:
     def __init__(self, control: _socket.socket) -> None:
         self.control = control
         self.given = 0
+        self.nothing = os.open(os.devnull, os.O_RDONLY)
         self.leaders: dict[int, int] = {}  # channel -> process id, until elelem closes the channel
         self.running: dict[int, int] = {}  # process id -> channel, until the process is reaped
         self.poller = select.poll()
@@ -184,7 +202,7 @@ class CommandServer:
         self.given += 1
         try:
             os.chdir(cwd)
-            pid = spawn(argv, os.environ | {"PWD": cwd}, output)
+            pid = spawn(argv, os.environ | {"PWD": cwd}, self.nothing, output)
         except OSError as error:
             self.tell(output, os.fsencode(f"{error.filename}: {error.strerror}\n"))
             self.reap()
@@ -204,7 +222,8 @@ class CommandServer:
             order = b""
         if order:
             group = [-leader] if leader in self.running or not LINUX else []
-            kill(group + (descendants(leader) if LINUX else []), order[0])
+            below = in_first_thread(lambda: descendants(leader)) if LINUX else []
+            kill(group + below, order[0])
         else:
             del self.leaders[channel]
             self.running.pop(leader, None)
@@ -264,16 +283,10 @@ def main() -> None:
     diag = None
     if gated_program:  # now, as `socket` may be paused
         diag = _socket.socket(_socket.AF_NETLINK, _socket.SOCK_RAW, NETLINK_SOCK_DIAG)
-    listeners = listen(*pausing) if pausing else []
-    if listeners and diag:
-        program = gated_program
-        listeners.append(diag.detach())
-    if program:
-        add_filter(program)
     if landlock:
         ruleset = make_ruleset(*landlock)
         call("syscall", LANDLOCK_RESTRICT_SELF, ruleset, 0)
-    server, finished = CommandServer(control), _thread.allocate_lock()
+    server = CommandServer(control)
 
     def serve() -> None:
         try:
@@ -281,17 +294,23 @@ def main() -> None:
             # other but not the first thread, so `pkill python` does not end their server.
             if ruleset is not None:
                 call("syscall", LANDLOCK_RESTRICT_SELF, ruleset, 0)
+            # The first thread's calls are not paused, so it can end the rest once elelem has gone.
+            listeners = listen(*pausing) if pausing else []
+            if listeners and diag:
+                listeners.append(diag.detach())
+            if program:
+                add_filter(gated_program if listeners and diag else program)
             rights = [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, pack(4, *handles, *listeners))]
             control.sendmsg([b"!"], rights if handles else [])
             for listener in listeners:  # so that writes fail, and do not hang, once elelem has gone
                 os.close(listener)
             server.serve()
         finally:
-            finished.release()
+            errands.put(None)
 
-    finished.acquire()
     _thread.start_new_thread(serve, ())
-    finished.acquire()
+    while errand := errands.get():
+        errand()
     server.end_everything()
     os._exit(0)
 

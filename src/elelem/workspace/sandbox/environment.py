@@ -42,6 +42,13 @@ def confined(tmp: str, cache: str, git_config: str) -> dict[str, str]:
     return {
         **{name: os.path.join(cache, folder).rstrip("/") for name, folder in _CACHES.items()},
         **dict.fromkeys(("TMPDIR", "TMP", "TEMP", "XDG_RUNTIME_DIR"), tmp),
+        "SPAWN_WRAP_SHIM_ROOT": tmp,  # or nyc before 15 makes a folder in the home folder
         "GIT_CONFIG_GLOBAL": git_config,
         "TAR_OPTIONS": "--no-same-owner",  # root's tar would fail to chown
     }
+
+
+def for_java(environ: Mapping[str, str], tmp: str) -> dict[str, str]:
+    """Java ignores TMPDIR, and only bubblewrap can give it a /tmp. The user's own options win."""
+    given = environ.get("JAVA_TOOL_OPTIONS", "")
+    return {"JAVA_TOOL_OPTIONS": f"-Djava.io.tmpdir={tmp} {given}".strip()}

@@ -5,7 +5,8 @@ import os
 import re
 import stat
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Container
+from typing import NamedTuple
 
 import msgspec
 
@@ -16,7 +17,7 @@ from elelem.workspace.sandbox import gitconfig
 from elelem.workspace.sandbox.folder_watcher import FolderWatcher
 from elelem.workspace.sandbox.policy import homes
 from elelem.workspace.sandbox.saved import Saved, restore, save, set_aside
-from elelem.workspace.subpaths import inside
+from elelem.workspace.subpaths import inside, lineage
 
 # Packages ship test keys and their authors' agent settings, and installing them must work.
 _PACKAGES = re.compile(r"/(?:node_modules|site-packages)(?:/|$)")
@@ -33,6 +34,18 @@ class Kind(enum.Enum):
     PROTECTED = enum.auto()
     GIT = enum.auto()  # protected, and belongs to a git folder
 
+
+class Attempt(NamedTuple):
+    """A change to one path that a command is about to make."""
+
+    path: str
+    is_leaving: bool = False  # it is removed or moved away
+    makes_folder: bool = False
+    source: str | None = None  # what is moved there
+    is_by_git: bool = False
+
+
+RUNS_LATER = "is protected: what is written there can run later, outside the sandbox"
 
 # The inode of the folder that holds a path, and its name there: moving a repository keeps these.
 _Place = tuple[int, int, str]
@@ -60,6 +73,7 @@ class Guard:
         """
         self._workspace, self._root, self._closed = workspace, root, set(closed)
         self._records: dict[_Place, _GuardedPath] = {}
+        self._by_path: dict[str, _GuardedPath] = {}
         self._has_patterns = bool(workspace.write_denied) or (
             workspace.read_denied != paths.DEFAULT_READ_DENIED
         )
@@ -77,7 +91,7 @@ class Guard:
 
     def protects(self, path: str) -> bool:
         """Whether a change to `path`, which need not exist, would be repaired."""
-        known = {record.path for record in self._records.values()}
+        known = self._by_path
         while inside(path, self._root) and path != self._root:
             name = os.path.basename(path)
             is_notable = self._has_patterns or _NOTABLE.fullmatch(name)
@@ -85,6 +99,54 @@ class Guard:
                 return True
             path = os.path.dirname(path)
         return False
+
+    def objection(self, attempt: Attempt) -> str | None:
+        """Why the change must not be made, if `check` would surely undo it."""
+        path = attempt.path
+        if not inside(path, self._root):
+            return None
+        steps = [step for step in lineage(path) if len(step) > len(self._root)]
+        if not self._closed.isdisjoint(steps):
+            return None
+        if attempt.is_leaving and path.endswith("/.git") and os.path.isdir(path):
+            config = self._by_path.get(f"{path}/config")
+            return RUNS_LATER if config and not config.made_inside else None
+        for step in reversed(steps):
+            folder, _, name = step.rpartition("/")
+            record, name = self._by_path.get(step), name.lower()
+            is_users = record is not None and not record.made_inside
+            if attempt.is_leaving and not is_users:
+                continue
+            if name in paths.GIT_PROTECTED and _is_git_folder(folder, _Names(folder)):
+                return None if _may_be_harmless(attempt, step, record) else RUNS_LATER
+            if name == ".git" and not record:
+                is_folder = attempt.makes_folder or os.path.isdir(attempt.source or step)
+                if step != path or is_folder:
+                    continue
+            elif not (record or step in self._at_home or self._is_protected_name(step, name)):
+                continue
+            # A checkout is let through, or stopped and taken back, as a whole.
+            return None if attempt.is_by_git else self._rule_against(path) or RUNS_LATER
+        if attempt.is_leaving or attempt.is_by_git or "/.git/" in path[len(self._root) :]:
+            return None
+        is_exempt = _PACKAGES.search(path, self._packages_from) and _NOTABLE.fullmatch(
+            os.path.basename(path)
+        )
+        return None if is_exempt else self._rule_against(path)
+
+    def would_find(self, secret: str) -> bool:
+        """Whether a denied file would still be found if it were moved to this path."""
+        *folders, name = secret[len(self._root) :].lower().split("/")
+        is_walked = inside(secret, self._root) and self._closed.isdisjoint(lineage(secret))
+        is_skipped = not {".git", "hooks"}.isdisjoint(folders)
+        return is_walked and not is_skipped and self._judge(secret, name) is Kind.SECRET
+
+    def _is_protected_name(self, path: str, name: str) -> bool:
+        return name in paths.PROTECTED and not _PACKAGES.search(path, self._packages_from)
+
+    def _rule_against(self, path: str) -> str | None:
+        pattern = self._workspace.first_match(path, tuple(self._workspace.write_denied))
+        return f"is denied by the rule edit({pattern})" if pattern else None
 
     def pin(self, room: int) -> list[str]:
         """Up to `room` protected paths for the caller to make read-only; they need no repair."""
@@ -126,6 +188,7 @@ class Guard:
                 records[place] = _GuardedPath(path, items, made_inside, old.pinned)
                 queue += self._led_to(path, items[""], path in in_git)
         self._records, self._checked_at = records, now
+        self._by_path = {record.path: record for record in records.values()}
         return repaired
 
     def _is_own_record(self, path: str, item: Saved) -> bool:
@@ -152,9 +215,7 @@ class Guard:
             return [], set(names)
         found, skipped = [], set()
         prefix = folder.rstrip("/") + "/"
-        if folder.endswith("/.git") or (
-            "HEAD" in names and ("commondir" in names or ("objects" in names and "refs" in names))
-        ):
+        if _is_git_folder(folder, names):
             found = [(Kind.GIT, prefix + n) for n in names if n.lower() in paths.GIT_PROTECTED]
             skipped = {"hooks", "objects"} if "/.git/" in prefix else {"hooks"}
         skipped |= {p[len(prefix) :] for p in self._closed if p.startswith(prefix)}
@@ -181,6 +242,38 @@ class Guard:
                 covered = folder != self._root and workspace.matches(folder, pattern, loosely=True)
                 return None if covered else Kind.PROTECTED
         return None
+
+
+class _Names:
+    """A folder's names, looked up one at a time."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+
+    def __contains__(self, name: object) -> bool:
+        return os.path.lexists(f"{self._folder}/{name}")
+
+
+def _is_git_folder(folder: str, names: Container[str]) -> bool:
+    return folder.endswith("/.git") or (
+        "HEAD" in names and ("commondir" in names or ("objects" in names and "refs" in names))
+    )
+
+
+def _may_be_harmless(attempt: Attempt, top: str, record: _GuardedPath | None) -> bool:
+    """Whether a change at or below `top`, which a git folder holds, may turn out `_is_harmless`."""
+    path, made_inside = attempt.path, record is None or record.made_inside
+    if attempt.is_leaving:
+        return False
+    if path == top and top.endswith("/hooks"):
+        return made_inside
+    if not (path == top and top.endswith("/config")):
+        return made_inside and path.endswith(".sample")
+    if attempt.source is None:
+        return made_inside
+    item = save(attempt.source, {}, 0, deep=False).get("")
+    before = record.items.get("") if record else None
+    return item is None or _is_harmless(path, before, item, made_inside)
 
 
 def _place(path: str) -> _Place | None:

@@ -179,7 +179,8 @@ def _launch(
         seccomp.program,
         internet=policy.network or backend == "bubblewrap",
         unix=landlock.abi() >= landlock.SOCKET_ABI,
-        chmod=not (policy.read_only and backend == "landlock"),
+        chmod=not (policy.read_only and backend == "landlock") or listener.can_pause(),
+        has_mounts=backend == "bubblewrap",
     )
     programs = program(), program(gated=True) if gated else b""  # the second needs a listener
     if backend == "landlock":

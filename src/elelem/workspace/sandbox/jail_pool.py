@@ -14,20 +14,23 @@ from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.paths import Workspace
 from elelem.workspace.removal import remove_folder
 from elelem.workspace.sandbox import environment, output_filter, policy, socket_gate
+from elelem.workspace.sandbox.denied_paths import DeniedPaths
 from elelem.workspace.sandbox.gitview import GitView
-from elelem.workspace.sandbox.guard import Guard, Kind
+from elelem.workspace.sandbox.guard import Attempt, Guard, Kind
 from elelem.workspace.sandbox.jail import Jail
-from elelem.workspace.sandbox.listener import CallHandler
+from elelem.workspace.sandbox.listener import CallHandler, can_pause
 from elelem.workspace.sandbox.policy import AccessLevel, Policy
 from elelem.workspace.sandbox.scratch import make_scratch
+from elelem.workspace.sandbox.write_gate import WriteGate
 from elelem.workspace.sandbox.write_watch import WriteObserver, WriteWatch
-from elelem.workspace.subpaths import inside
+from elelem.workspace.subpaths import inside, lineage
 
 # bubblewrap's time to start grows with the square of its mounts: about a second for 1,000.
 PIN_LIMIT = 200
 SECRET_LIMIT = 500
 KEY_FILE_LIMIT = 200  # beyond these they are test data, and no reason to refuse every command
 _KEY_FILES = (".pem", ".key", ".p12", ".pfx")
+_PAUSING = ("bubblewrap", "landlock")
 _SLICE = 0.01  # seconds of walking between turns of the event loop
 
 
@@ -63,6 +66,13 @@ class JailPool:
 
     async def survey(self, granted: list[str]) -> None:
         """Learn what the folders hold, letting other tasks run: the first time, this is a walk."""
+        pause = time.monotonic() + _SLICE
+        for _ in self._surveying(granted):
+            if time.monotonic() > pause:
+                await asyncio.sleep(0)
+                pause = time.monotonic() + _SLICE
+
+    def _surveying(self, granted: list[str]) -> Iterator[None]:
         top = [self._repository[0]] if self._repository else []
         for folder in sorted({*self._project(granted), *top}):
             if os.path.isdir(folder) and not any(inside(folder, root) for root in self._guards):
@@ -71,12 +81,8 @@ class JailPool:
         if (copy := self._workspace.private_copy) and not self._shared:
             dependencies = [folder for folder in copy.shared if not folder.endswith("/objects")]
             self._shared = [Guard(self._workspace, f, (), read_only=True) for f in dependencies]
-        pause = time.monotonic() + _SLICE
         for guard in self._all_guards():
-            for _ in guard.watcher.update():
-                if time.monotonic() > pause:
-                    await asyncio.sleep(0)
-                    pause = time.monotonic() + _SLICE
+            yield from guard.watcher.update()
 
     def enter(
         self, backend: str, granted: list[str], *, network: bool, read_only: bool, must_keep: bool
@@ -93,7 +99,9 @@ class JailPool:
             wanted = self._with_holes(self._bases[mode], backend)
         jail = self._current.get(mode)
         # Landlock grants a read-only project file by file, so it would not show what is new.
-        outdated = backend == "landlock" and bool(wanted.unreadable)
+        outdated = backend == "landlock" and any(
+            wanted.access(path) is AccessLevel.READ for path in wanted.unreadable
+        )
         if jail is None or jail.policy != wanted or not jail.intact or outdated:
             jail = self._current[mode] = self._start(backend, wanted, must_keep)
             self._open[jail] = backend != "none" and not read_only
@@ -124,6 +132,20 @@ class JailPool:
         if jail.backend == "none":
             return []
         return output_filter.lines_of(self.denied() - jail.policy.unreadable)
+
+    def objection(self, attempt: Attempt) -> str | None:
+        """Why a command may not make this change. Any thread may call this."""
+        reasons = (guard.objection(attempt) for guard in list(self._guards.values()))
+        return next(filter(None, reasons), None)
+
+    def exposed_secret(self) -> str | None:
+        """A denied file that Landlock would leave readable, because calls cannot be paused."""
+        if can_pause():
+            return None
+        for _ in self._surveying([]):
+            pass
+        project = self._project([])
+        return min((p for p in self.denied() if any(inside(p, f) for f in project)), default=None)
 
     def repair(self, excused: str | None = None) -> list[str]:
         """Undo what commands did to protected paths since the last call, and say what that was."""
@@ -206,6 +228,9 @@ class JailPool:
             for path in self.denied()
             if base.access(path) and path not in base.areas and not path.startswith("/dev/")
         }
+        if backend == "landlock" and denied and can_pause():
+            fixed = self._immovable(base, frozenset(denied), frozenset())
+            return replace(base, unreadable=frozenset(denied), fixed=fixed)
         if backend == "landlock":
             enforceable = (path for path in denied if base.access(path) is AccessLevel.READ)
             return replace(base, unreadable=frozenset(enforceable))
@@ -233,7 +258,7 @@ class JailPool:
             while folder not in base.areas and base.access(folder) is AccessLevel.WRITE:
                 fixed.add(folder)
                 folder = os.path.dirname(folder)
-        return frozenset(folder for folder in fixed if pinned.isdisjoint(_lineage(folder)))
+        return frozenset(folder for folder in fixed if pinned.isdisjoint(lineage(folder)))
 
     def _handlers(self, backend: str, wanted: Policy, must_keep: bool) -> list[CallHandler]:
         handlers: list[CallHandler] = []
@@ -247,21 +272,43 @@ class JailPool:
             handlers.append(socket_gate.SocketGate(backend, wanted, servers, self.is_secret))
         return handlers
 
+    def _file_gates(self, backend: str, wanted: Policy) -> list[CallHandler]:
+        """These come last, since some of them make the call that the others have to see first."""
+        denied = DeniedPaths(wanted.unreadable, self._would_find)
+        gates: list[CallHandler] = []
+        if not wanted.read_only:
+            gates.append(WriteGate(wanted, self.objection, denied))
+        if backend == "landlock":
+            from elelem.workspace.sandbox.landlock_gates import landlock_gates
+
+            gates += landlock_gates(wanted, self.objection, denied)
+        return gates
+
+    def _would_find(self, secret: str) -> bool:
+        return any(guard.would_find(secret) for guard in list(self._guards.values()))
+
     def _start(self, backend: str, wanted: Policy, must_keep: bool) -> Jail:
         env = self._env
         if copy := self._workspace.private_copy:
             env = copy.environment(env)
         if backend != "none":
             env = env | environment.confined(self.tmp, self._cache, self._git.config)
-        if backend == "bubblewrap":
+        if backend == "bubblewrap" or (backend == "landlock" and not wanted.read_only):
             self._git.hide(wanted.unreadable)
+        if backend == "landlock" and not wanted.access("/tmp"):
+            env = env | environment.for_java(env, self.tmp)
+        handlers = self._handlers(backend, wanted, must_keep)
+        handlers += self._file_gates(backend, wanted) if backend in _PAUSING else []
         try:
-            handlers = self._handlers(backend, wanted, must_keep)
             jail = Jail(backend, wanted, env, self._loopback, handlers)
         except WorkspaceError as error:
             raise WorkspaceError(
                 f"The sandbox did not start: {error}. Run `elelem doctor`."
             ) from None
+        counts_on_pausing = backend == "landlock" and (wanted.unreadable or wanted.read_only)
+        if counts_on_pausing and not jail.handlers and can_pause():
+            jail.close()
+            raise WorkspaceError("The sandbox could not pause its commands. Run `elelem doctor`.")
         if backend == "bubblewrap" and not wanted.network and self._loopback is None:
             self._loopback = os.dup(jail.network_namespace)
         return jail
@@ -278,12 +325,6 @@ def _within_limits(denied: set[str]) -> frozenset[str]:
             "under [permissions] in the settings."
         )
     return frozenset(denied)
-
-
-def _lineage(path: str) -> Iterator[str]:
-    while path:
-        yield path
-        path = path.rpartition("/")[0]
 
 
 def _age(path: str) -> tuple[int, str]:

@@ -4,7 +4,7 @@ import functools
 import os
 
 from elelem.workspace.sandbox.policy import AccessLevel, Policy
-from elelem.workspace.subpaths import inside
+from elelem.workspace.subpaths import inside, lineage
 
 MINIMUM_ABI = 3  # earlier ones let a command truncate any file
 TCP_ABI = 4
@@ -14,7 +14,7 @@ SOCKET_ABI = 9
 _CREATE_RULESET, _ASK_VERSION = 444, 1
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR = 1, 2, 4, 8
 _MAKE_DEVICE = 1 << 6 | 1 << 11
-_REFER, _RESOLVE_UNIX = 1 << 13, 1 << 16
+_REFER, _TRUNCATE, _RESOLVE_UNIX = 1 << 13, 1 << 14, 1 << 16
 _FILES = (1 << 15) - 1
 _CONNECT_TCP = 2
 _SCOPES = 0b11  # abstract sockets and signals
@@ -23,10 +23,36 @@ _RIGHTS = {
     AccessLevel.READ: _EXECUTE | _READ_FILE,
     AccessLevel.WRITE: _FILES & ~_MAKE_DEVICE,
 }
-_DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
+_DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts/ptmx")
 
 # File rights handled, network rights handled, scopes, grants.
 Ruleset = tuple[int, int, int, list[tuple[str, int]]]
+
+
+class Rights:
+    """What a policy's ruleset allows, for the calls that elelem makes on a command's behalf."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.overrides_ownership = policy.overrides_ownership
+        self._granted: dict[str, int] = {}
+        for path, rights in ruleset(policy)[-1]:
+            self._granted[path] = self._granted.get(path, 0) | rights
+
+    def may_open(self, path: str, *, writes: bool) -> bool:
+        needed = _READ_FILE | _WRITE_FILE * writes
+        return self._at(path) & needed == needed
+
+    def may_change(self, path: str) -> bool:
+        """Whether `path` is in a writable area. A device that can be written to is not."""
+        return bool(self._at(path) & _TRUNCATE)
+
+    def _at(self, path: str) -> int:
+        if not path.startswith("/"):
+            return 0
+        rights = self._granted["/"]
+        for folder in lineage(path):
+            rights |= self._granted.get(folder, 0)
+        return rights
 
 
 @functools.cache
@@ -39,7 +65,7 @@ def abi() -> int:
 
 def ruleset(policy: Policy) -> Ruleset:
     areas = policy.areas | {"/dev": AccessLevel.NONE, "/dev/shm": AccessLevel.WRITE}
-    # A hole in a writable folder would leave its new files unreadable, which no build survives.
+    # A hole in a writable folder would leave its new files unreadable: that is the ReadGate's job.
     areas |= {
         p: AccessLevel.NONE for p in policy.unreadable if policy.access(p) is AccessLevel.READ
     }

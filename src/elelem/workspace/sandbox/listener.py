@@ -9,9 +9,11 @@ import contextlib
 import copy
 import errno
 import fcntl
+import functools
 import os
 import re
 import select
+import signal
 import struct
 import sys
 import threading
@@ -21,6 +23,7 @@ from typing import NamedTuple, Protocol
 from elelem.workspace.sandbox import seccomp
 from elelem.workspace.sandbox.bubblewrap import has_capability
 from elelem.workspace.sandbox.seccomp import Pause
+from elelem.workspace.sandbox.write_calls import Act, calls_here, intent
 
 _RECEIVE, _SEND, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104
 _ADD_DESCRIPTOR, _AND_RETURN_IT = 0x40182103, 2
@@ -28,6 +31,7 @@ _ID_VALID = 0x80082102  # its first number, which every kernel knows
 _NOTIFICATION, _ANSWER = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
 _CONTINUE, _WAKE_ON_THIS_CPU = 1, 1
 _CAP_SYS_PTRACE = 19
+_HANDLED_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGCHLD, signal.SIGWINCH, signal.SIGALRM)
 
 
 class Refusal(NamedTuple):
@@ -79,9 +83,26 @@ class PausedCall:
             os.close(later._listener)
             self.fail(errno.ENOMEM)
 
-    def succeed(self) -> None:
+    @functools.cached_property
+    def write_intent(self) -> tuple[Act, list[bytes]] | None:
+        """The `intent` of one of the calls that can change a file, read once for all handlers."""
+        return intent(self.thread, calls_here()[self.number], self.arguments)
+
+    @property
+    def paths_to_change(self) -> list[bytes]:
+        """Those of `write_intent`, or none if they cannot be read."""
+        try:
+            return found[1] if (found := self.write_intent) else []
+        except (OSError, OverflowError, struct.error):
+            return []
+
+    def succeed(self, value: int = 0) -> None:
         """The handler has made the call."""
-        self._answer(0, 0, 0)
+        self._answer(value, 0, 0)
+
+    def supply(self, descriptor: int, flags: int) -> None:
+        """Answer an `open` that has these flags with a copy of `descriptor`."""
+        self.return_descriptor(descriptor, closes_on_exec=bool(flags & os.O_CLOEXEC))
 
     def return_descriptor(self, descriptor: int, *, closes_on_exec: bool) -> None:
         """The call's result is a copy of ours. This needs Linux 5.14."""
@@ -128,6 +149,8 @@ def serve(listener: int, top: int, handlers: Sequence[CallHandler]) -> None:
             call.go_on()
 
     def work() -> None:
+        # An answer with a descriptor cannot be given again once a signal has interrupted it.
+        signal.pthread_sigmask(signal.SIG_BLOCK, _HANDLED_SIGNALS)
         waiting = select.poll()
         waiting.register(listener, select.POLLIN)
         try:
@@ -175,6 +198,11 @@ def obstacle(*, trial: bool = True) -> str | None:
     return None
 
 
+def can_pause() -> bool:
+    return obstacle() is None
+
+
+@functools.cache
 def _can_listen() -> bool:
     from elelem.base.threads import start_thread
     from elelem.workspace.sandbox import command_server

@@ -18,6 +18,7 @@ from elelem.workspace.subpaths import inside
 COMMAND_SERVER = os.path.realpath(os.path.join(os.path.dirname(__file__), "command_server.py"))
 
 _PRIVATE = ("/home", "/root", "/Users", "/tmp", "/var/tmp", "/run/user", "/run/secrets")
+_WINDOWS_HOMES = "/mnt/{}/Users"  # WSL mounts each drive by its letter
 # The home folder is hidden, but for these and for what PATH leads to.
 _TOOLCHAINS = (
     *(".pyenv", ".nvm", ".volta", ".fnm", ".bun", ".deno", ".rustup", ".cargo", ".rbenv", ".rvm"),
@@ -30,7 +31,7 @@ _TOOLCHAINS = (
 )
 _TOOLCHAIN_SECRETS = (".cargo/credentials",)
 _GIT_CREDENTIAL = r"(?i)(token|pass|secret|auth[^o]|header|cookie|api.?key|://\S*@)"
-_SHARED_FOLDERS = (".local", ".local/share", ".config", ".cache", "Library")
+SHARED_FOLDERS = (".local", ".local/share", ".config", ".cache", "Library")
 
 
 class AccessLevel(enum.IntEnum):
@@ -74,6 +75,11 @@ def homes() -> set[str]:
     return {os.path.realpath(home) for home in found if home.startswith("/")} - {"/"}
 
 
+def _windows_homes() -> list[str]:
+    is_wsl = "microsoft" in os.uname().release.lower()
+    return [_WINDOWS_HOMES.format(drive) for drive in "cdefgh"] if is_wsl else []
+
+
 def home_secrets() -> list[str]:
     names = (*HOME_SECRETS, *_TOOLCHAIN_SECRETS)
     found = (f"{home}/{name}" for home in homes() for name in names)
@@ -103,7 +109,9 @@ def lay_out(
     given = {p: a for p, a in given.items() if not any(inside(p, w) for w in writable)}
     given |= dict.fromkeys(writable, AccessLevel.WRITE)
     closed = secrets(workspace)
-    private = {os.path.realpath(p) for p in (*_PRIVATE, *homes()) if os.path.isdir(p)}
+    private = {
+        os.path.realpath(p) for p in (*_PRIVATE, *homes(), *_windows_homes()) if os.path.isdir(p)
+    }
     areas = {"/": AccessLevel.READ}
     areas |= {
         p: AccessLevel.NONE for p in private if not any(inside(p, folder) for folder in given)
@@ -117,7 +125,7 @@ def lay_out(
         project += copy.originals
 
     links: dict[str, str] = {}
-    shared = private | {f"{home}/{name}" for home in homes() for name in _SHARED_FOLDERS}
+    shared = private | {f"{home}/{name}" for home in homes() for name in SHARED_FOLDERS}
     for path in sorted(_toolchains(search_path, project, shared, areas)):
         real = os.path.realpath(path)
         if real in shared or any(inside(real, secret) for secret in closed):

@@ -2,12 +2,15 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from elelem.workspace.editable_installs import editable_folders
+from elelem.workspace.sandbox.guard import RUNS_LATER, Attempt
 from elelem.workspace.sandbox.jail import Jail
-from elelem.workspace.sandbox.policy import AccessLevel, Policy
+from elelem.workspace.sandbox.notes import HOLDS_GUARDED, printable, protected_note, secret_note
+from elelem.workspace.sandbox.policy import SHARED_FOLDERS, AccessLevel, Policy, homes
+from elelem.workspace.sandbox.write_gate import WriteGate
 from elelem.workspace.subpaths import inside
 
 _NETWORK = re.compile(
@@ -23,41 +26,56 @@ _ABSENT = "no such file|not a directory|ENOTDIR|directory nonexistent|ENOENT|can
 _REFUSED = re.compile(f"({_DENIED})|{_ABSENT}", re.IGNORECASE)
 _CREATING = re.compile(r"creat|touch|line \d+: |Errno 2")
 _PATH = re.compile(r"""['"‘`]([^'"’`\0]+)['"’]|: ([^:'"‘`\0]+)(?=:)|(/[^\s:'"’`,\0]+)""")
+_FORBIDDEN = re.compile("not permitted|permission denied", re.IGNORECASE)
+_UNABLE = re.compile(
+    rf"{_DENIED}|access ?denied|(?:not|n't|unable to|failed to) (?:create|write)", re.I
+)
+_OPTIONAL = re.compile(r"/__pycache__\b|/hsperfdata_")
 _LINES = 40  # of those that complain, the last this many are looked at
 
 
 def explain(
-    output: str, cwd: str, jail: Jail, *, failed: bool, is_secret: Callable[[str], bool]
+    output: str,
+    cwd: str,
+    jail: Jail,
+    *,
+    failed: bool,
+    is_secret: Callable[[str], bool],
+    objection: Callable[[Attempt], str | None],
+    closed: Callable[[], list[str]],
+    is_explained: bool,
 ) -> tuple[bool, list[str], list[str]]:
-    """Whether the network was refused, which paths to grant, and notes for the output's reader."""
+    """Whether the network was refused, which paths to grant, and notes for the output's reader.
+
+    `closed` lists what no grant opens. `is_explained` if a handler has a note of its own.
+    """
     policy, backend = jail.policy, jail.backend
     notes, folders = [], []
     refused = _refused_paths(output, failed, cwd, policy)
+    attempts = _attempts_outside(jail)
+    if failed and not (refused or is_explained) and _UNABLE.search(output):
+        refused = list(attempts)[-1:]  # for a program that does not say which file it meant
     for path in refused:
         if is_secret(path) or any(inside(path, secret) for secret in policy.unreadable):
-            notes.append(f"The sandbox refused {path}, which is secret. Go on without it.")
+            notes.append(secret_note(path))
         elif any(inside(path, original) for original in policy.originals):
             notes.append(
                 f"The sandbox refused {path}: this is a private copy, which cannot use the "
                 "original project or change its dependencies. Use a relative path."
             )
         elif any(inside(path, pin) for pin in policy.pinned) or path in policy.fixed:
-            notes.append(f"The sandbox refused to change {path}, which is protected.")
+            usual = HOLDS_GUARDED if path in policy.fixed else RUNS_LATER
+            reason = None if path in policy.fixed else objection(Attempt(path))
+            notes.append(protected_note(path, reason or usual))
         elif policy.read_only:
             notes.append(
                 f"The sandbox refused {path}: in plan mode commands only read the project."
             )
         else:
-            folder = path
-            while not os.path.exists(folder):
-                folder = os.path.dirname(folder)
+            folder, note = _outside(path, jail, closed(), is_folder=attempts.get(path, False))
             if folder not in folders:
-                folders.append(folder)
-                shown = folder if os.path.isdir(folder) else os.path.dirname(folder)
-                notes.append(
-                    f"The sandbox refused {path}, which is outside the workspace (use $TMPDIR for "
-                    f"scratch files). The user can grant it with --add-dir {shown}."
-                )
+                folders += [folder] if folder else []
+                notes.append(note)
     if failed and "ModuleNotFoundError" in output:
         for source in _hidden_editable_installs(policy):
             notes.append(
@@ -71,12 +89,56 @@ def explain(
     elif failed and not (policy.network or jail.gate) and _CONNECT.search(output):
         reach = "only servers that commands started" if backend == "bubblewrap" else "no server"
         notes.append(f"In the sandbox {reach} can be reached. The user can grant --network.")
-    elif failed and not refused and re.search("not permitted|permission denied", output, re.I):
+    elif failed and not (refused or is_explained) and _FORBIDDEN.search(output):
         notes.append(
             "If the sandbox caused this: it refuses outside files, sockets and processes. "
             "The user can grant a folder with --add-dir."
         )
-    return network, folders, [os.fsencode(note).decode(errors="replace") for note in notes]
+    return network, folders, list(map(printable, notes))
+
+
+def _attempts_outside(jail: Jail) -> Mapping[str, bool]:
+    """What commands tried to change outside, but for what programs try and do without."""
+    gates = (each for each in jail.handlers if isinstance(each, WriteGate))
+    attempts = {path: made for gate in gates for path, made in gate.take_outside().items()}
+
+    def has_worked(path: str) -> bool:  # in bubblewrap's private /tmp
+        top = "/".join(path.split("/")[:3])
+        is_mounted = any(inside(area, top) for area in jail.policy.areas)
+        return jail.backend == "bubblewrap" and inside(path, "/tmp") and not is_mounted
+
+    return {p: made for p, made in attempts.items() if not (_OPTIONAL.search(p) or has_worked(p))}
+
+
+def _outside(
+    path: str, jail: Jail, closed: list[str], *, is_folder: bool
+) -> tuple[str | None, str]:
+    """The least that can be granted so that `path` can be used, if anything, and a note."""
+    existing, missing = path, None
+    while not os.path.exists(existing):
+        existing, missing = os.path.dirname(existing), existing
+    note = f"The sandbox refused {path}, which is outside the workspace"
+    if missing and any(inside(path, home) for home in homes()):
+        note += " (if a tool only keeps its own files there, run it with HOME=$TMPDIR)."
+    else:
+        note += " (use $TMPDIR for scratch files)."
+    crowded = {
+        os.path.join(home, name).rstrip("/") for home in homes() for name in ("", *SHARED_FOLDERS)
+    }
+    if missing and existing in crowded and (is_folder or missing != path):
+        while missing in crowded and missing != path:
+            missing = os.path.join(missing, path[len(missing) + 1 :].partition("/")[0])
+        return (
+            missing,
+            f"{note} The user can make {missing}, and grant it with --add-dir {missing}.",
+        )
+    if missing and jail.backend == "landlock" and any(inside(each, existing) for each in closed):
+        return None, (
+            f"{note} Landlock cannot grant a new file directly in {existing}, which holds secrets. "
+            "Only a command that the user lets run unconfined can make it."
+        )
+    shown = existing if os.path.isdir(existing) else os.path.dirname(existing)
+    return existing, f"{note} The user can grant it with --add-dir {shown}."
 
 
 def _hidden_editable_installs(policy: Policy) -> list[str]:

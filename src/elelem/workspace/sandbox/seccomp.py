@@ -54,6 +54,10 @@ _MACHINES = {
 _X86_SOCKET_CALLS = SocketCalls(41, 49, 42, 50, 54, 44, 46, 307)
 _GENERIC_SOCKET_CALLS = SocketCalls(198, 200, 203, 201, 208, 206, 211, 269)
 _IO_URING_SETUP = 425  # a ring opens sockets without calling socket()
+# A detached mount gives a file a path of the command's choosing, by which it would be judged.
+_DETACHED_MOUNTS = (428, 430, 432, 467)  # open_tree, fsopen, fsmount and open_tree_attr
+_NEWER_ATTRIBUTE_CALLS = (463, 466, 469)  # setxattrat, removexattrat and file_setattr
+_SETS_FILE_FLAGS = (0x40086602, 0x40046602, 0x401C5820, 0x40087602)  # as `chattr` does
 _X32 = 0x40000000
 _AF_NETLINK = 16
 _TIOCSTI, _TIOCLINUX = 0x5412, 0x541C
@@ -80,7 +84,9 @@ def socket_calls() -> SocketCalls:
     return _X86_SOCKET_CALLS if os.uname().machine == "x86_64" else _GENERIC_SOCKET_CALLS
 
 
-def program(*, internet: bool, unix: bool, chmod: bool, gated: bool = False) -> bytes:
+def program(
+    *, internet: bool, unix: bool, chmod: bool, has_mounts: bool, gated: bool = False
+) -> bytes:
     """A filter that lets a command open only the named kinds of socket, and maybe not chmod.
 
     If `connect` and `listen` are `gated`, it may also open those that are useless without them.
@@ -102,15 +108,18 @@ def program(*, internet: bool, unix: bool, chmod: bool, gated: bool = False) -> 
             _AF_NETLINK: allow,
         },
     )
+    requests = (_TIOCSTI, _TIOCLINUX, *(() if has_mounts else _SETS_FILE_FLAGS))
     calls = {
         machine.socket: sockets + deny,
         machine.socketpair: allow if unix else connected,
-        machine.ioctl: _switch(_SECOND_ARGUMENT, {_TIOCSTI: deny, _TIOCLINUX: deny}) + allow,
+        machine.ioctl: _switch(_SECOND_ARGUMENT, dict.fromkeys(requests, deny)) + allow,
+        # Were elelem's listener to close, a command's own could let paused calls go on.
+        machine.seccomp: _unless_flag(_SECOND_ARGUMENT, _NEW_LISTENER, errno.EBUSY),
     } | dict.fromkeys((_IO_URING_SETUP, *machine.keyring), absent)
     calls |= dict.fromkeys(() if chmod else machine.permissions, deny)
-    if gated:  # were elelem's listener to close, a command's own could let paused calls go on
-        calls[machine.seccomp] = _unless_flag(_SECOND_ARGUMENT, _NEW_LISTENER, errno.EBUSY)
-        calls |= {} if internet else _ways_around_connect()
+    calls |= dict.fromkeys(() if has_mounts else _DETACHED_MOUNTS + _NEWER_ATTRIBUTE_CALLS, absent)
+    if gated and not internet:
+        calls |= _ways_around_connect()
     native = _switch(_NUMBER, calls) + _when(_X32, absent, _IF_AT_LEAST) + allow
     return _switch(_ARCHITECTURE, {machine.architecture: native}) + absent
 

@@ -1,5 +1,6 @@
 """The system calls that can change a file, and the paths that a paused one is about to use."""
 
+import functools
 import os
 import struct
 from typing import Literal, NamedTuple
@@ -43,12 +44,14 @@ CALLS = (
     WriteCall((268, 53), "mode", _AT),  # fchmodat
     WriteCall((452, 452), "mode", _AT),  # fchmodat2
 )
+MAKES_FOLDER = [call for call in CALLS if call.numbers[0] in (83, 258)]
 OPENS_TO_CHANGE = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _EXCLUSIVE = os.O_CREAT | os.O_EXCL
 _AT_FDCWD, _AT_SYMLINK_FOLLOW, _RENAME_EXCHANGE, _RESOLVE_IN_ROOT = -100, 0x400, 2, 0x10
 _PATH_MAX, _MAX_LINKS = 4096, 40
 
 
+@functools.cache
 def calls_here() -> dict[int, WriteCall]:
     column = os.uname().machine != "x86_64"
     return {number: call for call in CALLS if (number := call.numbers[column]) is not None}

@@ -16,7 +16,7 @@ from elelem.workspace.sandbox.listener import PausedCall, Refusal, descendants
 from elelem.workspace.sandbox.policy import AccessLevel, Policy
 from elelem.workspace.sandbox.seccomp import Pause
 from elelem.workspace.sandbox.whole_checkouts import WholeCheckouts
-from elelem.workspace.sandbox.write_calls import OPENS_TO_CHANGE, Act, calls_here, intent
+from elelem.workspace.sandbox.write_calls import OPENS_TO_CHANGE, Act, calls_here
 from elelem.workspace.undo import reaching
 
 _RECENT_THREADS = 64
@@ -100,14 +100,14 @@ class WriteWatch:
         return False
 
     def handle(self, call: PausedCall) -> bool:
-        if error := self._decide(call.thread, call.number, call.arguments):
+        if error := self._decide(call):
             call.fail(error)
         return bool(error)
 
-    def _decide(self, thread: int, number: int, arguments: list[int]) -> int:
+    def _decide(self, call: PausedCall) -> int:
         """The error for the call to fail with, or 0 to let it go on."""
         try:
-            found = intent(thread, self._calls[number], arguments)
+            thread, found = call.thread, call.write_intent
         except PermissionError:
             return self._refuse("a program hides from elelem which file it is about to change")
         except (OverflowError, struct.error):
