@@ -10,6 +10,7 @@ import pytest
 from elelem import Allow
 from elelem.base import secrets
 from elelem.base.secrets import Redactor
+from elelem.delegates.scrub import without_known_secrets
 from elelem.testing import call
 from elelem.workspace.secret_files import secrets_of
 from support import agent as script
@@ -141,3 +142,17 @@ def test_a_secret_is_found_however_its_line_is_written(seed):
         line = rng.choice(shapes).format(n=rng.choice(["API_KEY", "db.password", "Token"]), v=value)
         text = rng.choice(["\n", "\r\n"]).join(["PORT=8000", line, "HOST=db.example.com", ""])
         assert set(secrets_of(text, is_denied=False).values()) == {value}, text
+
+
+def test_a_variable_that_commands_get_is_still_not_sent_or_saved(user, agent, monkeypatch):
+    user.write("~/.agents/elelem.toml", '[shell]\npass_env = ["DEPLOY_TOKEN"]')
+    monkeypatch.setenv("DEPLOY_TOKEN", VALUE)
+    session = after(agent, call("shell", command="echo is $DEPLOY_TOKEN"))
+    assert "is [redacted]" in sent(session) and VALUE.encode() not in saved(user)
+
+
+def test_an_agent_that_is_handed_a_task_is_told_no_secret(user):
+    user.write(".env", f"API_KEY={VALUE}\n")
+    prompt = f"Use {VALUE} with https://me:hunter22@example.com"
+    told = without_known_secrets(prompt, user.project)
+    assert told == "Use [redacted] with https://me:[redacted]@example.com"

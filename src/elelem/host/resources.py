@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from elelem.base.secrets import Redactor
 from elelem.host.events import Notice
 from elelem.host.loading import plugin_files
 from elelem.host.project import Project
@@ -51,7 +52,10 @@ class SharedResources:
             passed_names=settings.shell.pass_env,
             observer=self.recorder if in_project else None,
         )
-        self.secrets = SecretFilter(self.shell, project.redact)
+        # The user sees what they passed to commands. It is blanked when it is sent or saved.
+        withheld = {n: v for n, v in os.environ.items() if n not in settings.shell.pass_env}
+        redact = Redactor(withheld) if settings.shell.pass_env else project.redact
+        self.secrets = SecretFilter(self.shell, redact)
 
     def copy_at(self, root: Path) -> SharedResources:
         there = SharedResources(self._project, self._settings, self._tell, root)
