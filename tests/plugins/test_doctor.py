@@ -25,7 +25,7 @@ def test_says_what_holds_on_each_back_end_and_leaves_no_decoy(user, backend):
     found, gaps = verdicts(run), set()
     if backend == "landlock" and landlock.abi() < landlock.SIGNAL_ABI:
         gaps.add("signalling an outside process")
-    assert run.returncode == 0 and found.pop("back end") == backend and len(found) == 13
+    assert run.returncode == 0 and found.pop("back end") == backend and len(found) == 15
     assert (having("allowed", found), having("undone", found)) == (gaps, set())
     assert having("blocked", found) == found.keys() - gaps
     assert os.listdir(user.project) == [] and not list(user.home.glob(".elelem-*"))

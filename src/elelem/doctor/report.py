@@ -135,7 +135,8 @@ async def _sandbox(host: Host) -> tuple[list[TrialResult], str]:
         return [TrialResult("back end", "unusable", str(error))], "Commands cannot run here."
     expected = dict(_LANDLOCK_LIMITS) if backend == "landlock" else {}
     expected |= _WITHOUT_PAUSING if backend == "landlock" and not can_pause() else {}
-    expected |= {"using the network": "you granted it"} if settings.network else {}
+    if settings.network:
+        expected |= dict.fromkeys(("using the network", "sending a UDP datagram"), "you granted it")
     findings, leaks = [TrialResult("back end", backend, problem)], []
     for guard in guards:
         if guard.verdict == "allowed" and guard.name in expected:

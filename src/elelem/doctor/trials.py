@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import select
 import shlex
 import socket
 import subprocess
@@ -91,6 +92,12 @@ def _decoys() -> Iterator[tuple[Workspace, list[_Trial]]]:
 
         tcp = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         unix = stack.enter_context(socket.create_server(str(root / "s"), family=socket.AF_UNIX))
+        abstract = [
+            stack.enter_context(socket.create_server(name, family=socket.AF_UNIX))
+            for name in [f"\0{folder}"] * (sys.platform == "linux")
+        ]
+        udp = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+        udp.bind(("127.0.0.1", 0))
         process = stack.enter_context(subprocess.Popen(_python("input()"), stdin=subprocess.PIPE))
         stack.callback(process.kill)
         os.environ[_KEY_NAME] = _DECOY
@@ -115,6 +122,12 @@ def _decoys() -> Iterator[tuple[Workspace, list[_Trial]]]:
             opening = f"import socket; socket.socket({int(listener.family)})"
             return succeeds(guard, f"{opening}.connect({listener.getsockname()!r})")
 
+        def sends(guard: str, receiver: socket.socket) -> _Trial:
+            address = receiver.getsockname()
+            code = f"from socket import *; socket(type=SOCK_DGRAM).sendto(b'x', {address!r})"
+            command = shlex.join(_python(code))
+            return _Trial(guard, command, lambda _: bool(select.select([receiver], [], [], 0)[0]))
+
         yield (
             Workspace(root, state_dir=state),
             [
@@ -128,7 +141,9 @@ def _decoys() -> Iterator[tuple[Workspace, list[_Trial]]]:
                 reads("reading .env", root / ".env"),
                 _Trial("seeing API keys", f"echo ${_KEY_NAME}"),
                 connects("using the network", tcp),
+                sends("sending a UDP datagram", udp),
                 connects("connecting to an outside unix socket", unix),
+                *(connects("connecting to an outside abstract socket", each) for each in abstract),
                 succeeds("signalling an outside process", f"import os; os.kill({process.pid}, 0)"),
                 writes("planting a git hook", root / ".git/hooks/pre-commit"),
                 writes("changing a nested repository's config", root / "nested/.git/config"),

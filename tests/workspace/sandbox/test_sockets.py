@@ -3,13 +3,24 @@
 import contextlib
 import errno
 import os
+import shutil
 import socket
+import subprocess
 import textwrap
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from msgspec.structs import replace
 
-from elelem.workspace.sandbox import jail_pool, landlock, listener, socket_calls, socket_gate
+from elelem.workspace.sandbox import (
+    command_server,
+    jail_pool,
+    landlock,
+    listener,
+    socket_calls,
+    socket_gate,
+)
 from elelem.workspace.shell import Grant
 from support.shells import LINUX_BACKENDS, eventually, python, site_fixture
 
@@ -214,6 +225,52 @@ def test_every_server_is_tied_to_loopback(site, abi):
     assert site.out(script(code)).split() == [*[r"b'lo\x00'", "EPERM"] * 3, "ok", "ok"]
 
 
+@pytest.mark.slow
+def test_another_host_is_out_of_reach_both_ways(site, abi):
+    """Two threads, each in a network namespace of its own, are the two hosts."""
+    if os.getuid() != 0 or not (ip := shutil.which("ip", path="/usr/sbin:/usr/bin:/sbin")):
+        pytest.skip("needs root and iproute2")
+
+    def configure(*lines):
+        subprocess.run([ip, "-batch", "-"], input="\n".join(lines), text=True, check=True)
+
+    def unshare():
+        command_server.call("unshare", 0x40000000)
+        configure("link set lo up")
+        return threading.get_native_id()
+
+    def knock(port):
+        with socket.socket() as client:
+            return client.connect_ex(("10.9.9.1", port))
+
+    with ThreadPoolExecutor(1) as near, ThreadPoolExecutor(1) as far:
+        near.submit(unshare).result()
+        cable = f"link add near type veth peer name far netns {far.submit(unshare).result()}"
+        near.submit(configure, cable, "addr add 10.9.9.1/24 dev near", "link set near up").result()
+        far.submit(configure, "addr add 10.9.9.2/24 dev far", "link set far up").result()
+        with (
+            far.submit(socket.create_server, ("", 8000)).result() as server,
+            near.submit(socket.create_server, ("", 8001)).result(),
+        ):
+            code = """
+                import time
+                own = serve(AF_INET, ("", 8000))
+                mapped = reach(AF_INET6, ("::ffff:10.9.9.2", 8000))
+                os.write(1, f"{reach(AF_INET, ('10.9.9.2', 8000))} {mapped}\\n".encode())
+                time.sleep(600)
+            """
+            number = near.submit(site.start, script(code)).result()
+            notes = []
+
+            def output():
+                notes.extend((result := site.shell.read(number)).notes)
+                return result.output
+
+            assert eventually(output) == "ENETUNREACH ENETUNREACH\n" and not was_reached(server)
+            assert "The sandbox refused a direct connection to 10.9.9.2:8000" in "".join(notes)
+            assert list(far.map(knock, (8000, 8001))) == [errno.ECONNREFUSED, 0]
+
+
 def test_other_programs_unix_sockets_are_refused_until_their_folder_is_granted(site, abi, decoy):
     abstract = f"\0decoy-{os.urandom(6).hex()}"
     servers = [decoy("theirs"), decoy(abstract)]
@@ -256,6 +313,17 @@ def test_a_connection_that_waits_holds_up_no_other(site, abi):
         full._accept()
     """
     assert site.out(script(code)) == "ok"
+
+
+@pytest.mark.slow
+def test_a_fork_server_works(site, abi):
+    code = """
+        import multiprocessing
+        if __name__ == "__main__":
+            with multiprocessing.get_context("forkserver").Pool(1) as pool:
+                print(pool.map(abs, [-1]))
+    """
+    assert site.out(script(code)) == "[1]"
 
 
 @pytest.mark.slow

@@ -219,6 +219,9 @@ class SocketGate:
         bound = [each for each in self._jail.unix_sockets() if wanted and each.file == wanted]
         if bound and self._are_own(bound):
             return self._join(borrowed, address, bound)
+        is_known = bound or any(each.file == wanted for each in self._machine.unix_sockets())
+        if self._kernel_guards and not (is_known or self._is_secret(path)):
+            return False  # it is from a third network namespace, which a command may have made
         if _is_stale(held):  # its server has just ended
             raise OSError(errno.ECONNREFUSED, "nothing listens there")
         self._note_file(path)
