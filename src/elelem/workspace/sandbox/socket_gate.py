@@ -23,7 +23,7 @@ from elelem.workspace.sandbox.seccomp import Pause
 from elelem.workspace.sandbox.socket_calls import LOCALHOST, BorrowedSocket, Endpoint
 from elelem.workspace.sandbox.socket_maker import SocketMaker
 from elelem.workspace.sandbox.socket_table import SocketTable, UnixSocket, file_id
-from elelem.workspace.sandbox.write_calls import _real
+from elelem.workspace.sandbox.write_calls import resolve_in
 from elelem.workspace.subpaths import inside
 
 _NOTES = 5  # in one result
@@ -195,7 +195,7 @@ class SocketGate:
                 raise OSError(errno.ECONNREFUSED, "nothing listens there")
             return self._join(borrowed, address, bound)
         path = os.path.join(b"/proc/self/cwd", name.partition(b"\0")[0])
-        path = _real(thread, path, follows=True)
+        path = resolve_in(thread, path, follows=True)
         try:
             file = os.open(b"/proc/%d/root%s" % (thread, path), os.O_PATH)
         except FileNotFoundError:

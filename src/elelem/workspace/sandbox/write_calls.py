@@ -84,7 +84,7 @@ def intent(thread: int, call: WriteCall, arguments: list[int]) -> tuple[Act, lis
             folder = _AT_FDCWD if folder_at is None else _as_int(arguments[folder_at])
             start = b"cwd" if folder == _AT_FDCWD else b"fd/%d" % folder
             name = os.path.join(os.readlink(b"/proc/%d/%s" % (thread, start)), name)
-        paths.append(_real(thread, name, follows=follows and not paths))
+        paths.append(resolve_in(thread, name, follows=follows and not paths))
     return act, paths
 
 
@@ -97,7 +97,7 @@ def _as_int(register: int) -> int:
     return (register + (1 << 31)) % (1 << 32) - (1 << 31)
 
 
-def _real(thread: int, path: bytes, *, follows: bool) -> bytes:
+def resolve_in(thread: int, path: bytes, *, follows: bool) -> bytes:
     """As `realpath` in that thread, which has mounts of its own and another /proc/self."""
     root = b"/proc/%d/root" % thread
     folder, name = os.path.split(path.rstrip(b"/"))
