@@ -8,8 +8,8 @@ import trustme
 
 from elelem.errors import ToolError
 from elelem.web import pages
-from elelem.web.addresses import is_public
 from elelem.web.search import results_in
+from elelem.workspace.network.addresses import is_public
 from support.network import HttpProxy, Origin, forget_network_settings
 from support.site import website
 

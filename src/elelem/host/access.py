@@ -39,6 +39,7 @@ class Access(Struct, frozen=True):
     warning: str = ""
     planned: Callable[[], Change] | None = None  # a write's whole file, before and after
     scan: bool = True
+    port: int = 443  # for the kind `network`, whose `subject` is a host
 
 
 class UserAnswer(Struct, frozen=True):

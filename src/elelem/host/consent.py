@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, get_args
 from elelem.engine.decisions import Deny
 from elelem.host.access import Access
 from elelem.host.errors import HostError
-from elelem.host.rules import Rule
+from elelem.host.rules import Rule, hosts_in
 from elelem.host.settings import Settings
 from elelem.workspace.paths import DEFAULT_READ_DENIED, Workspace
 
@@ -32,6 +32,7 @@ class Consent:
         self._own_mode: Mode | None = None
         self._mode_of_flags: Mode = "plan" if settings.plan else "yes" if settings.yes else "ask"
         self._always: set[tuple[str, str]] = set()
+        self.always_rules: list[Rule] = []  # from answers, until elelem ends
         self.configure(settings)
 
     def fork(self, workspace: Workspace) -> Consent:
@@ -64,6 +65,7 @@ class Consent:
 
         self._settings, given = settings, settings.permissions
         self._allow = rules(given.allow, narrowly=True)
+        self._allow += [Rule("network", host) for host in settings.allow_hosts]
         self._ask, self._deny = rules(given.ask), rules(given.deny)
         self._workspace.read_denied = (*DEFAULT_READ_DENIED, *patterns(self._deny, "read"))
         self._workspace.read_allowed = patterns(self._allow, "read")
@@ -77,6 +79,12 @@ class Consent:
                 file = self._settings.rule_origins.get(str(rule), "the settings")
                 raise HostError(f"the rule {rule} in {file} names no tool; {problem}")
 
+    def host_patterns(self) -> tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]:
+        """What the `network` rules allow, ask about and deny."""
+        answered = self._parent.host_patterns()[0] if self._parent else ()
+        allowed = *hosts_in(self._allow + self.always_rules), *answered
+        return allowed, hosts_in(self._ask), hosts_in(self._deny)
+
     def judge(self, tool: str, access: Access, *, attended: bool) -> Verdict:
         if refusal := self.refusal(tool, access):
             return Deny(refusal)
@@ -86,15 +94,17 @@ class Consent:
             access.kind == "read"
             or _key(tool, access) in self._always
             or self._allows(tool, access)
+            or any(_names_host(rule, access) for rule in self._allow + self.always_rules)
         ):
             return "allow"
         if access.warning:
             return "ask"
         if access.kind == "network" and not self._settings.network:
             if self.mode == "yes" and not attended:
+                flag = _flag_for(access)
                 grant = Rule(tool, access.subject)
                 return Deny(
-                    f"The network is not granted. The user can pass --network or allow {grant}."
+                    f"The network is not granted. The user can pass {flag} or allow {grant}."
                 )
             return "ask"
         # In plan mode only a command comes this far, and it runs on a read-only project.
@@ -135,6 +145,8 @@ class Consent:
                 return rule  # or `search` would do the reading instead
             if rule == Rule("shell") and access.kind == "command":
                 return rule  # or `git` would run it, as an alias
+            if _names_host(rule, access):
+                return rule
             if rule.concerns(tool, access.kind) and (
                 rule.pattern is None
                 or any(self._workspace.matches(p, rule.pattern, loosely=True) for p in access.paths)
@@ -170,6 +182,26 @@ def _resolved(rule: Rule, toolbox: Toolbox | None, narrowly: bool) -> Rule:
         return rule
     fixed = next(iter(toolbox.fixed_by(rule.tool).values()), None) if narrowly else None
     return Rule(toolbox.real_name(rule.tool).lower(), str(fixed) if fixed else rule.pattern)
+
+
+def _names_host(rule: Rule, access: Access) -> bool:
+    """A `network` rule covers every tool that reaches a host, as it does commands."""
+    if rule.tool != "network" or access.kind != "network":
+        return False
+    if rule.pattern is None or access.subject is None:
+        return rule.pattern in (None, "*")
+    from elelem.workspace.network.rules import covers
+
+    return covers(rule.pattern, access.subject, access.port)
+
+
+def _flag_for(access: Access) -> str:
+    from elelem.workspace.network.hosts import Endpoint, allow_host, canonical
+
+    try:
+        return allow_host(Endpoint(canonical(access.subject or ""), access.port).grant)
+    except ValueError:  # a plugin's subject need not be a host
+        return "--network"
 
 
 def _key(tool: str, access: Access) -> tuple[str, str]:

@@ -78,6 +78,13 @@ def global_parser() -> Parser:
     add("--max-rounds", type=_positive(int), metavar="N", help="stop a turn after N rounds (200)")
     add("--max-cost", type=_positive(float), metavar="USD", help="stop once this much is spent")
     add("--network", action="store_true", help="let commands and tools use the network")
+    add(
+        "--allow-host",
+        dest="allow_hosts",
+        action="append",
+        metavar="HOST",
+        help="let them reach HOST[:PORT], *.HOST or `packages`",
+    )
     add("--add-dir", dest="add_dirs", action="append", metavar="DIR", help="also grant this folder")
     add("--no-sandbox", dest="sandbox", action="store_false", help="run commands unconfined")
     add("--json", action="store_true", help="print JSON; a turn's events go one a line")

@@ -52,6 +52,7 @@ class SharedResources:
             passed_names=settings.shell.pass_env,
             observer=self.recorder if in_project else None,
         )
+        self.refused_hosts: dict[str, dict[str, None]] = {}  # by the grant that would allow them
         # The user sees what they passed to commands. It is blanked when it is sent or saved.
         withheld = {n: v for n, v in os.environ.items() if n not in settings.shell.pass_env}
         redact = Redactor(withheld) if settings.shell.pass_env else project.redact
@@ -60,6 +61,7 @@ class SharedResources:
     def copy_at(self, root: Path) -> SharedResources:
         there = SharedResources(self._project, self._settings, self._tell, root)
         there.workspace.readable_dirs += self.workspace.readable_dirs
+        there.refused_hosts, there.shell.gatekeeper = self.refused_hosts, self.shell.gatekeeper
         return there
 
     @contextlib.asynccontextmanager
@@ -84,6 +86,14 @@ class SharedResources:
 
     def recording(self, label: str, turn: str) -> Recording:
         return Recording(self.recorder, turn, one_line(self._project.redact(label), 80))
+
+    def notes_on_hosts(self) -> list[str]:
+        """What commands were refused since the last call, and the flags that grant it."""
+        if not self.refused_hosts:
+            return []
+        from elelem.host.network_consent import closing_notes
+
+        return closing_notes(self.refused_hosts)
 
     def protect_linked_config(self) -> None:
         self.workspace.write_denied += self._linked_config()

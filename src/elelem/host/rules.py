@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from msgspec import Struct
@@ -59,6 +60,11 @@ class Rule(Struct, frozen=True):
             for mistake, advice in _MISTAKES_IN_PATHS:
                 if re.search(mistake, pattern):
                     raise ValueError(f"the rule {text!r} cannot be understood: {advice}")
+        if pattern and tool == "network":
+            try:
+                check_host(pattern)
+            except ValueError as error:
+                raise ValueError(f"the rule {text!r} cannot be understood: {error}") from None
         return cls(tool, pattern)
 
     @property
@@ -84,3 +90,15 @@ class Rule(Struct, frozen=True):
 
     def __str__(self) -> str:
         return f"{self.tool}({self.pattern})" if self.pattern else self.tool
+
+
+def hosts_in(rules: Iterable[Rule]) -> tuple[str, ...]:
+    """The patterns of the `network` rules."""
+    return tuple(rule.pattern or "*" for rule in rules if rule.tool == "network")
+
+
+def check_host(pattern: str) -> None:
+    """Raises ValueError unless this is what `network(...)` and --allow-host take."""
+    from elelem.workspace.network.hosts import parse_pattern
+
+    parse_pattern(pattern)

@@ -49,7 +49,7 @@ from elelem.host.toolbox import Toolbox
 from elelem.host.turn.parts import TurnParts
 from elelem.host.turn.recorder import Recording
 from elelem.host.turn.saving import TurnSaver
-from elelem.host.turn.tool_calls import ToolCalls
+from elelem.host.turn.tool_calls import ToolCalls, running_call
 from elelem.host.turn.turn import Decisions, RunningTurn
 from elelem.host.turn.waiting_calls import WaitingCalls
 from elelem.host.turn.window import Window
@@ -62,6 +62,7 @@ if TYPE_CHECKING:
     from elelem.host.rewinding.rewinder import Rewinder
     from elelem.host.store.changes import TurnChanges
     from elelem.host.turn.check import TurnCheck
+    from elelem.workspace.network.gatekeeper import Gatekeeper
 
 E = TypeVar("E", bound=Event)
 _MAX_DEPTH = 4
@@ -154,6 +155,13 @@ class Session:
             self.parent.approver if self.parent else own_approver,
             self.input.read if is_there else None,
         )
+        self.shell.gatekeeper = self._gatekeeper
+
+    def _gatekeeper(self) -> Gatekeeper:
+        from elelem.host.network_consent import NetworkConsent
+
+        refusals = self._resources.refused_hosts
+        return NetworkConsent(self._consent, self.questions, running_call.get(), refusals)
 
     # What setups add.
 

@@ -14,7 +14,7 @@ from elelem.host.errors import HostError, UsageError
 from elelem.host.flags import Flags
 from elelem.host.inherited_settings import files_above, seen_from
 from elelem.host.loading import built_in
-from elelem.host.rules import Rule
+from elelem.host.rules import Rule, check_host
 from elelem.proof import CHECK_TIMEOUT
 
 Table = dict[str, Any]
@@ -72,6 +72,7 @@ class Settings(FileSettings, frozen=True, kw_only=True):
     sandbox: bool = True
     json: bool = False
     toolkit: bool = True
+    allow_hosts: tuple[str, ...] = ()
     rule_origins: dict[str, str] = {}  # the file that each rule came from, by the rule's text
     tables: dict[str, Table] = {}  # such as [providers.NAME], for the plugins that read them
 
@@ -97,6 +98,11 @@ def load(
     for folder in given.get("add_dirs", ()):
         if not os.path.isdir(os.path.expanduser(folder)):
             raise UsageError(f"--add-dir {folder} is not a folder; make it first")
+    for host in given.get("allow_hosts", ()):
+        try:
+            check_host(host)
+        except ValueError as error:
+            raise UsageError(f"--allow-host: {error}") from None
     if not given.get("check", "-").strip():
         raise UsageError("--check needs a command, such as --check 'pytest -q'")
     _merge(values, given)

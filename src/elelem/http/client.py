@@ -7,12 +7,13 @@ from functools import cached_property
 
 import pycurl
 
+from elelem.base.proxies import Proxy, bracketed
 from elelem.http.errors import HttpFailure, StaleConnection
 from elelem.http.pool import IDLE_SECONDS, PoolPerLoop
-from elelem.http.proxies import Proxy, proxy_for
+from elelem.http.proxies import proxy_for
 from elelem.http.reply import HttpReply
 from elelem.http.transfer import Transfer
-from elelem.http.urls import Url, bracketed
+from elelem.http.urls import Url
 
 _PINNED_NAME = "pinned.invalid"
 _LONGEST_CONNECT_SECONDS = 86_400  # libcurl takes no infinity

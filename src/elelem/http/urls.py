@@ -6,6 +6,8 @@ from urllib.parse import quote, urljoin, urlsplit
 
 from msgspec import Struct
 
+from elelem.base.proxies import bracketed
+
 _PORTS = {"http": 80, "https": 443}
 _HOST = re.compile(r"[a-z0-9_.-]+|[0-9a-f.]*:[0-9a-f:.]+")
 _UNESCAPED = "/%:@!$&'()*+,;=?[]"
@@ -47,8 +49,3 @@ class Url(Struct, frozen=True):
 
     def __str__(self) -> str:
         return self.origin + self.target
-
-
-def bracketed(host: str) -> str:
-    """A host as it is written before a port."""
-    return f"[{host}]" if ":" in host else host

@@ -16,16 +16,20 @@ def register(registry: PluginRegistry) -> None:
 
         return Web(registry.host)
 
-    async def fetch(url: str, offset: int = 0) -> str:
-        return await web().excerpt(url, offset)
-
     def access(arguments: dict[str, Any]) -> Access:
         from elelem.host.access import Access
 
         url = arguments["url"]
-        return Access("network", subject=web().host_of(url), preview=lambda: f"GET {url}")
+        host, port = web().host_of(url), web().port_of(url)
+        return Access("network", subject=host, port=port, preview=lambda: f"GET {url}")
 
     def setup(session: Session) -> None:
+        async def fetch(url: str, offset: int = 0) -> str:
+            from elelem.web.service import Web
+
+            rules = session.shell.gatekeeper().rules() if session.shell.gatekeeper else None
+            return await Web(registry.host, rules).excerpt(url, offset)
+
         session.toolbox.add(
             fetch,
             description="Read a web page as text.",

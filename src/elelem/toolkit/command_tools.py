@@ -3,7 +3,6 @@
 import asyncio
 import re
 import shlex
-import time
 from collections.abc import Awaitable, Callable, Collection
 
 import msgspec
@@ -17,7 +16,6 @@ from elelem.toolkit.placeholders import Placeholders, literal_marks
 from elelem.workspace.shell import CommandResult, Grant, Shell
 
 LIVE_OUTPUT = 2**20  # characters of one command that are passed on as they come
-_POLL_SECONDS = 0.02
 
 
 def command_line(name: str, arguments: Arguments) -> str:
@@ -104,10 +102,7 @@ class CommandTools(msgspec.Struct, frozen=True, kw_only=True):
             return ToolResult("\n".join(rows) or "No background command is running.")
         if action == "kill":
             return ToolResult(self.shell.stop(number).describe())
-        deadline = time.monotonic() + (0 if action == "output" else timeout)
-        while number in self.shell.background and time.monotonic() < deadline:
-            await asyncio.sleep(_POLL_SECONDS)
-        result = self.shell.read(number)
+        result = await self.shell.wait(number, timeout=0 if action == "output" else timeout)
         return self._result(result.describe() + "\n[Exit status 0.]" * result.ok, result)
 
     def _record(self, command: str, output: str, outcome: str) -> None:

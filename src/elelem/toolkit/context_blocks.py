@@ -7,12 +7,12 @@ from elelem.host.session import Session
 HELP = """\
 Files: read(path, offset, limit), write(path, content), edit(path, old, new, all), list(path), \
 search(pattern, path, glob), cd(path). They keep to the workspace.
-Commands: shell(command, timeout, background), git(args). They run in a sandbox, without the \
-network. Reach background commands with `jobs`, `output %N`, `wait %N` and `kill %N`.
+Commands: shell(command, timeout, background), git(args). They run in a sandbox, and reach \
+only allowed hosts. Reach background commands with `jobs`, `output %N`, `wait %N` and `kill %N`.
 Nothing changes until the user agrees: chat asks; `elelem ask` exits 3, and `elelem approve` or \
 `elelem deny` goes on from there.
-Flags: --yes approves changes and sandboxed commands, --plan refuses changes, --network and \
---add-dir DIR grant more, --check COMMAND must pass before the work is done.
+Flags: --yes approves changes and sandboxed commands, --plan refuses changes, --allow-host HOST, \
+--network and --add-dir DIR grant more, --check COMMAND must pass before the work is done.
 `elelem diff` shows the last turn's changes, `elelem undo` takes them back, and `elelem doctor` \
 says which guards hold here.
 `elelem code TASK` hands a task to a coding agent; `elelem agents` lists them.
@@ -31,6 +31,7 @@ def settings(session: Session) -> str:
         "changes": {"plan": "refused", "yes": "approved", "ask": "need approval"}[session.mode],
         "sandbox": session.shell.backend,
         "network": "granted" if chosen.network else "not granted",
+        "allowed hosts": ", ".join(chosen.allow_hosts),
         "command timeout": f"{chosen.shell.timeout:g} s",
         "added forbidden commands": ", ".join(chosen.shell.forbidden),
         "allow": ", ".join(chosen.permissions.allow),

@@ -103,6 +103,7 @@ class SessionToolkit:
         if self._session.approver is None or self._session.mode == "yes":
             return False
         wanted = ["the network"] * grant.network + [f"writing to {path}" for path in grant.paths]
+        wanted += [f"connecting to {host}" for host in grant.hosts]
         wanted += ["a change that undo cannot take back"] * grant.beyond_undo
         warning = (
             f"The sandbox refused {' and '.join(wanted)}. "

@@ -18,8 +18,10 @@ from elelem.http.client import HttpClient
 from elelem.http.errors import ConnectTimeout, HttpFailure, Silence, UntrustedCertificate
 from elelem.http.reply import HttpReply
 from elelem.http.urls import Url
-from elelem.web.addresses import is_public
 from elelem.web.markup import markdown
+from elelem.workspace.network.addresses import is_own, is_public
+from elelem.workspace.network.hosts import Endpoint, allow_host, canonical
+from elelem.workspace.network.rules import HostRules
 
 PAGE_BYTES = 5_000_000
 _REDIRECTS = 5
@@ -49,9 +51,12 @@ async def get(
     *,
     timeout: float,
     private_hosts: Collection[str] = (),
+    rules: HostRules | None = None,
     same_host: bool = False,
 ) -> Page:
     """`private_hosts` (`host`, `host:port` or `*`) may have private addresses.
+
+    So may the literals that `rules` allow, and what they deny is refused at every hop.
 
     `same_host` refuses a redirect to another host, for when consent covers only the first.
     """
@@ -60,7 +65,7 @@ async def get(
         async with asyncio.timeout(timeout):
             for _ in range(_REDIRECTS + 1):
                 # The name is resolved once, and the request goes to the addresses that were judged.
-                addresses = await _allowed_addresses(url, private_hosts)
+                addresses = await _allowed_addresses(url, private_hosts, rules or HostRules())
                 client = HttpClient(timeout=timeout, connect_timeout=timeout, addresses=addresses)
                 async with aclosing(client), aclosing(await client.send(url, _HEADERS)) as reply:
                     if not reply.location:
@@ -77,18 +82,36 @@ async def get(
     raise ToolError(f"{first} redirects more than {_REDIRECTS} times")
 
 
-async def _allowed_addresses(url: Url, private_hosts: Collection[str]) -> list[str]:
+async def _allowed_addresses(
+    url: Url, private_hosts: Collection[str], rules: HostRules
+) -> list[str]:
+    _refuse_if_denied(url, url.host, rules)
     loop = asyncio.get_running_loop()
     found = await loop.getaddrinfo(url.host, url.port, type=socket.SOCK_STREAM)
     addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
+    reached = {each: _refuse_if_denied(url, each.partition("%")[0], rules) for each in addresses}
+    if named := [address for address, endpoint in reached.items() if rules.names(endpoint)]:
+        return named
     names = {"*", url.host, f"{url.host}:{url.port}", url.netloc}
     allowed = names & {host.lower() for host in private_hosts}
-    if not addresses or not (allowed or all(map(is_public, addresses))):
+    private = [reached[each] for each in addresses if not is_public(each) or is_own(each)]
+    if private and not allowed:
         raise ToolError(
-            f"{url.netloc} is a private address; to allow it, the user can add it to "
-            "ELELEM_PRIVATE_HOSTS or the setting web.private_hosts"
+            f"{url.netloc} is a private address; to allow it, the user can pass "
+            f"{allow_host(private[0].grant)}, or add it to ELELEM_PRIVATE_HOSTS or the setting "
+            "web.private_hosts"
         )
     return addresses
+
+
+def _refuse_if_denied(url: Url, host: str, rules: HostRules) -> Endpoint:
+    try:
+        endpoint = Endpoint(canonical(host), url.port)
+    except ValueError as error:
+        raise ToolError(f"cannot fetch {url}: {error}") from None
+    if (ruling := rules.judge(endpoint)).outcome == "deny":
+        raise ToolError(f"{url} is refused by the deny rule network({ruling.subject})")
+    return endpoint
 
 
 async def _read(reply: HttpReply) -> Page:

@@ -57,8 +57,16 @@ class Process:
         os.set_blocking(pipe, False)
         channel.setblocking(False)
 
-    async def wait(self, timeout: float, listener: Callable[[str], None] | None) -> bool:
-        """Follow the command until it ends. If it runs out of time, stop it and return False."""
+    async def wait(
+        self,
+        timeout: float,
+        listener: Callable[[str], None] | None,
+        paused: Callable[[], float] = float,
+    ) -> bool:
+        """Follow the command until it ends. If it runs out of time, stop it and return False.
+
+        `paused` is a clock of the seconds that do not count.
+        """
         loop = asyncio.get_running_loop()
         outcome: asyncio.Future[bool] = loop.create_future()
         channel = self._channel.fileno()
@@ -76,10 +84,19 @@ class Process:
             if self.ended and not outcome.done():
                 outcome.set_result(True)
 
-        self._listener = listener
+        timer: asyncio.TimerHandle
+
+        def expire() -> None:
+            nonlocal timer
+            if (left := deadline + paused() - loop.time()) > 0:
+                timer = loop.call_later(max(left, 0.05), attend, expire)
+            else:
+                outcome.set_result(False)
+
+        self._listener, deadline = listener, loop.time() + timeout - paused()
         loop.add_reader(self._pipe, attend, self._read)
         loop.add_reader(channel, attend, self._collect)
-        timer = loop.call_later(timeout, attend, lambda: outcome.set_result(False))
+        timer = loop.call_later(timeout, attend, expire)
         try:
             return await outcome
         finally:

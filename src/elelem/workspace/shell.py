@@ -17,6 +17,8 @@ from elelem.workspace.receipts import RECORDS_FOLDER
 
 if TYPE_CHECKING:
     from elelem.workspace.copies.description import CopyDescription
+    from elelem.workspace.network.gatekeeper import Gatekeeper
+    from elelem.workspace.network.ticket import Ticket
     from elelem.workspace.processes import Process
     from elelem.workspace.sandbox.jail import Jail
     from elelem.workspace.sandbox.jail_pool import JailPool
@@ -26,17 +28,23 @@ __all__ = ["CommandResult", "Grant", "Shell"]
 
 COMMAND_LIMIT = 128 * 1024 - 1  # bytes: Linux's limit on one argument
 BACKGROUND_LIMIT = 32
+_POLL_SECONDS = 0.02
+_ONLY_THE_PROXY = (
+    "While a rule denies or asks about a host, even --network leads only through $HTTPS_PROXY. "
+    "The user can approve the command as unconfined."
+)
 
 
 class Grant(msgspec.Struct, frozen=True):
     """What one command may use beyond the usual: the network, and paths to read and write.
 
-    With `beyond_undo` it may destroy what undo cannot keep.
+    With `beyond_undo` it may destroy what undo cannot keep. `hosts` are as --allow-host takes them.
     """
 
     network: bool = False
     paths: tuple[Path, ...] = ()
     beyond_undo: bool = False
+    hosts: tuple[str, ...] = ()
 
 
 class CommandResult(msgspec.Struct, frozen=True):
@@ -67,6 +75,7 @@ class _Job(msgspec.Struct):
     process: "Process"
     jail: "Jail"
     cwd: str
+    ticket: "Ticket | None"
     stopped: bool = False
 
 
@@ -88,6 +97,7 @@ class Shell:
 
     `cache_dir` is where tools keep their caches between conversations. The variables in
     `secret_names` are kept from commands, as are all that look like keys but `passed_names`.
+    Without `network`, commands reach only `hosts`, which are as --allow-host takes them.
     A Session passes an `observer`, which keeps what commands are about to replace.
     """
 
@@ -97,6 +107,7 @@ class Shell:
         *,
         sandbox: bool = True,
         network: bool = False,
+        hosts: Collection[str] = (),
         cache_dir: Path | None = None,
         backend: str | None = None,
         secret_names: Collection[str] = (),
@@ -104,6 +115,8 @@ class Shell:
         observer: "WriteObserver | None" = None,
     ) -> None:
         self.workspace, self.sandbox, self.network = workspace, sandbox, network
+        self.hosts = tuple(hosts)
+        self.gatekeeper: Callable[[], Gatekeeper] | None = None  # a Session's rules and questions
         self._cache_dir, self._asked_for = cache_dir, backend
         self._secret_names, self._passed_names = secret_names, passed_names
         self._observer, self._shared = observer, _SharedByForks(workspace)
@@ -170,8 +183,10 @@ class Shell:
         `on_output` is given every piece of output, however much there is.
         """
         job = await self._spawn(command, read_only, grant, cwd)
+        questions = self._jail_pool.network.proxy.questions
         try:
-            in_time = await job.process.wait(timeout, on_output)
+            async with questions.attended(job.ticket) if job.ticket else contextlib.nullcontext():
+                in_time = await job.process.wait(timeout, on_output, questions.seconds_asking)
         finally:
             self._shared.notes += self._jail_pool.repair() if self._shared.jail_pool else []
         if not in_time:
@@ -207,6 +222,18 @@ class Shell:
         job = self._job(number)
         self._shared.notes += self._jail_pool.repair()
         return self._result(job)
+
+    async def wait(self, number: int, *, timeout: float) -> CommandResult:
+        """`read`, once the command has ended or time has run out. Questions about hosts are put."""
+        import asyncio
+
+        process, questions = self._job(number).process, self._jail_pool.network.proxy.questions
+        now = asyncio.get_running_loop().time
+        deadline = now() + timeout - questions.seconds_asking()
+        async with questions.attended(None):
+            while process.running and now() < deadline + questions.seconds_asking():
+                await asyncio.sleep(_POLL_SECONDS)
+        return self.read(number)
 
     def stop(self, number: int) -> CommandResult:
         """End a background command and all that it started, and return its last output."""
@@ -275,7 +302,7 @@ class Shell:
 
             env = environment.scrubbed(os.environ, self._secret_names, self._passed_names)
             self._shared.jail_pool = jail_pool.JailPool(
-                self._shared.workspace, env, self._cache_dir, self._observer
+                self._shared.workspace, env, self._cache_dir, self._observer, self._passed_names
             )
             self._shared.close_jail_pool = weakref.finalize(
                 self._shared, self._shared.jail_pool.close
@@ -324,19 +351,33 @@ class Shell:
             if pool is not self._shared.jail_pool:
                 raise WorkspaceError("The shell was closed before the command started.")
             self._shared.notes += pool.check()
-        network = not read_only and (self.network or bool(grant and grant.network))
+        gatekeeper, hosts = self._gatekeeper(), _checked(*self.hosts, *grant.hosts if grant else ())
+        everything = not read_only and (self.network or bool(grant and grant.network))
+        network = everything and not gatekeeper.restricts
+        text = command if isinstance(command, str) else " ".join(command)
         must_keep = not (grant and grant.beyond_undo)
         try:
             jail = pool.enter(
                 backend, granted, network=network, read_only=read_only, must_keep=must_keep
             )
+            ticket, variables = None, dict[str, str | None]()
+            if backend != "none":
+                argv = pool.network.seeding(argv, folder)
+                ticket, variables = pool.network.admit(
+                    text, jail, gatekeeper, hosts, everything=everything
+                )
         except OSError as error:
             raise WorkspaceError(f"The sandbox could not be set up: {error}.") from None
         if self._observer and not (jail.watch or read_only):
             await self._observer.before_unwatched_command()
-        text = command if isinstance(command, str) else " ".join(command)
         censored = self._shared.censored = pool.exposed_lines(jail)
-        return _Job(text, Process(*jail.spawn(argv, folder), censored), jail, folder)
+        process = Process(*jail.spawn(argv, folder, variables), censored)
+        return _Job(text, process, jail, folder, ticket)
+
+    def _gatekeeper(self) -> "Gatekeeper":
+        from elelem.workspace.network.gatekeeper import Gatekeeper
+
+        return (self.gatekeeper or Gatekeeper)()
 
     def _in_copy(self, command: str | Sequence[str], copy: "CopyDescription") -> str | list[str]:
         from elelem.workspace.copies.command_lines import for_copy
@@ -359,6 +400,7 @@ class Shell:
         blocked = None
         if job.jail.backend != "none" and self._shared.jail_pool:
             refusals = [each for handler in job.jail.handlers for each in handler.take_refusals()]
+            told, hosts = self._shared.jail_pool.network.proxy.report(job.ticket, running)
             network, folders, more = explain(
                 output,
                 job.cwd,
@@ -367,14 +409,19 @@ class Shell:
                 is_secret=self._shared.jail_pool.is_secret,
                 objection=self._shared.jail_pool.objection,
                 closed=functools.partial(secrets, self._shared.workspace),
-                is_explained=bool(refusals),
+                is_explained=bool(refusals or told),
             )
-            notes += dict.fromkeys([*more, *(refusal.note for refusal in refusals)])
+            notes += dict.fromkeys([*told, *more, *(refusal.note for refusal in refusals)])
             folders += [path for refusal in refusals for path in refusal.paths]
+            network |= any(refusal.network for refusal in refusals)
+            if network and job.ticket and job.ticket.gatekeeper.restricts:
+                network = False
+                notes.append(_ONLY_THE_PROXY)
             grant = Grant(
-                network or any(refusal.network for refusal in refusals),
+                network,
                 tuple(map(Path, dict.fromkeys(folders))),
                 any(refusal.beyond_undo for refusal in refusals),
+                hosts=hosts,
             )
             if grant != Grant() and not job.jail.policy.read_only:
                 blocked = grant
@@ -385,6 +432,17 @@ def _repository(root: Path) -> list[Path]:
     from elelem.workspace.sandbox.policy import repository
 
     return [Path(found[0])] if (found := repository(str(root))) else []
+
+
+def _checked(*hosts: str) -> tuple[str, ...]:
+    for host in hosts:
+        from elelem.workspace.network.hosts import parse_pattern
+
+        try:
+            parse_pattern(host)
+        except ValueError as error:
+            raise WorkspaceError(f"{error}.") from None
+    return hosts
 
 
 def _argv(command: str | Sequence[str]) -> list[str]:

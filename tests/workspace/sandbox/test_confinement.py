@@ -181,7 +181,7 @@ def test_the_network_is_closed_until_granted(site):
     ):
         udp.bind(("127.0.0.1", 0))
         commands = {tcp: connect(tcp.getsockname()), udp: connect(udp.getsockname(), "SOCK_DGRAM")}
-        assert "--network" in site.run(commands[tcp]).describe()
+        assert "--allow-host 127.0.0.1:" in site.run(commands[tcp]).describe()
         for listener, command in commands.items():
             site.run(command)
             assert not was_reached(listener)

@@ -155,7 +155,7 @@ def test_the_machines_servers_are_refused_by_name_whatever_the_status(site, abi,
     assert f"The sandbox refused a connection to 127.0.0.1:{port}" in note
     assert not was_reached(server)
     site.out(script(f"socket().connect(('127.0.0.1', {port}))"), grant=result.blocked)
-    assert was_reached(server)
+    assert eventually(lambda: was_reached(server))
 
 
 @under_landlock

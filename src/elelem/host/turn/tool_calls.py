@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
 from functools import partial
 from inspect import isawaitable
 from typing import Any
@@ -34,6 +35,7 @@ from elelem.workspace.paths import Workspace
 MAX_RESULT_CHARACTERS = 60_000
 _ONE_PATH_TOOLS = ("read", "write", "edit", "list", "cd")
 _BLOCKED = "Not run: the turn had ended as blocked."
+running_call: ContextVar[ToolCall | None] = ContextVar("running_call", default=None)
 
 
 class ToolCalls:
@@ -202,7 +204,11 @@ class ToolCalls:
             await secrets.before_a_call(access.paths, may_see_all=may_see_all)
             changing = self._resources.recorder.changing(paths, scan=access.scan and not paths)
             async with changing if changes else contextlib.nullcontext():
-                result = _with_status(await call_off_loop(run))
+                outer = running_call.set(call)
+                try:
+                    result = _with_status(await call_off_loop(run))
+                finally:
+                    running_call.reset(outer)
             if access.command is not None:
                 await secrets.after_a_command(access.command)
         except (ToolError, WorkspaceError, HostError, OSError) as error:

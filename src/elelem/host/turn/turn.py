@@ -240,6 +240,9 @@ class RunningTurn:
                 self._saver.add_proof(result.proof)
             self._saver.save_state()
             await to_the_end(add_changes())
+            if not self._within:
+                notes = *result.notes, *self._parts.resources.notes_on_hosts()
+                result = replace(result, notes=notes)
             if result.status != "interrupted":
                 await self._saver.catch_up()
         except ElelemError as error:

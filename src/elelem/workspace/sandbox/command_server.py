@@ -4,12 +4,14 @@ It runs as a script under `python -I -S`, and imports little because it stays in
 input is a socket to elelem; the end of that stream, however elelem ended, is the order to stop.
 
     elelem -> server   the plan; then a byte for each command, carrying two descriptors:
-                       the command's channel and its output
+                       the command's channel and its output;
+                       or an address family, carrying a channel on which to send a new socket
     server -> elelem   one byte, carrying on Linux its mount table, its network namespace and,
                        if calls are paused, their listener and, if sockets are gated, a sock_diag
                        socket;
                        then, whenever no process is left, how many commands it has been given
-    on a channel       (argv, cwd) and then signal numbers in; the exit status out
+    on a channel       (argv, cwd, changes to the environment) and then signal numbers in;
+                       the exit status out
 """
 
 import _queue
@@ -195,14 +197,18 @@ class CommandServer:
         message, extras, _, _ = self.control.recvmsg(1, _socket.CMSG_SPACE(8))
         if not message:
             return False
+        if message != b"!":
+            self.send_socket(message[0], memoryview(extras[0][2]).cast("i")[0])
+            return True
         channel, output = memoryview(extras[0][2]).cast("i")
         os.set_inheritable(channel, False)
         os.set_inheritable(output, False)
-        argv, cwd = marshal.loads(receive(channel))
+        argv, cwd, changes = marshal.loads(receive(channel))
         self.given += 1
         try:
             os.chdir(cwd)
-            pid = spawn(argv, os.environ | {"PWD": cwd}, self.nothing, output)
+            env = os.environ | changes | {"PWD": cwd}
+            pid = spawn(argv, {n: v for n, v in env.items() if v is not None}, self.nothing, output)
         except OSError as error:
             self.tell(output, os.fsencode(f"{error.filename}: {error.strerror}\n"))
             self.reap()
@@ -213,6 +219,20 @@ class CommandServer:
             self.poller.register(channel, select.POLLIN)
         os.close(output)
         return True
+
+    def send_socket(self, family: int, channel: int) -> None:
+        """A socket belongs to the network namespace in which it was made, whoever holds it."""
+        reply = _socket.socket(fileno=channel)
+        try:
+            made = _socket.socket(family)
+            reply.sendmsg(
+                [b"!"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, pack(4, made.fileno()))]
+            )
+            made.close()
+        except OSError:
+            return
+        finally:
+            reply.close()
 
     def obey(self, channel: int) -> None:
         leader = self.leaders[channel]

@@ -35,7 +35,7 @@ class Jail:
 
         The `handlers` get the calls that they pause, in order, where calls can be paused.
         """
-        self.backend, self.policy = backend, policy
+        self.backend, self.policy, self.env = backend, policy, env
         self._given = self._finished = 0
         self._handles: list[int] = []
         self.handlers: Sequence[listener.CallHandler] = ()
@@ -97,6 +97,27 @@ class Jail:
         return next((each for each in self.handlers if isinstance(each, SocketGate)), None)
 
     @property
+    def top(self) -> int:
+        """The process from which all others here descend."""
+        return self._process.pid
+
+    @property
+    def has_own_network(self) -> bool:
+        return self.backend == "bubblewrap" and not self.policy.network
+
+    def make_socket(self, family: int) -> socket.socket:
+        """A TCP socket in this jail's network namespace."""
+        channel, theirs = socket.socketpair()
+        with channel:
+            channel.settimeout(_PATIENCE)
+            with theirs:
+                socket.send_fds(self._control, [bytes([family])], [theirs.fileno()])
+            if not (made := socket.recv_fds(channel, 1, 1)[1]):
+                raise OSError("no socket could be made in its network namespace")
+        os.set_inheritable(made[0], False)
+        return socket.socket(fileno=made[0])
+
+    @property
     def network_namespace(self) -> int:
         return self._handles[1]
 
@@ -114,7 +135,9 @@ class Jail:
                 (self._finished,) = struct.unpack("i", report)
         return self._finished == self._given or self._process.poll() is not None
 
-    def spawn(self, argv: Sequence[str], cwd: str) -> tuple[socket.socket, int]:
+    def spawn(
+        self, argv: Sequence[str], cwd: str, variables: Mapping[str, str | None]
+    ) -> tuple[socket.socket, int]:
         """Start a command, and return its channel and the pipe that has its output."""
         channel, theirs = socket.socketpair()
         output, sink = os.pipe()
@@ -123,7 +146,7 @@ class Jail:
             with theirs:
                 socket.send_fds(self._control, [b"!"], [theirs.fileno(), sink])
             self._given += 1
-            channel.sendall(_frame((list(argv), cwd)))
+            channel.sendall(_frame((list(argv), cwd, dict(variables))))
         except OSError as error:
             channel.close()
             os.close(output)

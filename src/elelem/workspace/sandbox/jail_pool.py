@@ -5,12 +5,13 @@ import contextlib
 import functools
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from elelem.workspace.errors import WorkspaceError
+from elelem.workspace.network.command_network import CommandNetwork
 from elelem.workspace.paths import Workspace
 from elelem.workspace.removal import remove_folder
 from elelem.workspace.sandbox import environment, output_filter, policy, socket_gate
@@ -41,11 +42,19 @@ class JailPool:
         env: Mapping[str, str],
         cache: Path | None,
         observer: WriteObserver | None,
+        passed_names: Collection[str],
     ) -> None:
         self._workspace, self._env, self._observer = workspace, dict(env), observer
         self._scratch = make_scratch()
         self.tmp = workspace.with_commands.tmp = f"{self._scratch}/tmp"
         self._cache = os.path.realpath(cache) if cache else f"{self._scratch}/cache"
+        self.network = CommandNetwork(
+            env,
+            passed_names,
+            root=str(workspace.root),
+            folder=f"{self._scratch}/indexes",
+            cache=self._cache,
+        )
         self._repository = policy.repository(str(workspace.root))
         self._bases: dict[object, Policy] = {}
         self._current: dict[object, Jail] = {}
@@ -97,6 +106,8 @@ class JailPool:
             if mode not in self._bases:
                 self._bases[mode] = self._base(granted, network, read_only)
             wanted = self._with_holes(self._bases[mode], backend)
+            if backend != "bubblewrap" and not (network or read_only):
+                wanted = replace(wanted, proxy_port=self.network.proxy.port())
         jail = self._current.get(mode)
         # Landlock grants a read-only project file by file, so it would not show what is new.
         outdated = backend == "landlock" and any(
@@ -107,6 +118,7 @@ class JailPool:
             self._open[jail] = backend != "none" and not read_only
         for old in [j for j in self._open if j not in self._current.values() and j.idle]:
             old.close()
+            self.network.proxy.forget(old)
             del self._open[old]
         self._exposed |= self._open[jail]
         workspace.with_commands.is_also_tmp |= backend == "bubblewrap" and not wanted.access("/tmp")
@@ -168,6 +180,7 @@ class JailPool:
         return [f"Only the user may change protected paths, so this was undone: {names}.{kept}"]
 
     def close(self) -> list[str]:
+        self.network.proxy.close()
         for jail in self._open:
             jail.close()
         self._open.clear()
@@ -200,6 +213,7 @@ class JailPool:
         workspace, project = self._workspace, self._project(granted)
         os.makedirs(self._cache, 0o700, exist_ok=True)
         readable = [*project, *map(os.path.realpath, workspace.readable_dirs), self._git.folder]
+        readable.append(self.network.folder)
         areas, links = policy.lay_out(
             workspace,
             self._env.get("PATH", ""),
@@ -269,7 +283,9 @@ class JailPool:
             )
         if socket_gate.is_possible(backend, wanted):
             servers = self._servers[wanted.network]
-            handlers.append(socket_gate.SocketGate(backend, wanted, servers, self.is_secret))
+            admits = None if wanted.read_only else self.network.proxy.admits_directly
+            gate = socket_gate.SocketGate(backend, wanted, servers, self.is_secret, admits)
+            handlers.append(gate)
         return handlers
 
     def _file_gates(self, backend: str, wanted: Policy) -> list[CallHandler]:
@@ -293,6 +309,7 @@ class JailPool:
             env = copy.environment(env)
         if backend != "none":
             env = env | environment.confined(self.tmp, self._cache, self._git.config)
+            env |= self.network.variables
         if backend == "bubblewrap" or (backend == "landlock" and not wanted.read_only):
             self._git.hide(wanted.unreadable)
         if backend == "landlock" and not wanted.access("/tmp"):

@@ -12,6 +12,7 @@ from pathlib import Path
 import msgspec
 
 from elelem.base.folders import repository_top
+from elelem.workspace.network.indexes import cargo_config_with_secrets
 from elelem.workspace.paths import HOME_SECRETS, Workspace
 from elelem.workspace.subpaths import inside
 
@@ -48,7 +49,7 @@ class Policy(msgspec.Struct, frozen=True):
     tmp: str
     network: bool = False
     read_only: bool = False
-    proxy_port: int = 0  # under Landlock, where elelem's proxy listens on 127.0.0.1
+    proxy_port: int = 0  # without a network namespace, where elelem's proxy listens on 127.0.0.1
     sockets: tuple[str, ...] = ()  # where a socket file may be connected to, whoever made it
     overrides_ownership: bool = False  # root is working in a project that belongs to another user
     stand_ins: str = "/dev/null"  # a folder that may hold what to show for an unreadable path
@@ -83,7 +84,8 @@ def _windows_homes() -> list[str]:
 def home_secrets() -> list[str]:
     names = (*HOME_SECRETS, *_TOOLCHAIN_SECRETS)
     found = (f"{home}/{name}" for home in homes() for name in names)
-    return [os.path.realpath(path) for path in found if os.path.exists(path)]
+    existing = [*filter(os.path.exists, found), *cargo_config_with_secrets(os.environ)]
+    return list(map(os.path.realpath, existing))
 
 
 def secrets(workspace: Workspace) -> list[str]:

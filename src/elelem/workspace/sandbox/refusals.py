@@ -47,7 +47,7 @@ def explain(
 ) -> tuple[bool, list[str], list[str]]:
     """Whether the network was refused, which paths to grant, and notes for the output's reader.
 
-    `closed` lists what no grant opens. `is_explained` if a handler has a note of its own.
+    `closed` lists what no grant opens. `is_explained` if a handler or the proxy has a note of its own.
     """
     policy, backend = jail.policy, jail.backend
     notes, folders = [], []
@@ -83,10 +83,15 @@ def explain(
                 "If that is another checkout of this project, this one needs an environment of its "
                 f"own. Otherwise the user can grant it with --add-dir {source}."
             )
-    network = failed and not policy.network and bool(_NETWORK.search(output))
+    # The proxy and the socket gate tell of connections. Only a look-up of a name goes unseen.
+    network = failed and not (policy.network or is_explained) and bool(_NETWORK.search(output))
     if network:
-        notes.append("The sandbox refused the network. The user can grant it with --network.")
-    elif failed and not (policy.network or jail.gate) and _CONNECT.search(output):
+        has_proxy = not policy.read_only and (jail.gate or backend != "landlock")
+        whom = " to a program that does not use $HTTPS_PROXY" if has_proxy else ""
+        notes.append(
+            f"The sandbox refused the network{whom}. The user can grant it with --network."
+        )
+    elif failed and not (policy.network or jail.gate or is_explained) and _CONNECT.search(output):
         reach = "only servers that commands started" if backend == "bubblewrap" else "no server"
         notes.append(f"In the sandbox {reach} can be reached. The user can grant --network.")
     elif failed and not (refused or is_explained) and _FORBIDDEN.search(output):

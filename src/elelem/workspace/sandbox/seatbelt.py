@@ -28,6 +28,8 @@ def arguments(policy: Policy) -> list[str]:
     areas = policy.areas | dict.fromkeys(policy.pinned, AccessLevel.READ)
     areas |= dict.fromkeys(policy.unreadable, AccessLevel.NONE)
     rules, parameters = [_BASE, _NETWORK] if policy.network else [_BASE], []
+    if policy.proxy_port:
+        rules.append(f'(allow network-outbound (remote ip "localhost:{policy.proxy_port}"))')
     for number, path in enumerate(sorted(areas)):
         rules.append(_RULES[areas[path]].format(f'(subpath (param "P{number}"))'))
         parameters += ["-D", f"P{number}={path}"]

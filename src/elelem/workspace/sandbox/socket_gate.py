@@ -38,12 +38,19 @@ class SocketGate:
     """The listener's handler for `connect` and `listen` in one jail.
 
     `servers` holds the cookies of the sockets on which commands have listened. Jails that share it
-    may use each other's servers.
+    may use each other's servers. `admits(thread, address, port)` judges a connection to one of the
+    machine's, and tells the command of a refusal.
     """
 
     def __init__(
-        self, backend: str, policy: Policy, servers: set[int], is_secret: Callable[[str], bool]
+        self,
+        backend: str,
+        policy: Policy,
+        servers: set[int],
+        is_secret: Callable[[str], bool],
+        admits: Callable[[int, str, int], bool] | None = None,
     ) -> None:
+        self._admits = admits
         self._policy, self._servers, self._is_secret = policy, servers, is_secret
         self._started_here: set[int] = set()
         self._guards_tcp = backend == "landlock" and not policy.network
@@ -134,15 +141,15 @@ class SocketGate:
             if any(address[2:]) and not self._kernel_guards:  # elelem may have the privilege
                 raise OSError(errno.EPERM, "only the kernel can be connected to")
         elif named != socket.AF_UNSPEC and self._guards_tcp:
-            self._connect_tcp(borrowed, Endpoint.parse(address))
+            self._connect_tcp(call.thread, borrowed, Endpoint.parse(address))
             return True
         elif named != socket.AF_UNSPEC and not (self._policy.network or borrowed.is_datagram):
-            self._explain_namespace(Endpoint.parse(address))
+            self._explain_namespace(call.thread, Endpoint.parse(address))
         if not self._kernel_guards:
             borrowed.connect(address)
         return not self._kernel_guards
 
-    def _connect_tcp(self, borrowed: BorrowedSocket, target: Endpoint) -> None:
+    def _connect_tcp(self, thread: int, borrowed: BorrowedSocket, target: Endpoint) -> None:
         if not target.is_loopback:
             self._note_tcp(target)
             raise OSError(errno.ENETUNREACH, "it is not on loopback")
@@ -150,20 +157,30 @@ class SocketGate:
             listeners = self._machine.tcp_listeners(target) if target.port else set()
             if not listeners:
                 raise OSError(errno.ECONNREFUSED, "nothing listens there")
-            if not listeners <= self._servers:
-                self._note_tcp(target)
+            if not (listeners <= self._servers or self._is_allowed(thread, target)):
                 raise OSError(errno.ECONNREFUSED, "the server is another program's")
         borrowed.keep_to_loopback()
         borrowed.connect(target.sockaddr(borrowed.family))
 
-    def _explain_namespace(self, target: Endpoint) -> None:
+    def _explain_namespace(self, thread: int, target: Endpoint) -> None:
         """The jail's network namespace refuses these, but without saying why."""
-        if not target.is_loopback or (
-            target.port
-            and not self._jail.tcp_listeners(target)
-            and self._machine.tcp_listeners(target)
-        ):
+        if not target.is_loopback:
             self._note_tcp(target)
+            return
+        is_own = not target.port or self._jail.tcp_listeners(target) & self._servers
+        # If it is allowed, the proxy listens in the namespace in place of the machine's server.
+        if (
+            not is_own
+            and self._machine.tcp_listeners(target)
+            and not self._is_allowed(thread, target)
+        ):
+            raise OSError(errno.ECONNREFUSED, "the server is another program's")
+
+    def _is_allowed(self, thread: int, target: Endpoint) -> bool:
+        if self._admits and target.is_loopback:
+            return self._admits(thread, str(target).rpartition(":")[0], target.port)
+        self._note_tcp(target)
+        return False
 
     def _note_tcp(self, target: Endpoint) -> None:
         if target.is_loopback:
