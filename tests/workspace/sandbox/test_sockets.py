@@ -169,6 +169,15 @@ def test_sharing_a_port_does_not_make_a_server_ones_own(site, decoy):
 
 
 @under_landlock
+def test_the_resolvers_port_is_never_ones_own(site, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = free.getsockname()
+    monkeypatch.setattr(socket_gate, "_DNS", address[1])
+    code = f"own = serve(AF_INET, {address}); print(reach(AF_INET, {address}))"
+    assert site.run(script(code)).output == "ECONNREFUSED\n"
+
+
+@under_landlock
 def test_the_proxys_port_is_open_on_its_own_address_alone(site, abi, decoy, monkeypatch):
     proxy = decoy()
     port = proxy.getsockname()[1]

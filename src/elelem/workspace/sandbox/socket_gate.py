@@ -26,6 +26,7 @@ from elelem.workspace.sandbox.socket_table import SocketTable, UnixSocket, file_
 from elelem.workspace.sandbox.write_calls import resolve_in
 from elelem.workspace.subpaths import inside
 
+_DNS = 53
 _NOTES = 5  # in one result
 # The C library tries these whenever it looks up a name, and does without them.
 _NAME_SERVICES = (
@@ -157,7 +158,9 @@ class SocketGate:
             listeners = self._machine.tcp_listeners(target) if target.port else set()
             if not listeners:
                 raise OSError(errno.ECONNREFUSED, "nothing listens there")
-            if not (listeners <= self._servers or self._is_allowed(thread, target)):
+            # Docker's NAT gives 127.0.0.11:53 to its resolver, whoever listens there.
+            is_own = listeners <= self._servers and target.port != _DNS
+            if not (is_own or self._is_allowed(thread, target)):
                 raise OSError(errno.ECONNREFUSED, "the server is another program's")
         borrowed.keep_to_loopback()
         borrowed.connect(target.sockaddr(borrowed.family))
@@ -188,12 +191,11 @@ class SocketGate:
                 f"The sandbox refused a connection to {target}, a server that no command started."
             )
         else:
-            note = f"The sandbox refused a direct connection to {target}."
-        grant = (
-            f"The user can grant it with --allow-host {target} if the program uses $HTTPS_PROXY, "
-            "and otherwise with --network."
-        )
-        self._note(note, grant, network=True)
+            note = (
+                f"The sandbox refused a direct connection to {target}: --allow-host serves only "
+                "programs that use $HTTPS_PROXY."
+            )
+        self._note(note, "The user can grant it with --network.", network=True)
 
     def _connect_unix(self, thread: int, borrowed: BorrowedSocket, address: bytes) -> bool:
         if borrowed.is_datagram:
