@@ -139,7 +139,7 @@ def test_a_literal_rule_reaches_the_machines_server_with_any_protocol(site, orig
 
 @pytest.mark.slow
 def test_without_the_socket_gate_only_bubblewrap_has_the_proxy(site, origin, monkeypatch):
-    monkeypatch.setattr(socket_gate, "obstacle", lambda: "forbidden")
+    monkeypatch.setattr(socket_gate, "is_possible", lambda backend, policy: False)
     site.open(hosts=[f"localhost:{origin.port}"])
     if site.backend == "bubblewrap":
         assert site.out(direct(origin.port)) == "HTTP/1.1 200 OK"

@@ -123,6 +123,7 @@ def test_a_command_uses_its_own_servers(site, abi):
     assert site.out(script(code)).split() == [*["ECONNREFUSED"] * 6, "ENOENT", "ECONNREFUSED"]
 
 
+@pytest.mark.slow
 def test_servers_outlast_their_jail_but_not_the_conversation(site, abi):
     code = """
         import time
@@ -308,6 +309,7 @@ def test_a_granted_folder_opens_no_socket_beyond_it(site, abi, decoy):
     assert result.blocked == Grant(paths=(site.outside,))
 
 
+@pytest.mark.slow
 def test_a_connection_that_waits_holds_up_no_other(site, abi):
     code = """
         import threading, time
