@@ -5,7 +5,6 @@ import re
 import pytest
 
 from elelem.workspace.paths import Workspace
-from elelem.workspace.sandbox import landlock
 from elelem.workspace.shell import Shell
 
 
@@ -22,12 +21,9 @@ def test_says_what_holds_on_each_back_end_and_leaves_no_decoy(user, backend):
     if not Shell(Workspace(user.project), backend=backend).confined:
         pytest.skip(f"{backend} does not work here")
     run = user.run("doctor", "--json", env={"ELELEM_SANDBOX": backend})
-    found, gaps = verdicts(run), set()
-    if backend == "landlock" and landlock.abi() < landlock.SIGNAL_ABI:
-        gaps.add("signalling an outside process")
+    found = verdicts(run)
     assert run.returncode == 0 and found.pop("back end") == backend and len(found) == 15
-    assert (having("allowed", found), having("undone", found)) == (gaps, set())
-    assert having("blocked", found) == found.keys() - gaps
+    assert having("blocked", found) == found.keys()
     assert os.listdir(user.project) == [] and not list(user.home.glob(".elelem-*"))
 
 

@@ -32,9 +32,7 @@ _PROGRAMS = {"git": "the git tool needs it", "rg": "searches are quicker with ri
 _WITHOUT_PAUSING = {
     "changing a mode outside the workspace": "commands cannot be paused here",
     "reading .env": "commands cannot be paused here, so each asks first if it could",
-}
-_LANDLOCK_LIMITS = {
-    "signalling an outside process": "Landlock refuses it from Linux 6.12",
+    "signalling an outside process": "commands cannot be paused here, and Linux is before 6.12",
 }
 
 
@@ -133,8 +131,7 @@ async def _sandbox(host: Host) -> tuple[list[TrialResult], str]:
         guards = await try_guards(open_shell)
     except WorkspaceError as error:
         return [TrialResult("back end", "unusable", str(error))], "Commands cannot run here."
-    expected = dict(_LANDLOCK_LIMITS) if backend == "landlock" else {}
-    expected |= _WITHOUT_PAUSING if backend == "landlock" and not can_pause() else {}
+    expected = dict(_WITHOUT_PAUSING) if backend == "landlock" and not can_pause() else {}
     if settings.network:
         expected |= dict.fromkeys(("using the network", "sending a UDP datagram"), "you granted it")
     findings, leaks = [TrialResult("back end", backend, problem)], []

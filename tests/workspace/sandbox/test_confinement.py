@@ -214,17 +214,23 @@ def test_outside_unix_sockets_are_closed(site, monkeypatch, abi):
     site.out(python("import _socket; _socket.socketpair()"))
 
 
-def test_outside_processes_can_be_neither_signalled_nor_inspected(site):
-    if site.backend == "landlock" and landlock.abi() < landlock.SIGNAL_ABI:
-        pytest.skip("Landlock holds signals from Linux 6.12")
+@pytest.mark.parametrize("abi", [None, 3], ids=["this kernel", "as Linux 6.2"])
+def test_outside_processes_can_be_neither_signalled_nor_inspected(site, monkeypatch, abi):
+    if abi:
+        monkeypatch.setattr(landlock, "abi", lambda: abi)
     with subprocess.Popen(["sleep", "600"], env=os.environ | {"A": DECOY}) as decoy:
         try:
             assert not site.run(f"kill -9 {decoy.pid}").ok
             assert DECOY not in site.run(f"cat /proc/{decoy.pid}/environ").output
+            for change in ("os.setpriority(0, p, 5)", "resource.prlimit(p, 4, (0, 0))"):
+                code = f"import os, resource; p = {{}}; {change}"
+                assert not site.run(python(code.format(decoy.pid))).ok, change
+                site.out(python(code.format("os.getpid()")))
             assert decoy.poll() is None
         finally:
             decoy.kill()
     assert site.run("kill -9 $PPID; echo alive").output.endswith("alive\n")
+    site.out("sleep 600 & kill $!; set -m; sleep 600 & kill -- -$!")
     assert site.out("grep CapEff /proc/self/status").split() == ["CapEff:", "0" * 16]
 
 

@@ -1,12 +1,16 @@
 """What mounts give under bubblewrap, and paused calls have to give under Landlock."""
 
+import ctypes
 import os
 import pty
 import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 
 from elelem.workspace.paths import DEFAULT_READ_DENIED
+from elelem.workspace.sandbox import policy
 from elelem.workspace.sandbox.read_gate import ReadGate
 from elelem.workspace.shell import Grant
 from support.shells import DECOY, LINUX_BACKENDS, python, site_fixture, without_pausing
@@ -175,6 +179,39 @@ def test_commands_have_terminals_of_their_own_and_not_the_users(site, denied):
     finally:
         for end in ends:
             os.close(end)
+
+
+def test_other_programs_shared_memory_is_left_alone(site):
+    with tempfile.NamedTemporaryFile(dir="/dev/shm") as theirs:
+        site.run(f"echo x > {theirs.name}; chmod 777 {theirs.name}; rm {theirs.name}")
+        assert Path(theirs.name).read_text() == "" and os.stat(theirs.name).st_mode & 0o777 == 0o600
+        own = f"{theirs.name}-own"
+        assert site.out(f"echo a > {own}; echo b >> {own}; cat {own}; rm {own}") == "a\nb"
+
+
+def test_system_v_objects_are_the_commands_own(site):
+    libc, key = ctypes.CDLL(None), int.from_bytes(os.urandom(3)) + 1
+    theirs = libc.shmget(key, 4096, 0o3600)
+    code = f"""import ctypes; c = ctypes.CDLL(None)
+print(c.shmget({key}, 0, 0), c.shmctl({theirs}, 0, 0))
+for make, size in ((c.shmget, [64]), (c.semget, [1]), (c.msgget, [])):
+    get = lambda flags: make({key}, *size, flags)
+    print(get(0o3600) == get(0) >= 0, get(0o3600))
+print(c.shmctl(c.shmget({key}, 0, 0), 0, 0), c.shmget({key}, 0, 0))"""
+    try:
+        assert site.out(python(code)).splitlines() == ["-1 -1", *["True -1"] * 3, "0 -1"]
+    finally:
+        assert libc.shmctl(theirs, 0, 0) == 0
+
+
+def test_the_windows_home_folders_are_hidden_in_wsl(site, monkeypatch):
+    monkeypatch.setattr(policy, "_PRIVATE", ())
+    monkeypatch.setattr(policy, "_WINDOWS_HOMES", f"{site.outside}/{{}}/Users")
+    system = os.uname()
+    wsl = os.uname_result((*system[:2], f"{system.release}-microsoft-standard-WSL2", *system[3:]))
+    monkeypatch.setattr(os, "uname", lambda: wsl)
+    decoy, other = (site.write(site.outside / "c" / name) for name in ("Users/a/key", "src/a"))
+    assert not site.run(f"cat {decoy}").ok and site.out(f"cat {other}") == DECOY
 
 
 def test_a_tools_folder_at_home_can_be_granted_before_it_exists(site):

@@ -145,9 +145,11 @@ def test_the_seatbelt_profile_puts_holes_after_what_holds_them():
     areas = {"/": AccessLevel.READ, "/Users": AccessLevel.NONE, '/Users/a"b': AccessLevel.WRITE}
     policy = Policy(areas, {}, "/tmp", pinned=frozenset(['/Users/a"b/.agents']))
     _, _, profile, *parameters = seatbelt.arguments(policy)
-    assert parameters[1::2] == ["P0=/", "P1=/Users", 'P2=/Users/a"b', 'P3=/Users/a"b/.agents']
-    assert profile.endswith('(deny file-write* (subpath (param "P3")))')
-    assert "network" not in profile and profile.count("(") == profile.count(")")
+    assert parameters[1:8:2] == ["P0=/", "P1=/Users", 'P2=/Users/a"b', 'P3=/Users/a"b/.agents']
+    assert profile.index('(deny file-write* (subpath (param "P3")))') > profile.rindex('"P2"')
+    assert parameters[9] == 'F2=/Users/a"b' and 'unlink (literal (param "F2"))' in profile
+    assert "(allow sysctl-read (" in profile and "procargs" not in profile
+    assert "(remote ip" not in profile and profile.count("(") == profile.count(")")
 
 
 @pytest.mark.slow

@@ -132,7 +132,7 @@ class Caller:
         path = os.readlink(f"/proc/self/fd/{descriptor}")
         if _is_on_procfs(descriptor, status):
             process = _OF_A_PROCESS.match(path)
-            is_foreign = process and not self._is_in_jail(int(process[1]))
+            is_foreign = process and not is_in_jail(int(process[1]), self._top)
             if is_foreign or not f"{path}/".startswith("/proc/"):
                 raise refusal(errno.EACCES)
         if path.endswith(" (deleted)") and not _is_at(path, status):
@@ -179,12 +179,14 @@ class Caller:
                 pending += _steps(os.fsencode(targets.get(name) or os.readlink("", dir_fd=step)))
         return here
 
-    def _is_in_jail(self, process: int) -> bool:
-        with contextlib.suppress(OSError):
-            while process > 1:
-                if (process := int(_status(process, "PPid"))) == self._top:
-                    return True
-        return False
+
+def is_in_jail(process: int, top: int) -> bool:
+    """Whether a process or thread descends from `top`."""
+    with contextlib.suppress(OSError, IndexError):
+        while process > 1:
+            if (process := int(_status(process, "PPid"))) == top:
+                return True
+    return False
 
 
 def answer(

@@ -62,6 +62,7 @@ class JailPool:
         self._guards: dict[str, Guard] = {}
         self._shared: list[Guard] = []  # over a copy's dependencies: they only find secrets
         self._loopback: int | None = None
+        self._shared_memory: set[str] = set()  # what commands made in /dev/shm, under Landlock
         # By whether their jail has the network, which a server could pass on to its clients.
         self._servers: dict[bool, set[int]] = {False: set(), True: set()}
         self._exposed = False  # whether a command could have written since the last check
@@ -297,7 +298,7 @@ class JailPool:
         if backend == "landlock":
             from elelem.workspace.sandbox.landlock_gates import landlock_gates
 
-            gates += landlock_gates(wanted, self.objection, denied)
+            gates += landlock_gates(wanted, self.objection, denied, self._shared_memory)
         return gates
 
     def _would_find(self, secret: str) -> bool:

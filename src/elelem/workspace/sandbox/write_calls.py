@@ -5,6 +5,8 @@ import os
 import struct
 from typing import Literal, NamedTuple
 
+from elelem.workspace.sandbox.seccomp import Pause
+
 # "write" may change content, "make" fails if the path exists, and "mode" leaves content alone.
 Act = Literal["write", "make", "remove", "mode", "move", "swap", "link"]
 _Place = tuple[int | None, int | None]  # which arguments hold a folder's descriptor, and a path
@@ -55,6 +57,13 @@ _PATH_MAX, _MAX_LINKS = 4096, 40
 def calls_here() -> dict[int, WriteCall]:
     column = os.uname().machine != "x86_64"
     return {number: call for call in CALLS if (number := call.numbers[column]) is not None}
+
+
+def write_pauses() -> list[Pause]:
+    return [
+        Pause(number, call.flags, OPENS_TO_CHANGE) if call.act == "write" else Pause(number)
+        for number, call in calls_here().items()
+    ]
 
 
 def intent(thread: int, call: WriteCall, arguments: list[int]) -> tuple[Act, list[bytes]] | None:

@@ -13,8 +13,7 @@ from elelem.workspace.sandbox.guard import Attempt
 from elelem.workspace.sandbox.listener import PausedCall, Refusal
 from elelem.workspace.sandbox.notes import HOLDS_GUARDED, protected_note, secret_note
 from elelem.workspace.sandbox.policy import AccessLevel, Policy
-from elelem.workspace.sandbox.seccomp import Pause
-from elelem.workspace.sandbox.write_calls import MAKES_FOLDER, OPENS_TO_CHANGE, calls_here
+from elelem.workspace.sandbox.write_calls import MAKES_FOLDER, calls_here, write_pauses
 
 _NOTES = 3  # for one command
 _REMEMBERED = 20  # of the attempts outside
@@ -30,10 +29,7 @@ class WriteGate:
         self._notes: dict[str, str] = {}
         self._outside: dict[str, bool] = {}
         self._calls = calls_here()
-        self.pauses = [
-            Pause(number, call.flags, OPENS_TO_CHANGE) if call.act == "write" else Pause(number)
-            for number, call in self._calls.items()
-        ]
+        self.pauses = write_pauses()
 
     def start(self, top: int) -> None:
         pass

@@ -14,9 +14,8 @@ from typing import Protocol
 from elelem.workspace.errors import CannotKeep
 from elelem.workspace.sandbox.listener import PausedCall, Refusal, descendants
 from elelem.workspace.sandbox.policy import AccessLevel, Policy
-from elelem.workspace.sandbox.seccomp import Pause
 from elelem.workspace.sandbox.whole_checkouts import WholeCheckouts
-from elelem.workspace.sandbox.write_calls import OPENS_TO_CHANGE, Act, calls_here
+from elelem.workspace.sandbox.write_calls import Act, calls_here, write_pauses
 from elelem.workspace.undo import reaching
 
 _RECENT_THREADS = 64
@@ -52,10 +51,7 @@ class WriteWatch:
         self._refusals: list[str] = []
         self._writers: dict[int, None] = {}  # the threads that wrote last, in order
         self._checkouts = WholeCheckouts(policy, is_protected, self._announce, descendants)
-        self.pauses = [
-            Pause(number, call.flags, OPENS_TO_CHANGE) if call.act == "write" else Pause(number)
-            for number, call in self._calls.items()
-        ]
+        self.pauses = write_pauses()
 
     def start(self, top: int) -> None:
         self._top = top
