@@ -98,7 +98,7 @@ def test_an_edit_of_an_ignored_file_counts_and_is_pointed_out(user):
     user.write("build/x", "old")
     result = attempt(user, claude_edits("build/x"))
     assert (result.ok, result.files) == (True, ("build/x",))
-    assert "not covered by diff or undo" in result.notes[0]
+    assert "not shown in the diff" in result.notes[0]
     race = asyncio.run(delegates(user).arace("x", ["claude-code"], check="true"))
     assert race.winner is None
     assert "left behind" in race.results[0].notes[0]

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from support.agent import call, wait_until
+from support.agent import call, say, wait_until
 from support.stand_ins import (
     HANG,
     StandIn,
@@ -45,6 +45,14 @@ def test_an_attempt_is_shown_and_can_be_undone(user):
     assert user.run("undo").returncode == 0
     assert file.read_text() == "old\n"
     assert stats(user)["claude-code"]["checked_runs"] == 0
+
+
+def test_the_report_names_an_ignored_file_that_was_deleted(user, model):
+    user.write(".gitignore", "*.db\n")
+    user.write("dev.db", "rows")
+    model(call("shell", command="rm dev.db; echo 1 > a"), say())
+    report = user.run("code", "x", "--agent", "native").stderr
+    assert "Changed 2 files" in report and "  dev.db\n" in report
 
 
 def test_exit_statuses_tell_a_failed_check_from_a_failed_attempt(user):

@@ -184,7 +184,7 @@ class Attempt:
             and self._snapshots.include(before, [self._folder / path]) != before
         ]
         if ignored:
-            fate = "left behind in the copy" if self._in_copy else "not covered by diff or undo"
+            fate = "left behind in the copy" if self._in_copy else "not shown in the diff"
             self._notes.append(f"Ignored by git, so {fate}: {_some(ignored)}")
         if guarded := [path for path in files if set(path.lower().split("/")) & set(PROTECTED)]:
             self._notes.append(f"Review these, which can make code run later: {_some(guarded)}")

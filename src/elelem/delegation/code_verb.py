@@ -19,6 +19,7 @@ from elelem.host.events import Notice
 from elelem.host.flags import Parser
 from elelem.host.host import Host
 from elelem.host.session import Session
+from elelem.host.store.changes import TurnChanges
 from elelem.host.text import one_line, visible
 from elelem.proof.report import report_lines
 
@@ -86,10 +87,10 @@ async def _run(
                 )
     if isinstance(ending, Race):
         if live:
-            _report_race(ending, live)
+            _report_race(ending, delegates.recorded(), live)
         return 0 if ending.applied else 4 if ending.winner is None else 1
     if live:
-        _report(ending, live)
+        _report(ending, delegates.recorded(), live)
     return 0 if ending.ok else 4 if ending.outcome == "check_failed" else 1
 
 
@@ -108,10 +109,10 @@ def _clear_to_start(session: Session, delegates: HostDelegates, agents: list[Age
                 session.emit(Notice(unused, "warning"))
 
 
-def _report(result: Result, live: LiveStatus) -> None:
+def _report(result: Result, recorded: TurnChanges | None, live: LiveStatus) -> None:
     if result.summary and result.summary != result.error:
         print(visible(result.summary), flush=True)
-    _list_files(result, live)
+    _list_files(result, recorded, live)
     ending = result.outcome.replace("_", " ")
     if result.ok:
         ending = "passed the check" if result.checked else "finished, with no check to prove it"
@@ -125,7 +126,7 @@ def _report(result: Result, live: LiveStatus) -> None:
     _show_verdict(result, live)
 
 
-def _report_race(race: Race, live: LiveStatus) -> None:
+def _report_race(race: Race, recorded: TurnChanges | None, live: LiveStatus) -> None:
     rows = [("#", "agent", "outcome", "verdict", "files", "time", "tokens", "cost")]
     for number, result in enumerate(race.results, 1):
         files = "-" if result.outcome == "stopped" else str(len(result.files))
@@ -153,7 +154,7 @@ def _report_race(race: Race, live: LiveStatus) -> None:
         live.say(f"{label} passed, but was not applied: {race.error}. Its diff is kept.")
     else:
         live.say(f"Applied the change of {label}.")
-        _list_files(winner, live)
+        _list_files(winner, recorded, live)
         _show_verdict(winner, live)
 
 
@@ -176,17 +177,19 @@ def _show_verdict(result: Result, live: LiveStatus) -> None:
         live.say(line)
 
 
-def _list_files(result: Result, live: LiveStatus) -> None:
+def _list_files(result: Result, recorded: TurnChanges | None, live: LiveStatus) -> None:
+    recorded = None if result.diff else recorded
+    files = [change.path for change in recorded.files] if recorded else result.files
     if result.diff:
         count = counted(len(result.files), "file")
         live.say(f"The project is untouched. The change to {count} is in {result.diff}")
-    elif result.files:
-        live.say(f"Changed {counted(len(result.files), 'file')} (`elelem diff`, `elelem undo`):")
-    for path in result.files[:_FILES_LISTED]:
+    elif files:
+        live.say(f"Changed {counted(len(files), 'file')} (`elelem diff`, `elelem undo`):")
+    for path in files[:_FILES_LISTED]:
         live.say(f"  {one_line(path, 1000)}")
-    if len(result.files) > _FILES_LISTED:
-        live.say(f"  and {len(result.files) - _FILES_LISTED:,} more")
-    for note in result.notes:
+    if len(files) > _FILES_LISTED:
+        live.say(f"  and {len(files) - _FILES_LISTED:,} more")
+    for note in (*(recorded.notes if recorded else ()), *result.notes):
         live.say(note)
 
 

@@ -24,6 +24,7 @@ from elelem.workspace.shell import Shell
 from elelem.workspace.snapshots import Snapshots
 
 if TYPE_CHECKING:
+    from elelem.host.store.changes import TurnChanges
     from elelem.delegates.checker import Checker
     from elelem.delegates.shared_project import Written
 
@@ -100,6 +101,10 @@ class HostDelegates(Delegates):
     @property
     def has_changed_files(self) -> bool:
         return any(map(self._host.changes.has, self._turns))
+
+    def recorded(self) -> "TurnChanges | None":
+        """What undo would take back. Unlike a result's files, it has ignored files and branches."""
+        return self._host.changes.latest(self._turns[-1]) if self._turns else None
 
     def _snapshots(self) -> Snapshots:
         return self._host.changes.snapshots
