@@ -7,6 +7,7 @@ import pytest
 
 from elelem.testing import call
 from elelem.workspace.undo.restoring import Restorer
+from support.shells import python
 from support.undoing import EVERY_WAY, WATCHED, desk_fixture, listed
 
 desk = desk_fixture(EVERY_WAY)
@@ -94,6 +95,25 @@ def test_the_draft_of_a_killed_write_goes_with_its_turn(one_way):
     assert len(one_way.state()) == 2
     one_way.changes.undo()
     assert one_way.state() == before
+
+
+def test_a_write_that_landed_as_its_turn_was_killed_is_the_turns(one_way):
+    one_way.sh("echo mine > a")
+    landing = "(time.sleep(0.3), open('a', 'w', 1).write('theirs\\n'))"
+    script = KILLED_IN_A_WRITE.replace("lambda _:", f"lambda _: {landing} and")
+    os.spawnv(os.P_WAIT, sys.executable, [sys.executable, "-c", f"import time{script}"])
+    assert one_way.sh("cat a") == "theirs"
+    one_way.changes.undo()
+    assert one_way.sh("cat a") == "mine"
+
+
+def test_python_does_not_run_the_bytecode_of_what_was_undone(one_way):
+    one_way.sh("echo 'print(1)' > m.py")
+    one_way.turn("echo 'print(2)' > m.py")
+    one_way.sh(python("import m"))
+    one_way.changes.undo()
+    assert not list(one_way.root.glob("__pycache__/m.*"))
+    assert one_way.sh(python("import m")) == "1"
 
 
 def test_stashing_untracked_files_does_not_count_as_replacing_the_repository(one_way):

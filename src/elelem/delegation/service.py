@@ -24,9 +24,9 @@ from elelem.workspace.shell import Shell
 from elelem.workspace.snapshots import Snapshots
 
 if TYPE_CHECKING:
-    from elelem.host.store.changes import TurnChanges
     from elelem.delegates.checker import Checker
     from elelem.delegates.shared_project import Written
+    from elelem.host.store.changes import TurnChanges
 
 _FILES_LISTED = 100
 

@@ -1,8 +1,10 @@
 """Keeps what stands at a path just before the agent changes it, and later notes what it left."""
 
 import contextlib
+import hashlib
 import math
 import os
+import stat
 import time
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
@@ -88,6 +90,11 @@ class Journal:
         count = len(self._touches)
         self.before_tool_writes(path)
         touch = self._latest[path]
+        # After a kill, this tells the tool's content from a later save.
+        touch.new = Version(stat.S_IFREG, digest=hashlib.sha256(content).hexdigest())
+        self._to_log.append(touch)
+        with contextlib.suppress(OSError):
+            self.flush()
         try:
             yield
         except (ChangedMeanwhile, FileExistsError):  # another got there first
@@ -179,7 +186,7 @@ class Journal:
             elif outcomes.is_back(touch, self.contents):
                 touch.new = touch.old
         doubtful = [
-            path for path in self._unseen if died and outcomes.has_changed_after(path, died)
+            path for path in self._unseen if died and outcomes.is_doubtful(self._latest[path], died)
         ]
         for touch in (self._latest[path] for path in self._unseen):
             if touch.number not in numbers:

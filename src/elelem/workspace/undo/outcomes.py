@@ -52,11 +52,15 @@ def is_back(touch: Touch, contents: Contents) -> bool:
     return now is old
 
 
-def has_changed_after(path: bytes, when: float) -> bool:
-    """Not what is gone: bringing that back overwrites nothing."""
+def is_doubtful(touch: Touch, died: float) -> bool:
+    """Whether another may have saved it since. Restoring what is gone overwrites nothing."""
     with contextlib.suppress(OSError):
-        info = os.lstat(path)
-        return not stat.S_ISDIR(info.st_mode) and info.st_ctime > when
+        info = os.lstat(touch.path)
+        if stat.S_ISDIR(info.st_mode) or info.st_ctime <= died:
+            return False
+        with contextlib.suppress(OSError):
+            return not (touch.new and touch.new.digest == digest_at(touch.path))
+        return True
     return False
 
 

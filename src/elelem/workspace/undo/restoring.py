@@ -9,6 +9,7 @@ import errno
 import os
 import shutil
 import stat
+import time
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -20,6 +21,7 @@ from elelem.workspace.undo.progress import Progress
 from elelem.workspace.undo.versions import Step, Version
 
 STAGING_PREFIX = b".elelem-undo-"
+_RECENT_SECONDS = 5  # older bytecode cannot be of the same second as a restored file
 
 
 def with_replaced_kept(steps: list[Step], contents: Contents, progress: Progress) -> list[Step]:
@@ -51,6 +53,7 @@ class Restorer:
         self, staging: bytes, planned: list[Step], contents: Contents, progress: Progress
     ) -> None:
         self._staging, self._contents, self._progress = staging, contents, progress
+        self._began = time.time()
         self._numbers = {step.path: b"%d" % number for number, step in enumerate(planned)}
 
     def can_supply(self, step: Step) -> bool:
@@ -87,6 +90,8 @@ class Restorer:
                 if step.new:
                     with _naming(step.path):
                         self._place(step, step.new, staging)
+                    if step.old and step.path.endswith(b".py"):
+                        _drop_bytecode(step.path, since=self._began - _RECENT_SECONDS)
                     self._progress.tell("Restoring files")
         for step in reversed(steps):
             if step.new and step.new.is_folder:
@@ -153,6 +158,17 @@ class Restorer:
                 if error.errno != errno.EXDEV:
                     raise
                 _carry_across(self._staging, staged, folder, step, wanted, owner)
+
+
+def _drop_bytecode(source: bytes, since: float) -> None:
+    """Python would trust it, if the source has the same size and second as before."""
+    folder, name = os.path.split(os.fsdecode(source))
+    cache = os.fsencode(f"{folder}/__pycache__")
+    with contextlib.suppress(OSError), reaching.open_folder(cache) as opened:
+        for entry in os.scandir(opened):
+            is_its_own = entry.name.startswith(name.removesuffix("py"))
+            if is_its_own and entry.name.endswith(".pyc") and entry.stat().st_mtime > since:
+                os.unlink(entry.name, dir_fd=opened)
 
 
 def _link(staging: int, staged: bytes, name: bytes) -> bool:
