@@ -150,3 +150,11 @@ def test_git_does_not_see_what_an_interrupted_undo_has_prepared(one_way, monkeyp
     with pytest.raises(SystemExit):
         one_way.changes.undo()
     assert one_way.sh("ls -A").startswith(".elelem-undo") and one_way.sh("git status -s") == ""
+
+
+def test_a_new_mode_is_reported_for_each_name_of_a_file(one_way):
+    one_way.sh("echo mine > a; ln a b")
+    before = one_way.state()
+    assert listed(one_way.turn("chmod 700 a").changes) == {"a": "modified", "b": "modified"}
+    one_way.changes.undo()
+    assert one_way.state() == before and os.path.samefile(one_way.root / "a", one_way.root / "b")

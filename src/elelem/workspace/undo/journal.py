@@ -238,6 +238,8 @@ class Journal:
             self.coverage.made.update([path] * (act == "make"))
             if act in ("write", "remove"):
                 self._keeper.keep(path, is_going=act == "remove")
+            elif act == "mode":
+                self._keeper.touch_other_names(path)
 
     def _note_move(
         self, source: bytes | None, target: bytes | None, given: list[bytes | None]

@@ -56,14 +56,20 @@ class ContentKeeper:
         if not (touches := self._unkept.get(now.inode)):
             return
         if not is_going and info.st_nlink > 1:
-            for name in self._other_names(path, now.inode):
-                self._touch(name)
+            self.touch_other_names(path)
         kept = None
         if is_going and info.st_nlink == 1 and info.st_size > SMALL_BYTES:
             kept = self._contents.keep_link(path, now)
         if kept:
             self._linked[now.inode] = touches
         self._give(self._unkept, now.inode, kept or self._copy(path, now))
+
+    def touch_other_names(self, path: bytes) -> None:
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            now = version_of(info := reaching.status(path))
+            if now and now.is_file and info.st_nlink > 1:
+                for name in self._other_names(path, now.inode):
+                    self._touch(name)
 
     def secure(self, touch: Touch) -> None:
         """As its span ends: copy a file that could otherwise change unseen afterwards."""
