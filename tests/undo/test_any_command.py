@@ -122,6 +122,9 @@ def test_caches_are_no_change_and_packages_are_named(watched):
 def test_a_cache_that_is_renamed_into_place_is_no_change(watched):
     filled = "mkdir -p new/v; echo 1 > new/v/ids; echo 1 > new/README.md"
     assert not watched.turn(f"{filled}; mv new .pytest_cache").changes
+    tag = "echo 'Signature: 8a477f597d28d172789f06886806bc55' > new/CACHEDIR.TAG"
+    as_cargo = f"touch target/early; mkdir new; {tag}; mv new target; echo 1 > target/out"
+    assert not watched.turn(as_cargo).changes
     watched.sh("mkdir -p mine/deep; echo 1 > mine/deep/notes; ln -s deep mine/link")
     before = watched.state()
     watched.turn("mv mine .mypy_cache")

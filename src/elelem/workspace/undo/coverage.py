@@ -1,5 +1,6 @@
 """Which paths one record follows, while the agent's own changes alter what is ignored."""
 
+import contextlib
 import os
 
 from elelem.workspace.undo.path_kinds import DISPOSABLE, MARKERS, PathKinds
@@ -24,6 +25,14 @@ class Coverage:
         if kind == "packages":
             self.packages.add(self.before.top_of(path))
         return kind not in DISPOSABLE
+
+    def before_move(self, source: bytes, target: bytes) -> None:
+        """cargo makes `target` by renaming a new folder that holds nothing but its marker."""
+        if source in self.made and not os.path.lexists(target):
+            with contextlib.suppress(OSError):
+                if set(os.listdir(source)) <= set(MARKERS):
+                    self.made.add(target)
+                    self._marked.add(target)
 
     def was_disposable(self, path: bytes) -> bool:
         return self.before.of(path) in DISPOSABLE

@@ -250,6 +250,8 @@ class Journal:
             source = source or given[0]  # what leaves a disposable folder is followed too
         if not (source or target) or not given[0]:
             return
+        if target:
+            self.coverage.before_move(given[0], target)
         for suffix in reaching.tree(given[0]):
             if source and not (
                 suffix and not target and self.coverage.was_disposable(source + suffix)
