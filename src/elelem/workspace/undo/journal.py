@@ -277,8 +277,8 @@ class Journal:
             if (folder := git_folder_of(path)) and not is_passing(path):
                 self._note_repository(folder)
             self._keeper.follow(touch := self._add(path, look(path)))
+            self._progress.tell("Keeping files for undo")
         self._unseen[path] = time.monotonic()
-        self._progress.tell("Keeping files for undo")
         return touch
 
     def _add(self, path: bytes, old: Version | None) -> Touch:

@@ -10,6 +10,7 @@ from elelem.workspace.undo.contents import Copied
 
 _PATIENCE_SECONDS = 1
 _REPEAT_SECONDS = 5
+_FEW_FILES = 100  # with fewer, the time went on a command that writes now and then
 _PAUSE_SECONDS = 0.3  # after a gap this long, the next piece of work is timed afresh
 
 
@@ -23,7 +24,7 @@ class Progress:
     def tell(self, doing: str) -> None:
         """Call it for each file."""
         self._counts[doing] += 1
-        if self._is_due(_PAUSE_SECONDS) and self._say:
+        if self._is_due(_PAUSE_SECONDS) and self._say and self._counts[doing] >= _FEW_FILES:
             self._say(f"{doing}: {self._counts[doing]:,} so far")
 
     def copying(self, path: bytes, size: int) -> Copied:
