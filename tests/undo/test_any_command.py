@@ -99,6 +99,11 @@ def test_a_large_file_is_kept_with_its_holes_and_time(desk):
     assert after.st_blocks < 1000 and desk.changes.usage().bytes < 1 << 20
 
 
+def test_many_ignored_files_are_named_by_the_nearest_folder_that_holds_them(watched):
+    watched.sh("echo data > .gitignore; mkdir -p data/raw; cd data/raw; touch $(seq 20)")
+    assert listed(watched.turn("rm -r data/raw").changes) == {"data/raw/": "deleted"}
+
+
 def test_a_moved_folder_is_not_copied(watched):
     watched.sh("echo 'data*' > .gitignore; mkdir data; head -c 3000000 /dev/urandom > data/big")
     watched.turn("mv data datasets")

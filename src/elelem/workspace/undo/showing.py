@@ -134,6 +134,8 @@ def _folded(steps: list[Step], root: bytes) -> Iterator[FileChange]:
         if len(inside) <= _NAMED and not git_folder_of(top):
             yield from _changes(inside, root)
         else:
+            if not git_folder_of(top):
+                top = os.path.commonpath([step.path for step in inside])
             was, now = (bool(own[top].old), bool(own[top].new)) if top in own else (True, True)
             yield _change(shown_path(top, root) + "/", was, now)
 
