@@ -12,6 +12,7 @@ from support.undoing import EVERY_WAY, WATCHED, desk_fixture, listed
 
 desk = desk_fixture(EVERY_WAY)
 one_way = desk_fixture(WATCHED[:1])
+unconfined = desk_fixture(["none"])
 
 
 def set_out(desk, note, name):
@@ -158,3 +159,20 @@ def test_a_new_mode_is_reported_for_each_name_of_a_file(one_way):
     assert listed(one_way.turn("chmod 700 a").changes) == {"a": "modified", "b": "modified"}
     one_way.changes.undo()
     assert one_way.state() == before and os.path.samefile(one_way.root / "a", one_way.root / "b")
+
+
+def test_a_file_that_was_moved_and_made_again_is_not_reported_as_changed(one_way):
+    one_way.sh("echo '*.db' > .gitignore; echo mine > a")
+    before = one_way.state()
+    assert listed(one_way.turn("mv a b.db", "cp b.db a").changes) == {"b.db": "added"}
+    one_way.changes.undo()
+    assert one_way.state() == before
+
+
+def test_the_removal_of_a_damaged_repository_is_redone(unconfined):
+    unconfined.sh("git init -q d; git -C d commit -q --allow-empty -m mine; rm d/.git/HEAD")
+    unconfined.turn("rm -rf d; echo 1 > d")
+    after = unconfined.state()
+    unconfined.changes.undo()
+    unconfined.changes.redo()
+    assert unconfined.state() == after

@@ -218,8 +218,8 @@ class Reversal:
 def _sparing_objects(steps: list[Step]) -> list[Step]:
     """A repository that stays loses no object, since a later branch or stash may rest on it."""
     gone = {step.path for step in steps if not step.new}
-    objects = (path for path in gone if b".git/" in path and is_object(path))
-    spared = {path for path in objects if (git_folder_of(path) or b"") + b"/HEAD" not in gone}
+    folders = {p: git_folder_of(p) or b"" for p in gone if b".git/" in p and is_object(p)}
+    spared = {path for path, folder in folders.items() if not {folder, folder + b"/HEAD"} & gone}
     return [step for step in steps if step.path not in spared]
 
 
