@@ -61,7 +61,7 @@ class Actions:
             "create": f"{make} printf '{text}' > {new}",
             "overwrite": f"printf '{text}' > {file}",
             "append": f"printf '{text}' >> {file}",
-            "replace": f"sed -i '{pick('1$')}s/^[a-z]*-[0-9]*/{self.line(who)}/' {file}",
+            "replace": f"sed -i '{pick('1$')}s/.*/{self.line(who)}/' {file}",
             "big": f"{make} {{ printf '{text}'; head -c 1100000 /dev/zero; }} > {new}",
             "rm": f"rm {file}",
             "rm -rf": f"rm -rf {one}",

@@ -266,13 +266,15 @@ class Episode:
             work.check_refusal(before, after, force, answer["refused"])
             return answer["refused"]
         work.check_reversal(before, after, force, " ".join(answer["notes"]))
-        work.check_reversals_report(before, after, way, answer["files"])
+        told = work.without_later_links(before, after)
+        sides = (told, before) if way == "undo" else (before, told)  # both tell what the turn did
+        Work().add(*sides).check_report(answer["files"])
         if way == "undo":
             work.check_refs(before, after, self._history)
         for path in differences(before, after).keys() & before.keys():
             is_sound = self._is_git_damaged or self._is_sound(path)
             require(is_sound, "a ref leads to missing objects", path)
-        self._reversed(way, label, Work().add(before, after), answer)
+        self._reversed(way, label, Work().add(before, told), answer)
         return None
 
     def _ask_unless_killed(self, way, force, fuse):

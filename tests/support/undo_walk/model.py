@@ -75,11 +75,10 @@ class Work:
             is_changed = path in changes or any(is_under(each, path) for each in changes)
             require(is_changed or ".git" in name.split("/"), "the report invents a change", name)
 
-    def check_reversals_report(self, before, after, way, files):
-        """Undo and redo both tell what the turn did. Neither names a later hard link."""
+    def without_later_links(self, before, after):
+        """`after` a reversal, but for the hard links that others have made to this work's files."""
         known = self.changes.keys() | self.unsure
-        told = {p: entry if p in known else before.get(p, entry) for p, entry in after.items()}
-        Work().add(*(told, before) if way == "undo" else (before, told)).check_report(files)
+        return {p: entry if p in known else before.get(p, entry) for p, entry in after.items()}
 
     def check_refusal(self, before, after, force, paths):
         require(before == after, "a refusal changed files", differences(before, after))
