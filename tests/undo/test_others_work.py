@@ -134,3 +134,11 @@ def test_a_plugins_tool_is_covered_by_a_scan(one_way):
     assert listed(one_way.turn(call("wipe")).changes) == {"data/a": "deleted"}
     one_way.changes.undo()
     assert one_way.sh("cat data/a") == "mine"
+
+
+def test_a_record_that_a_power_cut_emptied_stops_no_other(one_way):
+    one_way.turn("echo 1 > a")
+    one_way.turn("echo 1 > b")
+    (one_way.changes.history.turns()[0].records[0].folder / "about").write_text("")
+    one_way.changes.undo()
+    assert set(one_way.state()) == {"a"} and one_way.changes.turns() == []

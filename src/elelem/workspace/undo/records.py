@@ -168,7 +168,9 @@ class Record:
 
 def read_about(folder: Path) -> About | None:
     try:
-        fields = msgspec.json.decode((folder / "about").read_bytes(), type=dict)
+        if not (data := (folder / "about").read_bytes()):
+            return None  # a power cut has emptied it, which must not stop other turns' undo
+        fields = msgspec.json.decode(data, type=dict)
         if fields.get("version", 0) > FORMAT:
             raise WorkspaceError(f"{folder} was written by a newer elelem. Upgrade elelem.")
         return msgspec.convert(fields, About)
