@@ -99,6 +99,11 @@ def test_a_large_file_is_kept_with_its_holes_and_time(desk):
     assert after.st_blocks < 1000 and desk.changes.usage().bytes < 1 << 20
 
 
+def test_many_ignored_files_are_named_by_the_nearest_folder_that_holds_them(watched):
+    watched.sh("echo data > .gitignore; mkdir -p data/raw; cd data/raw; touch $(seq 20)")
+    assert listed(watched.turn("rm -r data/raw").changes) == {"data/raw/": "deleted"}
+
+
 def test_a_moved_folder_is_not_copied(watched):
     watched.sh("echo 'data*' > .gitignore; mkdir data; head -c 3000000 /dev/urandom > data/big")
     watched.turn("mv data datasets")
@@ -122,6 +127,9 @@ def test_caches_are_no_change_and_packages_are_named(watched):
 def test_a_cache_that_is_renamed_into_place_is_no_change(watched):
     filled = "mkdir -p new/v; echo 1 > new/v/ids; echo 1 > new/README.md"
     assert not watched.turn(f"{filled}; mv new .pytest_cache").changes
+    tag = "echo 'Signature: 8a477f597d28d172789f06886806bc55' > new/CACHEDIR.TAG"
+    as_cargo = f"touch target/early; mkdir new; {tag}; mv new target; echo 1 > target/out"
+    assert not watched.turn(as_cargo).changes
     watched.sh("mkdir -p mine/deep; echo 1 > mine/deep/notes; ln -s deep mine/link")
     before = watched.state()
     watched.turn("mv mine .mypy_cache")

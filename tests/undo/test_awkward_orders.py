@@ -7,10 +7,12 @@ import pytest
 
 from elelem.testing import call
 from elelem.workspace.undo.restoring import Restorer
+from support.shells import python
 from support.undoing import EVERY_WAY, WATCHED, desk_fixture, listed
 
 desk = desk_fixture(EVERY_WAY)
 one_way = desk_fixture(WATCHED[:1])
+unconfined = desk_fixture(["none"])
 
 
 def set_out(desk, note, name):
@@ -96,6 +98,25 @@ def test_the_draft_of_a_killed_write_goes_with_its_turn(one_way):
     assert one_way.state() == before
 
 
+def test_a_write_that_landed_as_its_turn_was_killed_is_the_turns(one_way):
+    one_way.sh("echo mine > a")
+    landing = "(time.sleep(0.3), open('a', 'w', 1).write('theirs\\n'))"
+    script = KILLED_IN_A_WRITE.replace("lambda _:", f"lambda _: {landing} and")
+    os.spawnv(os.P_WAIT, sys.executable, [sys.executable, "-c", f"import time{script}"])
+    assert one_way.sh("cat a") == "theirs"
+    one_way.changes.undo()
+    assert one_way.sh("cat a") == "mine"
+
+
+def test_python_does_not_run_the_bytecode_of_what_was_undone(one_way):
+    one_way.sh("echo 'print(1)' > m.py")
+    one_way.turn("echo 'print(2)' > m.py")
+    one_way.sh(python("import m"))
+    one_way.changes.undo()
+    assert not list(one_way.root.glob("__pycache__/m.*"))
+    assert one_way.sh(python("import m")) == "1"
+
+
 def test_stashing_untracked_files_does_not_count_as_replacing_the_repository(one_way):
     one_way.sh("git init -q; echo 1 > a; git add a; git commit -qm mine; echo 2 > b")
     assert one_way.turn("git stash -u").notes == ("Made 1 stash.",)
@@ -130,3 +151,28 @@ def test_git_does_not_see_what_an_interrupted_undo_has_prepared(one_way, monkeyp
     with pytest.raises(SystemExit):
         one_way.changes.undo()
     assert one_way.sh("ls -A").startswith(".elelem-undo") and one_way.sh("git status -s") == ""
+
+
+def test_a_new_mode_is_reported_for_each_name_of_a_file(one_way):
+    one_way.sh("echo mine > a; ln a b")
+    before = one_way.state()
+    assert listed(one_way.turn("chmod 700 a").changes) == {"a": "modified", "b": "modified"}
+    one_way.changes.undo()
+    assert one_way.state() == before and os.path.samefile(one_way.root / "a", one_way.root / "b")
+
+
+def test_a_file_that_was_moved_and_made_again_is_not_reported_as_changed(one_way):
+    one_way.sh("echo '*.db' > .gitignore; echo mine > a")
+    before = one_way.state()
+    assert listed(one_way.turn("mv a b.db", "cp b.db a").changes) == {"b.db": "added"}
+    one_way.changes.undo()
+    assert one_way.state() == before
+
+
+def test_the_removal_of_a_damaged_repository_is_redone(unconfined):
+    unconfined.sh("git init -q d; git -C d commit -q --allow-empty -m mine; rm d/.git/HEAD")
+    unconfined.turn("rm -rf d; echo 1 > d")
+    after = unconfined.state()
+    unconfined.changes.undo()
+    unconfined.changes.redo()
+    assert unconfined.state() == after

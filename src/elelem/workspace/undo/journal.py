@@ -1,8 +1,10 @@
 """Keeps what stands at a path just before the agent changes it, and later notes what it left."""
 
 import contextlib
+import hashlib
 import math
 import os
+import stat
 import time
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
@@ -88,6 +90,11 @@ class Journal:
         count = len(self._touches)
         self.before_tool_writes(path)
         touch = self._latest[path]
+        # After a kill, this tells the tool's content from a later save.
+        touch.new = Version(stat.S_IFREG, digest=hashlib.sha256(content).hexdigest())
+        self._to_log.append(touch)
+        with contextlib.suppress(OSError):
+            self.flush()
         try:
             yield
         except (ChangedMeanwhile, FileExistsError):  # another got there first
@@ -179,7 +186,7 @@ class Journal:
             elif outcomes.is_back(touch, self.contents):
                 touch.new = touch.old
         doubtful = [
-            path for path in self._unseen if died and outcomes.has_changed_after(path, died)
+            path for path in self._unseen if died and outcomes.is_doubtful(self._latest[path], died)
         ]
         for touch in (self._latest[path] for path in self._unseen):
             if touch.number not in numbers:
@@ -231,6 +238,8 @@ class Journal:
             self.coverage.made.update([path] * (act == "make"))
             if act in ("write", "remove"):
                 self._keeper.keep(path, is_going=act == "remove")
+            elif act == "mode":
+                self._keeper.touch_other_names(path)
 
     def _note_move(
         self, source: bytes | None, target: bytes | None, given: list[bytes | None]
@@ -241,6 +250,8 @@ class Journal:
             source = source or given[0]  # what leaves a disposable folder is followed too
         if not (source or target) or not given[0]:
             return
+        if target:
+            self.coverage.before_move(given[0], target)
         for suffix in reaching.tree(given[0]):
             if source and not (
                 suffix and not target and self.coverage.was_disposable(source + suffix)
@@ -266,8 +277,8 @@ class Journal:
             if (folder := git_folder_of(path)) and not is_passing(path):
                 self._note_repository(folder)
             self._keeper.follow(touch := self._add(path, look(path)))
+            self._progress.tell("Keeping files for undo")
         self._unseen[path] = time.monotonic()
-        self._progress.tell("Keeping files for undo")
         return touch
 
     def _add(self, path: bytes, old: Version | None) -> Touch:

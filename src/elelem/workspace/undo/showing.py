@@ -11,6 +11,7 @@ from elelem.workspace.change import FileChange
 from elelem.workspace.trees.compare import PathStep
 from elelem.workspace.trees.store import HUGE, Entry
 from elelem.workspace.undo.contents import SHOWN_BYTES, Contents
+from elelem.workspace.undo.looking import are_alike
 from elelem.workspace.undo.net_change import NetChange
 from elelem.workspace.undo.path_kinds import PathKinds
 from elelem.workspace.undo.repositories.folders import git_folder_of
@@ -134,6 +135,8 @@ def _folded(steps: list[Step], root: bytes) -> Iterator[FileChange]:
         if len(inside) <= _NAMED and not git_folder_of(top):
             yield from _changes(inside, root)
         else:
+            if not git_folder_of(top):
+                top = os.path.commonpath([step.path for step in inside])
             was, now = (bool(own[top].old), bool(own[top].new)) if top in own else (True, True)
             yield _change(shown_path(top, root) + "/", was, now)
 
@@ -145,7 +148,8 @@ def _changes(steps: list[Step], root: bytes) -> Iterator[FileChange]:
         path, sides = shown_path(step.path, root), (step.old, step.new)
         was_file, is_file = (bool(side and not side.is_folder) for side in sides)
         was_folder, is_folder = (bool(side and side.is_folder) for side in sides)
-        if was_file or is_file:
+        is_the_same = step.old and step.old.digest and are_alike(step.old, step.new)
+        if (was_file or is_file) and not is_the_same:  # as when it was moved, and made again
             yield _change(path, was_file, is_file)
         if (was_folder and is_folder) or ((was_folder or is_folder) and step.path not in parents):
             yield _change(path + "/", was_folder, is_folder)
