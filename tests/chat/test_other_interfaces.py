@@ -15,7 +15,7 @@ def test_pipes_make_a_plain_chat(model, user):
         call("write", path="a", content=""),
         say("Third"),
     )
-    result = user.run(input="\ufeffone\r\n\r\ntwo\ny\nthree")
+    result = user.run(input="\ufeffone\r\n\r\ntwo\nthree")
     assert result.returncode == 0
     assert "**First**\\x1b[2J\n" in result.stdout and "\x1b" not in result.stdout + result.stderr
     assert "• shell echo from-the-shell\n  │ from-the-shell\n\nSecond" in result.stdout
@@ -48,7 +48,7 @@ def test_the_manuals_output_works_with_the_terminals_input(chat, model, user):
 
 def test_the_manuals_input_works_with_the_terminals_output(chat, model, user):
     user.write("~/.agents/plugins/mine.py", blocks("docs/chat.md")[1])
-    model(call("shell", command="echo live-$((1+1))"), say("**Loud** words"))
+    model(call("shell", command="echo live-$((1+1)) | tee a"), say("**Loud** words"))
     terminal = chat()
     terminal.until(lambda: terminal.line == "you >")
     terminal.press(f"go{ENTER}")

@@ -19,17 +19,17 @@ def write(name):
 
 
 def test_once_always_and_no_with_a_reason(chat, model, user):
-    long = "echo " + "word " * 60 + "the-very-end"
+    long = "rm -f once; echo " + "word " * 60 + "the-very-end | tee unasked"
     server = model(
         calls(write("once"), write("refused"), write("always"), write("unasked")),
         calls(("shell", {"command": long}), ("shell", {"command": long})),
-        call("shell", command="echo other"),
+        call("shell", command="echo other > other"),
         say("Finished."),
     )
     terminal = chat()
     terminal.ready()
     terminal.send("go")
-    terminal.wait_for("a (always for all edits")
+    terminal.wait_for("a (always for all edits until elelem exits")
     assert terminal.cell("+in once").fg == "green" and not list(user.project.iterdir())
     terminal.press(ENTER)  # on its own it answers nothing
     terminal.until(lambda: terminal.line == "?")
@@ -45,7 +45,7 @@ def test_once_always_and_no_with_a_reason(chat, model, user):
     terminal.wait_for("• shell echo other")
     terminal.answer("n")
     terminal.wait_for("Finished.")
-    assert sorted(path.name for path in user.project.iterdir()) == ["always", "once", "unasked"]
+    assert sorted(path.name for path in user.project.iterdir()) == ["always", "unasked"]
     assert results(server)[1].endswith("The user denied this call: wrong place")
     assert ["the-very-end" in each for each in results(server)[4:]] == [True, True, False]
     assert terminal.text.count("+in once") == 1
@@ -174,3 +174,26 @@ def test_trust_is_offered_with_the_files_and_nothing_runs_without_it(chat, model
     trusting.press(f"y{ENTER}")
     trusting.ask("/hi", "plugin ran")
     assert "plugin ran" in user.run(input="/hi\n").stdout
+
+
+def test_a_prefix_is_edited_and_shift_tab_changes_the_mode_within_a_turn(chat, model, user):
+    shells = [("shell", {"command": each}) for each in ("ls -a", "mkdir -p a", "mkdir -p b")]
+    model(calls(*shells, write("unasked")), say("Finished."))
+    terminal = chat()
+    terminal.ready()
+    terminal.send("go")
+    terminal.wait_for("always for `mkdir *` until elelem exits; Tab edits")
+    terminal.press("\x1b[Z")
+    terminal.wait_for("accepting edits")
+    terminal.press("\t")
+    terminal.until(lambda: terminal.line == "? a shell(mkdir *)")
+    terminal.press("\x7f-p *")
+    terminal.until(lambda: terminal.line == "? a shell(mkdir -p *)")
+    terminal.press(ENTER)
+    terminal.wait_for("Finished.")
+    assert sorted(path.name for path in user.project.iterdir()) == ["a", "b", "unasked"]
+    terminal.send("/permissions")
+    terminal.wait_for("this session, by an answer")
+    assert "Mode: edits (this session)" in terminal.text
+    terminal.press("\x1b[Z")
+    terminal.wait_for("plan mode")

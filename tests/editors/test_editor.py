@@ -78,7 +78,7 @@ async def test_modes_and_commands(user, model):
         assert (user.project / "a").exists()
         await editor.send("/undo")
         assert not (user.project / "a").exists() and not editor.questions
-        with pytest.raises(acp.RequestError, match="ask, plan, unattended"):
+        with pytest.raises(acp.RequestError, match="ask, edits, plan, unattended"):
             await editor.agent.set_session_mode(session_id=editor.id, mode_id="wild")
     names = {
         each["name"] for each in editor.of("available_commands_update")[0]["availableCommands"]

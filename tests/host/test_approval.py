@@ -120,7 +120,7 @@ def test_an_edit_that_cannot_apply_is_not_put_to_the_user(user, model):
 
 def test_approve_does_not_load_a_plugin_that_has_changed_since(user, model):
     plugin = user.write("mine.py", "def register(r): pass")
-    model(call("shell", command="true"), say())
+    model(call("shell", command="touch x"), say())
     user.run("ask", "--plugin", "mine.py", "go")
     plugin.write_text("open('ran', 'w')\ndef register(r): pass")
     assert "has changed" in one_line(user.run("approve")) and not (user.project / "ran").exists()

@@ -43,8 +43,7 @@ def shell(agent, command, **flags):
 )
 def test_an_allowed_command_carries_no_other_with_it(user, agent, command):
     rules(user, allow=["shell(ls *)"])
-    assert shell(agent, command) == "waits"
-    assert not (user.project / "x").exists()
+    assert agent().judge("shell", Access("command", command=command)) == "ask"
 
 
 def test_every_part_allowed_runs(user, agent):
@@ -76,10 +75,10 @@ def test_a_path_rule_binds_every_tool_of_its_kind(user, agent):
 
 def test_an_untrusted_project_can_only_tighten(user, agent):
     rules(user, "", allow=["shell"], deny=["write"])
-    assert shell(agent, "true") == "waits"
+    assert shell(agent, "touch x") == "waits"
     assert fate(agent, "write", {"path": "a", "content": ""}, yes=True) == "refused"
     user.run("trust")
-    assert shell(agent, "true") == "ran"
+    assert shell(agent, "touch x") == "ran"
 
 
 def test_plan_is_enforced_by_the_sandbox(user, agent):
@@ -92,7 +91,7 @@ def test_plan_is_enforced_by_the_sandbox(user, agent):
 
 def test_the_originals_variables(user, agent, monkeypatch):
     monkeypatch.setenv("CODER_ENABLED", "TRUE")
-    assert shell(agent, "true") == "waits"
+    assert shell(agent, "touch x") == "waits"
     monkeypatch.setenv("CODER_FORBIDDEN_COMMANDS", "curl, touch")
     assert shell(agent, "true; TOUCH x", yes=True) == "refused"
     monkeypatch.setenv("CODER_TIMEOUT", "200")
@@ -148,7 +147,7 @@ class Person(Input):
 def test_a_person_is_asked_once_always_or_says_why_not(user, agent):
     person = Person("always", "y", "use make", "")
     writes = [call("write", path=name, content="new\n") for name in "ab"]
-    session = agent(*writes, *[call("shell", command="true")] * 3, "Done.", input=person)
+    session = agent(*writes, *[call("shell", command="touch x")] * 3, "Done.", input=person)
     assert session.turn("go") == "Done."
     assert len(person.prompts) == 4 and "+new" in person.prompts[0]
     outcomes = [m for m in session.conversation.messages if m.role == "tool"]

@@ -38,7 +38,7 @@ def test_hooks_see_real_names(user, start):
         "ls\ntouch x",
         "ls $(touch x)",
         "ls > x",
-        "lsof",
+        "lsof; touch x",
     ],
 )
 def test_an_allowed_program_brings_no_other_with_it(user, start, command):

@@ -139,7 +139,7 @@ def test_operators_count_only_outside_quotes():
         ),
         *("sudo rm a", "sudo -u root /bin/rm a", "sudo sh -c 'rm a'", "SUDO  RM a"),
         *("mkfs /dev/x", "mkfs.ext4 x", "m'k'fs x", "a=mkfs; $a x", "echo 'rm -rf /' | sh"),
-        *("dd if=/dev/zero of=x", "dd of=x 'if=//dev/zero'", "dd if=x of=/dev/sda"),
+        *("dd if=/dev/sda of=x", "dd of=x 'if=//dev/mem'", "dd if=x of=/dev/sda"),
         *("ls; env bash -c 'r\\m -rf /'", "bash <<EOF\nrm -rf /\nEOF", "rm -rf / 'unclosed"),
     ],
 )
@@ -151,7 +151,14 @@ def test_forbidden_commands_are_found_however_spelt(command):
     "command",
     [
         *("rm -rf /tmp/build", "rm -rf ~/project/build", "rm -rf build *", "cd sub && rm -rf *"),
-        *("echo 'rm -rf /'", "grep mkfs notes", "dd if=a of=/dev/null", "sudo ls rm", "rm -rf ''"),
+        *(
+            "echo 'rm -rf /'",
+            "grep mkfs notes",
+            "dd if=/dev/zero of=x",
+            "dd if=a of=/dev/null",
+            "sudo ls rm",
+            "rm -rf ''",
+        ),
         *("A=1 git commit -m 'never call mkfs'", "cd out; cd ../src; cd -; rm -rf *"),
     ],
 )

@@ -18,15 +18,13 @@ from elelem.host.chat_loop import Exit, command_in, respond
 from elelem.host.consent import Mode
 from elelem.host.errors import HostError
 from elelem.host.host import Host
+from elelem.host.io import LASTING
+from elelem.host.modes import MEANINGS
 from elelem.host.session import Session
 from elelem.host.store.conversations import Conversation
 
-_MODES = {
-    "ask": "Ask before each change and command",
-    "plan": "Investigate, and change nothing",
-    "unattended": "Make changes and run sandboxed commands unasked",
-}
-_SESSION_MODES: dict[str, Mode] = {"ask": "ask", "plan": "plan", "unattended": "yes"}
+_SESSION_MODES: dict[str, Mode] = {"unattended" if m == "yes" else m: m for m in MEANINGS}
+_MODES = {id: MEANINGS[mode] for id, mode in _SESSION_MODES.items()}
 # An editor's session stands for one conversation, so the editor's own buttons do these.
 _LEFT_TO_THE_EDITOR = ("clear", "resume", "exit")
 
@@ -149,7 +147,7 @@ class EditorSession:
         call, option = self._output.calls.question(question), schema.PermissionOption
         options = [option(option_id="once", name="Allow", kind="allow_once")]
         if question.always:
-            name = f"Always allow {question.always}"
+            name = f"Always allow {question.always} {LASTING}"
             options.append(option(option_id="always", name=name, kind="allow_always"))
         options.append(option(option_id="deny", name="Deny", kind="reject_once"))
         await self.updates.flush()

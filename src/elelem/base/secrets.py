@@ -101,6 +101,10 @@ def random_words(text: str) -> list[str]:
     return [word for word in words if re.search(_RANDOM, word) and can_be_blanked(word)]
 
 
+def is_declared(name: str) -> bool:
+    return name in _declared
+
+
 def is_secret_name(name: str) -> bool:
     """For a variable, a header or a setting: `PGPASSWORD`, `X-Api-Key`, `clientSecret`."""
     if name in _declared or name == DATABASE_URL:

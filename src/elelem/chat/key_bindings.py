@@ -17,7 +17,8 @@ HELP = {
     "Alt-Enter": "new line; so are Ctrl-J, and \\ then Enter",
     "Esc, Ctrl-C": "stop the turn",
     "Up, Ctrl-R": "recall or search what you have typed",
-    "Tab": "complete",
+    "Tab": "complete; at a question, edit what `always` would allow",
+    "Shift-Tab": "move between asking, accepting edits and planning",
     "Ctrl-G": "edit the message in $EDITOR",
     "Ctrl-O": "set the message aside, to answer a question first",
     "Ctrl-D": "leave",
@@ -38,6 +39,9 @@ def bindings(
     open_in_editor: Callable[[], None],
     picking: Condition,
     move_pick: Callable[[int], None],
+    next_mode: Callable[[], None],
+    offers_rules: Condition,
+    edit_rules: Callable[[], None],
 ) -> KeyBindings:
     """`in_burst` holds if the key before this one came in the same read."""
     keys, editing = KeyBindings(), ~is_searching
@@ -52,6 +56,14 @@ def bindings(
     @keys.add("tab", filter=editing & text_follows & in_burst)
     def pasted_tab(event: KeyPressEvent) -> None:
         buffer.insert_text("\t")
+
+    @keys.add("tab", filter=editing & offers_rules & ~in_burst)
+    def edit_always(event: KeyPressEvent) -> None:
+        edit_rules()
+
+    @keys.add("s-tab", filter=editing & ~has_completions)
+    def shift_tab(event: KeyPressEvent) -> None:
+        next_mode()
 
     @keys.add("enter", filter=editing)
     def enter(event: KeyPressEvent) -> None:

@@ -30,7 +30,7 @@ from elelem.chat.questions import (
     settle,
 )
 from elelem.chat.screen import Screen
-from elelem.chat.status_line import status
+from elelem.chat.status_line import MODE_NAMES, status
 from elelem.chat.stoppable_input import StoppableInput
 from elelem.chat.unsent_messages import UnsentMessages
 from elelem.events import Event, RoundFinished
@@ -38,6 +38,7 @@ from elelem.host.chat_loop import PROMPT
 from elelem.host.events import ChildEvent, Compacted, MessageSaved, TurnFinished, TurnStarted
 from elelem.host.failures import explain
 from elelem.host.io import approval
+from elelem.host.modes import next_mode
 
 if TYPE_CHECKING:
     from elelem.host.access import Approval, Question
@@ -87,6 +88,9 @@ class TerminalInput(StoppableInput):
             open_in_editor=self._open_in_editor,
             picking=Condition(lambda: self._questions.picker is not None),
             move_pick=self._move_pick,
+            next_mode=self._next_mode,
+            offers_rules=Condition(lambda: self._questions.offers_rules),
+            edit_rules=self._questions.edit_rules,
         )
         self._line = InputLine(
             screen,
@@ -224,6 +228,10 @@ class TerminalInput(StoppableInput):
         if picker := self._questions.picker:
             picker.move(rows, self._buffer.text)
 
+    def _next_mode(self) -> None:
+        self.session.mode = next_mode(self.session.mode, self.session.settings)
+        self._screen.changed()
+
     def _clear_or_leave(self) -> None:
         if self._buffer.text:
             self._remember(self._buffer.text)
@@ -318,7 +326,7 @@ class TerminalInput(StoppableInput):
         return rows[-max(screen.height - 3 - self._buffer.document.line_count, 4) :]
 
     def _below(self) -> list[str]:
-        text = " · ".join(self._status)
+        text = " · ".join([*MODE_NAMES[self.session.mode], *self._status])
         if self._ended:
             text = "leaving when this is done"
         elif self._keys_pressed == self._leave_at:

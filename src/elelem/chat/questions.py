@@ -21,6 +21,7 @@ from elelem.base.text import counted
 from elelem.chat import tool_calls
 from elelem.chat.picker import Picker
 from elelem.chat.screen import Screen
+from elelem.host.io import LASTING
 from elelem.host.text import one_line, visible
 
 if TYPE_CHECKING:
@@ -38,17 +39,19 @@ class Asked(Struct):
     reply: Reply
     since: float | None = None
     picker: Picker | None = None
+    rules: tuple[str, ...] = ()  # what `always` would add
 
 
 def for_approval(screen: Screen, question: Question) -> Asked:
     shown = tool_calls.preview(screen, question)
     height = sum(len(row) // screen.width + 1 for row in shown)
     long = f" (all {counted(height, 'line')} above)" if height > screen.height - 5 else ""
-    always = f", a (always for {one_line(question.always)})" if question.always else ""
+    always = f"always for {one_line(question.always, 200)} {LASTING}" if question.always else ""
+    always = always and f", a ({always}{'; Tab edits that' * bool(question.rules)})"
     title = f"Allow {one_line(question.call.name, 60)}{long}?"
     once = "" if question.kind == "tests" else " (once)"
     choices = f"Type y{once}{always}, n or why not, then Enter"
-    return Asked(shown, title, choices, question.call.id, Future())
+    return Asked(shown, title, choices, question.call.id, Future(), rules=question.rules)
 
 
 def for_text(screen: Screen, prompt: str) -> Asked:
@@ -78,6 +81,15 @@ class QuestionQueue:
     def picker(self) -> Picker | None:
         """The list that has the keys."""
         return self.current.picker if self.current else None
+
+    @property
+    def offers_rules(self) -> bool:
+        return bool(self.current and self.current.rules) and self._buffer.text.strip() in ("", "a")
+
+    def edit_rules(self) -> None:
+        """Put the answer that `a` stands for on the line, with the cursor inside its last rule."""
+        text = f"a {', '.join(self.waiting[0].rules)}"
+        self._buffer.reset(Document(text, len(text) - 1))
 
     def attend(self, last_key: float | None) -> None:
         """Drop those that are settled, and bring up the next. `last_key` is None if it is busy."""

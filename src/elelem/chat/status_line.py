@@ -10,11 +10,12 @@ from elelem.host.text import one_line
 if TYPE_CHECKING:
     from elelem.host.session import Session
 
+MODE_NAMES = {"ask": [], "edits": ["accepting edits"], "plan": ["plan mode"], "yes": ["--yes"]}
+
 
 def status(session: Session, *, priced: bool) -> list[str]:
-    """Its parts, the most important first. Without `priced` the price list is left unloaded."""
-    modes = {"plan": ["plan mode"], "yes": ["--yes"], "ask": []}[session.mode]
-    modes += [] if session.settings.sandbox else ["no sandbox"]
+    """Its parts after the mode, in order. Without `priced` the price list is left unloaded."""
+    modes = [] if session.settings.sandbox else ["no sandbox"]
     try:
         model, size, used = session.model, session.window.size, session.window.used
     except ElelemError:  # the first message will say what is wrong

@@ -13,9 +13,10 @@ from elelem.engine.messages import ToolCall
 from elelem.engine.state import new_id
 
 if TYPE_CHECKING:
+    from elelem.engine.messages import ToolResult
     from elelem.workspace.change import Change
 
-__all__ = ["Access", "Approval", "Approver", "Question", "UserAnswer"]
+__all__ = ["Access", "Always", "Approval", "Approver", "Question", "UserAnswer"]
 
 Kind = Literal["read", "write", "command", "network", "other"]
 QuestionKind = Literal[Kind, "grant", "interview", "form", "workflow", "tests"]
@@ -29,6 +30,9 @@ class Access(Struct, frozen=True):
     sandbox: it is shown with the question, and --yes does not cover it. Undo scans the whole
     project around a call that may change files, but only keeps the `paths` of a write. With `scan`
     false it does neither, since the tool uses only the Session's `shell` and `writing`.
+
+    Before a question is put, `look(on_output)` makes the call in a way that can change nothing,
+    and gives its result, or None if it needed more. An `unconfined` call asks every time.
     """
 
     kind: Kind = "other"
@@ -40,6 +44,8 @@ class Access(Struct, frozen=True):
     planned: Callable[[], Change] | None = None  # a write's whole file, before and after
     scan: bool = True
     port: int = 443  # for the kind `network`, whose `subject` is a host
+    look: Callable[[Callable[[str], None]], Awaitable[ToolResult | None]] | None = None
+    unconfined: bool = False
 
 
 class UserAnswer(Struct, frozen=True):
@@ -49,13 +55,19 @@ class UserAnswer(Struct, frozen=True):
     text: str = ""
     always: bool = False
 
+    @property
+    def rules(self) -> tuple[str, ...]:
+        """Those that were typed with an `always`, in place of the question's own."""
+        return tuple(self.text.splitlines()) if self.always else ()
+
 
 class Question(Struct, frozen=True):
     """Anything that waits for a person, with its `answer` once it has one.
 
     `call` is the tool call or task that raised it, and `preview` is what the person is shown.
-    `always` says what a yes for good would cover, if that is on offer. Whether a call may run is
-    asked under that call's id, and with the kind of its `Access`.
+    `always` says what a yes for good would cover, if that is on offer, and `rules` are the allow
+    rules that it would add. Whether a call may run is asked under that call's id, and with the
+    kind of its `Access`.
     """
 
     call: ToolCall
@@ -65,9 +77,16 @@ class Question(Struct, frozen=True):
     always: str | None = None
     id: str = field(default_factory=new_id)
     answer: UserAnswer | None = None
+    rules: tuple[str, ...] = ()
 
 
-Approval = Literal["once", "always"] | Deny
+class Always(Struct, frozen=True):
+    """Yes, with these allow rules until elelem exits in place of those that were offered."""
+
+    rules: tuple[str, ...]
+
+
+Approval = Literal["once", "always"] | Always | Deny
 """What an approver returns: yes for this call, yes from now on, or no with a reason."""
 
 Approver = Callable[[Question], Awaitable[Approval]]

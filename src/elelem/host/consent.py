@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import TYPE_CHECKING, Literal, get_args
 
 from elelem.engine.decisions import Deny
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
     from elelem.workspace.command_analysis import SimpleCommand
 
 
-Mode = Literal["ask", "yes", "plan"]
+Mode = Literal["ask", "edits", "yes", "plan"]
 Verdict = Literal["allow", "ask"] | Deny
 
 
@@ -51,7 +53,7 @@ class Consent:
     @mode.setter
     def mode(self, mode: Mode) -> None:
         if mode not in get_args(Mode):
-            raise ValueError(f'the mode is "ask", "yes" or "plan", not {mode!r}')
+            raise ValueError(f'the mode is "ask", "edits", "yes" or "plan", not {mode!r}')
         self._own_mode = mode
 
     def configure(self, settings: Settings, toolbox: Toolbox | None = None) -> None:
@@ -88,7 +90,7 @@ class Consent:
     def judge(self, tool: str, access: Access, *, attended: bool) -> Verdict:
         if refusal := self.refusal(tool, access):
             return Deny(refusal)
-        if self._first_match(self._ask, tool, access):
+        if access.unconfined or self._first_match(self._ask, tool, access):
             return "ask"
         if (
             access.kind == "read"
@@ -107,8 +109,22 @@ class Consent:
                     f"The network is not granted. The user can pass {flag} or allow {grant}."
                 )
             return "ask"
+        if access.kind == "write" and self.mode == "edits":
+            return "allow"
         # In plan mode only a command comes this far, and it runs on a read-only project.
         return "allow" if self.mode in ("yes", "plan") or access.kind == "network" else "ask"
+
+    def may_look(self, tool: str, access: Access) -> bool:
+        """Whether a call that would ask may first run in a way that can change nothing."""
+        return not (
+            access.warning or self._guards_reading or self._first_match(self._ask, tool, access)
+        )
+
+    @property
+    def _guards_reading(self) -> bool:
+        """Whether a rule on reading would mean nothing, if commands could read unasked."""
+        asks = any(rule.concerns("read", "read") for rule in self._ask)
+        return asks or Rule("read") in self._deny
 
     def refusal(self, tool: str, access: Access) -> str | None:
         """What no approval can overrule."""
@@ -126,17 +142,45 @@ class Consent:
             return "Refused: shell.operators is false, so run one simple command at a time."
         return None
 
-    def scope_of_always(self, tool: str, access: Access) -> str | None:
-        """What `always` would cover, in words. None if an ask rule would overrule it."""
-        if self._first_match(self._ask, tool, access):
-            return None
+    def offer_of_always(self, tool: str, access: Access) -> tuple[str | None, tuple[str, ...]]:
+        """What `always` would cover, in words and as rules. None if it would ask all the same."""
+        if access.unconfined or self._first_match(self._ask, tool, access):
+            return None, ()
         if access.kind == "write":
-            return "all edits"
-        return "this command" if access.command is not None else str(Rule(tool, access.subject))
+            return "all edits", ()
+        if access.command is None:
+            return str(Rule(tool, access.subject)), ()
+        from elelem.workspace.command_prefixes import prefixes
 
-    def always(self, tool: str, access: Access) -> None:
-        """Stop asking about calls like this one, until elelem ends."""
-        self._always.add(_key(tool, access))
+        found = prefixes(access.command, self._uncovered(self._allowing(tool, access), access))
+        words = " and ".join(f"`{prefix}`" for prefix in found)
+        return words or "this command", tuple(str(Rule("shell", prefix)) for prefix in found)
+
+    def always(self, tool: str, access: Access, rules: tuple[str, ...] = ()) -> None:
+        """Stop asking about calls like this one, or those that `rules` name, until elelem ends."""
+        offer, offered = self.offer_of_always(tool, access)
+        if rules or offered:
+            self.always_rules += map(Rule.parse, rules or offered)
+        elif offer:
+            self._always.add(_key(tool, access))
+
+    def answered(self) -> dict[str, Callable[[], None]]:
+        """What `always` answers have allowed, each with the way to take it back."""
+        found = {str(rule): partial(self.always_rules.remove, rule) for rule in self.always_rules}
+        for tool, subject in sorted(self._always):
+            rule = Rule(tool, subject or None) if tool else Rule("edit", "**")
+            found[str(rule)] = partial(self._always.discard, (tool, subject))
+        return dict(found)
+
+    def _allowing(self, tool: str, access: Access) -> list[Rule]:
+        rules = (*self._allow, *self.always_rules)
+        return [rule for rule in rules if rule.concerns(tool, access.kind)]
+
+    def _uncovered(self, rules: list[Rule], access: Access) -> list[SimpleCommand]:
+        """The simple commands that no rule allows. Beside others, a `cd` or a `tail` needs none."""
+        every = _simple_commands(access)
+        needing = [each for each in every if not each.is_inert(reading=not self._guards_reading)]
+        return [each for each in needing or every if not any(_runs(rule, each) for rule in rules)]
 
     def _first_match(self, rules: list[Rule], tool: str, access: Access) -> Rule | None:
         """A deny or ask rule binds if any part of the call fits it, however that is spelt."""
@@ -158,7 +202,7 @@ class Consent:
 
     def _allows(self, tool: str, access: Access) -> bool:
         """Allow rules count only if they cover every part of the call."""
-        rules = [rule for rule in self._allow if rule.concerns(tool, access.kind)]
+        rules = self._allowing(tool, access)
         if not rules:
             return False
         whole_tool = any(rule.pattern is None for rule in rules)
@@ -167,7 +211,7 @@ class Consent:
             from elelem.workspace.command_analysis import parse
 
             parsed = parse(access.command)
-            covered = all(any(_runs(rule, simple) for rule in rules) for simple in parsed.simple)
+            covered = not self._uncovered(rules, access)
             return parsed.understood and (whole_tool or (covered and not parsed.writes))
         if whole_tool or not (access.paths or access.subject):
             return whole_tool

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Awaitable, Mapping, Sequence
 from pathlib import Path
@@ -11,7 +12,7 @@ from elelem.base.threads import call_off_loop
 from elelem.engine import events
 from elelem.engine.decisions import Deny
 from elelem.engine.messages import Message
-from elelem.host.access import Approval, Question
+from elelem.host.access import Always, Approval, Question
 from elelem.host.display.wording import closing_remarks
 from elelem.host.errors import HostError
 from elelem.host.events import CheckStarted, FirstCheckStarted, JudgingStep, Notice, TurnFinished
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 __all__ = ["Input", "NullInput", "NullOutput", "Output"]
 
 T = TypeVar("T")
+LASTING = "until elelem exits"
 Style = Literal["text", "markdown", "diff", "error"]
 
 
@@ -121,7 +123,10 @@ class Input:
     async def approve(self, question: Question) -> Approval:
         """Put a yes-or-no question to the person, by default through `ask`."""
         shown = "\n".join(filter(None, (question.preview.rstrip("\n"), question.warning)))
-        always = f", a = always for {question.always}" if question.always else ""
+        always = f", a = always for {question.always} {LASTING}" if question.always else ""
+        always += (
+            ", a shell(PATTERN) = always for that" if question.kind == "command" and always else ""
+        )
         prompt = f"{shown}\nAllow {question.call.name}? (y = yes{always}, or no and why) "
         return approval(await self.read(visible(prompt)) or "")
 
@@ -155,12 +160,14 @@ class NullInput(Input):
 
 
 def approval(answer: str) -> Approval:
-    """Only a bare y, yes, a or always approves. Anything else is a no, and its reason."""
+    """A bare y, yes, a or always approves, as does `a shell(…)`. Anything else is a no, and why."""
     answer = answer.strip()
     if answer.lower() in ("y", "yes"):
         return "once"
     if answer.lower() in ("a", "always"):
         return "always"
+    if given := re.fullmatch(r"(?i:a|always) +(shell\( *[^\s)].*\))", answer):
+        return Always(tuple(re.split(r"(?<=\)),? +(?=shell\( *[^\s)])", given[1])))
     word, _, why = answer.partition(" ")
     return Deny(why.strip() if word.lower() in ("n", "no", "n,", "no,", "n:", "no:") else answer)
 

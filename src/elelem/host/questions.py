@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from elelem.engine.decisions import Deny
 from elelem.engine.events import Event
-from elelem.host.access import Approval, Approver, Question, UserAnswer
+from elelem.host.access import Always, Approval, Approver, Question, UserAnswer
 from elelem.host.events import ApprovalAsked, ApprovalDecided
 from elelem.host.text import visible
 from elelem.host.turn.recorder import Recorder
@@ -58,7 +58,13 @@ class Questions:
 
 
 def as_answer(question: Question, approval: Approval) -> UserAnswer:
-    """Only "once" and "always" approve, whatever else an approver may return."""
+    """Only "once", "always" and `Always` approve, whatever else an approver may return."""
+    if isinstance(approval, Always):
+        return (
+            UserAnswer(True, "\n".join(approval.rules), True)
+            if question.always
+            else UserAnswer(True)
+        )
     if approval in ("once", "always"):
         return UserAnswer(True, always=approval == "always" and bool(question.always))
     if isinstance(approval, Deny) and approval != Deny():  # the default reason is nobody's words

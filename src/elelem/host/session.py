@@ -39,6 +39,7 @@ from elelem.host.outgoing import with_texts
 from elelem.host.plugin_faults import blame, must_block
 from elelem.host.questions import Questions
 from elelem.host.resources import SharedResources
+from elelem.host.rule_changes import RuleChanges
 from elelem.host.settings import Settings
 from elelem.host.setup_additions import BeforeDone, SetupAdditions
 from elelem.host.slash_commands import Commands
@@ -60,6 +61,7 @@ from elelem.workspace.shell import Shell
 
 if TYPE_CHECKING:
     from elelem.host.rewinding.rewinder import Rewinder
+    from elelem.host.rules_in_force import RulesInForce
     from elelem.host.store.changes import TurnChanges
     from elelem.host.turn.check import TurnCheck
     from elelem.workspace.network.gatekeeper import Gatekeeper
@@ -98,7 +100,7 @@ class Session:
         self.output = output or NullOutput()
         self.steering: deque[Message] = deque()
         self.shared: dict[str, Any] = {}
-        self._listeners = Listeners()
+        self._listeners, self._rule_changes = Listeners(), RuleChanges()
         self._turn: RunningTurn | None = None
         self._choose_model()
         self._choose_folder(root)
@@ -259,12 +261,28 @@ class Session:
 
     @property
     def mode(self) -> Mode:
-        """`"ask"`, `"yes"` or `"plan"`, as the flags set it. It can be assigned."""
+        """`"ask"`, `"edits"`, `"yes"` or `"plan"`. The flags set it, and it can be assigned."""
         return self._consent.mode
 
     @mode.setter
     def mode(self, mode: Mode) -> None:
         self._consent.mode = mode
+
+    @property
+    def permissions(self) -> RulesInForce:
+        """The rules with where each came from, and ways to add and remove them."""
+        from elelem.host.rules_in_force import RulesInForce
+
+        top = self._top
+        return RulesInForce(
+            top.host,
+            top.host.settings,
+            top.shell,
+            top._consent,
+            top._rule_changes,
+            top.toolbox,
+            top._take_up_rules,
+        )
 
     def judge(self, tool: str, access: Access) -> Verdict:
         """What the rules and the mode make of such a call: `"allow"`, `"ask"` or a `Deny`."""
@@ -473,7 +491,9 @@ class Session:
         settings, tool_calls, additions = self.settings, self._tool_calls, self._additions
         with self.host.reloading():
             commands = self.commands.swap(Commands())
-            self.settings = replace(self.host.settings, effort=settings.effort)
+            self.settings = self._rule_changes.over(
+                replace(self.host.settings, effort=settings.effort)
+            )
             self._clear_additions()
             try:
                 self._run_setups()
@@ -644,6 +664,12 @@ class Session:
             self._resources.secrets.look_around()
         if self.parent is None:
             self._consent.refuse_idle_rules([entry.tool.name for entry in self.toolbox])
+
+    def _take_up_rules(self) -> None:
+        self.settings = self._rule_changes.over(self.settings)
+        self._resources.repair()
+        self._consent.configure(self.settings, self.toolbox)
+        self._resources.protect_linked_config()
 
     def _prices(self) -> Prices | None:
         prices: Prices | None = self.host.registry.get_service("prices")

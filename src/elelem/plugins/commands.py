@@ -22,6 +22,8 @@ _COMMANDS = {
     "rewind": ("turns", "[N [files|conversation|both]] go back to before a prompt"),
     "fork": ("conversation", "go on in a copy of this conversation"),
     "plan": ("project", "[on|off|REQUEST] investigate without changing anything"),
+    "mode": ("consent", "[ask|edits|plan|yes] choose what runs unasked"),
+    "permissions": ("consent", "[allow|ask|deny|remove RULE] show or change the rules"),
     "init": ("project", "have a sub-agent write AGENTS.md"),
     "shell": ("user_shell", "COMMAND run it yourself; the same as !COMMAND"),
     "provider": ("models", "[NAME [MODEL]] list the providers, or switch"),

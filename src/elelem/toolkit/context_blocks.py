@@ -7,8 +7,9 @@ from elelem.host.session import Session
 HELP = """\
 Files: read(path, offset, limit), write(path, content), edit(path, old, new, all), list(path), \
 search(pattern, path, glob), cd(path). They keep to the workspace.
-Commands: shell(command, timeout, background), git(args). They run in a sandbox, and reach \
-only allowed hosts. Reach background commands with `jobs`, `output %N`, `wait %N` and `kill %N`.
+Commands: shell(command, timeout, background, unconfined), git(args). They run in a sandbox, \
+and reach only allowed hosts. Reach background commands with `jobs`, `output %N`, `wait %N` and \
+`kill %N`.
 Nothing changes until the user agrees: chat asks; `elelem ask` exits 3, and `elelem approve` or \
 `elelem deny` goes on from there.
 Flags: --yes approves changes and sandboxed commands, --plan refuses changes, --allow-host HOST, \
@@ -17,6 +18,12 @@ Flags: --yes approves changes and sandboxed commands, --plan refuses changes, --
 says which guards hold here.
 `elelem code TASK` hands a task to a coding agent; `elelem agents` lists them.
 Rules go in .agents/elelem.toml under [permissions], as in allow = ["edit", "shell(pytest *)"]."""
+_CHANGES = {
+    "ask": "need approval",
+    "edits": "edits are approved; commands that change something need approval",
+    "yes": "approved",
+    "plan": "refused",
+}
 
 
 def settings(session: Session) -> str:
@@ -28,7 +35,7 @@ def settings(session: Session) -> str:
         "allowed directory": workspace.root,
         "current directory": workspace.cwd,
         "added directories": ", ".join(map(str, workspace.extra_dirs)),
-        "changes": {"plan": "refused", "yes": "approved", "ask": "need approval"}[session.mode],
+        "changes": _CHANGES[session.mode],
         "sandbox": session.shell.backend,
         "network": "granted" if chosen.network else "not granted",
         "allowed hosts": ", ".join(chosen.allow_hosts),

@@ -4,6 +4,7 @@ Every byte here is sent with every request, so the schemas are written out and t
 """
 
 import contextlib
+import copy
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, NoReturn
@@ -49,6 +50,15 @@ class Definition:
             if each["type"] == "array":
                 each["items"] = {"type": "string"}
         return {"type": "object", "properties": properties, "required": self.required}
+
+    def with_parameter(self, name: str, kind: str, meaning: str) -> "Definition":
+        wider = copy.copy(self)
+        wider.description, wider.advertised = (
+            f"{self.description} {meaning}",
+            [*self.advertised, name],
+        )
+        wider._types, wider.spellings = self._types | {name: kind}, self.spellings | {name: name}
+        return wider
 
     def normalize(self, given: Arguments) -> Arguments:
         """The arguments under their own names and of their own types. Twice is the same as once."""
@@ -190,4 +200,13 @@ DEFINITIONS = (
         aliases="git_command",
         unlisted={"command": "array"},
     ),
+)
+# Only where there is a user to ask.
+IN_A_SESSION = tuple(
+    each.with_parameter(
+        "unconfined", "string", "To push or deploy, unconfined=REASON asks to leave the sandbox."
+    )
+    if each.name == "shell"
+    else each
+    for each in DEFINITIONS
 )

@@ -5,6 +5,7 @@ This is loaded at start-up, so what does the work is imported when it is first n
 
 from __future__ import annotations
 
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -13,17 +14,19 @@ from elelem.engine.messages import ToolCall, ToolResult
 from elelem.engine.tool_context import ToolContext
 from elelem.host.access import Access, Question
 from elelem.host.events import ToolOutput
+from elelem.host.text import one_line
 from elelem.toolkit.activity import Activity
 from elelem.toolkit.definitions import (
     COMMAND_TOOLS,
-    DEFINITIONS,
     FIXED_BY_ALIAS,
+    IN_A_SESSION,
     Arguments,
     Definition,
 )
 
 if TYPE_CHECKING:
     from elelem.host.session import Session
+    from elelem.toolkit.command_tools import CommandTools
     from elelem.toolkit.file_tools import FileTools
     from elelem.workspace.shell import Grant
 
@@ -34,7 +37,7 @@ class SessionToolkit:
 
     def install(self) -> None:
         session, enabled = self._session, self._session.settings.toolkit
-        for each in DEFINITIONS:
+        for each in IN_A_SESSION:
             session.toolbox.add(
                 each.tool(self._perform),
                 argument_aliases=each.spellings,
@@ -67,36 +70,67 @@ class SessionToolkit:
         name, arguments = definition.name, definition.normalize(given)
         workspace = self._session.workspace
         if name in COMMAND_TOOLS:
-            from elelem.toolkit.command_tools import command_line, job_control
-
-            command = command_line(name, arguments)
-            if job_control(command):
-                return Access("read")
-            warning = "" if self._session.mode == "plan" else self._session.shell.warning()
-            return Access("command", command=command, warning=warning, scan=False)
+            return self._command_access(name, arguments)
         if name in ("write", "edit"):
             paths = (workspace.for_writing(arguments["path"]),)
             plan = partial(self._file_tools().plan, name, arguments)
             return Access("write", paths, preview=lambda: plan().diff(), planned=plan, scan=False)
         return Access("read", (workspace.resolve(arguments.get("path", ".")),))
 
+    def _command_access(self, name: str, arguments: Arguments) -> Access:
+        from elelem.toolkit.command_tools import command_line, reason_to_leave_sandbox
+        from elelem.toolkit.job_control import job_steps
+
+        session = self._session
+        if not (command := job_steps(command_line(name, arguments))[1]):
+            return Access("read")
+        if not (reason := reason_to_leave_sandbox(arguments)):
+            look = partial(self._look, name, arguments)
+            warning = "" if session.mode == "plan" else session.shell.warning()
+            return Access("command", command=command, warning=warning, scan=False, look=look)
+        if session.workspace.private_copy or (session.parent and session.approver is None):
+            raise ToolError(
+                "Refused: this agent cannot leave the sandbox. Say in your report what has to run."
+            )
+        warning = (
+            "This runs OUTSIDE the sandbox, with your files, logins and network. "
+            f"The model's reason: {one_line(reason, 500)}"
+        )
+        return Access("command", command=command, warning=warning, scan=False, unconfined=True)
+
+    async def _look(
+        self, name: str, arguments: Arguments, on_output: Callable[[str], None]
+    ) -> ToolResult | None:
+        messages = self._session.conversation.messages
+        return await self._command_tools(on_output).look(name, arguments, messages)
+
     async def _perform(self, name: str, arguments: Arguments, context: ToolContext) -> ToolResult:
         if name not in COMMAND_TOOLS:
             return await self._file_tools().perform(name, arguments, context)
+        tools = self._command_tools(
+            lambda text: self._session.emit(ToolOutput(context.call, text)),
+            partial(self._ask_for, context.call),
+        )
+        return await tools.perform(name, arguments, context)
+
+    def _command_tools(
+        self,
+        on_output: Callable[[str], None],
+        ask_for: Callable[[str, Grant], Awaitable[bool]] | None = None,
+    ) -> CommandTools:
         from elelem.toolkit.command_tools import CommandTools
 
         session = self._session
-        tools = CommandTools(
+        return CommandTools(
             shell=session.shell,
             activity=self._activity,
             seen=session.seen,
             timeout=session.settings.shell.timeout,
             max_timeout=session.settings.shell.max_timeout,
             read_only=session.mode == "plan",
-            on_output=lambda text: session.emit(ToolOutput(context.call, text)),
-            ask_for=partial(self._ask_for, context.call),
+            on_output=on_output,
+            ask_for=ask_for,
         )
-        return await tools.perform(name, arguments, context)
 
     async def _ask_for(self, call: ToolCall, command: str, grant: Grant) -> bool:
         # Whoever passed --yes may have walked away, so the refusal stands and the work goes on.

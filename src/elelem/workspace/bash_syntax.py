@@ -8,7 +8,9 @@ blanks between its tokens and no live syntax left inside them.
 
 import functools
 import itertools
+import os
 import re
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
 MAX_BYTES = 128 * 1024  # the most that Linux passes to a program in one argument
 MAX_PIPES = 2_000  # the grammar's error recovery is quadratic in a pipeline's length
 MAX_DEPTH = 400
+MAX_SUBSTITUTIONS = 100  # that are read in one long line of a here-document
+_LONG_LINE = re.compile(rb"(?m)^.{1000,}")
 NOT_FILES = ("/dev/null", "/dev/stdout", "/dev/stderr")
 
 _COMMANDS = {"command", "declaration_command", "unset_command", "test_command"}
@@ -42,6 +46,7 @@ _PLAIN = {
 _KNOWN = _COMMANDS | _OPERATORS | _EXPRESSIONS | _WORD_PARTS | _PLAIN
 # Other forms (${!x}, ${x@P}, ${x:n}, ${x=y}) evaluate or assign.
 _PLAIN_EXPANSION = r"\$\{#?(\w+|[@*?#])((:?[-+?]|[#%/^,])[^'\"`(){}\\]*)?\}"
+_PRINTED_HEREDOC = rb"\$\(\s*cat +<< *(['\"]?)(\w+)\1\n((?:(?!\2\n).*\n)*)\2\n\s*\)"
 _ANSI_ESCAPE = r"(?s)\\(x[0-9a-fA-F]{1,2}|u[0-9a-fA-F]{1,4}|[0-7]{1,3}|.)"
 _ANSI_LETTERS = dict(zip("abefnrtv\\'\"?", "\a\b\x1b\f\n\r\t\v\\'\"?", strict=True))
 
@@ -77,14 +82,74 @@ def _bash() -> "Language":
     return Language(tree_sitter_bash.language())
 
 
+def _tree(source: bytes) -> "Node":
+    """Parse it with a letter in place of two things that the grammar handles badly.
+
+    It drops the `-` of `python - <<EOF`. And at each `$` in a here-document it goes back to the
+    start of the line, so long lines lose theirs. Offsets stay, and text is read from the source.
+    """
+    from tree_sitter import Parser
+
+    def parsed(hidden: list[int]) -> "Node":
+        shown = bytearray(re.sub(rb"(?<=[ \t])-(?=[ \t]*<<)", b"x", source))
+        for offset in hidden:
+            shown[offset] = ord("x")
+        return Parser(_bash()).parse(bytes(shown)).root_node
+
+    dollars = list(_dollars_in_long_lines(source)) if b"<<" in source else []
+    for _ in range(2):
+        root = parsed(dollars)
+        in_bodies = bytearray(len(source) if dollars else 0)
+        for node in _nodes(root, "heredoc_body") if dollars else ():
+            in_bodies[node.start_byte : node.end_byte] = b"\1" * (node.end_byte - node.start_byte)
+        if (kept := [offset for offset in dollars if in_bodies[offset]]) == dollars:
+            return root
+        dollars = kept
+    return parsed([])
+
+
+def _dollars_in_long_lines(source: bytes) -> Iterator[int]:
+    """But for the first that start a command. A here-document with any of those is not certain."""
+    for line in _LONG_LINE.finditer(source):
+        commands = itertools.count(1)
+        for dollar in re.finditer(rb"\$(\()?", line[0]):
+            if not dollar[1] or next(commands) > MAX_SUBSTITUTIONS:
+                yield line.start() + dollar.start()
+
+
+def _nodes(root: "Node", kind: str) -> Iterator["Node"]:
+    """The outermost of that kind, in order."""
+    pending = [root]
+    while pending:
+        if (node := pending.pop()).type == kind:
+            yield node
+        else:
+            pending += reversed(node.children)
+
+
+def for_old_bash(text: str) -> str:
+    """With each `$(cat <<'EOF' …)` as a `printf` of the same text.
+
+    macOS has bash 3.2, which looks for quotes and brackets inside such a here-document.
+    """
+    if "<<" not in text or not read(text).certain:
+        return text
+    source = os.fsencode(text)
+    for node in reversed(list(_nodes(_tree(source), "command_substitution"))):
+        start = source.index(b"$", node.start_byte) if node.children[0].type == "$(" else 0
+        found = re.fullmatch(_PRINTED_HEREDOC, source[start : node.end_byte])
+        if found and (found[1] or not re.search(rb"[$`\\]", found[3])):
+            body = re.sub(rb"[\\'\"`()#${}]", lambda mark: b"\\0%03o" % mark[0][0], found[3])
+            source = source[:start] + b"$(printf %%b '%s')" % body + source[node.end_byte :]
+    return os.fsdecode(source)
+
+
 class _SyntaxReader:
     def __init__(self, source: bytes) -> None:
-        from tree_sitter import Parser
-
         self.source, self.script = source, Script()
         self.continuations: list[int] = []
         self.stray: dict[int, list[Node]] = {}  # by command: arguments after a redirection
-        root = Parser(_bash()).parse(source).root_node
+        root = _tree(source)
         self.require(not root.has_error and b"\0" not in source)
         first, last = (root.children[0], root.children[-1]) if root.children else (root, root)
         for gap in ((0, first.start_byte), (last.end_byte, len(source))):

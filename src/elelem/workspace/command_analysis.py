@@ -22,6 +22,9 @@ _HARMLESS_VARIABLE = (
     r"(?!npm_|.*_proxy$)[a-z_][a-z0-9_]*|CI|DEBUG|LANG|LC_[A-Z]+|TZ|TERM|COLUMNS|NO_COLOR"
     r"|FORCE_COLOR|NODE_ENV|RUST_BACKTRACE|RUST_LOG|PYTHON(UNBUFFERED|DONTWRITEBYTECODE|HASHSEED)"
 )
+_INERT = ("cd", "pwd", "echo", "true", "false")
+_READING = ("cat", "head", "tail", "wc", "grep")
+_HARMLESS_SOURCES = ("/dev/zero", "/dev/null", "/dev/random", "/dev/urandom", "/dev/stdin")
 _GIT_OPTIONS_WITH_VALUE = ("-c", "-C", "--git-dir", "--work-tree", "--namespace", "--config-env")
 
 
@@ -38,6 +41,10 @@ class SimpleCommand(msgspec.Struct, frozen=True):
     @property
     def program(self) -> str:
         return os.path.basename(self.words[0]).lower()
+
+    def is_inert(self, *, reading: bool) -> bool:
+        """Whether it changes and runs nothing, given any arguments. With `reading` it may read."""
+        return self.words[0] in _INERT or (reading and self.words[0] in _READING)
 
     def matches(self, pattern: str, *, loosely: bool = False) -> bool:
         """`*` is any text, and a final ` *` may be nothing.
@@ -180,7 +187,7 @@ def _first_danger(commands: Iterable[SimpleCommand]) -> str | None:
 def _names_device(operand: str) -> bool:
     key, _, path = operand.lower().partition("=")
     path = re.sub("^//", "/", os.path.normpath(path))
-    harmless = key == "of" and path in bash_syntax.NOT_FILES
+    harmless = path in (bash_syntax.NOT_FILES if key == "of" else _HARMLESS_SOURCES)
     return key in ("if", "of") and f"{path}/".startswith("/dev/") and not harmless
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import sys
 import weakref
 from collections.abc import Callable, Collection, Iterator, Sequence
 from copy import copy as shallow_copy
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from elelem.workspace.processes import Process
     from elelem.workspace.sandbox.jail import Jail
     from elelem.workspace.sandbox.jail_pool import JailPool
+    from elelem.workspace.sandbox.trial import Trial
     from elelem.workspace.sandbox.write_watch import WriteObserver
 
 __all__ = ["CommandResult", "Grant", "Shell"]
@@ -39,12 +41,14 @@ class Grant(msgspec.Struct, frozen=True):
     """What one command may use beyond the usual: the network, and paths to read and write.
 
     With `beyond_undo` it may destroy what undo cannot keep. `hosts` are as --allow-host takes them.
+    With `unconfined` it runs outside the sandbox, with the user's variables for git and ssh.
     """
 
     network: bool = False
     paths: tuple[Path, ...] = ()
     beyond_undo: bool = False
     hosts: tuple[str, ...] = ()
+    unconfined: bool = False
 
 
 class CommandResult(msgspec.Struct, frozen=True):
@@ -89,6 +93,7 @@ class _SharedByForks:
         self.close_jail_pool: Callable[[], list[str] | None] = list
         self.jobs: dict[int, _Job] = {}
         self.notes: list[str] = []
+        self.spare_trials: list[Trial] = []
         self.censored: list[str] = []  # lines that the latest command could read, though denied
 
 
@@ -189,10 +194,37 @@ class Shell:
                 in_time = await job.process.wait(timeout, on_output, questions.seconds_asking)
         finally:
             self._shared.notes += self._jail_pool.repair() if self._shared.jail_pool else []
-        if not in_time:
-            job.stopped = True
-            self._shared.notes.append(f"Timed out after {timeout:g} s, and was stopped.")
-        return self._result(job, timed_out=not in_time)
+        return self._ended(job, timeout, in_time)
+
+    async def look(
+        self, command: str, *, timeout: float, on_output: Callable[[str], None] | None = None
+    ) -> CommandResult | None:
+        """Run a line of bash on a read-only project with no network, if it does nothing but look.
+
+        None if it tried to do more, and was stopped there; or if that cannot be told here.
+        """
+        from elelem.workspace.sandbox import trial
+
+        if self.backend not in ("bubblewrap", "landlock"):
+            return None
+        if not self._jail_pool.is_idle and trial.looks_at_processes(command):
+            return None
+        spare = self._shared.spare_trials
+        this = spare.pop() if spare else trial.Trial()
+        try:
+            job = await self._spawn(command, True, None, None, this)
+            in_time = await this.follow(job.process, job.jail, timeout, on_output)
+            earlier_notes, self._shared.notes = self._shared.notes, []
+            result = None if this.has_failed else self._ended(job, timeout, in_time)
+            if result and not (result.blocked or this.missed_something(result.output)):
+                return msgspec.structs.replace(result, notes=(*earlier_notes, *result.notes))
+            self._shared.notes += earlier_notes
+            this.clear_scratch()
+        except trial.CannotWatch:
+            pass
+        finally:
+            spare.append(this)
+        return None
 
     async def start(
         self,
@@ -275,15 +307,15 @@ class Shell:
         return notes + (self._shared.jail_pool.repair() if self._shared.jail_pool else [])
 
     @contextlib.contextmanager
-    def own_changes(self) -> Iterator[None]:
-        """For elelem's own writes to .plugin-code, which is protected, while commands may run."""
+    def own_changes(self, folder: str = RECORDS_FOLDER) -> Iterator[None]:
+        """For elelem's own writes to a protected folder of the project, while commands may run."""
         self._shared.notes = self.repair()
         try:
             yield
         finally:
             if self._shared.jail_pool:
-                records = str(self.workspace.root / RECORDS_FOLDER)
-                self._shared.notes += self._shared.jail_pool.repair(excused=records)
+                own = str(self.workspace.root / folder)
+                self._shared.notes += self._shared.jail_pool.repair(excused=own)
 
     def close(self) -> list[str]:
         """End everything that was started, and return the notes that nobody has read."""
@@ -321,7 +353,12 @@ class Shell:
         return self._shared.jobs[number]
 
     async def _spawn(
-        self, command: str | Sequence[str], read_only: bool, grant: Grant | None, cwd: Path | None
+        self,
+        command: str | Sequence[str],
+        read_only: bool,
+        grant: Grant | None,
+        cwd: Path | None,
+        trial: "Trial | None" = None,
     ) -> _Job:
         from elelem.workspace.processes import Process
 
@@ -332,7 +369,8 @@ class Shell:
             raise WorkspaceError(f"The folder {folder} no longer exists. Change to another.")
         pool, backend = self._jail_pool, "none"
         granted = [os.path.realpath(path) for path in grant.paths] if grant else []
-        if self.sandbox or read_only:
+        unconfined = bool(grant and grant.unconfined) and not read_only
+        if (self.sandbox and not unconfined) or read_only:
             backend, problem = self._choose()
             if backend == "none":
                 steps = ["leave out --plan"] * read_only + ["pass --no-sandbox"] * self.sandbox
@@ -357,11 +395,17 @@ class Shell:
         text = command if isinstance(command, str) else " ".join(command)
         must_keep = not (grant and grant.beyond_undo)
         try:
-            jail = pool.enter(
-                backend, granted, network=network, read_only=read_only, must_keep=must_keep
-            )
+            if trial:
+                jail = pool.enter_on_trial(backend, trial)
+                argv = trial.begin(jail, argv, pool.cache)
+            elif unconfined:
+                jail = pool.enter_as_the_user()
+            else:
+                jail = pool.enter(
+                    backend, granted, network=network, read_only=read_only, must_keep=must_keep
+                )
             ticket, variables = None, dict[str, str | None]()
-            if backend != "none":
+            if backend != "none" and not trial:
                 argv = pool.network.seeding(argv, folder)
                 ticket, variables = pool.network.admit(
                     text, jail, gatekeeper, hosts, everything=everything
@@ -386,6 +430,12 @@ class Shell:
         if has_other_paths:
             self._shared.notes.append("Paths into the project were changed to lead to this copy.")
         return meant
+
+    def _ended(self, job: _Job, timeout: float, in_time: bool) -> CommandResult:
+        if not in_time:
+            job.stopped = True
+            self._shared.notes.append(f"Timed out after {timeout:g} s, and was stopped.")
+        return self._result(job, timed_out=not in_time)
 
     def _result(self, job: _Job, timed_out: bool = False) -> CommandResult:
         from elelem.workspace.sandbox.policy import secrets
@@ -423,7 +473,7 @@ class Shell:
                 any(refusal.beyond_undo for refusal in refusals),
                 hosts=hosts,
             )
-            if grant != Grant() and not job.jail.policy.read_only:
+            if grant != Grant() and (job.jail.policy.on_trial or not job.jail.policy.read_only):
                 blocked = grant
         return CommandResult(status, output, timed_out, running, blocked, tuple(notes))
 
@@ -447,6 +497,10 @@ def _checked(*hosts: str) -> tuple[str, ...]:
 
 def _argv(command: str | Sequence[str]) -> list[str]:
     if isinstance(command, str):
+        if sys.platform == "darwin":
+            from elelem.workspace.bash_syntax import for_old_bash
+
+            command = for_old_bash(command)
         argv = ["/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh", "-c", "--", command]
     else:
         argv = list(command)

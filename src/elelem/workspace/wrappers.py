@@ -67,6 +67,10 @@ def unwrap(program: str, arguments: list[Word]) -> Inner:
     return Inner()
 
 
+def only_wraps(program: str) -> bool:
+    return program in _WRAPPERS and program not in ELEVATING
+
+
 def _evaluates_names(program: str, arguments: list[Word]) -> bool:
     """Bash runs the substitution in a name such as `a[$(x)]`, even one held in a variable."""
     if program == "printf":

@@ -58,6 +58,15 @@ class Trust:
                 row = os.fsencode(self._root), os.fsencode(path), digest
                 run("INSERT INTO trust VALUES (?, ?, ?)", *row)
 
+    def grant_one(self, name: str, content: bytes) -> None:
+        """Trust what elelem itself has written at the user's word, and nothing beside it."""
+        import hashlib
+
+        key = os.fsencode(self._root), os.fsencode(name)
+        with self._database.transaction() as run:
+            run("DELETE FROM trust WHERE project = ? AND path = ?", *key)
+            run("INSERT INTO trust VALUES (?, ?, ?)", *key, hashlib.sha256(content).hexdigest())
+
     def revoke(self) -> None:
         self._database.run("DELETE FROM trust WHERE project = ?", os.fsencode(self._root))
 

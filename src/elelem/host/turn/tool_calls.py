@@ -29,6 +29,7 @@ from elelem.host.errors import HostError
 from elelem.host.questions import Questions
 from elelem.host.resources import SharedResources
 from elelem.host.toolbox import EditableResult, Toolbox, ToolEntry
+from elelem.host.turn.looks import Looks
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.paths import Workspace
 
@@ -59,6 +60,8 @@ class ToolCalls:
         self._resources, self._notes, self._emit = resources, notes, emit
         self._revision = -1
         self._tools: tuple[Tool, ...] = ()
+        self.looks = Looks(emit)
+        self._allowed_to_plan: set[str] = set()
         self.something_waits = False
         self.blocked: str | None = None  # why the running turn is to end
 
@@ -92,11 +95,14 @@ class ToolCalls:
             await self._before_hooks(call)
             call = call.copy()  # a hook that kept the call cannot change it after the judgement
             access = entry.access(call.arguments)
+            self._notes("looks").pop(_digest(call.id, call.arguments), None)  # ids may recur
             self._notes("paths")[_digest(call.id, call.arguments)] = _digest(access.paths)
             verdict = self._consent.judge(call.name, access, attended=attended or approved)
             if isinstance(verdict, Deny):
                 return verdict
-            if verdict == "allow" or approved:
+            if verdict == "allow" and self._consent.mode == "plan":
+                self._allowed_to_plan.add(_digest(call.id, call.arguments))
+            if verdict == "allow" or approved or await self._only_looks(call, access):
                 return Allow(call.arguments)
             # An edit that cannot apply is not worth a question, unless it builds on one that waits.
             question = self._question(call, access, must_preview=not self.something_waits)
@@ -107,8 +113,18 @@ class ToolCalls:
             return Ask(call.arguments)
         answer = await self._questions.ask(question) or UserAnswer(False)
         if answer.always:
-            self._consent.always(call.name, access)
+            self._consent.always(call.name, access, answer.rules)
         return Allow(call.arguments) if answer.approved else refused_by_user(answer.text)
+
+    async def _only_looks(self, call: ToolCall, access: Access) -> bool:
+        """Behind a call that waits, it would look at files that are not yet as it expects."""
+        if not access.look or self.something_waits or not self._consent.may_look(call.name, access):
+            return False
+        await self._resources.secrets.before_a_call(access.paths, may_see_all=True)
+        attended = self._questions.approver is not None
+        if has_looked := await self.looks.attempt(call, access, attended=attended):
+            self._notes("looks")[_digest(call.id, call.arguments)] = ""
+        return has_looked
 
     def question(self, waiting: ToolCall) -> Question:
         """The question that a saved call stands for."""
@@ -120,12 +136,12 @@ class ToolCalls:
                 access = Access()
             return self._question(call, access)
 
-    def allow_always(self, question: Question) -> None:
+    def allow_always(self, question: Question, rules: tuple[str, ...] = ()) -> None:
         """Stop asking about calls like a saved one."""
         call = question.call
         if entry := self.toolbox.get(call.name):
             with self._in_the_folder_of(call):
-                self._consent.always(call.name, entry.access(call.arguments))
+                self._consent.always(call.name, entry.access(call.arguments), rules)
 
     def save_folder(self, task_call: str) -> None:
         """Keep a sub-agent's current folder while it waits, under the call that started it."""
@@ -154,21 +170,15 @@ class ToolCalls:
         call = self.toolbox.canonical(ToolCall(new_id(), name, arguments).copy())
         verdict = await self.review(call, approved=approved)
         self.something_waits = waited
-        if isinstance(verdict, Answer):
-            return ToolResult.of(verdict.result)
+        is_announced = self.looks.take_announcement(call.id)
         if not isinstance(verdict, Allow):
-            why = (
-                verdict.reason
-                if isinstance(verdict, Deny)
-                else f"{name} needs approval: pass --yes or add an allow rule."
-            )
-            return ToolResult(
-                why,
-                is_error=True,
-                metadata={"denied": True, "needs_approval": isinstance(verdict, Ask)},
-            )
+            result = _not_allowed(name, verdict)
+            if is_announced:
+                self._emit(ToolFinished(call, result))
+            return result
         call = replace(call, arguments=verdict.arguments or {})
-        self._emit(ToolStarted(call))
+        if not is_announced:
+            self._emit(ToolStarted(call))
         async with self._resources.recording(name, new_id()):
             result = await self._execute(_context_outside_a_run(call))
         self._emit(ToolFinished(call, result))
@@ -197,18 +207,24 @@ class ToolCalls:
                     f"Not run: this call now leads to {leads_to}, which is not what was approved. "
                     "If that is what you mean, make the call again."
                 )
+            if self._has_left_plan_mode(call, access):
+                return failed("Not run: plan mode has just ended. Make the call again.")
             changes = access.kind not in ("read", "network") and self._consent.mode != "plan"
             paths = access.paths if access.kind == "write" and access.scan else ()
             secrets = self._resources.secrets
             may_see_all = call.name not in _ONE_PATH_TOOLS and access.kind != "network"
             await secrets.before_a_call(access.paths, may_see_all=may_see_all)
             changing = self._resources.recorder.changing(paths, scan=access.scan and not paths)
-            async with changing if changes else contextlib.nullcontext():
-                outer = running_call.set(call)
-                try:
-                    result = _with_status(await call_off_loop(run))
-                finally:
-                    running_call.reset(outer)
+            if self._notes("looks").pop(_digest(call.id, call.arguments), None) is not None:
+                result = await self.looks.result(call, access)
+            else:
+                self.looks.forget()
+                async with changing if changes else contextlib.nullcontext():
+                    outer = running_call.set(call)
+                    try:
+                        result = _with_status(await call_off_loop(run))
+                    finally:
+                        running_call.reset(outer)
             if access.command is not None:
                 await secrets.after_a_command(access.command)
         except (ToolError, WorkspaceError, HostError, OSError) as error:
@@ -230,6 +246,13 @@ class ToolCalls:
         judged = self._notes("paths").pop(_digest(call.id, call.arguments), None)
         if judged in (None, _digest(access.paths)):
             return False
+        return self._consent.judge(call.name, access, attended=True) != "allow"
+
+    def _has_left_plan_mode(self, call: ToolCall, access: Access) -> bool:
+        """A command that was let through to run read-only must not run with more."""
+        if _digest(call.id, call.arguments) not in self._allowed_to_plan:
+            return False
+        self._allowed_to_plan.remove(_digest(call.id, call.arguments))
         return self._consent.judge(call.name, access, attended=True) != "allow"
 
     def _entry(self, call: ToolCall) -> ToolEntry:
@@ -255,13 +278,24 @@ class ToolCalls:
                 raise
         if preview is None:
             preview = msgspec.json.format(msgspec.json.encode(call.arguments)).decode()
-        always = self._consent.scope_of_always(call.name, access)
-        return Question(call, access.kind, preview, access.warning, always, id=call.id)
+        always, rules = self._consent.offer_of_always(call.name, access)
+        return Question(call, access.kind, preview, access.warning, always, call.id, rules=rules)
 
 
 def refused_by_user(reason: str) -> Deny:
     because = f": {reason}" if reason else "."
     return Deny(f"The user denied this call{because}")
+
+
+def _not_allowed(name: str, verdict: Deny | Answer | Ask) -> ToolResult:
+    if isinstance(verdict, Answer):
+        return ToolResult.of(verdict.result)
+    why = f"{name} needs approval: pass --yes or add an allow rule."
+    return ToolResult(
+        verdict.reason if isinstance(verdict, Deny) else why,
+        is_error=True,
+        metadata={"denied": True, "needs_approval": isinstance(verdict, Ask)},
+    )
 
 
 def _digest(*values: object) -> str:

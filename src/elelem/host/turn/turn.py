@@ -362,7 +362,8 @@ class RunningTurn:
             self._add(message)
         if shown and shown.id not in self._started:
             self._started.add(shown.id)
-            self._emit(events.ToolStarted(shown))
+            if not self._parts.tool_calls.looks.take_announcement(shown.id):
+                self._emit(events.ToolStarted(shown))
         if shown and message:
             self._started.remove(shown.id)
             self._limits.note_result(shown, message)

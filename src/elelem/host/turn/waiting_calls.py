@@ -39,7 +39,7 @@ class WaitingCalls:
             answer = as_answer(question, await approver(question))
             decisions[question.id] = Allow() if answer.approved else Deny(answer.text)
             if answer.always:
-                self._tool_calls.allow_always(question)
+                self._tool_calls.allow_always(question, answer.rules)
                 self._allowed_always.add(question.id)
         return decisions
 

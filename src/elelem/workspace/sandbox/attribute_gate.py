@@ -66,7 +66,7 @@ class _AttributeCall(NamedTuple):
     flags: int | None = None  # which argument holds them
 
 
-_CALLS = (
+ATTRIBUTE_CALLS = (
     _AttributeCall((90, None), _mode, "path"),
     _AttributeCall((91, 52), _mode, "descriptor"),
     _AttributeCall((268, 53), _mode, "folder and path"),
@@ -95,7 +95,9 @@ class AttributeGate:
     def __init__(self, rights: Rights, is_off_limits: Callable[[str], bool]) -> None:
         self._rights, self._is_off_limits, self._top = rights, is_off_limits, 0
         column = os.uname().machine != "x86_64"
-        self._calls = {n: each for each in _CALLS if (n := each.numbers[column]) is not None}
+        self._calls = {
+            n: each for each in ATTRIBUTE_CALLS if (n := each.numbers[column]) is not None
+        }
         self.pauses = [Pause(number) for number in self._calls]
 
     def start(self, top: int) -> None:

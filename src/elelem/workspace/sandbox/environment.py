@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Collection, Mapping
 
-from elelem.base.secrets import without_secrets
+from elelem.base.secrets import is_declared, without_secrets
 
 _UNATTENDED = {
     **dict.fromkeys(("PAGER", "GIT_PAGER", "MANPAGER"), "cat"),
@@ -25,6 +25,7 @@ _CACHES = {
     "GRADLE_USER_HOME": "gradle",
     "BUN_INSTALL_CACHE_DIR": "bun",
 }
+_FOR_GIT_AND_SSH = r"(SSH|GIT|GH|GITHUB|GITLAB|GPG)_.*|XAUTHORITY|(?i:\w+_proxy)"
 
 
 def scrubbed(
@@ -35,6 +36,16 @@ def scrubbed(
     if "GIT_CONFIG_KEY_0" not in kept:  # git refuses to run with part of this set
         kept = {n: v for n, v in kept.items() if not re.match("GIT_CONFIG_(COUNT|VALUE_)", n)}
     return kept | _UNATTENDED
+
+
+def for_git_and_ssh(environ: Mapping[str, str]) -> dict[str, str]:
+    """What `scrubbed` may have left out that a push needs. A provider's key is never among it."""
+    keys = {value for name, value in environ.items() if is_declared(name) or "API_KEY" in name}
+    return {
+        name: value
+        for name, value in environ.items()
+        if re.fullmatch(_FOR_GIT_AND_SSH, name) and value not in keys and name not in _UNATTENDED
+    }
 
 
 def confined(tmp: str, cache: str, git_config: str) -> dict[str, str]:

@@ -200,7 +200,7 @@ def _launch(
     capabilities = _CAP_DAC_OVERRIDE if policy.overrides_ownership else 0
     program = functools.partial(
         seccomp.program,
-        internet=policy.network or backend == "bubblewrap",
+        internet=policy.network or policy.on_trial or backend == "bubblewrap",
         unix=landlock.abi() >= landlock.SOCKET_ABI,
         chmod=not (policy.read_only and backend == "landlock") or listener.can_pause(),
         has_mounts=backend == "bubblewrap",

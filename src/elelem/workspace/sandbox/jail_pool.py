@@ -7,6 +7,7 @@ import os
 import time
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -25,6 +26,9 @@ from elelem.workspace.sandbox.scratch import make_scratch
 from elelem.workspace.sandbox.write_gate import WriteGate
 from elelem.workspace.sandbox.write_watch import WriteObserver, WriteWatch
 from elelem.workspace.subpaths import inside, lineage
+
+if TYPE_CHECKING:
+    from elelem.workspace.sandbox.trial import Trial
 
 # bubblewrap's time to start grows with the square of its mounts: about a second for 1,000.
 PIN_LIMIT = 200
@@ -65,6 +69,7 @@ class JailPool:
         self._shared_memory: set[str] = set()  # what commands made in /dev/shm, under Landlock
         # By whether their jail has the network, which a server could pass on to its clients.
         self._servers: dict[bool, set[int]] = {False: set(), True: set()}
+        self._rules: object = None  # those that the guards and bases were made for
         self._exposed = False  # whether a command could have written since the last check
 
     def is_secret(self, path: str) -> bool:
@@ -83,6 +88,7 @@ class JailPool:
                 pause = time.monotonic() + _SLICE
 
     def _surveying(self, granted: list[str]) -> Iterator[None]:
+        self._follow_the_rules()
         top = [self._repository[0]] if self._repository else []
         for folder in sorted({*self._project(granted), *top}):
             if os.path.isdir(folder) and not any(inside(folder, root) for root in self._guards):
@@ -110,11 +116,7 @@ class JailPool:
             if backend != "bubblewrap" and not (network or read_only):
                 wanted = replace(wanted, proxy_port=self.network.proxy.port())
         jail = self._current.get(mode)
-        # Landlock grants a read-only project file by file, so it would not show what is new.
-        outdated = backend == "landlock" and any(
-            wanted.access(path) is AccessLevel.READ for path in wanted.unreadable
-        )
-        if jail is None or jail.policy != wanted or not jail.intact or outdated:
+        if jail is None or not _still_serves(jail, wanted):
             jail = self._current[mode] = self._start(backend, wanted, must_keep)
             self._open[jail] = backend != "none" and not read_only
         for old in [j for j in self._open if j not in self._current.values() and j.idle]:
@@ -124,6 +126,44 @@ class JailPool:
         self._exposed |= self._open[jail]
         workspace.with_commands.is_also_tmp |= backend == "bubblewrap" and not wanted.access("/tmp")
         return jail
+
+    def enter_on_trial(self, backend: str, trial: "Trial") -> Jail:
+        """A read-only jail with a loopback of its own. It must not be used without `handlers`."""
+        from elelem.workspace.sandbox.trial import TrialWatch
+
+        folders = (*self._workspace.extra_dirs, None, *self._workspace.readable_dirs)
+        if (mode := (trial, folders)) not in self._bases:
+            self._bases[mode] = replace(self._base([], False, True), on_trial=True)
+        wanted = self._with_holes(self._bases[mode], backend)
+        jail = self._current.get(trial)
+        if jail is None or not _still_serves(jail, wanted):
+            if jail:
+                jail.close()
+                del self._open[jail], self._current[trial]
+            watch = TrialWatch(trial, wanted, backend, self._project([]), self.cache)
+            jail = self._current[trial] = self._start(backend, wanted, False, watch)
+            self._open[jail] = False
+        has_own_tmp = backend == "bubblewrap" and not wanted.access("/tmp")
+        self._workspace.with_commands.is_also_tmp |= has_own_tmp
+        return jail
+
+    def enter_as_the_user(self) -> Jail:
+        """No sandbox, and the variables by which git and ssh know the user."""
+        jail = self._current.get("user")
+        if jail is None or not jail.intact:
+            anywhere = Policy({"/": AccessLevel.WRITE}, {}, self.tmp, network=True)
+            env = self._env | environment.for_git_and_ssh(os.environ)
+            jail = self._current["user"] = Jail("none", anywhere, env)
+            self._open[jail] = False
+        return jail
+
+    @property
+    def cache(self) -> str:
+        return self._cache
+
+    @property
+    def is_idle(self) -> bool:
+        return all(jail.idle for jail in self._open)
 
     def files_held_open(self) -> set[bytes]:
         """What running commands have open for writing. Any thread may call this."""
@@ -196,6 +236,15 @@ class JailPool:
     @functools.cached_property
     def _git(self) -> GitView:
         return GitView(f"{self._scratch}/git", str(self._workspace.root))
+
+    def _follow_the_rules(self) -> None:
+        """Forget what was found under other rules than the workspace has now."""
+        workspace = self._workspace
+        rules = workspace.read_denied, workspace.read_allowed, workspace.write_denied
+        if rules != self._rules:
+            for guard in self._all_guards():
+                guard.watcher.close()
+            self._rules, self._guards, self._shared, self._bases = rules, {}, [], {}
 
     def _is_protected(self, path: str) -> bool:
         return any(guard.protects(path) for guard in list(self._guards.values()))
@@ -304,7 +353,7 @@ class JailPool:
     def _would_find(self, secret: str) -> bool:
         return any(guard.would_find(secret) for guard in list(self._guards.values()))
 
-    def _start(self, backend: str, wanted: Policy, must_keep: bool) -> Jail:
+    def _start(self, backend: str, wanted: Policy, must_keep: bool, *first: CallHandler) -> Jail:
         env = self._env
         if copy := self._workspace.private_copy:
             env = copy.environment(env)
@@ -315,10 +364,10 @@ class JailPool:
             self._git.hide(wanted.unreadable)
         if backend == "landlock" and not wanted.access("/tmp"):
             env = env | environment.for_java(env, self.tmp)
-        handlers = self._handlers(backend, wanted, must_keep)
+        handlers = [*first, *self._handlers(backend, wanted, must_keep)]
         handlers += self._file_gates(backend, wanted) if backend in _PAUSING else []
         try:
-            jail = Jail(backend, wanted, env, self._loopback, handlers)
+            jail = Jail(backend, wanted, env, None if wanted.on_trial else self._loopback, handlers)
         except WorkspaceError as error:
             raise WorkspaceError(
                 f"The sandbox did not start: {error}. Run `elelem doctor`."
@@ -327,9 +376,21 @@ class JailPool:
         if counts_on_pausing and not jail.handlers and can_pause():
             jail.close()
             raise WorkspaceError("The sandbox could not pause its commands. Run `elelem doctor`.")
-        if backend == "bubblewrap" and not wanted.network and self._loopback is None:
+        if (
+            backend == "bubblewrap"
+            and not (wanted.network or wanted.on_trial)
+            and self._loopback is None
+        ):
             self._loopback = os.dup(jail.network_namespace)
         return jail
+
+
+def _still_serves(jail: Jail, wanted: Policy) -> bool:
+    # Landlock grants a read-only project file by file, so it would not show what is new.
+    outdated = jail.backend == "landlock" and any(
+        wanted.access(path) is AccessLevel.READ for path in wanted.unreadable
+    )
+    return jail.policy == wanted and jail.intact and not outdated
 
 
 def _within_limits(denied: set[str]) -> frozenset[str]:

@@ -49,6 +49,7 @@ class Policy(msgspec.Struct, frozen=True):
     tmp: str
     network: bool = False
     read_only: bool = False
+    on_trial: bool = False  # read-only, for commands that will run again if they need more
     proxy_port: int = 0  # without a network namespace, where elelem's proxy listens on 127.0.0.1
     sockets: tuple[str, ...] = ()  # where a socket file may be connected to, whoever made it
     overrides_ownership: bool = False  # root is working in a project that belongs to another user

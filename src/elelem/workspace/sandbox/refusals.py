@@ -67,7 +67,7 @@ def explain(
             usual = HOLDS_GUARDED if path in policy.fixed else RUNS_LATER
             reason = None if path in policy.fixed else objection(Attempt(path))
             notes.append(protected_note(path, reason or usual))
-        elif policy.read_only:
+        elif policy.read_only and not policy.on_trial:
             notes.append(
                 f"The sandbox refused {path}: in plan mode commands only read the project."
             )
