@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import sys
 from collections.abc import Awaitable, Mapping, Sequence
@@ -16,6 +17,7 @@ from elelem.host.access import Always, Approval, Question
 from elelem.host.display.wording import closing_remarks
 from elelem.host.errors import HostError
 from elelem.host.events import CheckStarted, FirstCheckStarted, JudgingStep, Notice, TurnFinished
+from elelem.host.rules import Rule
 from elelem.host.text import one_line, visible
 
 if TYPE_CHECKING:
@@ -167,7 +169,9 @@ def approval(answer: str) -> Approval:
     if answer.lower() in ("a", "always"):
         return "always"
     if given := re.fullmatch(r"(?i:a|always) +(shell\( *[^\s)].*\))", answer):
-        return Always(tuple(re.split(r"(?<=\)),? +(?=shell\( *[^\s)])", given[1])))
+        rules = re.split(r"(?<=\)),? +(?=shell\( *[^\s)])", given[1])
+        with contextlib.suppress(ValueError):
+            return Always(tuple(str(Rule.parse(rule)) for rule in rules))
     word, _, why = answer.partition(" ")
     return Deny(why.strip() if word.lower() in ("n", "no", "n,", "no,", "n:", "no:") else answer)
 

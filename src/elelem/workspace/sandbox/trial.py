@@ -1,8 +1,8 @@
 """Runs a command on trial: on a read-only project, until it shows that it does more than look.
 
-The jail keeps the project as it is. The watch tells when the command would have gone another
-way with its usual rights, even if it would swallow the error. A socket call, which the jail might not
-refuse, is judged by its registers, or never goes on, so changing memory gains a program nothing.
+The jail keeps the project as it is. The watch tells when the command would have gone another way
+with its usual rights, even if it would swallow the error. No call that could reach a server ever
+goes on, so a program gains nothing by changing its memory after the watch has read it.
 """
 
 import asyncio
