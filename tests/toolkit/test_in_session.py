@@ -8,6 +8,7 @@ from elelem import Deny, Session
 from elelem.host.events import ToolOutput
 from elelem.host.host import Host
 from elelem.testing import ScriptedDriver, call
+from support.shells import without_pausing
 
 
 @pytest.fixture
@@ -122,6 +123,18 @@ def test_the_user_may_grant_what_the_sandbox_refused(user, start, answer):
     run(session, "shell", command=f"echo after > {outside}")
     assert len(warnings) == 2 and str(outside.parent) in warnings[1]
     assert outside.read_text() == ("after\n" if answer == "once" else "before")
+
+
+def test_a_command_that_could_read_a_denied_file_asks_even_with_yes(user, start, monkeypatch):
+    monkeypatch.setenv("ELELEM_SANDBOX", "landlock")
+    with without_pausing():
+        session = start(yes=True)
+        if not session.shell.confined:
+            pytest.skip(session.shell.problem)
+        assert not run(session, "shell", command="touch a").is_error
+        user.write(".env", "KEY=value")
+        assert run(session, "shell", command="cp .env b").metadata["needs_approval"]
+    assert not (user.project / "b").exists()
 
 
 def test_plan_mode_changes_nothing(user, start):

@@ -225,6 +225,8 @@ def test_a_tools_folder_at_home_can_be_granted_before_it_exists(site):
         assert "HOME=$TMPDIR" in refused.describe() and refused.blocked != Grant(paths=(site.home,))
         site.out(command, grant=refused.blocked)
         site.out(f"HOME=$TMPDIR; {command}")
+    (store := site.home / ".m2/repository/org").mkdir(parents=True)
+    assert site.run(f"mkdir {store}/new").blocked == Grant(paths=(store.parent,))
 
 
 @pytest.mark.slow

@@ -57,6 +57,7 @@ def test_changes_are_refused_before_they_are_made(site):
         assert contents(site.root) == before, plant
         assert "The sandbox refused to change" in result.describe(), plant
         assert "undone" not in result.describe() and result.blocked is None, plant
+    assert not site.run("git worktree add -q tree").ok and not (site.root / "tree").exists()
     site.out("mkdir -p .agents .git/hooks; rm -f .mcp.json; mkdir -p node_modules/x/.claude")
 
 

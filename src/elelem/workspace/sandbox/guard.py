@@ -117,7 +117,10 @@ class Guard:
             is_users = record is not None and not record.made_inside
             if attempt.is_leaving and not is_users:
                 continue
-            if name in paths.GIT_PROTECTED and _is_git_folder(folder, _Names(folder)):
+            if name in paths.GIT_PROTECTED and (
+                _is_git_folder(folder, _Names(folder))
+                or os.path.dirname(folder).endswith("/.git/worktrees")  # still being made
+            ):
                 return None if _may_be_harmless(attempt, step, record) else RUNS_LATER
             if name == ".git" and not record:
                 is_folder = attempt.makes_folder or os.path.isdir(attempt.source or step)

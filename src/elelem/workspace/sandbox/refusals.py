@@ -31,6 +31,8 @@ _UNABLE = re.compile(
     rf"{_DENIED}|access ?denied|(?:not|n't|unable to|failed to) (?:create|write)", re.I
 )
 _OPTIONAL = re.compile(r"/__pycache__\b|/hsperfdata_")
+# Fetching a package writes all over one of these, so a part of it would not do.
+_PACKAGE_STORES = (".m2/repository", ".cargo", "go/pkg", ".nuget/packages")
 _LINES = 40  # of those that complain, the last this many are looked at
 
 
@@ -47,7 +49,7 @@ def explain(
 ) -> tuple[bool, list[str], list[str]]:
     """Whether the network was refused, which paths to grant, and notes for the output's reader.
 
-    `closed` lists what no grant opens. `is_explained` if a handler or the proxy has a note of its own.
+    `closed` lists what no grant opens. `is_explained` if a handler or the proxy has its own note.
     """
     policy, backend = jail.policy, jail.backend
     notes, folders = [], []
@@ -130,6 +132,7 @@ def _outside(
     crowded = {
         os.path.join(home, name).rstrip("/") for home in homes() for name in ("", *SHARED_FOLDERS)
     }
+    crowded |= {"/tmp", "/var/tmp"}
     if missing and existing in crowded and (is_folder or missing != path):
         while missing in crowded and missing != path:
             missing = os.path.join(missing, path[len(missing) + 1 :].partition("/")[0])
@@ -142,6 +145,8 @@ def _outside(
             f"{note} Landlock cannot grant a new file directly in {existing}, which holds secrets. "
             "Only a command that the user lets run unconfined can make it."
         )
+    stores = (f"{home}/{name}" for home in homes() for name in _PACKAGE_STORES)
+    existing = next((store for store in stores if inside(existing, store)), existing)
     shown = existing if os.path.isdir(existing) else os.path.dirname(existing)
     return existing, f"{note} The user can grant it with --add-dir {shown}."
 
