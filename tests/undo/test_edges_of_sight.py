@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from elelem.workspace.sandbox import write_watch
+from elelem.workspace.sandbox import listener
 from elelem.workspace.sandbox.whole_checkouts import WholeCheckouts
 from elelem.workspace.undo import scanning
 from elelem.workspace.undo.records import Record, Span
@@ -37,7 +37,7 @@ def test_a_call_whose_path_cannot_be_read_is_refused(one_way, monkeypatch):
 
     one_way.sh("echo mine > a")
     one_way.turn("true")
-    monkeypatch.setattr(write_watch, "intent", out_of_descriptors)
+    monkeypatch.setattr(listener, "intent", out_of_descriptors)
     one_way.turn("rm a")
     assert one_way.sh("cat a") == "mine" and "Too many open files" in one_way.outputs[-1]
 
