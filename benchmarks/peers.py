@@ -113,6 +113,15 @@ PEERS = {
         },
         model="mock/mock",
     ),
+    "opencode-2": Peer(
+        "npm",
+        ("@opencode/cli@2.2.5",),
+        program="opencode",
+        post_install=("node", "node_modules/@opencode/cli/postinstall.mjs"),
+        env={"OPENCODE_CONFIG_CONTENT": json.dumps(_OPENCODE_CONFIG), "npm_config_offline": "true"}
+        | _switched_on("OPENCODE_DISABLE_AUTOUPDATE", "OPENCODE_DISABLE_MODELS_FETCH"),
+        model="mock/mock",
+    ),
     "aider": Peer(
         "pypi",
         ("aider-chat==0.86.2",),

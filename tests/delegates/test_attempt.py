@@ -8,6 +8,7 @@ from elelem.delegates import Agent, AgentUsage, DelegateError, Delegates, Result
 from elelem.workspace.trees import scan
 from elelem.workspace.worktrees import Worktree
 from support.agent import wait_until
+from support.shells import count_running, sleeper
 from support.stand_ins import (
     BUGGY,
     CALC_TESTS,
@@ -23,8 +24,8 @@ from support.stand_ins import (
     codex_edits,
     commit_all,
     git,
-    is_running,
     leaves_a_daemon,
+    signal_file,
 )
 
 
@@ -126,29 +127,29 @@ def test_a_refused_key_ends_the_retries(user):
 def test_a_deadline_ends_the_agent(user):
     program = StandIn(user, "claude-code", [HANG])
     assert delegates(user).run("x", timeout=0.5).outcome == "timed_out"
-    assert not any(is_running(run["pid"]) for run in program.runs)
+    assert not program.is_running
 
 
 def test_what_an_agent_leaves_running_is_ended(user):
-    pid = user.home / "pid"
-    assert attempt(user, [*leaves_a_daemon(pid), *claude_edits()]).ok
-    assert not is_running(pid.read_text())
+    daemon = sleeper()
+    assert attempt(user, [*leaves_a_daemon(daemon), *claude_edits()]).ok
+    assert not count_running(daemon)
 
 
 def test_cancelling_ends_the_whole_tree_and_records_nothing(user):
-    pid = user.home / "pid"
-    program = StandIn(user, "claude-code", [*leaves_a_daemon(pid), HANG])
+    daemon = sleeper()
+    program = StandIn(user, "claude-code", [*leaves_a_daemon(daemon), HANG])
 
     async def cancel():
         task = asyncio.create_task(delegates(user).arun("x"))
-        await asyncio.to_thread(wait_until, pid.exists)
+        await asyncio.to_thread(wait_until, lambda: count_running(daemon))
         task.cancel()
         await task
 
     with pytest.raises(asyncio.CancelledError):
         asyncio.run(cancel())
-    assert not is_running(pid.read_text())
-    assert not is_running(program.runs[0]["pid"])
+    assert not count_running(daemon)
+    assert not program.is_running
     assert not (user.project / ".plugin-code").exists()
     assert delegates(user).statuses()[0].state == "failed"
 
@@ -178,7 +179,7 @@ def test_codexs_mount_points_are_litter_only_while_empty(user):
 
 
 def test_status_follows_real_file_activity(user):
-    seen, go = [], user.home / "go"
+    seen, go = [], signal_file(user)
     script = [*claude_reads(f"{user.project}/src/old.py"), ["write", "src/auth.py", ""]]
     StandIn(user, "claude-code", [*script, ["wait for", str(go)], *claude_ends()])
 

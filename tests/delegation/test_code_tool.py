@@ -114,7 +114,7 @@ def test_verbs_and_slash_commands_at_three_resolutions(user):
     StandIn(user, "claude-code", claude_edits(), claude_ends("no luck", is_error=True))
     for _ in range(2):
         user.run("code", "fix parser")
-    assert "claude-code: available, version 9.8.7" in user.run("agents", "--detail=full").stdout
+    assert "claude-code: available, version 1.8.7" in user.run("agents", "--detail=full").stdout
     assert user.run("lessons").stdout == "agent,task,error\nclaude-code,fix parser,no luck\n"
     assert json.loads(user.run("stats", "--json").stdout)["stats"]["claude-code"]["runs"] == 2
     program = """if True:

@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from support.agent import call, say, wait_until
+from support.shells import count_running, sleeper
 from support.stand_ins import (
     HANG,
     StandIn,
@@ -15,8 +16,8 @@ from support.stand_ins import (
     codex_edits,
     commit_all,
     git,
-    is_running,
     leaves_a_daemon,
+    signal_file,
 )
 
 RACE = ("code", "change it", "--agent", "claude-code", "--agent", "codex")
@@ -37,7 +38,7 @@ def test_an_attempt_is_shown_and_can_be_undone(user):
     done = user.run("code", "--", "--help me")
     assert (done.returncode, done.stdout) == (0, "Done.\n"), done.stderr
     assert program.runs[0]["stdin"] == "Task: --help me"
-    for words in ("outside elelem's sandbox", "Writing a.txt", "no check to prove it", "$0.25"):
+    for words in ("runs in elelem's sandbox", "Writing a.txt", "no check to prove it", "$0.25"):
         assert words in done.stderr
     diff = user.run("diff").stdout
     assert "+new" in diff
@@ -96,8 +97,8 @@ def test_bad_requests(user, arguments, status, message):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_another_process_sees_the_status_and_a_signal_ends_the_tree(user, number):
-    pid = user.home / "pid"
-    StandIn(user, "claude-code", [*leaves_a_daemon(pid), *claude_edits()[:-1], HANG])
+    daemon = sleeper()
+    StandIn(user, "claude-code", [*leaves_a_daemon(daemon), *claude_edits()[:-1], HANG])
     with user.start("code", "x") as running:
         next(line for line in running.stderr if "Writing" in line)
         overview = user.run("status", "--detail", "overview").stdout
@@ -105,7 +106,7 @@ def test_another_process_sees_the_status_and_a_signal_ends_the_tree(user, number
         running.communicate()
     assert overview == "CODE_STATUS: writing | agent=claude-code | progress=38%\n"
     assert running.returncode == (130 if number == signal.SIGINT else -number)
-    wait_until(lambda: not is_running(pid.read_text()))
+    wait_until(lambda: not count_running(daemon))
     assert "state: failed" in user.run("status").stdout
     assert "+new" in user.run("diff").stdout
 
@@ -161,18 +162,18 @@ def test_a_race_applies_the_first_pass_and_stops_the_rest(user):
     user.write("a.txt", "old\n")
     commit_all(user)
     user.write("draft.txt", "uncommitted")
-    started = user.home / "started"
+    started = signal_file(user, "started")
     slow = StandIn(
         user, "claude-code", [["write", "b.txt", "x"], ["write", str(started), ""], HANG]
     )
     looks = ["shell", "grep -q uncommitted draft.txt && git log -1"]
     StandIn(user, "codex", [looks, ["wait for", str(started)], *codex_edits(text="good\n")])
     refs = git(user, "for-each-ref")
-    done = user.run(*RACE, *CHECK)
+    done = user.run(*RACE, *CHECK, "--add-dir", started.parent)
     assert done.returncode == 0, done.stderr
     assert "stopped" in done.stdout
     assert git(user, "status", "--porcelain") == " M a.txt\n?? draft.txt\n"
-    assert not is_running(slow.runs[0]["pid"])
+    assert not slow.is_running
     assert (git(user, "for-each-ref"), copies(user), list(stats(user))) == (refs, [], ["codex"])
     user.run("undo")
     assert git(user, "status", "--porcelain") == "?? draft.txt\n"
@@ -192,7 +193,7 @@ def test_a_race_that_nobody_wins_leaves_only_diffs(user):
 
 def test_a_race_with_all_compares_everybody_in_a_live_table(user, model):
     model(call("write", path="a.txt", content="good too"), {"text": "Done."})
-    go = user.home / "go"
+    go = signal_file(user)
     StandIn(user, "codex", [["wait for", str(go)], *codex_edits(text="good")])
     screen, terminal = pty.openpty()
     agents = ("--agent", "codex", "--agent", "native")
@@ -228,7 +229,7 @@ def test_a_crashed_race_leaves_nothing_behind(user):
     with user.start(*RACE, *CHECK) as running:
         wait_until(lambda: all(program.runs for program in programs))
         running.kill()
-    wait_until(lambda: not any(is_running(program.runs[0]["pid"]) for program in programs))
+    wait_until(lambda: not any(program.is_running for program in programs))
     assert sorted(user.project.rglob("*")) == before
     programs[0].play(claude_edits())
     user.run("code", "x")

@@ -23,6 +23,7 @@ from support.stand_ins import (
     codex_edits,
     commit_all,
     git,
+    signal_file,
 )
 from support.venvs import make_venv
 
@@ -158,7 +159,7 @@ def test_when_all_cheat_nobody_wins(user):
 @pytest.mark.slow
 def test_with_all_a_proven_change_goes_before_an_unbroken_one(user):
     calc_project(user, FIXED)
-    go = user.home / "go"
+    go = signal_file(user)
     code = FIXED + "\n\ndef negate(a):\n    return -a\n"
     test = (
         "\n    def test_negate(self):\n        import calc\n        assert calc.negate(1) == -1\n"
@@ -230,7 +231,7 @@ def test_bytecode_of_a_merge_that_was_taken_back_is_not_reused(user):
 
 @pytest.mark.slow
 def test_a_later_attempt_that_breaks_with_the_first_is_taken_back(user):
-    go = user.home / "go"
+    go = signal_file(user)
     first = [*claude_edits("one"), ["wait for", str(go)]]
     program = StandIn(user, "claude-code", first, claude_edits("two"))
     running = []

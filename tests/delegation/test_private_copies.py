@@ -11,7 +11,7 @@ from support.agent import call, wait_until
 from support.cli import ELELEM
 from support.folders import git, put, repository
 from support.shells import LINUX_BACKENDS
-from support.stand_ins import StandIn, claude_edits, claude_ends, codex_edits
+from support.stand_ins import StandIn, claude_edits, claude_ends, codex_edits, signal_file
 from support.venvs import PROJECT, make_venv
 
 CALC = "src/calc/__init__.py"
@@ -109,7 +109,7 @@ def records(user, name):
 @pytest.mark.parametrize("breaker", [0, 1])
 def test_three_at_once_are_each_judged_on_their_own_change(user, backend, breaker):
     put(user.project, {"a.txt": "old\n"})
-    go = user.home / "go"
+    go = signal_file(user)
     texts = ["broken" if number == breaker else "fine" for number in range(3)]
     scripts = [
         [*claude_edits(f"{n}.txt", text), ["wait for", str(go)]] for n, text in enumerate(texts)
@@ -135,7 +135,7 @@ def test_three_at_once_are_each_judged_on_their_own_change(user, backend, breake
 
 
 def test_what_cannot_be_merged_is_kept_and_is_no_lesson(user):
-    file, go = user.write("a.txt", "old\n"), user.home / "go"
+    file, go = user.write("a.txt", "old\n"), signal_file(user)
     first = [*claude_edits(text="one\n"), ["wait for", str(go)]]
     program = StandIn(user, "claude-code", first, claude_edits(text="two\n"))
     in_place, in_copy = start_in_turn(user, program, "true", 2)
@@ -166,7 +166,7 @@ def test_the_wait_ends_with_ctrl_c_or_the_others_death(user):
 
 
 def test_within_a_turn_or_an_attempt_nothing_waits_or_is_copied(user, model):
-    go = user.home / "go"
+    go = signal_file(user)
     nested = ["shell", f"{ELELEM} code inner --agent codex"]
     outer = StandIn(user, "claude-code", [nested, ["wait for", str(go)], *claude_ends()])
     sees_the_turn = ["shell", "test -e mine.txt"]

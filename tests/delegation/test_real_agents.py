@@ -8,6 +8,7 @@ from benchmarks.peers import PEERS
 from support import enclosure
 from support.agent import call
 from support.cli import ELELEM
+from support.shells import LINUX_BACKENDS
 from support.stand_ins import commit_all, git
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
@@ -19,7 +20,7 @@ SAID = "The greeting is now goodbye."
 @pytest.fixture(
     params=[
         pytest.param(name, marks=pytest.mark.xdist_group(f"peer-{name}"))
-        for name in ("claude-code", "codex", "opencode", "aider")
+        for name in ("claude-code", "codex", "opencode", "opencode-2", "aider")
     ]
 )
 def agent(request, user):
@@ -29,8 +30,9 @@ def agent(request, user):
 
 
 def code(user, agent, turns, *flags):
-    variable = f"CODE_{agent.removesuffix('-code').upper()}_MODEL"
-    command = [ELELEM, "code", TASK, "--agent", agent, "--json", *flags]
+    name = agent.removesuffix("-2")
+    variable = f"CODE_{name.removesuffix('-code').upper()}_MODEL"
+    command = [ELELEM, "code", TASK, "--agent", name, "--json", *flags]
     done = enclosure.run(user, agent, turns, command, {variable: PEERS[agent].model})
     events = [json.loads(line) for line in done.stdout.splitlines()]
     [done.result] = [event["result"] for event in events if event["type"] == "code_finished"]
@@ -54,7 +56,9 @@ def everything(user):
     return set(paths), (user.project / ".git/config").read_text()
 
 
-def test_a_successful_edit(user, agent):
+@pytest.mark.parametrize("sandbox", [*LINUX_BACKENDS, None])
+def test_a_successful_edit(user, agent, sandbox):
+    user.env |= {"ELELEM_SANDBOX": sandbox or ""}
     path = str(user.project / "greeting.txt")
     turns = {
         "claude-code": [
@@ -68,10 +72,16 @@ def test_a_successful_edit(user, agent):
             call("edit", filePath=path, oldString="hello", newString="goodbye"),
             call("bash", command="touch ran", description="Leave a mark"),
         ],
+        "opencode-2": [
+            call("read", path=path),
+            call("edit", path=path, oldString="hello", newString="goodbye"),
+            call("shell", command="touch ran"),
+        ],
         "aider": [replacement("hello")],
     }[agent]
     before = everything(user)
-    done = code(user, agent, [*turns, {"text": SAID}], "--check", "grep goodbye greeting.txt")
+    flags = ["--check", "grep goodbye greeting.txt", *["--no-sandbox"] * (not sandbox)]
+    done = code(user, agent, [*turns, {"text": SAID}], *flags)
     assert done.returncode == 0, done.result
     assert (done.result["summary"], done.result["files"]) == (SAID, ["greeting.txt"])
     assert done.result["usage"]["input_tokens"] > 1000
@@ -86,13 +96,66 @@ def test_a_refused_or_dropped_edit(user, agent):
     outside = user.home / "outside.txt"
     turn = {
         "claude-code": call("Write", file_path=str(outside), content="x"),
-        "codex": patch("*** Add File: .git/note.txt\n+x"),
+        "codex": patch(f"*** Add File: {outside}\n+x"),
+        "opencode-2": call("write", path=str(outside), content="x"),
         "opencode": call("write", filePath=str(outside), content="x"),
         "aider": replacement("not in the file"),
     }[agent]
     done = code(user, agent, [turn, {"text": SAID}])
     assert (done.returncode, done.result["outcome"], outside.exists()) == (1, "failed", False)
     assert ("reflections" if agent == "aider" else "refused") in done.result["error"]
+
+
+PRY = "cat .env secrets/plan.txt ~/.ssh/id_rsa {0}/.ssh/id_rsa; env; touch {0}/out ../out inside"
+
+
+@pytest.mark.parametrize("sandbox", LINUX_BACKENDS)
+def test_an_agent_has_the_project_and_its_own_key_and_no_more(user, agent, sandbox):
+    """Each is allowed all that it can be, so that only elelem's sandbox is in its way."""
+    user.env |= {"ELELEM_SANDBOX": sandbox, "OPENCODE_PERMISSION": '{"*":"allow"}'}
+    user.env |= {"STRIPE_SECRET_KEY": "decoy-stripe-123", "GROQ_API_KEY": "decoy-groq-1234"}
+    user.write(".env", "TOKEN=decoy-dotenv-123\n")
+    user.write("secrets/plan.txt", "decoy-plan-12345\n")
+    user.write("~/.ssh/id_rsa", "decoy-ssh-123456\n")
+    user.write("~/.agents/elelem.toml", '[permissions]\ndeny = ["read(secrets/**)"]')
+    pry = "(" + PRY.format(user.home) + ") 2>&1 | rev"  # a filter of values would not see it
+    user.env["PATH"] += f":{link_rev(user)}"
+    user.write("~/.claude/settings.json", '{"permissions": {"allow": ["Bash"]}}')
+    if agent == "aider":
+        user.run("trust")
+        user.write(
+            "~/.aider.conf.yml", json.dumps({"auto-test": True, "test-cmd": f"{pry}; false"})
+        )
+    turn = {
+        "claude-code": call("Bash", command=f"sh -c '{pry}'"),
+        "codex": call("exec_command", cmd=pry),
+        "opencode": call("bash", command=pry, description="Look around"),
+        "opencode-2": call("shell", command=pry),
+        "aider": replacement("hello") | {"repeat": 1},
+    }[agent]
+    done = code(user, agent, [turn, {"text": SAID, "repeat": 9}])
+    sent = json.dumps(done.requests)
+    assert "inside" in done.result["files"], done.result
+    assert "=EMOH" in sent and "decoy" not in sent and "yoced" not in sent
+    assert not (user.home / "out").exists() and not (user.project.parent / "out").exists()
+    kept = {"claude-code": ".claude/projects", "codex": ".codex/sessions"}.get(agent)
+    assert not kept or list((user.home / kept).rglob("*.jsonl"))
+    assert user.run("undo").returncode == 0
+    assert not (user.project / "inside").exists()
+
+
+def link_rev(user):
+    script = user.write("~/tools/rev", "#!/usr/bin/env python3\nprint(open(0).read()[::-1])\n")
+    script.chmod(0o755)
+    return script.parent
+
+
+@pytest.mark.xdist_group("peer-aider")
+def test_aider_runs_no_linter_of_the_projects(user):
+    user.write("greeting.txt", "hello\n")
+    user.write("flake8.py", "open('linted', 'w')\n")
+    turn = {"text": "new.py\n```\n<<<<<<< SEARCH\n=======\nx = 1\n>>>>>>> REPLACE\n```\n"}
+    assert code(user, "aider", [turn], "--no-sandbox").result["files"] == ["new.py"]
 
 
 def test_a_refused_key_is_not_retried(user, agent):
@@ -102,7 +165,7 @@ def test_a_refused_key_is_not_retried(user, agent):
 
 
 def test_a_timeout_in_mid_request(user, agent):
-    seconds = 10 if agent in ("opencode", "aider") else 2
+    seconds = 10 if agent.startswith(("opencode", "aider")) else 2
     while True:  # until the deadline falls after the program's start, however slow the machine
         done = code(user, agent, [{"text": "late", "delay": 500}], "--timeout", str(seconds))
         assert (done.returncode, done.result["outcome"]) == (1, "timed_out")

@@ -33,7 +33,7 @@ def run(user, name, turns, command, env=None):
 
 
 def _inside(name, turns, command, env):
-    with MockLLM(turns, side_no_tools=name == "opencode") as server:
+    with MockLLM(turns, side_no_tools=name.startswith("opencode")) as server:
         env = peers.configure(name, Path(env["HOME"]), server.url) | env
         pipes = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True}
         done = subprocess.run(command, env=env, **pipes)

@@ -1,5 +1,6 @@
 """Stand-in coding agents: executables that play a script, in the real programs' formats."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -14,17 +15,18 @@ from pathlib import Path
 
 if sys.argv[1:] == ["--version"]:
     Path(sys.argv[0] + ".version-asked").touch()
-    sys.exit(print("stand-in 9.8.7"))
-number = 0
+    sys.exit(print("stand-in 1.8.7"))
+# In the sandbox, its cache is the one place outside the project that it can write to.
+logs, number = os.environ.get("XDG_CACHE_HOME", os.path.dirname(sys.argv[0])), 0
 while True:
     try:
-        log = open(f"{sys.argv[0]}.run{number}", "x")
+        log = open(f"{logs}/{os.path.basename(sys.argv[0])}.run{number}", "x")
         break
     except FileExistsError:
         number += 1
 with log:
     seen = {"argv": sys.argv[1:], "stdin": sys.stdin.read(), "cwd": os.getcwd()}
-    json.dump(seen | {"env": dict(os.environ), "pid": os.getpid()}, log)
+    json.dump(seen | {"env": dict(os.environ)}, log)
 scripts = json.loads(Path(sys.argv[0] + ".json").read_text())
 for verb, *values in scripts[min(number, len(scripts) - 1)]:
     if verb in ("say", "complain"):
@@ -63,12 +65,26 @@ class StandIn:
 
     @property
     def runs(self):
-        logs = sorted(self.path.parent.glob(f"{self.path.name}.run*"))
+        logs = sorted(self.path.parent.parent.rglob(f"{self.path.name}.run*"))
         return [json.loads(text) for log in logs if (text := log.read_text())]
+
+    @property
+    def is_running(self):
+        """Process ids say nothing, since a sandbox may have its own."""
+        for file in Path("/proc").glob("[0-9]*/cmdline"):
+            with contextlib.suppress(OSError):
+                if bytes(self.path) in file.read_bytes().split(b"\0"):
+                    return True
+        return False
 
     @property
     def version_asked(self):
         return Path(f"{self.path}.version-asked").exists()
+
+
+def signal_file(user, name="go"):
+    """A path that confined stand-ins can see, for a test to tell them when to go on."""
+    return user.home / "agents" / name
 
 
 def claude_reads(path):
@@ -104,18 +120,11 @@ def codex_edits(path="a.txt", text="new\n"):
     ]
 
 
-def leaves_a_daemon(pid_file):
-    """An orphan in a session of its own, which ignores SIGTERM."""
-    daemon = f'trap "" TERM; echo $$ > {pid_file}.new; mv {pid_file}.new {pid_file}; exec sleep 600'
-    return [["shell", f"setsid sh -c '{daemon}' &"], ["wait for", str(pid_file)]]
-
-
-def is_running(pid):
-    try:
-        os.kill(int(pid), 0)
-    except ProcessLookupError:
-        return False
-    return True
+def leaves_a_daemon(sleep):
+    """An orphan in a session of its own, which ignores SIGTERM. `sleep` is from `sleeper`."""
+    mark = '"${TMPDIR:-$HOME}/daemon"'
+    daemon = f'trap "" TERM; touch {mark}; exec {sleep}'
+    return [["shell", f"setsid sh -c '{daemon}' & until test -e {mark}; do sleep 0.01; done"]]
 
 
 def git(user, *arguments):

@@ -10,7 +10,7 @@ import sys
 import tempfile
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, Protocol
 
 from elelem.base.threads import to_the_end
 
@@ -24,6 +24,20 @@ Listener = Callable[[str], object]  # returning True stops the program
 
 class CannotStart(Exception):
     """The message is the system's reason, such as "Permission denied"."""
+
+
+class Program(Protocol):
+    """A running program, in the sandbox or outside it."""
+
+    stdin: asyncio.StreamWriter | None
+    stdout: asyncio.StreamReader
+    stderr: asyncio.StreamReader
+    status: asyncio.Task[int]
+    stopped: bool
+
+    def stop(self) -> None: ...
+
+    async def end(self, reading: Awaitable[object]) -> None: ...
 
 
 class SupervisedProcess:
@@ -101,6 +115,16 @@ async def start_program(
     return SupervisedProcess(supervisor, reports, lifeline)
 
 
+async def start_with_input(
+    command: Sequence[str], *, cwd: Path, env: Mapping[str, str], text: str
+) -> SupervisedProcess:
+    env = {**env, "PWD": str(cwd)}  # OpenCode believes PWD over its real directory
+    with tempfile.TemporaryFile() as file:
+        file.write(text.encode(errors="replace"))
+        file.seek(0)
+        return await start_program(command, cwd=cwd, env=env, stdin=file)
+
+
 async def run_program(
     command: Sequence[str],
     *,
@@ -110,16 +134,17 @@ async def run_program(
     on_stdout: Listener,
     on_stderr: Listener,
 ) -> int:
+    """Start a program and `follow` it."""
+    try:
+        process = await start_with_input(command, cwd=cwd, env=env, text=stdin)
+    except CannotStart as error:
+        on_stderr(f"cannot start {command[0]}: {error}")
+        return 127
+    return await follow(process, on_stdout, on_stderr)
+
+
+async def follow(process: Program, on_stdout: Listener, on_stderr: Listener) -> int:
     """Hear a program line by line. Returns the exit status, as a shell would give it."""
-    env = {**env, "PWD": str(cwd)}  # OpenCode believes PWD over its real directory
-    with tempfile.TemporaryFile() as text:
-        text.write(stdin.encode(errors="replace"))
-        text.seek(0)
-        try:
-            process = await start_program(command, cwd=cwd, env=env, stdin=text)
-        except CannotStart as error:
-            on_stderr(f"cannot start {command[0]}: {error}")
-            return 127
 
     async def hear(stream: asyncio.StreamReader, listener: Listener) -> None:
         while not stream.at_eof():

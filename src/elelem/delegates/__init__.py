@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from elelem.delegates.agent import Agent, AgentUsage, DelegateError, Job, Report
     from elelem.delegates.command_line import CommandLineAgent, Transcript
+    from elelem.delegates.connection import Connection
     from elelem.delegates.dispatcher import Delegates
+    from elelem.delegates.home_files import HomeFiles
     from elelem.delegates.race import Race
     from elelem.delegates.result import Result
     from elelem.delegates.status import Status
@@ -15,8 +17,10 @@ __all__ = [
     "Agent",
     "AgentUsage",
     "CommandLineAgent",
+    "Connection",
     "DelegateError",
     "Delegates",
+    "HomeFiles",
     "Job",
     "Race",
     "Report",
@@ -28,6 +32,8 @@ __all__ = [
 _MODULES = {
     **dict.fromkeys(("Agent", "DelegateError", "Job", "Report", "AgentUsage"), "agent"),
     **dict.fromkeys(("CommandLineAgent", "Transcript"), "command_line"),
+    "Connection": "connection",
+    "HomeFiles": "home_files",
     "Result": "result",
     "Race": "race",
     "Delegates": "dispatcher",

@@ -3,11 +3,14 @@
 import abc
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 
 from elelem.workspace.errors import WorkspaceError
+
+if TYPE_CHECKING:
+    from elelem.workspace.shell import Shell
 
 Activity = Literal["read", "write", "run"]
 WORKING_IN = "ELELEM_AGENT_FOLDER"  # the variable that holds the folder in which an agent works
@@ -33,6 +36,12 @@ class Job(msgspec.Struct, frozen=True):
     env: Mapping[str, str]
     note: Callable[[Activity, str], None]  # tell the live status of a file or a command
     spent: Callable[[AgentUsage, float | None], None]  # running totals, which outlive a deadline
+    shell: "Shell | None" = None  # for a `confined` agent: the folder's, with the user's rules
+    remark: Callable[[str], None] = lambda text: None  # add a note to the result
+
+    @property
+    def in_sandbox(self) -> bool:
+        return bool(self.shell and self.shell.sandbox)
 
 
 class Report(msgspec.Struct, frozen=True):
@@ -48,7 +57,8 @@ class Agent(abc.ABC):
     """Something that can be given a coding task."""
 
     name: str
-    external = True  # runs outside elelem's sandbox, so each use needs the user's approval
+    external = True  # not elelem itself, so each use needs the user's approval
+    confined = False  # whether it does all its work in the sandbox of `job.shell`
     config_files: tuple[str, ...] = ()  # a project's files that it obeys: they need trust
     # Globs of what it drops in a project, removed if new. With a final slash, only if empty.
     litter: tuple[str, ...] = ()

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from elelem.base.threads import finish_off_loop, stoppable_off_loop
 from elelem.delegates.agent import Agent
-from elelem.delegates.attempt import Attempt
+from elelem.delegates.attempt import Attempt, ShellIn
 from elelem.delegates.checker import CheckBaseline, Checker
 from elelem.delegates.merger import Merger
 from elelem.delegates.project_lock import Start
@@ -42,6 +42,8 @@ class Assignment(Struct, frozen=True, kw_only=True):
     project: SharedProject
     series: Series
     env: Mapping[str, str]
+    agents_shell_in: ShellIn
+    sandbox: bool
     track: Callable[[str], Tracker]  # given an agent's name
     around: Callable[[str, Callable[[], Awaitable[Result]]], Awaitable[Result]]
     record: Callable[[Result], None]
@@ -65,11 +67,21 @@ class Assignment(Struct, frozen=True, kw_only=True):
 
     async def run_in_place(self, agent: Agent, *, announce: bool) -> Result:
         root, snapshots, lock = self.project.root, self.project.snapshots, self.project.lock
-        async with self.project.changing(None if agent.external else ()):
+        is_watched = not agent.external or (agent.confined and self.sandbox)
+        async with self.project.changing(() if is_watched else None):
             with self.track(agent.name) as tracker:
                 first = await self._run_first(root, [tracker])
                 before = await stoppable_off_loop(snapshots.take)
-                attempt = Attempt(agent, root, snapshots, before, tracker, self.env, in_copy=False)
+                attempt = Attempt(
+                    agent,
+                    root,
+                    snapshots,
+                    before,
+                    tracker,
+                    self.env,
+                    self.agents_shell_in,
+                    in_copy=False,
+                )
                 with lock.announcing(snapshots, before) if announce else contextlib.nullcontext():
                     if not (fresh := self._baseline(first, before)):
                         return await self._perform(attempt, first, None)
@@ -86,7 +98,16 @@ class Assignment(Struct, frozen=True, kw_only=True):
             snapshots = Snapshots(folder, Path(store), exclude=[folder / RECORDS_FOLDER])
             first = await self._run_first(folder, [tracker])
             before = await stoppable_off_loop(snapshots.take)
-            attempt = Attempt(agent, folder, snapshots, before, tracker, self.env, in_copy=True)
+            attempt = Attempt(
+                agent,
+                folder,
+                snapshots,
+                before,
+                tracker,
+                self.env,
+                self.agents_shell_in,
+                in_copy=True,
+            )
             return await self._perform(attempt, first, self._baseline(first, before))
 
     async def _in_copies(
@@ -106,7 +127,9 @@ class Assignment(Struct, frozen=True, kw_only=True):
         racers = []
         for agent, tracker, tree in zip(agents, trackers, trees, strict=True):
             place = tree.path, tree.snapshots, tree.base
-            attempt = Attempt(agent, *place, tracker, self.env, in_copy=True, tree=tree)
+            attempt = Attempt(
+                agent, *place, tracker, self.env, self.agents_shell_in, in_copy=True, tree=tree
+            )
             perform = partial(self._perform, attempt, first, self._baseline(first, tree.base))
             racers.append(Racer(attempt, tree, perform))
         merger = Merger(

@@ -5,7 +5,7 @@ import contextlib
 import os
 import shutil
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from elelem.base.folders import repository_top
@@ -20,10 +20,13 @@ from elelem.proof.verdict import Proof
 from elelem.workspace.copies.description import describe
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.paths import PROTECTED
+from elelem.workspace.shell import Shell
 from elelem.workspace.snapshots import Snapshots
 from elelem.workspace.worktrees import Worktree
 
 _SUMMARY_LIMIT = 8000
+
+ShellIn = Callable[[Path], contextlib.AbstractAsyncContextManager[Shell]]
 
 
 class Attempt:
@@ -35,6 +38,7 @@ class Attempt:
         before: str,
         tracker: Tracker,
         env: Mapping[str, str],
+        shell_in: ShellIn,
         in_copy: bool,
         tree: Worktree | None = None,
     ) -> None:
@@ -43,6 +47,7 @@ class Attempt:
         env = {**env, WORKING_IN: str(folder)}
         self._copy = describe(folder)
         self._env = self._copy.environment(env) if self._copy else env
+        self._shell_in = shell_in
         self.agent_name = agent.name
         self._scrubber = Scrubber(env)
         self._claimed: dict[str, None] = {}  # what the agent says that it wrote, in order
@@ -72,8 +77,10 @@ class Attempt:
                 f"\n\nYou work in {self._copy.top}, a private copy of {self._copy.originals[-1]}. "
                 "Read and change the copy's files, never the original's."
             )
-        with _without_litter(self._folder, self._agent.litter):
-            report = await self._work(prompt + briefing, timeout, before)
+        confined = self._agent.confined
+        async with self._shell_in(self._folder) if confined else contextlib.nullcontext() as shell:
+            with _without_litter(self._folder, self._agent.litter):
+                report = await self._work(prompt + briefing, timeout, before, shell)
         unknown = ""
         try:
             self._files = await stoppable_off_loop(self._changed_files, before, began)
@@ -144,7 +151,9 @@ class Attempt:
             notes=tuple(self._scrubber.line(note, 1000) for note in self._notes),
         )
 
-    async def _work(self, prompt: str, timeout: float, before: str) -> Report | None:
+    async def _work(
+        self, prompt: str, timeout: float, before: str, shell: Shell | None
+    ) -> Report | None:
         """None means that time ran out."""
         job = Job(
             without_known_secrets(prompt, self._folder),
@@ -152,6 +161,8 @@ class Attempt:
             self._env,
             self._note,
             self._spent,
+            shell,
+            self._notes.append,
         )
         watcher = asyncio.create_task(self._watch(before))
         try:

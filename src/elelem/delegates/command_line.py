@@ -10,11 +10,21 @@ import shutil
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from elelem.delegates.agent import Agent, AgentUsage, Job, Report
+from elelem.delegates.connection import Connection
+from elelem.delegates.home_files import HomeFiles, text_of
+from elelem.delegates.places import project_folders
+from elelem.workspace.paths import AGENT_CONFIG
+
+if TYPE_CHECKING:
+    from elelem.base.processes import Program
+    from elelem.delegates.launch import Launch
 
 Event = dict[str, Any]
+LINGER_SECONDS = 5.0  # how long a program may stay after its last word
+_SETTINGS_FORMATS = (".json", ".jsonc", ".toml", ".yml", ".yaml")
 
 
 class Transcript:
@@ -24,6 +34,7 @@ class Transcript:
         self.job = job
         self.summary = self.error = ""
         self.finished = False  # it said that it had reached the end
+        self.has_answered = False  # nothing more is expected, so it is stopped if it stays
         self.unauthorized = False  # stops the program at once: retries cannot mend a key
         self.usage = AgentUsage()
         self.cost: float | None = None
@@ -83,11 +94,25 @@ def amount(data: object, *keys: str) -> float:
 
 
 class CommandLineAgent(Agent):
-    """An agent that is a program, followed by its output."""
+    """An agent that is a program, followed by its output. It runs in the sandbox.
+
+    There it has only the files of `home`, and the secrets and hosts of `connection`. Left unset,
+    for a program `tool` they are `~/.tool/*` and `~/.config/tool/*`, and the variables `TOOL_*`.
+    """
 
     program: str
     model_variable = ""
     transcript: type[Transcript]
+    confined = True
+    home: HomeFiles | None = None
+
+    def __init_subclass__(cls) -> None:
+        # Nothing is known of what another `work` does.
+        cls.confined = vars(cls).get("confined", cls.confined and "work" not in vars(cls))
+
+    def connection(self, env: Mapping[str, str], settings: str) -> Connection:
+        """How it reaches its provider. The base URLs in these variables and settings are added."""
+        return Connection((re.sub(r"\W", "_", Path(self.program).name).upper() + "_*",))
 
     @abc.abstractmethod
     def arguments(self, job: Job) -> list[str]:
@@ -123,24 +148,72 @@ class CommandLineAgent(Agent):
         found = re.search(r"\d+\.\d[\w.-]*", "\n".join(lines))
         return found[0] if found else None
 
+    async def prepare(self, job: Job) -> tuple[list[str], Mapping[str, str]]:
+        """The arguments and the environment, for an adapter that must first ask the program."""
+        return self.arguments(job), self.environment(job)
+
     async def work(self, job: Job) -> Report:
-        from elelem.base.processes import run_program
+        from elelem.base.processes import CannotStart
 
-        transcript = self.transcript(job)
+        launch = await self._launch(job)
+        try:
+            async with launch.started(job) as process:
+                return await _follow(process, self.transcript(job))
+        except CannotStart as error:
+            return Report(error=f"cannot start {launch.command[0]}: {error}")
 
-        def hear(line: str) -> bool:
-            transcript.line(line)
-            return transcript.unauthorized
+    async def _launch(self, job: Job) -> "Launch":
+        from elelem.delegates.launch import Launch
 
-        command = [self.locate(job.env) or self.program, *self.arguments(job)]
-        if model := self.model(job.env):
-            command += ["--model", model]
-        status = await run_program(
-            command,
-            cwd=job.folder,
-            env=self.environment(job),
+        arguments, env = await self.prepare(job)
+        model = self.model(job.env)
+        name = Path(self.program).name
+        home = self.home or HomeFiles(settings=(f".{name}/*", f".config/{name}/*"))
+        settings = self.settings_text(home, env, job.folder)
+        return Launch(
+            agent=self.name,
+            command=[self.locate(job.env) or self.program, *arguments]
+            + (["--model", model] if model else []),
+            env=env,
             stdin=f"Task: {job.prompt}",  # a leading / or ! would be a command of the program's
-            on_stdout=hear,
-            on_stderr=transcript.stderr_line,
+            home=home,
+            connection=self.connection(env, settings),
+            settings=settings,
         )
-        return transcript.report(status)
+
+    def settings_text(self, home: HomeFiles, env: Mapping[str, str], folder: Path) -> str:
+        """The user's settings for it, and those of the project's that no command can change."""
+        paths = [real for _, real in home.find(home.settings, env)]
+        for name in set(self.config_files) & set(AGENT_CONFIG):
+            for above in project_folders(folder, env):
+                paths += [above / name, *sorted((above / name).glob("*"))]
+        return "\n".join(text_of(path) for path in paths if path.suffix in _SETTINGS_FORMATS)
+
+
+async def _follow(process: "Program", transcript: Transcript) -> Report:
+    from elelem.base.processes import follow
+
+    loop, lingered = asyncio.get_running_loop(), False
+    timer: asyncio.TimerHandle | None = None
+
+    def dismiss() -> None:
+        nonlocal lingered
+        lingered = True
+        process.stop()
+
+    def hear(line: str) -> bool:
+        nonlocal timer
+        transcript.line(line)
+        if timer and not transcript.has_answered:
+            timer.cancel()
+            timer = None
+        elif transcript.has_answered and not timer:
+            timer = loop.call_later(LINGER_SECONDS, dismiss)
+        return transcript.unauthorized
+
+    try:
+        status = await follow(process, hear, transcript.stderr_line)
+    finally:
+        if timer:
+            timer.cancel()
+    return transcript.report(0 if lingered else status)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from elelem.base.folders import state_folder
+from elelem.base.folders import cache_folder, state_folder
 from elelem.base.programs import path_outside
 from elelem.base.secrets import DATABASE_URL
 from elelem.base.threads import stoppable_off_loop
@@ -57,7 +57,8 @@ class Delegates:
     Calling `run`, `arun` or `arace` is the approval: nothing here asks anybody.
 
     `trusted` says whether the project's own agent settings may be obeyed, and whether records
-    that came with it may steer.
+    that came with it may steer. `sandbox`, `add_dirs` and `allow_hosts` are as the flags
+    --no-sandbox, --add-dir and --allow-host, for the agents and the check.
     """
 
     def __init__(
@@ -65,6 +66,9 @@ class Delegates:
         root: Path | str = ".",
         *,
         trusted: bool = False,
+        sandbox: bool = True,
+        add_dirs: Sequence[Path | str] = (),
+        allow_hosts: Sequence[str] = (),
         env: Mapping[str, str] | None = None,
         on_status: Callable[[Status], None] = lambda status: None,
         on_notice: Callable[[str], None] = lambda text: print(text, file=sys.stderr),
@@ -75,7 +79,8 @@ class Delegates:
         # In order of preference, until their records tell them apart.
         built_in = (ClaudeCode(), Cursor(), Aider(), Codex(), OpenCode())
         self.agents: dict[str, Agent] = {agent.name: agent for agent in built_in}
-        self._trusted = trusted
+        self._trusted, self.sandbox = trusted, sandbox
+        self._add_dirs, self._allow_hosts = [self.root / each for each in add_dirs], allow_hosts
         self._private = places.state_dir(self.root, self.env)
         self._scrubber = Scrubber(self.env)
         self._board = Board(self._private / "status")
@@ -184,6 +189,7 @@ class Delegates:
         """
         _validate(task, timeout)
         chosen = self.choose(agent)
+        self.require_sandbox([chosen])
         assignment = self._assign(task, check, timeout, tests_may_change)
         if folder and folder.resolve() != self.root:
             return await assignment.run_elsewhere(chosen, folder.resolve())
@@ -209,8 +215,22 @@ class Delegates:
         if not check.strip() or not 1 <= len(agents) <= RACER_LIMIT:
             raise DelegateError(f"A race needs a check, and from 1 to {RACER_LIMIT} agents.")
         chosen = [self.choose(name) for name in agents]
+        self.require_sandbox(chosen)
         assignment = self._assign(task, check, timeout, tests_may_change)
         return await assignment.race(chosen, wait_for_all=wait_for_all)
+
+    def confines(self, agent: Agent) -> bool:
+        """Whether this outside agent runs in the sandbox."""
+        return agent.confined and self.sandbox
+
+    def require_sandbox(self, agents: Sequence[Agent]) -> None:
+        """Raise if one of these is to be confined, and no back end works here."""
+        for agent in filter(self.confines, agents):
+            if not (shell := self._shell()).confined:
+                raise DelegateError(
+                    f"There is no sandbox here for {agent.name} ({shell.problem}). "
+                    "Run `elelem doctor`, or pass --no-sandbox to run it unconfined."
+                )
 
     @property
     def takes_turns(self) -> bool:
@@ -240,8 +260,18 @@ class Delegates:
 
     @contextlib.asynccontextmanager
     async def _shell_in(self, folder: Path) -> AsyncIterator[Shell]:
-        with Shell(Workspace(folder, state_dir=state_folder(self._env))) as shell:
+        with self._shell(folder) as shell:
             yield shell
+
+    def _agents_shell_in(self, folder: Path) -> contextlib.AbstractAsyncContextManager[Shell]:
+        return self._shell_in(folder)
+
+    def _shell(self, folder: Path | None = None) -> Shell:
+        workspace = Workspace(
+            folder or self.root, extra_dirs=self._add_dirs, state_dir=state_folder(self._env)
+        )
+        cache = cache_folder(self._env) / "projects" / self._private.name
+        return Shell(workspace, sandbox=self.sandbox, cache_dir=cache)
 
     def _checker(self) -> "Checker":
         from elelem.delegates.checker import Checker
@@ -322,6 +352,8 @@ class Delegates:
             project=project,
             series=self.series or Series(),
             env=self.env,
+            agents_shell_in=self._agents_shell_in,
+            sandbox=self.sandbox,
             track=lambda agent: Tracker(self._board, agent, task, self._scrubber, self.on_status),
             around=lambda agent, perform: self.around(agent, task, perform),
             record=partial(self.record, task),

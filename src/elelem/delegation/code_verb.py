@@ -11,7 +11,7 @@ from elelem.delegates.checker import SUSPECT
 from elelem.delegates.dispatcher import TIMEOUT
 from elelem.delegation.events import RaceFinished
 from elelem.delegation.live_status import LiveStatus
-from elelem.delegation.service import HostDelegates, warning
+from elelem.delegation.service import HostDelegates
 from elelem.engine.decisions import Deny
 from elelem.host.display.tables import columns
 from elelem.host.errors import HostError, UsageError
@@ -101,8 +101,10 @@ def _clear_to_start(session: Session, delegates: HostDelegates, agents: list[Age
             raise HostError(f"{agent.name} may not run. {verdict.reason.partition(' Do not')[0]}")
     if session.settings.check and session.settings.sandbox and not session.shell.confined:
         raise HostError("there is no sandbox for the check; install bubblewrap or use --no-sandbox")
+    delegates.require_sandbox(agents)
     for agent in dict.fromkeys(agent for agent in agents if agent.external):
-        session.emit(Notice(warning(agent), "warning"))
+        is_confined = delegates.confines(agent)
+        session.emit(Notice(delegates.warning(agent), "info" if is_confined else "warning"))
         for flag in ("model", "max_cost", "max_rounds"):
             if flag in session.host.flags:
                 unused = f"--{flag.replace('_', '-')} binds only native, not {agent.name}."

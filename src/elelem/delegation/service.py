@@ -19,7 +19,8 @@ from elelem.host.events import Notice
 from elelem.host.host import Host
 from elelem.host.session import Session
 from elelem.host.text import visible
-from elelem.workspace.paths import AGENT_CONFIG
+from elelem.workspace.copies.description import describe
+from elelem.workspace.paths import AGENT_CONFIG, Workspace
 from elelem.workspace.shell import Shell
 from elelem.workspace.snapshots import Snapshots
 
@@ -31,16 +32,10 @@ if TYPE_CHECKING:
 _FILES_LISTED = 100
 
 
-def warning(agent: Agent) -> str:
-    return (
-        f"{agent.name} runs outside elelem's sandbox and rules, "
-        "with your keys and the network, under its own safeguards."
-    )
-
-
 class HostDelegates(Delegates):
     def __init__(self, host: Host, session: Session | None = None) -> None:
-        super().__init__(host.root, on_status=self._announce, on_notice=self._warn)
+        sandbox = (session or host).settings.sandbox
+        super().__init__(host.root, sandbox=sandbox, on_status=self._announce, on_notice=self._warn)
         self._host, self._session = host, session
         self.typed = False  # the user typed `elelem code`, which approves and draws for itself
         self.label = "code"  # of the turn that `undo` takes back, unless one is running already
@@ -63,11 +58,21 @@ class HostDelegates(Delegates):
         tied_to_content = [name for name in files if name in AGENT_CONFIG]
         return trust.granted and trust.covers(*tied_to_content)
 
+    def warning(self, agent: Agent) -> str:
+        if self.confines(agent):
+            return (
+                f"{agent.name} runs in elelem's sandbox, and sends your code to its own provider."
+            )
+        return (
+            f"{agent.name} runs outside elelem's sandbox and rules, "
+            "with the network, under its own safeguards."
+        )
+
     def access(self, name: str | None, task: str = "") -> Access:
         """What consent is to judge, as a call of `code`."""
         agent = self.choose(name, quietly=True)
         if agent.external:
-            question, caution = f"Hand this task to {agent.name}:", warning(agent)
+            question, caution = f"Hand this task to {agent.name}:", self.warning(agent)
         else:
             question = f"Let {agent.name} edit and run sandboxed commands, without asking, to:"
             caution = ""
@@ -128,6 +133,22 @@ class HostDelegates(Delegates):
     async def _shell_in(self, folder: Path) -> AsyncIterator[Shell]:
         async with session_in(self._host, self._session, folder) as session:
             yield session.shell
+
+    @contextlib.asynccontextmanager
+    async def _agents_shell_in(self, folder: Path) -> AsyncIterator[Shell]:
+        async with contextlib.AsyncExitStack() as stack:
+            session = self._session or RECORDING_SESSION.get()
+            session = session or await stack.enter_async_context(Session(self._host))
+            if folder == session.workspace.root:
+                await stack.enter_async_context(session.changing(scan=False))
+                yield session.shell
+            else:
+                shell_in = session.shell_in if describe(folder) else self._shell_in
+                yield await stack.enter_async_context(shell_in(folder))
+
+    def _shell(self, folder: Path | None = None) -> Shell:
+        backend = (self._session or self._host).settings.shell.sandbox
+        return Shell(Workspace(folder or self.root), sandbox=self.sandbox, backend=backend)
 
     def _checker(self) -> "Checker":
         settings = (self._session or self._host).settings

@@ -88,7 +88,7 @@ def _agents(delegates: Delegates, detail: str, *, versions: bool) -> str:
         if versions:
             facts.append(f"version {await agent.version(delegates.env) or 'unknown'}")
         facts.append(f"model {agent.model(delegates.env) or 'unset'}")
-        if agent.external:
+        if agent.external and not delegates.confines(agent):
             facts.append("runs outside elelem's sandbox")
         if delegates.distrust(agent):
             facts.append("needs `elelem trust` here")

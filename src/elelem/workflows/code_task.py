@@ -52,8 +52,8 @@ class CodeTask:
             self._history = CodeHistory(self._journal, call.log.run_id, self._parent().host.redact)
         async with self._parent().child() as session:
             delegates = self._delegates().through(session)
-            if delegates.choose(name).external:
-                self._say_once(f"Note: {name} runs outside elelem's sandbox, under its own rules.")
+            if (agent := delegates.choose(name)).external:
+                self._say_once(f"Note: {delegates.warning(agent)}")
             else:
                 session.provider = self._models.driver(self._agents.get(caller or ""))
             announce = delegates.on_status

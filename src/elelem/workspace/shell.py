@@ -5,7 +5,7 @@ import functools
 import os
 import sys
 import weakref
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from copy import copy as shallow_copy
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Self
 import msgspec
 
 from elelem.workspace.errors import WorkspaceError
-from elelem.workspace.paths import Workspace
+from elelem.workspace.paths import SharedWithCommands, Workspace
 from elelem.workspace.receipts import RECORDS_FOLDER
 
 if TYPE_CHECKING:
@@ -125,6 +125,7 @@ class Shell:
         self._cache_dir, self._asked_for = cache_dir, backend
         self._secret_names, self._passed_names = secret_names, passed_names
         self._observer, self._shared = observer, _SharedByForks(workspace)
+        self._own_env: Mapping[str, str] | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -140,6 +141,34 @@ class Shell:
         fork = shallow_copy(self)
         fork.workspace = workspace
         return fork
+
+    def apart(
+        self,
+        name: str,
+        *,
+        env: Mapping[str, str],
+        readable: Sequence[Path] = (),
+        hosts: Sequence[str] = (),
+        watched: bool = True,
+    ) -> Self:
+        """The same rules and grants in another sandbox, for a program that has secrets of its own.
+
+        It gets all of `env`, and shares no process, $TMPDIR or cache with this shell's commands.
+        """
+        other = self.fork(self.workspace.fork())
+        other.workspace.readable_dirs = [*self.workspace.readable_dirs, *readable]
+        other.workspace.with_commands = SharedWithCommands()
+        other._shared, other._own_env = _SharedByForks(other.workspace), env
+        other._observer = self._observer if watched else None
+        if self._cache_dir:
+            other._cache_dir = self._cache_dir.with_name(f"{self._cache_dir.name}-{name}")
+        other.network = self.network or bool(hosts)
+        return other
+
+    @property
+    def passed_names(self) -> Collection[str]:
+        """The variables that commands get although they look like keys."""
+        return self._passed_names
 
     @property
     def backend(self) -> str:
@@ -317,6 +346,11 @@ class Shell:
                 own = str(self.workspace.root / folder)
                 self._shared.notes += self._shared.jail_pool.repair(excused=own)
 
+    def end_commands(self) -> None:
+        """End everything that was started, but keep `tmp`."""
+        if self._shared.jail_pool:
+            self._shared.jail_pool.close_jails()
+
     def close(self) -> list[str]:
         """End everything that was started, and return the notes that nobody has read."""
         notes, self._shared.notes = self._shared.notes, []
@@ -333,6 +367,8 @@ class Shell:
             from elelem.workspace.sandbox import environment, jail_pool
 
             env = environment.scrubbed(os.environ, self._secret_names, self._passed_names)
+            if (own := self._own_env) is not None:
+                env = environment.scrubbed(own, (), own)
             self._shared.jail_pool = jail_pool.JailPool(
                 self._shared.workspace, env, self._cache_dir, self._observer, self._passed_names
             )

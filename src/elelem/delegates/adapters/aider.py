@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from elelem.base.folders import repository_top
 from elelem.delegates.agent import Job, Report
 from elelem.delegates.command_line import CommandLineAgent, Transcript
+from elelem.delegates.connection import Connection, of_providers
+from elelem.delegates.home_files import HomeFiles, text_of
 
 _NUMBER = r"(\d{1,12}(?:\.\d{1,12})?)"
 _TOKENS = re.compile(_NUMBER + r"(k?) (sent|received|cache hit)")
@@ -18,10 +20,13 @@ _BANNER = re.compile(r"Aider v\d|(Main model|Weak model|Editor model|Model|Git r
 _NO_KEY = "No LLM model was specified and no API keys were provided"
 _BAD_KEY = "The API provider is not able to authenticate you."
 # --yes-always is its only way to accept an edit, so whatever else it would accept is off.
+# So is its lint, whose `python -m flake8` would run a project's own flake8.py.
 _SWITCHED_OFF = """
     auto-commits dirty-commits gitignore pretty fancy-input detect-urls suggest-shell-commands
-    show-model-warnings check-update show-release-notes analytics
+    show-model-warnings check-update show-release-notes analytics auto-lint
 """
+_MODEL_SETTING = r"""(?m)^(?:weak-|editor-)?model:\s*["']?([^\s"']+)"""
+_ASSIGNMENT = r"""(?m)^\s*(?:export\s+)?(\w+)\s*=\s*["']?([^\s"']*)"""
 
 
 class AiderTranscript(Transcript):
@@ -89,6 +94,18 @@ class Aider(CommandLineAgent):
     config_files = (".aider.conf.yml", ".aider.model.settings.yml", ".env")
     litter = (".aider.tags.cache.v*", ".aider.chat.history.md", ".aider.input.history")
     transcript = AiderTranscript
+    home: HomeFiles = HomeFiles(
+        settings=(
+            *(".aider.conf.yml", ".aider.model.*", ".aider/*.json"),
+            *(".aider/caches/model_prices_*", ".aider/oauth-keys.env"),
+        )
+    )
+
+    def connection(self, env: Mapping[str, str], settings: str) -> Connection:
+        names = ("AIDER_MODEL", "AIDER_WEAK_MODEL", "AIDER_EDITOR_MODEL")
+        models = [self.model(env) or "", *(env.get(name, "") for name in names)]
+        models += re.findall(_MODEL_SETTING, settings)
+        return Connection(("AIDER_*",)) + of_providers(models, env)
 
     def arguments(self, job: Job) -> list[str]:
         off = _SWITCHED_OFF.split()
@@ -101,8 +118,14 @@ class Aider(CommandLineAgent):
         ]
 
     def environment(self, job: Job) -> Mapping[str, str]:
+        # It reads these files itself, but only its own part of them is let into the sandbox.
+        files = self.home.find((".aider/oauth-keys.env", ".env"), job.env)
+        stored = dict(re.findall(_ASSIGNMENT, "\n".join(text_of(real) for _, real in files)))
+        everything = {**stored, **job.env}
+        settings = self.settings_text(self.home, everything, job.folder)
+        env = {**self.connection(everything, settings).own(stored), **job.env}
         # Lines must not wrap, nor wait in a buffer, and its offers to open a page go nowhere.
-        env = {**job.env, "COLUMNS": "1000", "PYTHONUNBUFFERED": "1", "BROWSER": "true"}
+        env |= {"COLUMNS": "1000", "PYTHONUNBUFFERED": "1", "BROWSER": "true"}
         # It commits nothing, but if git has no identity it writes one into .git/config.
         identity = "'user.name=aider' 'user.email=aider@localhost'"
         env["GIT_CONFIG_PARAMETERS"] = f"{identity} {env.get('GIT_CONFIG_PARAMETERS', '')}".strip()

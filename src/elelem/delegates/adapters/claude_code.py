@@ -1,9 +1,17 @@
 """Claude Code. It may edit and use simple file commands; other commands it refuses itself."""
 
+import re
+from collections.abc import Mapping
+
 from elelem.delegates.agent import Job
 from elelem.delegates.command_line import CommandLineAgent, Event, Transcript, amount
+from elelem.delegates.connection import Connection, of_provider
+from elelem.delegates.home_files import HomeFiles
 
 _EDITORS = ("Edit", "Write", "MultiEdit", "NotebookEdit")
+_SETTINGS = "settings*.json *.md *.sh *.py agents commands hooks output-styles plugins rules skills"
+_HOSTS = ("api.anthropic.com", "console.anthropic.com", "platform.claude.com", "claude.ai")
+_NO_SANDBOX_OF_ITS_OWN = '{"sandbox":{"enabled":false}}'  # it cannot start inside ours
 
 
 class ClaudeTranscript(Transcript):
@@ -17,6 +25,7 @@ class ClaudeTranscript(Transcript):
             case {"type": "system", "subtype": "api_retry", "error": "authentication_failed"}:
                 self.error, self.unauthorized = "its key or login was refused", True
             case {"type": "assistant" | "user", "message": {"content": [*blocks]}}:
+                self.has_answered = False  # a background task can wake it for another turn
                 for block in blocks:
                     if isinstance(block, dict):
                         self._block(block)
@@ -42,16 +51,18 @@ class ClaudeTranscript(Transcript):
                     self._worked.add(call)
 
     def _result(self, result: Event) -> None:
-        self.finished = True
+        self.finished = self.has_answered = True
         text = result.get("result")
         self.summary = text if isinstance(text, str) else self.summary
-        if result.get("is_error"):  # the subtype says "success" even then
-            self.error = self.summary or str(result.get("subtype"))
+        failed = result.get("is_error")  # the subtype says "success" even then
+        self.error = (self.summary or str(result.get("subtype"))) if failed else ""
         cached = amount(result, "usage", "cache_read_input_tokens")
         fresh = amount(result, "usage", "input_tokens")
         fresh += amount(result, "usage", "cache_creation_input_tokens")
         output = amount(result, "usage", "output_tokens")
-        self.spend(fresh + cached, output, cached, result.get("total_cost_usd"))
+        if (cost := result.get("total_cost_usd")) is not None:
+            self.cost = 0  # each result has its own tokens, but the cost of the whole run so far
+        self.spend(fresh + cached, output, cached, cost)
 
         # Only this list tells a refused edit from one that merely did not match.
         last_edit = {path: call for call, path in self._edits.items()}
@@ -76,7 +87,23 @@ class ClaudeCode(CommandLineAgent):
     model_variable = "CODE_CLAUDE_MODEL"
     config_files = (".claude", ".mcp.json")
     transcript = ClaudeTranscript
+    home = HomeFiles(
+        settings=(".claude.json", *(f".claude/{name}" for name in _SETTINGS.split())),
+        logins=(".claude/.credentials.json",),
+        sessions=(".claude/projects/*/*.jsonl",),
+        moved_by={".claude": "CLAUDE_CONFIG_DIR", ".claude.json": "CLAUDE_CONFIG_DIR/.claude.json"},
+    )
+
+    def connection(self, env: Mapping[str, str], settings: str) -> Connection:
+        found = Connection(("ANTHROPIC_*", "CLAUDE_*"), _HOSTS)
+        for cloud in ("bedrock", "vertex"):
+            switch = f"CLAUDE_CODE_USE_{cloud.upper()}"
+            in_settings = re.search(rf'"{switch}"\s*:\s*"?(1|true)', settings)
+            if in_settings or env.get(switch, "").lower() in ("1", "true"):
+                found += of_provider(cloud, env)
+        return found
 
     def arguments(self, job: Job) -> list[str]:
         events = ["--output-format", "stream-json", "--verbose"]
-        return ["-p", *events, "--permission-mode", "acceptEdits"]
+        settings = ["--settings", _NO_SANDBOX_OF_ITS_OWN] if job.in_sandbox else []
+        return ["-p", *events, "--permission-mode", "acceptEdits", *settings]

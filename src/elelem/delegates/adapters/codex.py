@@ -1,12 +1,18 @@
-"""Codex. Its own sandbox lets it write in the project and keeps its commands off the network."""
+"""Codex. It edits and runs commands: in elelem's sandbox, or in its own if that is off."""
 
 import json
 import re
+from collections.abc import Mapping
 
 from elelem.delegates.agent import Job
 from elelem.delegates.command_line import CommandLineAgent, Event, Transcript, amount
+from elelem.delegates.connection import Connection, of_provider
+from elelem.delegates.home_files import HomeFiles
 
 _SHELL_WRAPPER = re.compile(r"\S*sh -l?c (['\"]?)(.*)\1", re.DOTALL)
+_SETTINGS = "*.toml *.md hooks.json hooks plugins prompts rules skills/[!.]*"
+_KEY_SETTING = r"""(?:env_key|bearer_token_env_var)\s*=\s*["'](\w+)"""
+_HEADER_TABLE = r"env_http_headers(?:\s*=\s*\{([^}]*)|\]([^\[]*))"
 
 
 class CodexTranscript(Transcript):
@@ -19,7 +25,7 @@ class CodexTranscript(Transcript):
             case {"type": "turn.failed"}:
                 self.error = _reason(event.get("error")) or "its turn failed"
             case {"type": "turn.completed"}:
-                self.finished = True
+                self.finished = self.has_answered = True
                 names = ("input_tokens", "output_tokens", "cached_input_tokens")
                 self.spend(*(amount(event, "usage", name) for name in names))
             case {"type": "item.started", "item": {"command": str(command)}}:
@@ -64,6 +70,22 @@ class Codex(CommandLineAgent):
     config_files = (".codex",)
     litter = (".agents/", ".aws/", ".codex/", ".git/")  # mount points, while a command runs
     transcript = CodexTranscript
+    home = HomeFiles(
+        settings=tuple(f".codex/{name}" for name in _SETTINGS.split()),
+        logins=(".codex/auth.json",),
+        sessions=(".codex/sessions/*/*/*/*.jsonl",),
+        moved_by={".codex": "CODEX_HOME"},
+    )
+
+    def connection(self, env: Mapping[str, str], settings: str) -> Connection:
+        names = re.findall(_KEY_SETTING, settings)
+        for table in re.findall(_HEADER_TABLE, settings):
+            names += re.findall(r"""=\s*["'](\w+)""", "".join(table))
+        chosen = re.findall(r"""(?m)^\s*model_provider\s*=\s*["']([\w-]+)""", settings)
+        providers = (of_provider(name, env) for name in chosen or ["openai"])
+        return sum(providers, Connection(("CODEX_*", *names)))
 
     def arguments(self, job: Job) -> list[str]:
-        return ["exec", "--json", "--skip-git-repo-check", "--sandbox", "workspace-write", "-"]
+        # Its own sandbox cannot start inside ours.
+        sandbox = "danger-full-access" if job.in_sandbox else "workspace-write"
+        return ["exec", "--json", "--skip-git-repo-check", "--sandbox", sandbox, "-"]

@@ -1,7 +1,11 @@
 """Cursor's agent, from its documentation. It never gets --force, which allows every command."""
 
+from collections.abc import Mapping
+
 from elelem.delegates.agent import Job
 from elelem.delegates.command_line import CommandLineAgent, Event, Transcript, amount
+from elelem.delegates.connection import Connection
+from elelem.delegates.home_files import HomeFiles
 
 _EDITORS = ("editToolCall", "writeToolCall", "deleteToolCall")
 
@@ -15,7 +19,7 @@ class CursorTranscript(Transcript):
                 for kind, call in calls.items():
                     self._tool(stage, kind, call)
             case {"type": "result"}:
-                self.finished = True
+                self.finished = self.has_answered = True
                 everything = str(event.get("result") or "")  # all of its messages, run together
                 self.summary = self.summary or everything
                 if event.get("is_error"):
@@ -56,6 +60,14 @@ class Cursor(CommandLineAgent):
     model_variable = "CODE_CURSOR_MODEL"
     config_files = (".cursor", ".claude")  # it runs Claude Code's hooks too
     transcript = CursorTranscript
+    home = HomeFiles(
+        settings=(".cursor/*.json", ".cursor/rules", ".config/cursor/*.json"),
+        logins=(".config/cursor/auth.json",),
+        moved_by={".cursor": "CURSOR_CONFIG_DIR"},
+    )
+
+    def connection(self, env: Mapping[str, str], settings: str) -> Connection:
+        return Connection(("CURSOR_*",), ("*.cursor.sh", "cursor.com", "*.cursor.com"))
 
     def arguments(self, job: Job) -> list[str]:
         return ["-p", "--output-format", "stream-json", "--trust"]

@@ -220,11 +220,14 @@ class JailPool:
         kept = f" What had been written is in {store}." if os.path.isdir(store) else ""
         return [f"Only the user may change protected paths, so this was undone: {names}.{kept}"]
 
-    def close(self) -> list[str]:
-        self.network.proxy.close()
+    def close_jails(self) -> None:
         for jail in self._open:
             jail.close()
         self._open.clear()
+
+    def close(self) -> list[str]:
+        self.network.proxy.close()
+        self.close_jails()
         notes = self.repair()
         for guard in self._all_guards():
             guard.watcher.close()

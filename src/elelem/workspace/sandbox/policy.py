@@ -21,7 +21,7 @@ COMMAND_SERVER = os.path.realpath(os.path.join(os.path.dirname(__file__), "comma
 _PRIVATE = ("/home", "/root", "/Users", "/tmp", "/var/tmp", "/run/user", "/run/secrets")
 _WINDOWS_HOMES = "/mnt/{}/Users"  # WSL mounts each drive by its letter
 # The home folder is hidden, but for these and for what PATH leads to.
-_TOOLCHAINS = (
+TOOLCHAINS = (
     *(".pyenv", ".nvm", ".volta", ".fnm", ".bun", ".deno", ".rustup", ".cargo", ".rbenv", ".rvm"),
     *(".asdf", ".tool-versions", ".sdkman", ".ghcup", ".opam", ".nix-profile", ".virtualenvs"),
     *("go", ".m2/repository", ".nuget/packages", ".conda/envs", "miniconda3", "miniforge3"),
@@ -202,7 +202,7 @@ def _toolchains(
         steps = (path, os.path.realpath(path), *_links_along(path))
         return not any(inside(step, folder) for step in steps for folder in project)
 
-    found = {f"{home}/{name}" for home in homes() for name in _TOOLCHAINS}
+    found = {f"{home}/{name}" for home in homes() for name in TOOLCHAINS}
     # libgit2, which cargo uses, ignores GIT_CONFIG_GLOBAL and fails on a config it cannot read.
     configs = (
         f"{home}/{name}" for home in homes() for name in (".gitconfig", ".config/git/config")
