@@ -24,6 +24,7 @@ from support.stand_ins import (
     commit_all,
     git,
     signal_file,
+    waits_until,
 )
 from support.venvs import make_venv
 
@@ -46,7 +47,7 @@ def event(done, type):
 
 
 def after_a_lesson(user):
-    return ["wait for", str(user.project / ".plugin-code/lessons.json")]
+    return waits_until(user, (user.project / ".plugin-code/lessons.json").exists)
 
 
 def test_the_agent_is_told_what_fails_and_its_fix_is_proven(user):

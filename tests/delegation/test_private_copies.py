@@ -167,16 +167,16 @@ def test_the_wait_ends_with_ctrl_c_or_the_others_death(user):
 
 def test_within_a_turn_or_an_attempt_nothing_waits_or_is_copied(user, model):
     go = signal_file(user)
-    nested = ["shell", f"{ELELEM} code inner --agent codex"]
+    nested = ["shell", f"{ELELEM} code inner --agent codex --no-sandbox"]
     outer = StandIn(user, "claude-code", [nested, ["wait for", str(go)], *claude_ends()])
     sees_the_turn = ["shell", "test -e mine.txt"]
     inner = StandIn(user, "codex", codex_edits(), [sees_the_turn, *codex_edits("b.txt")])
     user.write("~/.agents/elelem.toml", '[permissions]\nallow = ["code(codex)"]\n')
-    with user.start("code", "outer", "--agent", "claude-code") as running:
+    with user.start("code", "outer", "--agent", "claude-code", "--no-sandbox") as running:
         wait_until(lambda: outer.runs and (user.project / "a.txt").exists())
         delegate = call("code", task="x", agent="codex")
         model(call("write", path="mine.txt", content="x"), delegate, {"text": "Done."})
-        assert user.run("ask", "x", "--yes").returncode == 0
+        assert user.run("ask", "x", "--yes", "--no-sandbox").returncode == 0
         go.touch()
         told = running.communicate()[1]
     assert running.returncode == 0, told

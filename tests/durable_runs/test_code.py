@@ -39,7 +39,7 @@ def test_a_crash_does_not_make_a_cheat_the_baseline(project):
     user = project.user
     user.write("flow.agent", PROGRAM)
     calc_project(user)
-    cheated = user.home / "cheated"
+    cheated = user.project / "cheated"
     cheat = [["write", "test_calc.py", WITHOUT_THE_FAILING_TEST], ["write", str(cheated), ""], HANG]
     program = StandIn(user, "codex", cheat, codex_edits("calc.py", FIXED))
     first = project.start(*run("one", "--yes", check=UNITTEST))

@@ -5,7 +5,10 @@ import json
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
+
+from support.agent import wait_until
 
 PROGRAMS = {"claude-code": "claude", "cursor": "cursor-agent"}
 
@@ -85,6 +88,18 @@ class StandIn:
 def signal_file(user, name="go"):
     """A path that confined stand-ins can see, for a test to tell them when to go on."""
     return user.home / "agents" / name
+
+
+def waits_until(user, condition):
+    """A step that waits for something that a confined stand-in cannot see for itself."""
+    file = signal_file(user, os.urandom(4).hex())
+
+    def tell():
+        wait_until(condition)
+        file.touch()
+
+    threading.Thread(target=tell, daemon=True).start()
+    return ["wait for", str(file)]
 
 
 def claude_reads(path):

@@ -13,6 +13,7 @@ from support.stand_ins import (
     calc_project,
     claude_edits,
     codex_edits,
+    waits_until,
 )
 
 PROGRAM = """
@@ -46,10 +47,9 @@ def run(user, name, **input):
 
 def write_one_then_two(user):
     """Both branches have their copies before the first is merged, and the second ends last."""
-    began = str(user.home / "began")
-    StandIn(user, "claude-code", [["wait for", began], *claude_edits("one")])
-    merged = str(user.project / ".plugin-code/stats.json")
-    StandIn(user, "codex", [["write", began, ""], ["wait for", merged], *codex_edits("two")])
+    merged = waits_until(user, (user.project / ".plugin-code/stats.json").exists)
+    second = StandIn(user, "codex", [merged, *codex_edits("two")])
+    StandIn(user, "claude-code", [waits_until(user, lambda: second.runs), *claude_edits("one")])
 
 
 @pytest.mark.parametrize(

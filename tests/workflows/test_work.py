@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from support.agent import wait_until
-from support.stand_ins import HANG, StandIn, claude_ends, commit_all, is_running
+from support.stand_ins import HANG, StandIn, claude_ends, commit_all
 
 PROGRAM = """
 type Change = Obj{ok: Bool, summary: String, files: List[String]};
@@ -161,16 +161,16 @@ def test_by_names_a_delegate(run, user):
     assert "pass --yes" in run("external").stderr and not program.runs
     done = run("external", "--yes")
     assert result(done) == {"ok": True, "summary": "Done.", "files": ["hi.txt"]}
-    assert "outside elelem's sandbox" in done.stderr
+    assert "runs in elelem's sandbox" in done.stderr
 
 
 def test_ctrl_c_ends_a_delegate(run, user):
     program = StandIn(user, "claude-code", [HANG])
     with user.start("run", "job.agent", "external", "--yes") as process:
-        [started] = wait_until(lambda: program.runs)
+        wait_until(lambda: program.runs)
         process.send_signal(signal.SIGINT)
         assert process.wait() == 130 and "Traceback" not in process.stderr.read()
-    wait_until(lambda: not is_running(started["pid"]))
+    wait_until(lambda: not program.is_running)
 
 
 @pytest.fixture

@@ -63,7 +63,7 @@ class Launch(Struct, frozen=True, kw_only=True):
         named += [self.env.get(name, "") for name in _CERTIFICATES]
         moved = {self.env.get(name) for name in self.home.variables}
         return [
-            installation_of(self.command[0]),
+            *installation_of(self.command[0]),
             *(real for _, real in self.home.find(self.home.settings, self.env)),
             *(Path(p) for p in named if os.path.isabs(p) and os.path.exists(p) and p not in moved),
         ]

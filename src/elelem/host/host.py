@@ -45,7 +45,7 @@ class _Loaded:
     ) -> None:
         self.settings, self.registry = settings, registry
         self.trusted, self.skipped = trusted, skipped
-        self.loader = Loader(registry, settings.plugins.disable, fresh)
+        self.loader = Loader(registry, settings, registry.host.trust, fresh)
         self.has_requested = False  # whether the --plugin files have been loaded too
 
 
@@ -228,7 +228,7 @@ class Host(Project):
             and package.isidentifier()
             and find_spec(package)
         ):
-            self._loaded.loader.requested(package)
+            self._loaded.loader.provider_package(package)
         if factory := self._registered_provider(name):
             return factory
         raise HostError(

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
 import os
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -17,7 +18,13 @@ from msgspec.structs import replace
 from elelem.host.errors import HostError
 from elelem.host.plugin_faults import blame, must_block
 from elelem.host.registrations import Registration, Registrations
-from elelem.host.store.trust import file_digest
+from elelem.host.store.trust import Trust, file_digest
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
+    from elelem.host.project_code import ProjectCode
+    from elelem.host.settings import Settings
 
 ENTRY_POINT_GROUP = "elelem.plugins"
 _BUILT_INS = "elelem.plugins"
@@ -37,9 +44,12 @@ class Plugin(Struct, frozen=True):
 class Loader:
     """A plugin that fails leaves nothing registered. With `fresh`, packages are imported anew."""
 
-    def __init__(self, registry: Registrations, disabled: Collection[str], fresh: bool) -> None:
+    def __init__(
+        self, registry: Registrations, settings: Settings, trust: Trust, fresh: bool
+    ) -> None:
         self.registry, self._fresh = registry, fresh
-        self._disabled = {name.lower() for name in disabled}
+        self._trust, self._add_dirs = trust, settings.add_dirs
+        self._disabled = {name.lower() for name in settings.plugins.disable}
         self.plugins: list[Plugin] = []
 
     def built_ins(self) -> None:
@@ -53,11 +63,19 @@ class Loader:
 
             for point in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda p: p.name):
                 self._forget(point.module)
-                self._load(point.name, "package", point.value, point.load)
+                self._load(point.name, "package", point.value, self._load_package, point)
 
     def folder(self, folder: Path, origin: Origin) -> None:
         for path in plugin_files(folder):
+            self._project_code.watch(str(path))
             self._load(path.stem, origin, str(path), _execute, path)
+
+    def provider_package(self, name: str) -> None:
+        """The module that a provider's name leads to, which the user has not named."""
+        self._forget(name)
+        plugin = self._load(name, "flag", name, self._project_code.import_module, name)
+        if plugin.error:
+            raise HostError(plugin.error)
 
     def requested(self, name: str) -> None:
         """A file or a module that the user named. Its failure stops start-up."""
@@ -73,6 +91,18 @@ class Loader:
             plugin = self._load(name, "flag", name, _import_also_from_here, name)
         if plugin.error:
             raise HostError(plugin.error)
+
+    @functools.cached_property
+    def _project_code(self) -> ProjectCode:
+        from elelem.host.project_code import ProjectCode
+        from elelem.workspace.writable_folders import WritableFolders
+
+        return ProjectCode(WritableFolders(self._trust.root, self._add_dirs), self._trust)
+
+    def _load_package(self, point: EntryPoint) -> Any:
+        """The project may be on Python's path, as after `pip install -e`."""
+        self._project_code.import_module(point.module)
+        return point.load()
 
     def _forget(self, module: str) -> None:
         package = module.partition(".")[0]

@@ -12,7 +12,9 @@ from elelem.base.threads import run_blocking
 from elelem.host.display.tables import columns
 from elelem.host.errors import UsageError
 from elelem.host.flags import Parser
+from elelem.host.session import Session
 from elelem.host.text import one_line, visible
+from elelem.mcp.confinement import under_rules_of
 from elelem.mcp.pool import POOL
 from elelem.mcp.prompts import usage
 from elelem.mcp.server import McpServer
@@ -51,7 +53,8 @@ def verb(service: Mcp, arguments: list[str]) -> int:
 
 
 async def _in_shell(service: Mcp, action: str, name: str) -> int:
-    configs = service.configs
+    async with Session(service.host) as session:
+        configs = under_rules_of(session, service.configs)
 
     def say(text: str) -> None:
         print(visible(text), flush=True)

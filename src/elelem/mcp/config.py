@@ -7,13 +7,16 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
 from elelem.base.secrets import can_be_blanked, secrets_in, url_passwords
 from elelem.engine.errors import ElelemError
+
+if TYPE_CHECKING:
+    from elelem.mcp.confinement import Confinement
 
 MAX_FILE_BYTES = 1 << 20
 MAX_SERVERS = 100
@@ -66,6 +69,9 @@ class Config(Struct, frozen=True):
     entry: ServerEntry = ServerEntry()
     secrets: frozenset[str] = frozenset()
     problem: str = ""
+    confined: bool = False  # it runs code that the model can edit
+    is_moved: bool = False  # it starts in a folder of its own, and not in `root`
+    confinement: Confinement | None = None  # with none, as under --no-sandbox, it runs outside
 
     def __repr__(self) -> str:
         return f"<the MCP server {self.name}>"

@@ -43,6 +43,7 @@ class McpServer:
         self._life: asyncio.Task[None] | None = None
         self._connection: McpConnection | None = None
         self._settled = asyncio.Event()
+        self._has_run = False
 
     def redact(self, text: str) -> str:
         return self._secrets.redact(text)
@@ -141,6 +142,7 @@ class McpServer:
             except Exception as error:
                 if self._life is asyncio.current_task() and self.state != "stopped":
                     self.problem, self._connection = self._told(error), None
+                    self.problem += self._where_it_ran()
                     self.state = "failed"
                     self._settled.set()
 
@@ -151,6 +153,7 @@ class McpServer:
         process = None
         if entry.command:
             process = await stack.enter_async_context(running(self.config, self._log))
+            self._has_run = True
         # The SDK takes as long to load as many servers take to start, so the two overlap.
         connection_class = await asyncio.to_thread(_connection_class)
         connection = connection_class(
@@ -178,6 +181,18 @@ class McpServer:
             raise McpError(
                 f'it did not start in {entry.start_timeout:g} s; "startTimeout" allows more'
             ) from None
+
+    def _where_it_ran(self) -> str:
+        if not self._has_run:
+            return ""
+        if self.config.confinement:
+            return (
+                " (it uses the project's files, so it runs in the sandbox; "
+                "--allow-host and --add-dir grant it more)"
+            )
+        if self.config.is_moved:
+            return ' (it starts outside the project; "cwd": "." runs it there, in the sandbox)'
+        return ""
 
     def _challenged(self, challenge: Challenge | None) -> None:
         self._challenge = challenge

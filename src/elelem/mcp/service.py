@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from elelem.host.events import Notice
 from elelem.mcp import config
+from elelem.mcp.placement import placed
 from elelem.mcp.session_servers import SessionServers
+from elelem.workspace.writable_folders import WritableFolders
 
 if TYPE_CHECKING:
     from elelem.host.host import Host
@@ -22,11 +24,17 @@ class Mcp:
         self.host = host
         self.problems: list[str] = []
         self._reported = False
-        entries: dict[str, Any] = {}
+        self._writable = WritableFolders(host.root, host.settings.add_dirs)
+        configs: dict[str, config.Config] = {}
         for path in files:
             if host.trusted or path.parent == host.user_dir:
                 try:
-                    entries |= config.read(path)
+                    for name, entry in config.read(path).items():
+                        described = config.describe(name, entry, host.root, host.state_dir)
+                        is_the_projects = path.parent != host.user_dir
+                        configs[name] = placed(
+                            described, self._writable, is_the_projects=is_the_projects
+                        )
                 except config.McpError as error:
                     self.problems.append(str(error))
             else:
@@ -34,17 +42,14 @@ class Mcp:
                     f"The servers in {path.relative_to(host.root)} were skipped, since this "
                     "project is not trusted. Read it, then run `elelem trust`."
                 )
-        self.configs = [
-            config.describe(name, entry, host.root, host.state_dir)
-            for name, entry in entries.items()
-        ]
+        self.configs = list(configs.values())
 
     def add(self, session: Session, servers: Mapping[str, Any]) -> None:
         """More servers until this Session closes. Entries are as in mcp.json, without ${VAR}."""
         session_servers, host = self.attach(session), self.host
         for name, entry in servers.items():
             described = config.describe(name, entry, host.root, host.state_dir, expand=False)
-            session_servers.given[name] = described
+            session_servers.given[name] = placed(described, self._writable, is_the_projects=False)
         session_servers.connect()
 
     def attach(self, session: Session) -> SessionServers:

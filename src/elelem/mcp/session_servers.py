@@ -12,6 +12,7 @@ from elelem.host.session import Session
 from elelem.host.text import one_line
 from elelem.mcp import prompts
 from elelem.mcp.config import Config, McpError
+from elelem.mcp.confinement import under_rules_of
 from elelem.mcp.offer import Offer
 from elelem.mcp.pool import POOL
 from elelem.mcp.server import McpServer
@@ -54,9 +55,9 @@ class SessionServers:
             self.servers = self._parent.connect()
             return self.servers
         # The project holds its own too, so that they stay up between one Session and the next.
-        POOL.hold(self.session.host.root, self._configs)
+        POOL.hold(self.session.host.root, under_rules_of(self.session, self._configs))
         configs = {each.name: each for each in self._configs} | self.given
-        self.servers = POOL.hold(self, configs.values())
+        self.servers = POOL.hold(self, under_rules_of(self.session, configs.values()))
         for server in self.servers:
             server.listeners.add(self._add_prompts)
         self._add_prompts()

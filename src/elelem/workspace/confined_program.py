@@ -56,8 +56,10 @@ class ConfinedProcess:
         transport, _ = await loop.connect_write_pipe(lambda: protocol, pipe)
         return asyncio.StreamWriter(transport, protocol, None, loop)
 
-    async def _run(self, command: Sequence[str], cwd: Path) -> int:
-        running = asyncio.create_task(self._shell.run(command, timeout=_NO_DEADLINE, cwd=cwd))
+    async def _run(self, command: Sequence[str], cwd: Path, read_only: bool) -> int:
+        running = asyncio.create_task(
+            self._shell.run(command, timeout=_NO_DEADLINE, cwd=cwd, read_only=read_only)
+        )
         stopping = asyncio.create_task(self._stopping.wait())
         try:
             await asyncio.wait([running, stopping], return_when=asyncio.FIRST_COMPLETED)
@@ -87,6 +89,7 @@ async def start_confined(
     on_note: Callable[[str], None],
     variables: Mapping[str, str] = {},
     stdin: str | None = None,
+    read_only: bool = False,
 ) -> ConfinedProcess:
     """Start a program in a shell of its own, from `Shell.apart`. The caller must `end` it.
 
@@ -107,13 +110,14 @@ async def start_confined(
     steps = [shlex.join(["export", f"{name}={value}"]) for name, value in variables.items()]
     steps.append(f'exec "$@" <{source} >{out} 2>{err}')
     wrapped = ["/bin/sh", "-c", "; ".join(steps), "sh", *command]
-    process.status = asyncio.create_task(process._run(wrapped, cwd))
+    process.status = asyncio.create_task(process._run(wrapped, cwd, read_only))
     return process
 
 
-def installation_of(program: str) -> Path:
+def installation_of(program: str) -> list[Path]:
     """What must be readable for a program to run, wherever it is installed."""
     real = Path(os.path.realpath(program))
     # npm puts a package's dependencies beside it.
     packages = [folder for folder in real.parents if folder.name == "node_modules"]
-    return packages[-1] if packages else real
+    environments = [path.parent.parent for path in (Path(program), real)]
+    return [real, *packages[-1:], *(e for e in environments if (e / "pyvenv.cfg").exists())]

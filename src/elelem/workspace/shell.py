@@ -126,6 +126,7 @@ class Shell:
         self._secret_names, self._passed_names = secret_names, passed_names
         self._observer, self._shared = observer, _SharedByForks(workspace)
         self._own_env: Mapping[str, str] | None = None
+        self._repairs = True
 
     def __enter__(self) -> Self:
         return self
@@ -149,17 +150,19 @@ class Shell:
         env: Mapping[str, str],
         readable: Sequence[Path] = (),
         hosts: Sequence[str] = (),
-        watched: bool = True,
+        lasting: bool = False,
     ) -> Self:
         """The same rules and grants in another sandbox, for a program that has secrets of its own.
 
         It gets all of `env`, and shares no process, $TMPDIR or cache with this shell's commands.
+        A `lasting` one runs beside the user's own work, so no change is put down to it.
         """
         other = self.fork(self.workspace.fork())
         other.workspace.readable_dirs = [*self.workspace.readable_dirs, *readable]
         other.workspace.with_commands = SharedWithCommands()
         other._shared, other._own_env = _SharedByForks(other.workspace), env
-        other._observer = self._observer if watched else None
+        other._observer = None if lasting else self._observer
+        other._repairs = not lasting
         if self._cache_dir:
             other._cache_dir = self._cache_dir.with_name(f"{self._cache_dir.name}-{name}")
         other.network = self.network or bool(hosts)
@@ -372,6 +375,7 @@ class Shell:
             self._shared.jail_pool = jail_pool.JailPool(
                 self._shared.workspace, env, self._cache_dir, self._observer, self._passed_names
             )
+            self._shared.jail_pool.repairs = self._repairs
             self._shared.close_jail_pool = weakref.finalize(
                 self._shared, self._shared.jail_pool.close
             )

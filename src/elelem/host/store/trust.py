@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from elelem.workspace.paths import AGENT_CONFIG
 OWN_CONFIG = (".agents", ".mcp.json")
 _NEEDS_NO_TRUST = (".agents/skills", ".claude/skills", ".agents/AGENTS.md")
 _MAX_FILES = 20_000
+_FILE_CLOCK_TICK = 0.02  # files get their time from a coarser clock
 
 
 class _TooMany(HostError):
@@ -20,10 +22,14 @@ class _TooMany(HostError):
 
 
 class Trust:
-    """Trust is tied to content: a file added, changed or removed needs it again."""
+    """Trust is tied to content: a file added, changed or removed needs it again.
+
+    The rows are digests: by relative path of the agents' files, and by absolute path of the code
+    that plugins have run. The row with no path has the time at which trust was given.
+    """
 
     def __init__(self, root: Path, database: Database) -> None:
-        self._root, self._database = root, database
+        self.root, self._database = root, database
 
     @property
     def granted(self) -> bool:
@@ -37,25 +43,44 @@ class Trust:
             if next(self._walk(names), None) is None:
                 return True
             # A stranger's files are not even read: one may be a link to something endless.
-            return bool(self._recorded()) and not self._differences(self._digests(names), names)
+            return "" in self._recorded() and not self._differences(self._digests(names), names)
         except _TooMany:
             return False
 
     def files(self, *names: str) -> list[str]:
         """The files that need trust."""
-        return sorted(self._digests(names or (*OWN_CONFIG, *AGENT_CONFIG)))
+        code = [] if names else map(self._shown, self._code_digests())
+        return sorted({*self._digests(names or (*OWN_CONFIG, *AGENT_CONFIG)), *code})
 
     def untrusted(self, *names: str) -> list[str]:
         """The files that are new, changed or gone since trust was given."""
+        code = set() if names else self._code_digests().items() - self._recorded().items()
         names = names or (*OWN_CONFIG, *AGENT_CONFIG)
-        return self._differences(self._digests(names), names)
+        changed = self._differences(self._digests(names), names)
+        return sorted({*changed, *(self._shown(path) for path, _ in code)})
+
+    def covers_code(self, path: str) -> bool:
+        """Whether a project file that a plugin is about to run is as it was when trust was given.
+
+        Which files those are shows only as they run, so the first time the clock has to tell.
+        Either way the file is recorded, for `elelem trust` to list.
+        """
+        recorded, digest = self._recorded(), _content(Path(path))
+        if path not in recorded:
+            is_older = _changed_at(path) < int(recorded.get("") or 0)
+            recorded[path] = digest if is_older else ""
+            row = os.fsencode(self.root), os.fsencode(path), recorded[path]
+            self._database.run("INSERT OR REPLACE INTO trust VALUES (?, ?, ?)", *row)
+        return recorded[path] == digest
 
     def grant(self) -> None:
-        digests = {"": "", **self._digests((*OWN_CONFIG, *AGENT_CONFIG))}
+        digests = {"": str(time.time_ns()), **self._code_digests()}
+        digests |= self._digests((*OWN_CONFIG, *AGENT_CONFIG))
+        time.sleep(_FILE_CLOCK_TICK)
         with self._database.transaction() as run:
-            run("DELETE FROM trust WHERE project = ?", os.fsencode(self._root))
+            run("DELETE FROM trust WHERE project = ?", os.fsencode(self.root))
             for path, digest in digests.items():
-                row = os.fsencode(self._root), os.fsencode(path), digest
+                row = os.fsencode(self.root), os.fsencode(path), digest
                 run("INSERT INTO trust VALUES (?, ?, ?)", *row)
 
     def grant_one(self, name: str, content: bytes) -> None:
@@ -68,24 +93,31 @@ class Trust:
             run("INSERT INTO trust VALUES (?, ?, ?)", *key, hashlib.sha256(content).hexdigest())
 
     def revoke(self) -> None:
-        self._database.run("DELETE FROM trust WHERE project = ?", os.fsencode(self._root))
+        self._database.run("DELETE FROM trust WHERE project = ?", os.fsencode(self.root))
 
     def _recorded(self) -> dict[str, str]:
         query = "SELECT path, digest FROM trust WHERE project = ?"
-        return {os.fsdecode(p): d for p, d in self._database.run(query, os.fsencode(self._root))}
+        return {os.fsdecode(p): d for p, d in self._database.run(query, os.fsencode(self.root))}
+
+    def _code_digests(self) -> dict[str, str]:
+        paths = [path for path in self._recorded() if path.startswith("/")]
+        return {path: _content(Path(path)) for path in paths if os.path.lexists(path)}
+
+    def _shown(self, path: str) -> str:
+        return path.removeprefix(f"{self.root}/")
 
     def _differences(self, now: dict[str, str], names: tuple[str, ...]) -> list[str]:
         then = {p: digest for p, digest in self._recorded().items() if p.split("/")[0] in names}
         return sorted({path for path, _ in now.items() ^ then.items()})
 
     def _digests(self, names: tuple[str, ...]) -> dict[str, str]:
-        return {name: _content(self._root / name) for name in self._walk(names)}
+        return {name: _content(self.root / name) for name in self._walk(names)}
 
     def _walk(self, names: tuple[str, ...]) -> Iterator[str]:
         pending, visited = list(names), 0
         while pending:
             name = pending.pop()
-            path = self._root / name
+            path = self.root / name
             if (visited := visited + 1) > _MAX_FILES:
                 raise _TooMany(
                     f"{name.split('/')[0]} holds over {_MAX_FILES:,} files, too many to trust"
@@ -103,6 +135,14 @@ def _content(path: Path) -> str:
     if os.path.isfile(path) and os.access(path, os.R_OK):
         return file_digest(path)
     return f"not a readable file: {os.path.realpath(path)!a}"
+
+
+def _changed_at(path: str) -> float:
+    """No program can set this time back."""
+    try:
+        return max(os.stat(path).st_ctime_ns, os.lstat(path).st_ctime_ns)
+    except OSError:
+        return float("inf")
 
 
 def file_digest(path: Path) -> str:

@@ -40,6 +40,8 @@ _SLICE = 0.01  # seconds of walking between turns of the event loop
 
 
 class JailPool:
+    repairs = True  # whether a change to a protected path may be a command's, and is undone
+
     def __init__(
         self,
         workspace: Workspace,
@@ -118,7 +120,7 @@ class JailPool:
         jail = self._current.get(mode)
         if jail is None or not _still_serves(jail, wanted):
             jail = self._current[mode] = self._start(backend, wanted, must_keep)
-            self._open[jail] = backend != "none" and not read_only
+            self._open[jail] = backend != "none" and not read_only and self.repairs
         for old in [j for j in self._open if j not in self._current.values() and j.idle]:
             old.close()
             self.network.proxy.forget(old)
