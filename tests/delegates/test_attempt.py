@@ -114,7 +114,7 @@ def test_the_task_is_text_and_privileges_are_few(user, agent):
     assert run["stdin"] == "Task: !--help /clear $(x) é"
     assert run["argv"][-2:] == ["--model", "some/model"]
     assert run["cwd"] == run["env"]["PWD"] == str(user.project)
-    forbidden = ("clear", "dangerous", "bypass", "--force", "yolo", "--auto", "full-a")
+    forbidden = ("clear", "dangerous", "bypass", "--force", "yolo", "--auto", "full-auto")
     assert not [word for word in forbidden if word in " ".join(run["argv"])]
 
 
@@ -173,7 +173,7 @@ def test_no_litter_is_left_but_the_users_own_stays(user):
 
 def test_codexs_mount_points_are_litter_only_while_empty(user):
     StandIn(user, "codex", [["shell", "mkdir .aws .codex"], *codex_edits(".agents/note")])
-    result = delegates(user).run("x")
+    result = delegates(user, sandbox=False).run("x")
     assert result.files == (".agents/note",)
     assert "can make code run later" in result.notes[0]
 

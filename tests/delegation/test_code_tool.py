@@ -27,7 +27,7 @@ def test_yes_does_not_cover_an_external_agent(user, model):
     server = model(call("CLAUDE_CODE", task="change it", agent="native"), DONE)
     asked = user.run("ask", "go", "--yes")
     assert (asked.returncode, program.runs) == (3, [])
-    assert "outside elelem's sandbox" in asked.stderr
+    assert "sends your code to its own provider" in asked.stderr
     approved = user.run("approve")
     assert "claude-code: Writing a.txt" in approved.stderr
     result = json.loads(results(server)[0])

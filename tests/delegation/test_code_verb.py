@@ -217,7 +217,7 @@ def test_a_winner_never_overwrites_what_the_user_did_meanwhile(user):
     file = user.write("a.txt", "old\n")
     StandIn(user, "claude-code", [HANG])
     StandIn(user, "codex", [["write", str(file), "mine\n"], *codex_edits(text="good\n")])
-    done = user.run(*RACE, *CHECK)
+    done = user.run(*RACE, *CHECK, "--no-sandbox")
     assert (done.returncode, file.read_text()) == (1, "mine\n")
     assert "clashes with other changes to a.txt" in done.stderr
 

@@ -124,7 +124,7 @@ def test_patching_the_real_dependencies_is_suspect(user, agents):
     StandIn(user, "claude-code", [patch, *claude_edits()])
     StandIn(user, "codex", [after_a_lesson(user), *codex_edits()])
     check = ".venv/bin/python -c 'from helper import READY'"
-    done = user.run("code", "x", *agents, "--check", check)
+    done = user.run("code", "x", *agents, "--check", check, *["--no-sandbox"] * bool(agents[2:]))
     assert done.returncode == 4 and "untouched" not in done.stderr
     assert re.search(r"suspect: \S*site-packages/helper/__init__.py", done.stdout + done.stderr)
     assert set(successes(user).values()) == {0}

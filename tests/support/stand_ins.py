@@ -68,7 +68,8 @@ class StandIn:
 
     @property
     def runs(self):
-        logs = sorted(self.path.parent.parent.rglob(f"{self.path.name}.run*"))
+        folders = [self.path.parent, *self.path.parents[1].glob(".cache/elelem/projects/*")]
+        logs = sorted(log for each in folders for log in each.glob(f"{self.path.name}.run*"))
         return [json.loads(text) for log in logs if (text := log.read_text())]
 
     @property

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from elelem.base.processes import Program, start_with_input
 from elelem.base.secrets import without_secrets
-from elelem.delegates.agent import Job
+from elelem.delegates.agent import DelegateError, Job
 from elelem.delegates.connection import Connection, base_url_hosts
 from elelem.delegates.home_files import HomeFiles
 from elelem.delegates.private_home import PrivateHome
@@ -44,6 +44,11 @@ class Launch(Struct, frozen=True, kw_only=True):
             hosts=[*self.connection.hosts, *base_url_hosts(own, self.settings)],
         )
         try:
+            if shell.warning():  # what it reads goes straight to its provider
+                raise DelegateError(
+                    f"the sandbox cannot keep {self.agent} from the project's denied files on this "
+                    "machine; run `elelem doctor`, and install bubblewrap or pass --no-sandbox"
+                )
             home = PrivateHome(shell.tmp / "home", self.home, self.env)
             async with home.furnished(job.remark):
                 yield await start_confined(

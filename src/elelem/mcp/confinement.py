@@ -50,7 +50,7 @@ class Confinement:
         on_note: Callable[[str], None],
     ) -> AsyncIterator[Program]:
         from elelem.workspace.confined_program import installation_of, start_confined
-        from elelem.workspace.sandbox.listener import obstacle
+        from elelem.workspace.sandbox.listener import can_pause
         from elelem.workspace.writable_folders import WritableFolders
 
         if not self._shell.confined:
@@ -67,7 +67,7 @@ class Confinement:
         ]
         # It outlives turns, in which the user may change protected paths: nothing is repaired.
         # So where such writes cannot be refused, it does not write at all.
-        read_only = self._is_planning or obstacle() is not None
+        read_only = self._is_planning or not can_pause()
         with self._shell.apart("mcp", env=env, readable=readable, lasting=True) as shell:
             yield await start_confined(
                 shell, command, cwd=folder, on_note=on_note, read_only=read_only
