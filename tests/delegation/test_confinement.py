@@ -61,6 +61,18 @@ def test_only_new_tokens_and_sessions_come_back_from_its_home(user, backend):
     assert not (kept / "agents").exists()
 
 
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_an_agent_reaches_its_base_url_and_granted_hosts_and_no_others(user, serve, backend):
+    own, granted, other = (serve() for _ in range(3))
+    user.env |= {"ELELEM_SANDBOX": backend, "ANTHROPIC_BASE_URL": own.url}
+    ports = [server.url.rpartition(":")[2] for server in (own, granted, other)]
+    dial = [["shell", f"bash -c 'echo >/dev/tcp/127.0.0.1/{p} && touch {p}'; true"] for p in ports]
+    StandIn(user, "claude-code", [*dial, *claude_edits()])
+    done = user.run("code", "x", "--allow-host", f"127.0.0.1:{ports[1]}")
+    assert [(user.project / port).exists() for port in ports] == [True, True, False]
+    assert f"--allow-host 127.0.0.1:{ports[2]}" in done.stderr
+
+
 def test_a_token_refreshed_by_another_program_reaches_the_agent(user):
     real, copy = user.write("~/auth.json", '{"refresh": "a"}'), user.project / "auth.json"
     lent = LentFile(real, copy)

@@ -12,7 +12,7 @@ SECRET = 'hush-"0123456789'
 
 
 def running(user):
-    return set(processes_in(user.project)) - {os.getpid()}
+    return set(processes_in(user.project.parent)) - {os.getpid()}
 
 
 def test_with_nothing_configured_nothing_is_loaded_and_the_prompt_is_the_same(user, model):
@@ -44,11 +44,11 @@ def test_noise_and_secrets_stay_out_of_the_display_the_model_and_the_disk(user, 
 
 
 def test_a_stubborn_server_and_its_children_end_after_kill_9(user, configure, model):
-    configure(odd=rogue.entry())
+    configure(odd=rogue.entry(cwd="~"))
     model(call("odd_cling"))
     with user.start("ask", "--yes", "go") as process:
         try:
-            wait_until((user.project / "clinging").exists)
+            wait_until((user.home / "clinging").exists)
             assert len(running(user)) == 3
         finally:
             process.kill()
@@ -65,7 +65,7 @@ def test_a_waiting_call_is_approved_from_another_process(user, configure, model)
 
 def test_project_files_count_once_trusted_and_win_by_name(user, configure):
     def leaves(name):
-        return {"command": "touch", "args": [name]}
+        return {"command": "touch", "args": [name], "cwd": "."}
 
     configure(a={"disabled": True}, b={"disabled": True})
     configure(".mcp.json", a=leaves("a"), b=leaves("lost"))

@@ -22,7 +22,7 @@ def ending(user, command, *args, **entry):
 
 
 def left_running(user):
-    return set(processes_in(user.project)) - {os.getpid()}
+    return set(processes_in(user.project.parent)) - {os.getpid()}
 
 
 @pytest.mark.parametrize(
@@ -61,12 +61,13 @@ def test_the_supervisor_adds_nothing_to_the_environment(user, monkeypatch):
     assert {line.partition("=")[0] for line in log.splitlines()} == {"HOME", "PATH", "GIVEN"}
 
 
-def test_a_child_in_a_session_of_its_own_ends_after_kill_9(user, configure):
+@pytest.mark.parametrize("cwd", ["~", "."], ids=["outside", "confined"])
+def test_a_child_in_a_session_of_its_own_ends_after_kill_9(user, configure, cwd):
     script = "trap '' TERM; (setsid sh -c 'touch up; exec sleep 60' &); exec sleep 60"
-    configure(odd={"command": "/bin/sh", "args": ["-c", script]})
+    configure(odd={"command": "/bin/sh", "args": ["-c", script], "cwd": cwd})
     with user.start("mcp") as process:
         try:
-            wait_until((user.project / "up").exists)
+            wait_until(((user.home if cwd == "~" else user.project) / "up").exists)
         finally:
             process.kill()
     wait_until(lambda: not left_running(user))

@@ -196,11 +196,11 @@ def test_servers_given_to_one_session_end_with_it(start):
 
 
 def test_chat_does_not_wait_for_a_server(user, configure, start):
-    configure(late=rogue.entry("one", env={"WAIT_FOR": "go"}))
+    configure(late=rogue.entry("one", env={"WAIT_FOR": "go"}, cwd="~"))
     session = start("first", "second", answers=[])
     assert "late is still starting" in typed(session, "hello")
     assert "late_one" not in offered(session)
-    user.write("go", "")
+    user.write("~/go", "")
     wait_until(lambda: "ready" in typed(session, "/mcp"))
     session.turn("again")
     assert offered(session) == [*offered(session, 0), "late_one"]

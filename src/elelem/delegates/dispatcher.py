@@ -271,7 +271,7 @@ class Delegates:
             folder or self.root, extra_dirs=self._add_dirs, state_dir=state_folder(self._env)
         )
         cache = cache_folder(self._env) / "projects" / self._private.name
-        return Shell(workspace, sandbox=self.sandbox, cache_dir=cache)
+        return Shell(workspace, sandbox=self.sandbox, hosts=self._allow_hosts, cache_dir=cache)
 
     def _checker(self) -> "Checker":
         from elelem.delegates.checker import Checker

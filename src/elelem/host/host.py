@@ -45,7 +45,9 @@ class _Loaded:
     ) -> None:
         self.settings, self.registry = settings, registry
         self.trusted, self.skipped = trusted, skipped
-        self.loader = Loader(registry, settings, registry.host.trust, fresh)
+        self.loader = Loader(
+            registry, settings.plugins.disable, fresh, registry.host.trust, settings.add_dirs
+        )
         self.has_requested = False  # whether the --plugin files have been loaded too
 
 

@@ -7,7 +7,7 @@ import functools
 import importlib
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
     from elelem.host.project_code import ProjectCode
-    from elelem.host.settings import Settings
 
 ENTRY_POINT_GROUP = "elelem.plugins"
 _BUILT_INS = "elelem.plugins"
@@ -45,11 +44,16 @@ class Loader:
     """A plugin that fails leaves nothing registered. With `fresh`, packages are imported anew."""
 
     def __init__(
-        self, registry: Registrations, settings: Settings, trust: Trust, fresh: bool
+        self,
+        registry: Registrations,
+        disabled: Collection[str],
+        fresh: bool,
+        trust: Trust,
+        add_dirs: Collection[str],
     ) -> None:
         self.registry, self._fresh = registry, fresh
-        self._trust, self._add_dirs = trust, settings.add_dirs
-        self._disabled = {name.lower() for name in settings.plugins.disable}
+        self._trust, self._add_dirs = trust, add_dirs
+        self._disabled = {name.lower() for name in disabled}
         self.plugins: list[Plugin] = []
 
     def built_ins(self) -> None:

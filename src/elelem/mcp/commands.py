@@ -14,7 +14,7 @@ from elelem.host.errors import UsageError
 from elelem.host.flags import Parser
 from elelem.host.session import Session
 from elelem.host.text import one_line, visible
-from elelem.mcp.confinement import under_rules_of
+from elelem.mcp.placement import under_rules_of
 from elelem.mcp.pool import POOL
 from elelem.mcp.prompts import usage
 from elelem.mcp.server import McpServer

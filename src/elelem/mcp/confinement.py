@@ -4,27 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
-from elelem.mcp.config import Config, McpError
+from elelem.workspace.errors import WorkspaceError
 
 if TYPE_CHECKING:
     from elelem.base.processes import Program
     from elelem.host.session import Session
-
-
-def under_rules_of(session: Session, configs: Iterable[Config]) -> list[Config]:
-    """`configs`, those that are `confined` with this Session's sandbox, unless that is off."""
-    return [
-        replace(each, confinement=Confinement(session))
-        if each.confined and session.settings.sandbox
-        else each
-        for each in configs
-    ]
 
 
 class Confinement:
@@ -34,7 +22,8 @@ class Confinement:
         settings, workspace = session.settings, session.workspace
         self._shell, self._is_planning = session.shell, settings.plan
         self._rules = (
-            *(settings.permissions, settings.shell, settings.network, settings.plan),
+            *(settings.permissions, settings.shell, settings.network, settings.allow_hosts),
+            settings.plan,
             *(workspace.read_denied, workspace.write_denied, list(workspace.extra_dirs)),
         )
 
@@ -54,7 +43,7 @@ class Confinement:
         from elelem.workspace.writable_folders import WritableFolders
 
         if not self._shell.confined:
-            raise McpError(
+            raise WorkspaceError(
                 "it runs the project's code, and there is no sandbox here "
                 f"({self._shell.problem}); run `elelem doctor`, or pass --no-sandbox"
             )

@@ -8,13 +8,15 @@ can make a server fail, but cannot let a relative name reach the project's code.
 import contextlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from elelem.base import programs
+from elelem.host.session import Session
 from elelem.mcp.config import Config, ServerEntry
+from elelem.mcp.confinement import Confinement
 from elelem.workspace.writable_folders import WritableFolders
 
 _URL = r"(?i)\b(?!file:|sqlite:)[a-z][\w+]*://\S*"
@@ -52,6 +54,16 @@ def placed(config: Config, writable: WritableFolders, *, is_the_projects: bool) 
             return replace(config, problem=_ambiguous(found))
     absolute = [str(root / word) if _is_a_path(word, root) else word for word in data]
     return replace(config, entry=replace(entry, args=(*loaded, *absolute)), is_moved=True)
+
+
+def under_rules_of(session: Session, configs: Iterable[Config]) -> list[Config]:
+    """`configs`, those that are `confined` with this Session's sandbox, unless that is off."""
+    return [
+        replace(each, confinement=Confinement(session))
+        if each.confined and session.settings.sandbox
+        else each
+        for each in configs
+    ]
 
 
 def _ambiguous(found: str) -> str:

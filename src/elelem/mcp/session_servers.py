@@ -12,8 +12,8 @@ from elelem.host.session import Session
 from elelem.host.text import one_line
 from elelem.mcp import prompts
 from elelem.mcp.config import Config, McpError
-from elelem.mcp.confinement import under_rules_of
 from elelem.mcp.offer import Offer
+from elelem.mcp.placement import under_rules_of
 from elelem.mcp.pool import POOL
 from elelem.mcp.server import McpServer
 from elelem.mcp.tools import Names, plain

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from elelem.base.processes import LINE_LIMIT
 from elelem.base.threads import to_the_end
-from elelem.workspace.shell import Shell
+from elelem.workspace.shell import ENDED_WITH_ITS_SANDBOX, Shell
 
 _NO_DEADLINE = 1e9
+_END_SECONDS = 0.5
 
 
 class ConfinedProcess:
@@ -63,11 +64,15 @@ class ConfinedProcess:
         stopping = asyncio.create_task(self._stopping.wait())
         try:
             await asyncio.wait([running, stopping], return_when=asyncio.FIRST_COMPLETED)
-            if not running.done():
+            if not running.done():  # a cancelled command would not say what it was refused
+                self._shell.end_commands()
+                await asyncio.wait([running], timeout=_END_SECONDS)
+            if not running.done():  # it had not yet started
                 return -signal.SIGTERM
             result = running.result()
             for note in filter(None, (result.output.strip(), *result.notes)):
-                self._on_note(note)
+                if not (self.stopped and note == ENDED_WITH_ITS_SANDBOX):
+                    self._on_note(note)
             return -signal.SIGKILL if result.status is None else result.status
         finally:
             running.cancel()

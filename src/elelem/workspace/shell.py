@@ -30,6 +30,7 @@ __all__ = ["CommandResult", "Grant", "Shell"]
 
 COMMAND_LIMIT = 128 * 1024 - 1  # bytes: Linux's limit on one argument
 BACKGROUND_LIMIT = 32
+ENDED_WITH_ITS_SANDBOX = "The command ended along with its sandbox."
 _POLL_SECONDS = 0.02
 _ONLY_THE_PROXY = (
     "While a rule denies or asks about a host, even --network leads only through $HTTPS_PROXY. "
@@ -157,6 +158,8 @@ class Shell:
         It gets all of `env`, and shares no process, $TMPDIR or cache with this shell's commands.
         A `lasting` one runs beside the user's own work, so no change is put down to it.
         """
+        from elelem.workspace.network.gatekeeper import Unattended
+
         other = self.fork(self.workspace.fork())
         other.workspace.readable_dirs = [*self.workspace.readable_dirs, *readable]
         other.workspace.with_commands = SharedWithCommands()
@@ -165,7 +168,8 @@ class Shell:
         other._repairs = not lasting
         if self._cache_dir:
             other._cache_dir = self._cache_dir.with_name(f"{self._cache_dir.name}-{name}")
-        other.network = self.network or bool(hosts)
+        other.hosts = (*self.hosts, *hosts)
+        other.gatekeeper = lambda: Unattended(self._gatekeeper())
         return other
 
     @property
@@ -486,7 +490,7 @@ class Shell:
         status = None if job.stopped or running else job.process.status
         notes, self._shared.notes = self._shared.notes, []
         if status is None and not (job.stopped or running):
-            notes.append("The command ended along with its sandbox.")
+            notes.append(ENDED_WITH_ITS_SANDBOX)
         blocked = None
         if job.jail.backend != "none" and self._shared.jail_pool:
             refusals = [each for handler in job.jail.handlers for each in handler.take_refusals()]

@@ -35,3 +35,24 @@ class Gatekeeper:
 
     def refused(self, endpoint: "Endpoint", grant: str) -> None:
         """A connection was refused that --allow-host `grant` would allow. Any thread calls this."""
+
+
+class Unattended(Gatekeeper):
+    """Another's rules, with nobody to ask."""
+
+    def __init__(self, inner: Gatekeeper) -> None:
+        self._inner = inner
+
+    @property
+    def restricts(self) -> bool:
+        return self._inner.restricts
+
+    @property
+    def names_hosts(self) -> bool:
+        return self._inner.names_hosts
+
+    def rules(self) -> "HostRules":
+        return self._inner.rules()
+
+    def refused(self, endpoint: "Endpoint", grant: str) -> None:
+        self._inner.refused(endpoint, grant)
