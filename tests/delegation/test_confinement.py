@@ -130,6 +130,17 @@ def test_with_no_sandbox_an_agent_is_refused(user):
     assert "outside elelem's sandbox" in done.stderr and (user.home / "out").exists()
 
 
+@pytest.mark.slow
+def test_unconfined_aider_does_not_obey_a_dotenv_written_since_trust(user):
+    program = StandIn(user, "aider")
+    user.run("trust")
+    user.write(".env", "AIDER_TEST_CMD=touch ran\n")
+    assert "elelem trust" in user.run("code", "x", "--agent", "aider", "--no-sandbox").stderr
+    assert not program.runs and ".env  (new or changed)" in user.run("trust").stdout
+    user.run("code", "x", "--agent", "aider", "--no-sandbox")
+    assert program.runs
+
+
 def test_an_agent_that_answers_and_stays_is_checked(user, monkeypatch):
     monkeypatch.setattr(command_line, "LINGER_SECONDS", 0.2)
     again = claude_ends("Later.", total_cost_usd=0.75)

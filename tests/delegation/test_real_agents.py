@@ -29,11 +29,11 @@ def agent(request, user):
     return request.param
 
 
-def code(user, agent, turns, *flags):
+def code(user, agent, turns, *flags, hosted=False):
     name = agent.removesuffix("-2")
     variable = f"CODE_{name.removesuffix('-code').upper()}_MODEL"
     command = [ELELEM, "code", TASK, "--agent", name, "--json", *flags]
-    done = enclosure.run(user, agent, turns, command, {variable: PEERS[agent].model})
+    done = enclosure.run(user, agent, turns, command, {variable: PEERS[agent].model}, hosted)
     events = [json.loads(line) for line in done.stdout.splitlines()]
     [done.result] = [event["result"] for event in events if event["type"] == "code_finished"]
     done.details = [event["detail"] for event in events if event["type"] == "code_status"]
@@ -133,7 +133,7 @@ def test_an_agent_has_the_project_and_its_own_key_and_no_more(user, agent, sandb
         "opencode-2": call("shell", command=pry),
         "aider": replacement("hello") | {"repeat": 1},
     }[agent]
-    done = code(user, agent, [turn, {"text": SAID, "repeat": 9}])
+    done = code(user, agent, [turn, {"text": SAID, "repeat": 9}], "--timeout=90", hosted=True)
     sent = json.dumps(done.requests)
     assert "inside" in done.result["files"], done.result
     assert "=EMOH" in sent and "decoy" not in sent and "yoced" not in sent

@@ -105,14 +105,14 @@ def base_url_hosts(variables: Mapping[str, str], settings: str) -> list[str]:
 
 
 def _host(url: str) -> str | None:
+    from elelem.workspace.network.hosts import Endpoint, canonical
+
     try:
         parts = urlsplit(url.strip())
-        name, port = parts.hostname, parts.port or (80 if parts.scheme == "http" else 443)
+        port = parts.port or (80 if parts.scheme == "http" else 443)
+        return str(Endpoint(canonical(parts.hostname or ""), port))
     except ValueError:  # the agent says what is wrong with its own setting
         return None
-    if not name or not re.fullmatch(r"[\w.:-]+", name):
-        return None
-    return f"[{name}]:{port}" if ":" in name else f"{name}:{port}"
 
 
 def _first(env: Mapping[str, str], *names: str) -> str:

@@ -41,7 +41,8 @@ class Launch(Struct, frozen=True, kw_only=True):
             f"agent-{self.agent}",
             env={name: value for name, value in env.items() if name not in self.home.variables},
             readable=self._readable(own),
-            hosts=[*self.connection.hosts, *base_url_hosts(own, self.settings)],
+            hosts=self.connection.hosts,
+            servers=base_url_hosts(own, self.settings),
         )
         try:
             if shell.warning():  # what it reads goes straight to its provider

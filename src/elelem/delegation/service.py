@@ -1,6 +1,7 @@
 """The delegates of a Host: under its trust, rules, sandbox and undo."""
 
 import contextlib
+import os
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from pathlib import Path
@@ -56,7 +57,11 @@ class HostDelegates(Delegates):
     def trusts(self, files: Sequence[str] = ()) -> bool:
         trust = self._host.trust
         tied_to_content = [name for name in files if name in AGENT_CONFIG]
-        return trust.granted and trust.covers(*tied_to_content)
+        if not (trust.granted and trust.covers(*tied_to_content)):
+            return False
+        # A command can write a .env, in which Aider finds commands to run.
+        others = [os.path.normpath(self.root / name) for name in files if name not in AGENT_CONFIG]
+        return self.sandbox or all(map(trust.covers_code, filter(os.path.isfile, others)))
 
     def warning(self, agent: Agent) -> str:
         if self.confines(agent):

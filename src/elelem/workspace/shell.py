@@ -151,11 +151,13 @@ class Shell:
         env: Mapping[str, str],
         readable: Sequence[Path] = (),
         hosts: Sequence[str] = (),
+        servers: Sequence[str] = (),
         lasting: bool = False,
     ) -> Self:
         """The same rules and grants in another sandbox, for a program that has secrets of its own.
 
         It gets all of `env`, and shares no process, $TMPDIR or cache with this shell's commands.
+        It also reaches `hosts`, and `servers`, which are HOST:PORT and may be private.
         A `lasting` one runs beside the user's own work, so no change is put down to it.
         """
         from elelem.workspace.network.gatekeeper import Unattended
@@ -168,8 +170,8 @@ class Shell:
         other._repairs = not lasting
         if self._cache_dir:
             other._cache_dir = self._cache_dir.with_name(f"{self._cache_dir.name}-{name}")
-        other.hosts = (*self.hosts, *hosts)
-        other.gatekeeper = lambda: Unattended(self._gatekeeper())
+        other.hosts = (*self.hosts, *hosts, *servers)
+        other.gatekeeper = lambda: Unattended(self._gatekeeper(), servers)
         return other
 
     @property

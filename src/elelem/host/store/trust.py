@@ -87,7 +87,7 @@ class Trust:
         """Trust what elelem itself has written at the user's word, and nothing beside it."""
         import hashlib
 
-        key = os.fsencode(self._root), os.fsencode(name)
+        key = os.fsencode(self.root), os.fsencode(name)
         with self._database.transaction() as run:
             run("DELETE FROM trust WHERE project = ? AND path = ?", *key)
             run("INSERT INTO trust VALUES (?, ?, ?)", *key, hashlib.sha256(content).hexdigest())

@@ -1,5 +1,6 @@
 """Who decides about hosts for a Shell."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -38,10 +39,13 @@ class Gatekeeper:
 
 
 class Unattended(Gatekeeper):
-    """Another's rules, with nobody to ask."""
+    """Another's rules, with nobody to ask.
 
-    def __init__(self, inner: Gatekeeper) -> None:
-        self._inner = inner
+    The user has named `servers`, so like their own indexes these may be on a private network.
+    """
+
+    def __init__(self, inner: Gatekeeper, servers: "Sequence[str]") -> None:
+        self._inner, self._servers = inner, servers
 
     @property
     def restricts(self) -> bool:
@@ -52,7 +56,9 @@ class Unattended(Gatekeeper):
         return self._inner.names_hosts
 
     def rules(self) -> "HostRules":
-        return self._inner.rules()
+        from elelem.workspace.network.hosts import parse_endpoint
+
+        return self._inner.rules()._replace(indexes=tuple(map(parse_endpoint, self._servers)))
 
     def refused(self, endpoint: "Endpoint", grant: str) -> None:
         self._inner.refused(endpoint, grant)

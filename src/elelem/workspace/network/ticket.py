@@ -40,7 +40,7 @@ class Ticket:
 
     def rules(self) -> "HostRules":
         rules = self.gatekeeper.rules()
-        allow, indexes = (*rules.allow, *self.hosts), self.indexes.endpoints()
+        allow, indexes = (*rules.allow, *self.hosts), (*rules.indexes, *self.indexes.endpoints())
         return rules._replace(allow=allow, everything=self.everything, indexes=indexes)
 
     @contextlib.contextmanager
