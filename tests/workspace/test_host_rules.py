@@ -89,6 +89,12 @@ def test_the_users_own_index_may_be_private_but_is_never_a_metadata_service():
     assert rules.judge(rules.indexes[1]).outcome == "private"
 
 
+def test_an_index_at_localhost_is_known_by_its_address_too():
+    indexes = (Endpoint("localhost", 3141),)
+    assert outcome("127.0.0.1:3141", indexes=indexes) == "new"
+    assert outcome("127.0.0.1:3142", indexes=indexes, allow=("packages",)) == "private"
+
+
 def test_any_text_is_a_host_in_one_spelling_or_an_error():
     chance = random.Random(16)
     pieces = [*"aA0179xf.-_:[]%é。\0 @", "127", "::", "0x", "ffff"]

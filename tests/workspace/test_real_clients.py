@@ -98,7 +98,8 @@ def index(request, site, monkeypatch):
 
 def installs(site, index, command):
     """It is refused at first, by name, and works once `packages` is allowed."""
-    refused = site.run(f"{command} 2>&1 | tail -1", timeout=200)
+    refused = site.run(f"{command} 2>&1 | tail -1", timeout=60)
+    assert refused.ok  # and so it did not go on trying
     assert f"refused a connection to {index.host}" in refused.describe(), refused.describe()
     assert "--allow-host packages" in refused.describe() and not index.requests
     site.open(hosts=["packages"])
@@ -106,7 +107,9 @@ def installs(site, index, command):
 
 
 def test_pip(site, index):
-    settings = f"[global]\nindex-url = {index.url}/simple\nretries = 0\n"
+    settings = (
+        f"[global]\nindex-url = {index.url}/simple\nretries = 0\ntrusted-host = {index.host}\n"
+    )
     site.write(site.home / ".config/pip/pip.conf", settings)
     installs(site, index, PIP)
     assert (site.root / "out/tiny.py").exists()
@@ -124,6 +127,8 @@ def test_npm(site, index, monkeypatch):
     site.write(
         site.home / ".npmrc", f"registry={index.url}/npm/\naudit=false\nupdate-notifier=false\n"
     )
+    with open(site.home / ".npmrc", "a") as settings:  # a certificate in the hidden home folder
+        settings.write(f"cafile={shutil.copy(site.root / 'ca.crt', site.home)}\n")
     site.write("package.json", "{}")
     installs(site, index, "npm install tiny")
     assert (site.root / "node_modules/tiny/package.json").exists()

@@ -77,7 +77,8 @@ async def _judge(host: Host, command: str, ref: str, timeout: float) -> Judgemen
     base = await call_off_loop(find_base, host.root, ref)
     changed = await call_off_loop(changed_since_commit, host.root, base)
     settings = host.settings
-    grants = settings.sandbox, settings.network, settings.add_dirs, settings.permissions
+    network = settings.network, settings.allow_hosts
+    grants = settings.sandbox, network, settings.add_dirs, settings.permissions
     kept = KeptBaseline(host.project_state_dir / "proved", base, command, grants, settings.shell)
     known = kept.load()
     async with Session(host) as session:

@@ -92,6 +92,8 @@ class ProxyConnection:
     def _request(
         self, ticket: Ticket, near: Reader, head: Head, method: str, target: str, version: str
     ) -> None:
+        if target.startswith("/") and head.values("host"):  # it was meant for a refused index
+            target = f"http://{head.values('host')[0]}{target}"
         if not (address := re.fullmatch(_ADDRESS, target)) or address[1].lower() != "http":
             raise ValueError("give a whole http:// address, or use CONNECT")
         endpoint, body = parse_endpoint(address[2], 80), near.body(head)

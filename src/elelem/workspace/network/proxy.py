@@ -61,24 +61,30 @@ class SandboxProxy:
         if ports or self._stand_ins:
             self._renew_stand_ins(ports, jail)
 
-    def admits_directly(self, thread: int, address: str, port: int) -> bool:
-        """Whether a command may connect to a server of this machine's. It may wait for a person."""
+    def admits_directly(self, thread: int, address: str, port: int) -> int:
+        """Where a connection to a server of this machine's may go, or 0. It may wait for a person.
+
+        One to an index is refused in HTTP, by the proxy: npm tries a closed port for a minute.
+        """
         from elelem.workspace.network.connection import admit
         from elelem.workspace.network.hosts import Endpoint, canonical
         from elelem.workspace.network.peers import ticket_of
 
+        if port == self._ports.get(True):  # the machine merely has the same port in use
+            return port
         self._was_used = True
-        ticket = self._tickets.get(ticket_of(thread)) or next(
-            reversed(list(self._tickets.values()))
-        )
+        ticket = self._tickets.get(ticket_of(thread)) or [*self._tickets.values()][-1]
         endpoint = Endpoint(canonical(address), port)
         if admit(ticket, endpoint, self.questions, lambda: not os.path.exists(f"/proc/{thread}")):
-            return False
+            if endpoint not in ticket.rules().loopback_indexes():
+                return 0
+            if True not in self._ports:
+                return self._ports[False]
         for jail in [each for each in list(self._latest) if each.has_own_network][-1:]:
             self._admitted.setdefault(endpoint, []).append(ticket)
             with self._making:
                 self._stand_in(*endpoint, jail)
-        return True
+        return port
 
     def _stand_in(self, address: str, port: int, jail: "Jail") -> None:
         """Listen in the namespace, in place of the machine's server."""

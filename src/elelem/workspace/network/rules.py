@@ -50,7 +50,7 @@ class HostRules(NamedTuple):
         if rule := self._first(self.deny, reached):
             return Ruling("deny", rule)
         # A company's index is on its own network, and the user has named it already.
-        is_own_index = endpoint in self.indexes and not addresses.is_metadata(address)
+        is_own_index = self._is_index(endpoint) and not addresses.is_metadata(address)
         if is_own_index or self._is_named(reached) or addresses.is_outside(address):
             return Ruling("allow")
         return Ruling("private", reached.grant)
@@ -59,6 +59,11 @@ class HostRules(NamedTuple):
         """Whether an allow rule gives this very address."""
         return any(each.networks and each.fits(literal) for each in self._patterns(self.allow))
 
+    def loopback_indexes(self) -> set[Endpoint]:
+        """By their addresses."""
+        local = (index for index in self.indexes if index.is_loopback)
+        return {Endpoint(address, index.port) for index in local for address in index.addresses}
+
     def loopback_ports(self) -> set[int]:
         """The ports of this machine that a rule or an index names, with 0 for all of them."""
         named = [*self._patterns(self.allow), *self._patterns([PACKAGES])]
@@ -66,8 +71,11 @@ class HostRules(NamedTuple):
         found = {each.port for each in local if each.fits(Endpoint("localhost", each.port))}
         return found | {0} if self.everything else found
 
+    def _is_index(self, endpoint: Endpoint) -> bool:
+        return endpoint in self.indexes or endpoint in self.loopback_indexes()
+
     def _is_private(self, endpoint: Endpoint) -> bool:
-        if endpoint in self.indexes and not any(map(addresses.is_metadata, endpoint.addresses)):
+        if self._is_index(endpoint) and not any(map(addresses.is_metadata, endpoint.addresses)):
             return False
         return not all(map(addresses.is_outside, endpoint.addresses))
 

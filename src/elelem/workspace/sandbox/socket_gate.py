@@ -40,7 +40,7 @@ class SocketGate:
 
     `servers` holds the cookies of the sockets on which commands have listened. Jails that share it
     may use each other's servers. `admits(thread, address, port)` judges a connection to one of the
-    machine's, and tells the command of a refusal.
+    machine's, and gives the port to connect to, or 0 once it has told the command of a refusal.
     """
 
     def __init__(
@@ -49,7 +49,7 @@ class SocketGate:
         policy: Policy,
         servers: set[int],
         is_secret: Callable[[str], bool],
-        admits: Callable[[int, str, int], bool] | None = None,
+        admits: Callable[[int, str, int], int] | None = None,
     ) -> None:
         self._admits = admits
         self._policy, self._servers, self._is_secret = policy, servers, is_secret
@@ -160,8 +160,8 @@ class SocketGate:
                 raise OSError(errno.ECONNREFUSED, "nothing listens there")
             # Docker's NAT gives 127.0.0.11:53 to its resolver, whoever listens there.
             is_own = listeners <= self._servers and target.port != _DNS
-            if not (is_own or self._is_allowed(thread, target)):
-                raise OSError(errno.ECONNREFUSED, "the server is another program's")
+            port = target.port if is_own else self._admitted_port(thread, target)
+            target = target if port == target.port else Endpoint(LOCALHOST, port)
         borrowed.keep_to_loopback()
         borrowed.connect(target.sockaddr(borrowed.family))
 
@@ -172,18 +172,15 @@ class SocketGate:
             return
         is_own = not target.port or self._jail.tcp_listeners(target) & self._servers
         # If it is allowed, the proxy listens in the namespace in place of the machine's server.
-        if (
-            not is_own
-            and self._machine.tcp_listeners(target)
-            and not self._is_allowed(thread, target)
-        ):
-            raise OSError(errno.ECONNREFUSED, "the server is another program's")
+        if not is_own and self._machine.tcp_listeners(target):
+            self._admitted_port(thread, target)
 
-    def _is_allowed(self, thread: int, target: Endpoint) -> bool:
-        if self._admits and target.is_loopback:
-            return self._admits(thread, str(target).rpartition(":")[0], target.port)
-        self._note_tcp(target)
-        return False
+    def _admitted_port(self, thread: int, target: Endpoint) -> int:
+        if not self._admits:
+            self._note_tcp(target)
+        elif port := self._admits(thread, str(target).rpartition(":")[0], target.port):
+            return port
+        raise OSError(errno.ECONNREFUSED, "the server is another program's")
 
     def _note_tcp(self, target: Endpoint) -> None:
         if target.is_loopback:
