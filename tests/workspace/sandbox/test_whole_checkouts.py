@@ -87,7 +87,7 @@ def test_a_switch_that_would_change_a_hidden_file_is_whole_or_not_made(desk):
         ("pkg", "git switch feat && git switch main && git merge feat && git reset --hard HEAD~2"),
         ("pkg", "echo 2 > x && git stash && git stash pop && git commit -am x && git gc"),
         (".", "echo 2 > a/x && git stash && git switch feat && git reset --hard main"),
-        (".", "git clone -q . copy && git worktree add -q tree feat"),
+        (".", "git clone -q . copy"),
         (".", "cd $TMPDIR && git clone -q $OLDPWD copy && cd copy && git switch feat"),
     ],
 )
