@@ -108,7 +108,7 @@ def test_control_codes_never_reach_the_terminal(chat, model, user):
     user.write("evil.txt", "old\x1b]0;title\x07\n")
     model(
         calls(
-            ("shell", {"command": "echo rm-everything #\r\x1b[2Kls"}),
+            ("shell", {"command": "touch rm-everything #\r\x1b[2Kls"}),
             ("shell", {"command": r"printf 'a\033[2Jb\033]52;c;eA==\007\302\233c\n'"}),
             ("edit", {"path": "evil.txt", "old": "old", "new": "new\x1b[3J"}),
             ("no\x1b[9Atool", {"path": "\x1b[9B"}),
@@ -119,10 +119,8 @@ def test_control_codes_never_reach_the_terminal(chat, model, user):
     terminal = chat()
     terminal.ready()
     terminal.send("go")
-    terminal.wait_for(r"• shell echo rm-everything #\r\x1b[2Kls")
+    terminal.wait_for(r"• shell touch rm-everything #\r\x1b[2Kls")
     terminal.answer("n")
-    terminal.wait_for("printf")
-    terminal.answer("y")
     terminal.wait_for(r"+new\x1b[3J\x1b]0;title\x07")
     terminal.answer("y")
     terminal.wait_for("Finished.")

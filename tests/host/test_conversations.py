@@ -85,7 +85,7 @@ def test_kills_at_random_moments_lose_no_message_and_repeat_no_call(user, model)
 
 def test_keys_never_reach_saved_state(user, model):
     user.write("notes", "the key is sk-test-key-0123")
-    model(call("read", path="notes"), call("shell", command="echo sk-test-key-0123"))
+    model(call("read", path="notes"), call("shell", command="echo sk-test-key-0123 > a"))
     assert user.run("ask", "my key is sk-test-key-0123").returncode == 3
     files = [path for path in state(user).rglob("*") if path.is_file()]
     assert files and not any(b"sk-test-key-0123" in path.read_bytes() for path in files)

@@ -113,9 +113,9 @@ def test_instructions_cannot_be_a_link_to_a_secret(user, model):
 
 
 def test_control_codes_never_reach_the_terminal(user, model):
-    model(calls(("shell", {"command": "echo \r\x1b[2K"}), text="\x1b[2J"), say("a\x1b]0;x\x07"))
+    model(calls(("shell", {"command": "touch \r\x1b[2K"}), text="\x1b[2J"), say("a\x1b]0;x\x07"))
     waiting, done = user.run("ask", "hi", text=False, input=b""), user.run("approve")
-    assert b"echo \\r\\x1b[2K" in waiting.stderr and b"\x1b" not in waiting.stderr
+    assert b"touch \\r\\x1b[2K" in waiting.stderr and b"\x1b" not in waiting.stderr
     assert done.stdout == "a\\x1b]0;x\\x07\n"
 
 
