@@ -202,6 +202,7 @@ def test_all_of_this_holds_for_an_ordinary_user_too():
         view += ["--dir", folder, "--ro-bind", folder, folder]
     user = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
     tests = ["tests/workspace/sandbox", "tests/workspace/test_shell.py"]
+    tests += ["tests/delegation/test_confinement.py", "tests/mcp_servers/test_project_code.py"]
     run = subprocess.run(
         [
             *view,

@@ -43,7 +43,8 @@ class Trust:
             if next(self._walk(names), None) is None:
                 return True
             # A stranger's files are not even read: one may be a link to something endless.
-            return "" in self._recorded() and not self._differences(self._digests(names), names)
+            is_known = any(not path.startswith("/") for path in self._recorded())
+            return is_known and not self._differences(self._digests(names), names)
         except _TooMany:
             return False
 
