@@ -1,5 +1,6 @@
 """Run elelem in a pseudo-terminal against a scripted model, and draw its screen as SVG."""
 
+import subprocess
 import sys
 import tempfile
 from html import escape
@@ -67,12 +68,13 @@ def converse(folder):
     user = User(folder, link_programs(folder / "bin"))
     for name, text in FILES.items():
         user.write(name, text)
+    subprocess.run(["git", "init", "-q"], cwd=user.project, env=user.env, check=True)
+    user.write("~/.gitconfig", "[user]\nname = You\nemail = you@example.com\n")
     with MockLLM(SCRIPT) as server:
         user.use(server)
         with Terminal(user, "--model", "scripted", columns=COLUMNS, lines=60) as terminal:
             terminal.ready()
             terminal.send("test_even fails. Why? Fix it.")
-            terminal.answer("y")
             terminal.answer("y")
             terminal.wait_for("/undo")
             if "│ OK" not in terminal.text:
