@@ -176,3 +176,13 @@ def test_the_removal_of_a_damaged_repository_is_redone(unconfined):
     unconfined.changes.undo()
     unconfined.changes.redo()
     assert unconfined.state() == after
+
+
+def test_force_takes_a_new_repository_whole_and_redo_brings_it_back_whole(one_way):
+    one_way.turn("git init -q; echo 1 > a; git add a; git commit -qm theirs")
+    one_way.sh("git switch -qc idea; git commit -q --allow-empty -m mine")
+    later = one_way.state()
+    one_way.changes.undo(force=True)
+    assert one_way.state() == {}
+    one_way.changes.redo()
+    assert one_way.state() == later

@@ -52,6 +52,9 @@ class Planner:
             self._drop_what_has_no_folder()
             self._drop_what_has_no_content()
             self._follow_later_changes()
+            for step in list(self._steps.values()) if self._force else ():
+                if step.path.endswith(b"/.git") and not step.new:
+                    self._take_whole(step.path)
         for step in list(self._steps.values()):
             if step.new:
                 self._make_way(step)
@@ -149,6 +152,14 @@ class Planner:
             if step.new and source and source.old and source.path in self._plan.overwritten:
                 wanted = replace(source.old, mode=step.new.mode, at=source.path)
                 self._steps[step.path] = replace(step, new=wanted)
+
+    def _take_whole(self, folder: bytes) -> None:
+        """Half of a repository is of no use, neither in the project nor in the record."""
+        for path in (folder + b"/" + name for name in self._names(folder) or ()):
+            if path not in self._steps and (now := self._look(path)):
+                self._steps[path] = Step(path, now, None)
+                self._plan.overwritten.update([path] * (not now.is_folder))
+            self._take_whole(path)
 
     def _has_content(self, step: Step) -> bool:
         wanted = step.new
