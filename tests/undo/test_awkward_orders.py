@@ -186,3 +186,11 @@ def test_force_takes_a_new_repository_whole_and_redo_brings_it_back_whole(one_wa
     assert one_way.state() == {}
     one_way.changes.redo()
     assert one_way.state() == later
+
+
+def test_each_version_that_a_turn_replaced_is_set_out(one_way):
+    one_way.sh("echo first > a")
+    second, third = (lambda word=word: one_way.sh(f"echo {word} > a") for word in ("2nd", "3rd"))
+    one_way.turn("rm a", second, "rm a", third, "rm a")
+    [note] = one_way.changes.undo().notes
+    assert (one_way.sh("cat a"), set_out(one_way, note, "a*")) == ("3rd", "2nd\nfirst")

@@ -190,6 +190,8 @@ class Reversal:
             if step.new and contents.holds(step.new):
                 target = folder / self._name(step.path).lstrip("/")
                 target.parent.mkdir(parents=True, exist_ok=True)
+                while target.exists():  # one turn can have replaced several versions of a file
+                    target = target.with_name(target.name + "~")
                 with open(target, "wb") as file:
                     contents.write_out(step.new, file.fileno())
                 found = True
@@ -203,7 +205,7 @@ class Reversal:
         return shown_path(path, self._root)
 
     def _names(self, steps: list[Step]) -> str:
-        return listed(self._name(step.path) for step in steps)
+        return listed({self._name(step.path) for step in steps})
 
     @contextlib.contextmanager
     def _explained(self, direction: str) -> Iterator[None]:
