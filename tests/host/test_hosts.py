@@ -9,8 +9,10 @@ from support.docs import blocks
 from support.editor import editing
 from support.network import HttpProxy, Origin, response
 from support.proxied import client
+from support.shells import python
 
 SETTINGS = "~/.agents/elelem.toml"
+WRITING = "touch new && " + client("get('http://a.test/')")  # more than a look
 
 
 @pytest.fixture(params=["bubblewrap", pytest.param("landlock", marks=pytest.mark.slow)])
@@ -42,7 +44,7 @@ def test_unattended_the_model_and_the_report_name_the_flag(user, model, upstream
 
 @pytest.mark.slow
 def test_the_flag_lasts_until_approve_and_covers_checks_and_sub_agents(user, model, upstream):
-    model(fetching("a.test"), say())
+    model(call("shell", command=WRITING), say())
     assert user.run("ask", "--allow-host", "*.test", "go").returncode == 3
     assert user.run("approve").returncode == 0 and reached(upstream) == ["a.test"]
     model(call("task", prompt="go"), fetching("b.test", "b.example"), say(), say())
@@ -50,6 +52,16 @@ def test_the_flag_lasts_until_approve_and_covers_checks_and_sub_agents(user, mod
     done = user.run("ask", "--yes", "--allow-host", "*.test", "--check", check, "go")
     assert done.returncode == 0 and "--allow-host b.example" in done.stderr
     assert set(reached(upstream)) == {"a.test", "b.test", "check.test"}
+
+
+@pytest.mark.slow
+def test_a_real_client_does_more_than_look_even_at_an_allowed_host(user, model, upstream):
+    with Origin() as local:
+        code = f"import urllib.request as web; web.urlopen('{local.url}')"
+        model(call("shell", command=python(code) + " 2>&1 | tail -1"), say())
+        assert user.run("ask", "--allow-host", "localhost", "go").returncode == 3
+        assert not local.requests
+        assert user.run("approve").returncode == 0 and len(local.requests) == 1
 
 
 @pytest.mark.slow
@@ -81,7 +93,7 @@ def test_in_chat_yes_covers_the_command_and_always_the_conversation(user, model,
 
 @pytest.mark.slow
 def test_an_editor_gets_the_question(user, model, upstream):
-    model(fetching("a.test"), say())
+    model(call("shell", command=WRITING), say())
 
     async def talk():
         async with editing(user) as editor:
