@@ -167,6 +167,10 @@ def test_a_file_that_was_moved_and_made_again_is_not_reported_as_changed(one_way
     assert listed(one_way.turn("mv a b.db", "cp b.db a").changes) == {"b.db": "added"}
     one_way.changes.undo()
     assert one_way.state() == before
+    one_way.changes.redo()
+    one_way.sh("echo later > a")
+    one_way.changes.undo(force=True)
+    assert one_way.sh("ls; cat a") == "a\nlater"
 
 
 def test_the_removal_of_a_damaged_repository_is_redone(unconfined):

@@ -72,8 +72,10 @@ def _follow_moves(
 
 
 def _is_no_change(step: Step) -> bool:
-    is_elsewhere = step.old and step.old.at not in (b"", step.path)
-    return are_alike(step.old, step.new) and not is_elsewhere
+    """Without digests, a file that has moved away may only resemble the one in its place."""
+    old, new = step.old, step.new
+    is_sure = not old or old.at in (b"", step.path) or (old.digest and new and new.digest)
+    return are_alike(old, new) and bool(is_sure)
 
 
 def _without(step: Step, theirs: Version | None, contents: Contents) -> Version | None:

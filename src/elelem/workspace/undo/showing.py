@@ -11,7 +11,6 @@ from elelem.workspace.change import FileChange
 from elelem.workspace.trees.compare import PathStep
 from elelem.workspace.trees.store import HUGE, Entry
 from elelem.workspace.undo.contents import SHOWN_BYTES, Contents
-from elelem.workspace.undo.looking import are_alike
 from elelem.workspace.undo.net_change import NetChange
 from elelem.workspace.undo.path_kinds import PathKinds
 from elelem.workspace.undo.repositories.folders import git_folder_of
@@ -148,8 +147,7 @@ def _changes(steps: list[Step], root: bytes) -> Iterator[FileChange]:
         path, sides = shown_path(step.path, root), (step.old, step.new)
         was_file, is_file = (bool(side and not side.is_folder) for side in sides)
         was_folder, is_folder = (bool(side and side.is_folder) for side in sides)
-        is_the_same = step.old and step.old.digest and are_alike(step.old, step.new)
-        if (was_file or is_file) and not is_the_same:  # as when it was moved, and made again
+        if was_file or is_file:
             yield _change(path, was_file, is_file)
         if (was_folder and is_folder) or ((was_folder or is_folder) and step.path not in parents):
             yield _change(path + "/", was_folder, is_folder)
