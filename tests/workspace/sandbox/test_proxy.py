@@ -72,6 +72,7 @@ def test_a_name_is_resolved_once_and_needs_a_literal_for_a_private_address(site,
     assert plain.headers == {"host": target, "connection": "close"}
 
 
+@pytest.mark.slow
 def test_the_users_proxy_carries_one_judged_request_and_keeps_its_password(
     site, origin, looked_up, monkeypatch
 ):
@@ -147,6 +148,7 @@ def test_without_the_socket_gate_only_bubblewrap_has_the_proxy(site, origin, mon
         assert site.run(direct(origin.port)).blocked == Grant(network=True)
 
 
+@pytest.mark.slow
 def test_parallel_connections_share_one_question(site, monkeypatch):
     with HttpProxy() as upstream:
         monkeypatch.setenv("http_proxy", upstream.url)
@@ -173,6 +175,7 @@ def test_a_question_outlasts_the_timeout_but_not_the_command(site):
     assert result.blocked == Grant(hosts=("a.test",)) and "gave up first" in result.notes[0]
 
 
+@pytest.mark.slow
 def test_a_background_command_is_asked_about_when_it_is_waited_for(site):
     person = Person("")
     site.shell.gatekeeper = lambda: person
