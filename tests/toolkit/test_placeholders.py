@@ -61,7 +61,7 @@ def test_a_continued_conversation_cannot_write_back_a_blanked_secret(user, model
         Redactor({"KEY": SECRET})(COMPOSE),
         Redactor({"KEY": SECRET}).sealed(COMPOSE),
         output_filter.without(COMPOSE, [f"password: {SECRET}"]),
-        gitview._NOTICE.decode(),
+        gitview.NOTICE.decode(),
         pages.cut(COMPOSE, 10),
         clip(COMPOSE, 10),
         bounded(COMPOSE),

@@ -507,6 +507,7 @@ class Shell:
                 closed=functools.partial(secrets, self._shared.workspace),
                 is_explained=bool(refusals or told),
             )
+            more += self._shared.jail_pool.git.notes(job.command, output)
             notes += dict.fromkeys([*told, *more, *(refusal.note for refusal in refusals)])
             folders += [path for refusal in refusals for path in refusal.paths]
             network |= any(refusal.network for refusal in refusals)

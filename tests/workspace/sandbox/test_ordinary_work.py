@@ -26,7 +26,7 @@ def test_commits_carry_the_users_identity_and_their_git_tokens_stay_out(site):
     site.open()
     site.write(site.home / "work.inc", '[user]\nname = "Zoë \\"Z\\" Test"\n')
     with open(site.home / ".gitconfig", "a") as config:
-        config.write(f"[http]\nextraheader = {DECOY}\n[commit]\ngpgsign = true\n")
+        config.write(f"[http]\nextraheader = {DECOY}\n")
         config.write(f'[includeIf "gitdir:{site.root}/"]\npath = work.inc\n')
     command = "echo two > tracked; git switch -qc b; git commit -qam two; git log -1 --format=%an"
     assert site.out(command) == 'Zoë "Z" Test'

@@ -13,8 +13,14 @@ _HARMLESS = re.compile(
     r"|precomposeunicode)|extensions\.(objectformat|refstorage)|user\.(name|email)"
     r"|remote\..+\.(url|fetch|tagopt|mirror)|init\.defaultbranch"
 )
-_TRACKING = re.compile(r"branch\..+\.(remote|merge|vscode-merge-base)")
-_INCLUDE = re.compile(r"include\.path|includeif\..*\.path")
+# What may come and go in the user's own config: it runs nothing, and names no new place to push to.
+_FREE = re.compile(
+    r"branch\..+\.(merge|rebase|description|vscode-merge-base)|user\.(name|email)"
+    r"|pull\.(rebase|ff)|push\.autosetupremote|merge\.conflictstyle|rerere\.enabled"
+    r"|rebase\.auto(stash|squash)|core\.(autocrlf|filemode|quotepath)|advice\.\w+"
+)
+_REMOTE = re.compile(r"branch\..+\.remote")
+INCLUDE = re.compile(r"include\.path|includeif\..*\.path")
 
 
 def is_harmless(data: bytes) -> bool:
@@ -24,10 +30,24 @@ def is_harmless(data: bytes) -> bool:
     )
 
 
-def same_but_for_tracking(before: bytes, after: bytes) -> bool:
-    """`git push -u`, `git switch` and editors record each branch's upstream all the time."""
-    settings = _settings(after)
-    return settings is not None and settings == _settings(before)
+def is_harmless_change(before: bytes, after: bytes) -> bool:
+    """Upstreams and the like may change. A branch's other settings may follow it, or go with it."""
+    old, new = _settings(before), _settings(after)
+    if old is None or new is None:
+        return False
+    (old_rest, old_of_branches), (new_rest, new_of_branches) = _split(old), _split(new)
+    return new_rest == old_rest and new_of_branches <= old_of_branches
+
+
+def _split(settings: list[tuple[str, str]]) -> tuple[list[tuple[str, str]], set[tuple[str, str]]]:
+    """The settings of no branch, and those of branches without the branch's name."""
+    rest, of_branches = [], set()
+    for key, value in settings:
+        if named := re.fullmatch(r"branch\..+\.(.+)", key):
+            of_branches.add((named[1], value))
+        else:
+            rest.append((key, value))
+    return rest, of_branches
 
 
 def named_paths(config: str, data: bytes) -> list[str]:
@@ -38,7 +58,7 @@ def named_paths(config: str, data: bytes) -> list[str]:
     for key, value in _settings(data) or ():
         if value and key == "core.hookspath":
             named.append(os.path.join(os.path.dirname(folder), os.path.expanduser(value)))
-        elif value and _INCLUDE.fullmatch(key):
+        elif value and INCLUDE.fullmatch(key):
             named.append(os.path.join(folder, os.path.expanduser(value)))
     return named
 
@@ -51,12 +71,13 @@ def parse_listing(listing: bytes) -> list[tuple[str, str]]:
 
 @functools.lru_cache(maxsize=256)
 def _settings(data: bytes) -> list[tuple[str, str]] | None:
-    """All but branch tracking, as git reads it. None if git cannot."""
+    """All but what may change freely, as git reads it. None if git cannot."""
     options = ("--file", "-", "--no-includes", "--list", "--null")
     if (listing := git(Path("/"), "config", *options, stdin=data)) is None:
         return None
     return [
         (key, value)
         for key, value in parse_listing(listing)
-        if not (_TRACKING.fullmatch(key) and re.fullmatch(r"\w[\w./+-]*|\.", value))
+        if not _FREE.fullmatch(key)
+        and not (_REMOTE.fullmatch(key) and re.fullmatch(r"\w[\w./+-]*|\.", value))
     ]

@@ -341,4 +341,4 @@ def _is_harmless(path: str, before: Saved | None, item: Saved, made_inside: bool
         return made_inside and name.endswith(".sample")
     if made_inside:
         return gitconfig.is_harmless(item.data)
-    return bool(before and before.data and gitconfig.same_but_for_tracking(before.data, item.data))
+    return bool(before and before.data and gitconfig.is_harmless_change(before.data, item.data))

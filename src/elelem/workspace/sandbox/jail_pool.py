@@ -17,11 +17,13 @@ from elelem.workspace.paths import Workspace
 from elelem.workspace.removal import remove_folder
 from elelem.workspace.sandbox import environment, output_filter, policy, socket_gate
 from elelem.workspace.sandbox.denied_paths import DeniedPaths
+from elelem.workspace.sandbox.git_gates import git_gates
 from elelem.workspace.sandbox.gitview import GitView
 from elelem.workspace.sandbox.guard import Attempt, Guard, Kind
 from elelem.workspace.sandbox.jail import Jail
 from elelem.workspace.sandbox.listener import CallHandler, can_pause
 from elelem.workspace.sandbox.policy import AccessLevel, Policy
+from elelem.workspace.sandbox.public_pem import is_public_pem
 from elelem.workspace.sandbox.scratch import make_scratch
 from elelem.workspace.sandbox.write_gate import WriteGate
 from elelem.workspace.sandbox.write_watch import WriteObserver, WriteWatch
@@ -239,8 +241,8 @@ class JailPool:
         return notes
 
     @functools.cached_property
-    def _git(self) -> GitView:
-        return GitView(f"{self._scratch}/git", str(self._workspace.root))
+    def git(self) -> GitView:
+        return GitView(f"{self._scratch}/git", str(self._workspace.root), self.tmp, self.is_secret)
 
     def _follow_the_rules(self) -> None:
         """Forget what was found under other rules than the workspace has now."""
@@ -267,8 +269,8 @@ class JailPool:
     def _base(self, granted: list[str], network: bool, read_only: bool) -> Policy:
         workspace, project = self._workspace, self._project(granted)
         os.makedirs(self._cache, 0o700, exist_ok=True)
-        readable = [*project, *map(os.path.realpath, workspace.readable_dirs), self._git.folder]
-        readable.append(self.network.folder)
+        readable = [*project, *map(os.path.realpath, workspace.readable_dirs), self.git.folder]
+        readable += [self.network.folder, *self.git.settings.readable]
         areas, links = policy.lay_out(
             workspace,
             self._env.get("PATH", ""),
@@ -283,7 +285,7 @@ class JailPool:
             self.tmp,
             network=network,
             read_only=read_only,
-            stand_ins=self._git.stand_ins,
+            stand_ins=self.git.stand_ins,
             originals=tuple(copy.originals) if (copy := workspace.private_copy) else (),
             placeholders=tuple(dict.fromkeys(copy.import_roots)) if copy else (),
             sockets=tuple(map(str, sockets)),
@@ -313,7 +315,8 @@ class JailPool:
 
     def denied(self) -> set[str]:
         guards = self._all_guards()
-        return {os.path.realpath(path) for guard in guards for path in guard.of_kind(Kind.SECRET)}
+        found = {os.path.realpath(path) for guard in guards for path in guard.of_kind(Kind.SECRET)}
+        return {path for path in found if not is_public_pem(self._workspace, path)}
 
     def _immovable(
         self, base: Policy, hidden: frozenset[str], pinned: frozenset[str]
@@ -363,14 +366,19 @@ class JailPool:
         if copy := self._workspace.private_copy:
             env = copy.environment(env)
         if backend != "none":
-            env = env | environment.confined(self.tmp, self._cache, self._git.config)
+            env = env | environment.confined(self.tmp, self._cache, self.git.config)
             env |= self.network.variables
-        if backend == "bubblewrap" or (backend == "landlock" and not wanted.read_only):
-            self._git.hide(wanted.unreadable)
+        is_renewed = backend == "landlock" and wanted.read_only  # for every command
+        if backend in _PAUSING and not (is_renewed and wanted.unreadable <= self.git.hidden):
+            self.git.hide(wanted.unreadable)
         if backend == "landlock" and not wanted.access("/tmp"):
             env = env | environment.for_java(env, self.tmp)
-        handlers = [*first, *self._handlers(backend, wanted, must_keep)]
-        handlers += self._file_gates(backend, wanted) if backend in _PAUSING else []
+        handlers = self._handlers(backend, wanted, must_keep)
+        if backend in _PAUSING:
+            watch = next((each for each in handlers if isinstance(each, WriteWatch)), None)
+            for_git = git_gates(wanted, self.git, watch, self._is_protected, self.objection)
+            handlers = for_git + handlers + self._file_gates(backend, wanted)
+        handlers = [*first, *handlers]
         try:
             jail = Jail(backend, wanted, env, None if wanted.on_trial else self._loopback, handlers)
         except WorkspaceError as error:

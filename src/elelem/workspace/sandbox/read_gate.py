@@ -95,10 +95,8 @@ class ReadGate:
         if kind == stat.S_IFLNK:
             raise refusal(errno.ELOOP)
         if file.path in self._denied:
-            source = self._policy.stand_ins + file.path
-            if writes or not os.path.isfile(source):
-                raise refusal(errno.EACCES)
-        elif kind == stat.S_IFCHR and file.status.st_rdev == _CONTROLLING_TERMINAL:
+            raise refusal(errno.EACCES)
+        if kind == stat.S_IFCHR and file.status.st_rdev == _CONTROLLING_TERMINAL:
             source = terminals.controlling(caller.thread)  # here it would be the user's
         elif not (
             kind == stat.S_IFDIR

@@ -12,8 +12,10 @@ import re
 import signal
 import threading
 from collections.abc import Callable, Iterable
-from typing import Literal, NamedTuple
+from typing import IO, Literal, NamedTuple
 
+from elelem.workspace.sandbox.gitview import WAY_OUT
+from elelem.workspace.sandbox.listener import Refusal
 from elelem.workspace.sandbox.policy import AccessLevel, Policy
 from elelem.workspace.sandbox.rollback import Rollback
 from elelem.workspace.sandbox.write_calls import Act
@@ -43,14 +45,12 @@ class StoppedGit(NamedTuple):
             if self.is_put_back
             else "Not all that it had changed could be put back: look at `git status`."
         )
-        way_out = "Only the user can run it. Do not try to get around it."
+        way_out = WAY_OUT
         if self.cause == "outside":
             way_out = f"The user can grant the repository with --add-dir {self.top}."
-        elif self.cause == "secret":  # its stand-in looks changed until git has compared it
-            way_out = f"If the file was to stay as it is, run `git status` first. Else: {way_out}"
         text = (
-            f"git was stopped, because it has to change {self.path}, which {_CAUSES[self.cause]}. "
-            f"{outcome} {way_out}"
+            f"The sandbox stopped git, because it has to change {self.path}, which "
+            f"{_CAUSES[self.cause]}. {outcome} {way_out}"
         )
         return os.fsencode(text).decode(errors="replace")
 
@@ -65,6 +65,16 @@ class _GitRun:
         self.leader, self.rollback = leader, Rollback()
         self.holds_index = False
         self.has_made_repository = False
+        # Hidden files that git believes it has changed, and whether each really had to change.
+        self.pretended: dict[str, Callable[[], bool]] = {}
+        self._needed_secret: bytes | None = None
+
+    def judge_pretences(self) -> bytes | None:
+        for path, is_needed in self.pretended.items():
+            if is_needed():
+                self._needed_secret = os.fsencode(path)
+        self.pretended.clear()
+        return self._needed_secret
 
 
 class WholeCheckouts:
@@ -83,11 +93,38 @@ class WholeCheckouts:
         self._stopped: list[StoppedGit] = []
         self._lock = threading.Lock()
 
-    def take_stopped(self) -> list[StoppedGit]:
+    def take_refusals(self) -> list[Refusal]:
         with self._lock:
             self._drop_ended()
             stopped, self._stopped = self._stopped, []
-        return list(dict.fromkeys(stopped))
+        return [
+            Refusal(each.note, paths=(each.top,) * (each.cause == "outside"))
+            for each in dict.fromkeys(stopped)
+        ]
+
+    def pretend(
+        self, thread: int, path: str, is_needed: Callable[[], bool], held: IO[bytes] | None = None
+    ) -> bool:
+        """Whether git may be told that it has changed a hidden file. `held` closes with its run.
+
+        That is so while it holds the index, since it can then still be stopped.
+        """
+        leader = _outermost_git(thread)
+        with self._lock:
+            run = self._runs.get(leader) if leader else None
+            if not (run and run.holds_index) or (held and path not in run.pretended):
+                return False
+            run.pretended[path] = is_needed
+            if held:
+                run.rollback.enter_context(held)
+        return True
+
+    def judge_pretences(self, thread: int) -> None:
+        """Git is about to replace its index, which still says what the hidden files hold."""
+        leader = _outermost_git(thread)
+        with self._lock:
+            if run := self._runs.get(leader) if leader else None:
+                run.judge_pretences()
 
     def allows(self, thread: int, act: Act, paths: list[bytes], *, is_kept: bool) -> bool:
         """Note a paused call. False if its process was a git that had to be stopped."""
@@ -107,6 +144,8 @@ class WholeCheckouts:
                 if cause and is_checking_out and _is_in_work_tree(thread, path):
                     return self._stop(run, thread, path, cause)
                 is_done = act in ("move", "remove") and _is_index_lock(path)
+                if is_done and (secret := run.judge_pretences()):
+                    return self._stop(run, thread, secret, "secret")
                 if is_done and (changed := self._repairable(run)):
                     return self._stop(run, thread, changed, "protected")
                 if not cause:
@@ -136,7 +175,7 @@ class WholeCheckouts:
         return next(filter(run.rollback.has_changed, protected), None)
 
     def _stop(self, run: _GitRun, thread: int, path: bytes, cause: Cause) -> bool:
-        top = os.fsdecode(_folder_of(thread))
+        top = os.fsdecode(folder_of(thread))
         # Put back first: once git is dead, the shell goes on to its next command.
         with self._runs.pop(run.leader).rollback as rollback:
             rollback.put_back(self._announce)
@@ -169,6 +208,12 @@ def _note(run: _GitRun, act: Act, path: bytes, *, is_source: bool) -> None:
         run.has_made_repository |= not re.search(rb"/(?:refs|logs)/", path[len(folder) :])
 
 
+def is_git(thread: int) -> bool:
+    with contextlib.suppress(OSError), open(f"/proc/{thread}/comm", "rb") as name:
+        return name.read() == b"git\n"
+    return False
+
+
 def _is_index_lock(path: bytes) -> bool:
     return path.endswith(_INDEX_LOCK) and git_folder_of(path) is not None
 
@@ -177,7 +222,7 @@ def _is_gits_own(path: bytes) -> bool:
     return path.endswith(b"/.git") or git_folder_of(path) is not None
 
 
-def _folder_of(thread: int) -> bytes:
+def folder_of(thread: int) -> bytes:
     """Git changes to the top of the work tree before it does anything there."""
     with contextlib.suppress(OSError):
         return os.readlink(b"/proc/%d/cwd" % thread)
@@ -185,7 +230,7 @@ def _folder_of(thread: int) -> bytes:
 
 
 def _is_in_work_tree(thread: int, path: bytes) -> bool:
-    top = _folder_of(thread)
+    top = folder_of(thread)
     is_below = path.startswith(top + b"/") and os.path.lexists(top + b"/.git")
     return is_below and not _is_gits_own(path)
 

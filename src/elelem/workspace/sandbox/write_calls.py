@@ -66,6 +66,15 @@ def write_pauses() -> list[Pause]:
     ]
 
 
+def first_path(thread: int, call: WriteCall, arguments: list[int]) -> bytes:
+    """As the caller spelt it."""
+    memory = os.open(f"/proc/{thread}/mem", os.O_RDONLY)
+    try:
+        return _text(memory, arguments[call.places[0][1] or 0])
+    finally:
+        os.close(memory)
+
+
 def intent(thread: int, call: WriteCall, arguments: list[int]) -> tuple[Act, list[bytes]] | None:
     """What a paused call is about to do, and to which real paths. None if it changes no file."""
     act, flags = call.act, 0 if call.flags is None else arguments[call.flags]

@@ -13,6 +13,7 @@ from elelem.workspace.sandbox.guard import Attempt
 from elelem.workspace.sandbox.listener import PausedCall, Refusal
 from elelem.workspace.sandbox.notes import HOLDS_GUARDED, protected_note, secret_note
 from elelem.workspace.sandbox.policy import AccessLevel, Policy
+from elelem.workspace.sandbox.whole_checkouts import is_git
 from elelem.workspace.sandbox.write_calls import MAKES_FOLDER, calls_here, write_pauses
 
 _NOTES = 3  # for one command
@@ -77,7 +78,7 @@ class WriteGate:
         if path in self._policy.fixed and attempt.is_leaving and os.path.isdir(path):
             return protected_note(path, HOLDS_GUARDED)
         reason = self._objection(attempt)
-        if reason and _is_git(thread):
+        if reason and is_git(thread):
             reason = self._objection(attempt._replace(is_by_git=True))
         return protected_note(path, reason) if reason else None
 
@@ -95,9 +96,3 @@ def _fails_anyway(act: str, paths: list[str]) -> bool:
         with contextlib.suppress(OSError), os.scandir(paths[0]) as entries:
             return any(entries)
     return act != "write" and os.path.lexists(paths[0]) == (act == "make")
-
-
-def _is_git(thread: int) -> bool:
-    with contextlib.suppress(OSError), open(f"/proc/{thread}/comm", "rb") as name:
-        return name.read() == b"git\n"
-    return False

@@ -50,17 +50,14 @@ class WriteWatch:
         self._calls = calls_here()
         self._refusals: list[str] = []
         self._writers: dict[int, None] = {}  # the threads that wrote last, in order
-        self._checkouts = WholeCheckouts(policy, is_protected, self._announce, descendants)
+        self.checkouts = WholeCheckouts(policy, is_protected, self.announce, descendants)
         self.pauses = write_pauses()
 
     def start(self, top: int) -> None:
         self._top = top
 
     def take_refusals(self) -> list[Refusal]:
-        found = [
-            Refusal(stopped.note, paths=(stopped.top,) * (stopped.cause == "outside"))
-            for stopped in self._checkouts.take_stopped()
-        ]
+        found = self.checkouts.take_refusals()
         unkept, self._refusals = self._refusals, []
         if unkept:
             more = f" (and {len(unkept) - 1:,} more changes)" if unkept[1:] else ""
@@ -129,7 +126,7 @@ class WriteWatch:
                 is_bound_to_fail = self._must_keep and _is_forbidden(act, paths[-1])
                 refusal = errno.EACCES if is_bound_to_fail else self._refuse(str(error))
         try:
-            goes_on = self._checkouts.allows(thread, act, paths, is_kept=not refusal)
+            goes_on = self.checkouts.allows(thread, act, paths, is_kept=not refusal)
         except OSError as error:  # this call fails, and the jail's later ones are still answered
             return error.errno or errno.EIO
         return refusal if goes_on else errno.EPERM
@@ -145,8 +142,8 @@ class WriteWatch:
         for suffix in filter(None, reaching.tree(source)) if self._is_scratch(source) else ():
             self._observer.before_write("make", [target + suffix])
 
-    def _announce(self, path: bytes) -> None:
-        """Tell the observer of a change that is made from here, to take one of git's back."""
+    def announce(self, path: bytes) -> None:
+        """Tell the observer of a change that is made from here, on git's account."""
         if self._covered(path):
             with contextlib.suppress(CannotKeep):
                 self._observer.before_write("write", [path])
