@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from elelem.base.secrets import without_secrets
 from elelem.delegates.agent import Agent, AgentUsage, Job, Report
 from elelem.delegates.connection import Connection
 from elelem.delegates.home_files import HomeFiles, text_of
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 Event = dict[str, Any]
 LINGER_SECONDS = 5.0  # how long a program may stay after its last word
+_LOADS_CODE = ("PYTHONPATH", "NODE_PATH", "NODE_OPTIONS")
 _SETTINGS_FORMATS = (".json", ".jsonc", ".toml", ".yml", ".yaml")
 
 
@@ -135,7 +137,8 @@ class CommandLineAgent(Agent):
 
         lines: list[str] = []
         if program := self.locate(env):
-            # Away from the project, whose settings even `--version` may read.
+            # Away from the project, whose settings and code even `--version` may load.
+            env = {name: env[name] for name in without_secrets(env) if name not in _LOADS_CODE}
             with tempfile.TemporaryDirectory() as empty, contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(15):
                     await run_program(
