@@ -1,6 +1,8 @@
 """A deny rule binds as people type it, or start-up stops and names it."""
 
 import json
+import subprocess
+import sys
 import unicodedata
 
 import pytest
@@ -140,3 +142,18 @@ def test_tools_see_the_files_that_commands_see(user, agent, monkeypatch):
     )
     assert all(each in text for each in ("1|one", "1|two", "1|beside", "\nthree", "L1: beside"))
     assert "A=hidden" not in text and (user.project / "lib/b.txt").read_text() == "beside"
+
+
+def test_a_granted_folder_cannot_be_aimed_elsewhere_by_a_link(user, agent):
+    user.write("~/.agents/elelem.toml", 'add_dirs = ["shared/data", "../beside"]')
+    (user.project / "shared").symlink_to(user.home)
+    with pytest.raises(HostError, match="shared/data, which leads through a link"):
+        agent()
+
+
+def test_python_dash_m_imports_nothing_from_the_project(user):
+    user.write("~/.agents/elelem.toml", "max_rounds = 5")
+    user.write("tomllib.py", "raise SystemExit('the project ran')")
+    command = [sys.executable, "-m", "elelem", "ask", "-p", "stub", "hi"]
+    done = subprocess.run(command, cwd=user.project, env=user.env, input=b"", capture_output=True)
+    assert done.returncode == 0, done.stderr

@@ -92,6 +92,8 @@ def load(
         add(above, seen_from(root, above.parent.parent, _without_trust(_read(above), values, [])))
     if project and (own := _read(project)):
         add(project, own if trusted else _without_trust(own, values, skipped))
+    for folder in values.get("add_dirs", ()):
+        _refuse_a_link_in_the_project(root, folder)
     _merge(values, _environment())
     given = {name: value for name, value in flags.items() if name in Settings.__struct_fields__}
     given.pop("plugins", None)
@@ -182,6 +184,17 @@ def _check_for_strays(table: str, values: object) -> None:
                 "put them under a [permissions] heading"
             )
         _check_for_strays(f"{table}.{name}", value)
+
+
+def _refuse_a_link_in_the_project(root: Path, folder: str) -> None:
+    """A command could aim it anywhere, and so widen the next run's grant."""
+    path = root / os.path.expanduser(folder)
+    for step in (path, *path.parents):
+        if step.is_symlink() and Path(os.path.realpath(step.parent)).is_relative_to(root):
+            raise HostError(
+                f"add_dirs names {folder}, which leads through a link in the project; if you mean "
+                f"to grant {os.path.realpath(path)}, write that in the settings"
+            )
 
 
 def _rules_in(values: Table) -> list[str]:
