@@ -435,6 +435,8 @@ class Shell:
             if pool is not self._shared.jail_pool:
                 raise WorkspaceError("The shell was closed before the command started.")
             self._shared.notes += pool.check()
+        else:  # it would run what a background command has planted
+            self._shared.notes += pool.repair()
         gatekeeper, hosts = self._gatekeeper(), _checked(*self.hosts, *grant.hosts if grant else ())
         everything = not read_only and (self.network or bool(grant and grant.network))
         network = everything and not gatekeeper.restricts
@@ -495,7 +497,7 @@ class Shell:
             notes.append(ENDED_WITH_ITS_SANDBOX)
         blocked = None
         if job.jail.backend != "none" and self._shared.jail_pool:
-            refusals = [each for handler in job.jail.handlers for each in handler.take_refusals()]
+            refusals = job.jail.take_refusals()
             told, hosts = self._shared.jail_pool.network.proxy.report(job.ticket, running)
             network, folders, more = explain(
                 output,

@@ -38,6 +38,7 @@ class Jail:
         self.backend, self.policy, self.env = backend, policy, env
         self._given = self._finished = 0
         self._handles: list[int] = []
+        self._faults: set[str] = set()
         self.handlers: Sequence[listener.CallHandler] = ()
         self._control, theirs = socket.socketpair()
         self._control.settimeout(_PATIENCE)
@@ -86,7 +87,14 @@ class Jail:
         if self.handlers:
             if gate:
                 gate.look_through(self._handles.pop())
-            listener.serve(self._handles.pop(), self._process.pid, handlers)
+            listener.serve(self._handles.pop(), self._process.pid, handlers, self._faults)
+
+    def take_refusals(self) -> list[listener.Refusal]:
+        """Those since the last call."""
+        found = [each for handler in self.handlers for each in handler.take_refusals()]
+        while self._faults:
+            found.append(listener.Refusal(self._faults.pop()))
+        return found
 
     @property
     def watch(self) -> WriteWatch | None:

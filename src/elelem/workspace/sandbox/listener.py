@@ -135,8 +135,11 @@ class CallHandler(Protocol):
         """Those since the last call."""
 
 
-def serve(listener: int, top: int, handlers: Sequence[CallHandler]) -> None:
-    """Answer on a thread, which closes `listener` once the jail has ended."""
+def serve(listener: int, top: int, handlers: Sequence[CallHandler], faults: set[str]) -> None:
+    """Answer on a thread, which closes `listener` once the jail has ended.
+
+    A call whose handler raises is refused, and `faults` gets a note about it.
+    """
     by_number: dict[int, list[tuple[Pause, CallHandler]]] = {}
     for handler in handlers:
         handler.start(top)
@@ -145,8 +148,13 @@ def serve(listener: int, top: int, handlers: Sequence[CallHandler]) -> None:
 
     def answer(call: PausedCall) -> None:
         wanting = (each for pause, each in by_number[call.number] if pause.fits(call.arguments))
-        if not any(handler.handle(call) for handler in wanting):
-            call.go_on()
+        try:
+            if not any(handler.handle(call) for handler in wanting):
+                call.go_on()
+        except Exception as error:  # without this thread, no later command could open a file
+            faults.add(f"The sandbox refused a call that it failed to judge ({error!r:.200}).")
+            with contextlib.suppress(OSError):  # it had been answered
+                call.fail(errno.EIO)
 
     def work() -> None:
         # An answer with a descriptor cannot be given again once a signal has interrupted it.
