@@ -95,7 +95,6 @@ class ToolCalls:
             await self._before_hooks(call)
             call = call.copy()  # a hook that kept the call cannot change it after the judgement
             access = entry.access(call.arguments)
-            self._notes("looks").pop(_digest(call.id, call.arguments), None)  # ids may recur
             self._notes("paths")[_digest(call.id, call.arguments)] = _digest(access.paths)
             verdict = self._consent.judge(call.name, access, attended=attended or approved)
             if isinstance(verdict, Deny):
@@ -123,8 +122,18 @@ class ToolCalls:
         await self._resources.secrets.before_a_call(access.paths, may_see_all=True)
         attended = self._questions.approver is not None
         if has_looked := await self.looks.attempt(call, access, attended=attended):
-            self._notes("looks")[_digest(call.id, call.arguments)] = ""
+            # A tally, as sub-agents share these notes and their calls may have the same ids.
+            looks, key = self._notes("looks"), _digest(call.id, call.arguments)
+            looks[key] = looks.get(key, "") + "|"
         return has_looked
+
+    def _take_look(self, call: ToolCall) -> bool:
+        """Whether the call was let through only because it looks."""
+        looks, key = self._notes("looks"), _digest(call.id, call.arguments)
+        tally = looks.pop(key, "")
+        if tally[1:]:
+            looks[key] = tally[1:]
+        return bool(tally)
 
     def question(self, waiting: ToolCall) -> Question:
         """The question that a saved call stands for."""
@@ -215,7 +224,7 @@ class ToolCalls:
             may_see_all = call.name not in _ONE_PATH_TOOLS and access.kind != "network"
             await secrets.before_a_call(access.paths, may_see_all=may_see_all)
             changing = self._resources.recorder.changing(paths, scan=access.scan and not paths)
-            if self._notes("looks").pop(_digest(call.id, call.arguments), None) is not None:
+            if self._take_look(call):
                 result = await self.looks.result(call, access)
             else:
                 self.looks.forget()

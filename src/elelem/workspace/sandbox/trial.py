@@ -109,7 +109,7 @@ class Trial:
         self._end_jail = partial(asyncio.get_running_loop().call_soon_threadsafe, jail.close)
         moved = [f"{name}={cache}/{folder}" for name, folder in _CACHES_IN_THE_PROJECT.items()]
         if "cacheprovider" not in argv[-1]:  # without that plugin, pytest does not know the option
-            given = os.environ.get("PYTEST_ADDOPTS", "")
+            given = jail.env.get("PYTEST_ADDOPTS", "")
             moved.append(f"PYTEST_ADDOPTS=-o 'cache_dir=$XDG_CACHE_HOME/pytest' {given}")
         return ["/usr/bin/env", *moved, *argv]
 
