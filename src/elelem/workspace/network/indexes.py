@@ -10,7 +10,9 @@ from elelem.base.secrets import is_secret_name
 if TYPE_CHECKING:
     from elelem.workspace.network.hosts import Endpoint
 
-_URL = r"""(https?://)(?:([^\s/"']*)@)?([^\s/"',|?#]+)([^\s"',|]*)"""
+# A password may hold a slash that was not escaped. What follows a host's colon is a port.
+_LOGIN = r"""[^\s/"]*|[\w.%@-]+:(?![0-9]+[/,|']|\$)[^\s"@]*"""
+_URL = rf"""(https?://)(?:({_LOGIN})@)?([^\s/"',|?#]+)([^\s"',|]*)"""
 _INDEX_VARIABLE = (
     r"(?i)(pip|uv)_(extra_|default_)?(index|index_url|find_links)|npm_config_(.*:)?registry"
     r"|yarn_(npm_)?registry(_server)?|corepack_npm_registry|cargo_registries_.*_index|goproxy"
