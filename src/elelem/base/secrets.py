@@ -44,7 +44,7 @@ _IN_PROSE = rf"""(?x)
         | (?i:api[-_]?key|token|secret|password)["']?\ ?[=:]\ ?["']?(?=[^\s"']{{8}})
       ) [^\s"'@]+
 """
-_RANDOM = r"(?=[A-Za-z]*[0-9])(?=[0-9]*[A-Za-z])[A-Za-z0-9]{16}"
+_RANDOM = r"(?<![A-Za-z0-9])(?=[A-Za-z]*+[0-9])(?=[0-9]*+[A-Za-z])[A-Za-z0-9]{16}"
 _SEAL = r"\[redacted ([0-9a-f]{16}) ([^\]]+)\]"
 
 _IN_A_URL = r"://([^\s:/@]{0,100}):([^\s/@]{6,200})@[\w\[]"
@@ -66,14 +66,15 @@ def declare(names: Iterable[str]) -> None:
 
 def learn(by_name: Mapping[str, str]) -> None:
     """From now on every Redactor blanks these values. A later process can learn them again."""
-    if len(_learnt) < MAX_LEARNT:
+    if len(_learnt) < 2 * MAX_LEARNT:  # what tools print cannot take up the second half
         _learnt.update({value: name for name, value in by_name.items()})
 
 
 def learn_in_passing(values: Iterable[str]) -> None:
     """As `learn`, for values that a later process may not come across."""
-    for value in values if len(_learnt) < MAX_LEARNT else ():
-        _learnt.setdefault(value, "")
+    for value in values:
+        if len(_learnt) < MAX_LEARNT:
+            _learnt.setdefault(value, "")
 
 
 def learn_by_shape(text: str) -> None:

@@ -24,7 +24,7 @@ _QUOTED = r"""["'`“‘]([^"'`“”‘’]*)["'`”’]"""
 # Each would be read as the name of a file that is not there, and so bind nothing.
 _MISTAKES_IN_PATHS = (
     (
-        r"""^[^{]*(?:,\s|,\S*[/*])|\S\s*\|\s*\S|\)\s*,?\s*\w+\(""",
+        r"""^[^{]*(?:,\s|,[^\s,/*]*+[/*])|\S\s*\|\s*\S|\)\s*+,?\s*+\w+\(""",
         "give one path, and a rule for each",
     ),
     (
@@ -47,10 +47,10 @@ class Rule(Struct, frozen=True):
 
     @classmethod
     def parse(cls, text: str) -> Rule:
-        found = re.fullmatch(r"\s*([\w*.-]+)\s*(?:\(\s*(\S.*?)\s*\))?\s*", text, re.DOTALL)
+        found = re.fullmatch(r"([\w*.-]+)\s*(?:\(\s*+(\S.*)\))?", text.strip(), re.DOTALL)
         if not found:
             raise ValueError(f'{text!r} is not a rule such as "edit" or "shell(pytest *)"')
-        tool, pattern = found[1].lower(), found[2]
+        tool, pattern = found[1].lower(), found[2] and found[2].rstrip()
         if pattern and (quoted := re.fullmatch(_QUOTED, pattern)):
             pattern = quoted[1].strip()
             if not pattern:

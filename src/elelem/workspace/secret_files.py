@@ -23,9 +23,9 @@ _NOT_ENTERED = {"node_modules", "site-packages", "__pycache__", ".git", ".hg", "
 _STARTS = tuple(name.rstrip("*") for name in DEFAULT_READ_DENIED if not name.startswith("*"))
 _ENDINGS = tuple(name.lstrip("*") for name in DEFAULT_READ_DENIED if name.startswith("*"))
 _PAIR = r"""(?mx)
-    (?P<name> [A-Za-z_][\w.-]{0,100} ) ["']? (?: [ \t]* [=:] [ \t]* | (?<=password) \s+ )
+    (?P<name> [A-Za-z_][\w.-]{0,100}+ ) ["']? (?: [ \t]*+ [=:] [ \t]*+ | (?<=password) \s+ )
     (?: "(?P<double> (?:[^"\\]|\\.){1,8000}+ )" | '(?P<single> [^']{1,8000}+ )'
-      | (?P<bare> [^\s"'{\[] (?: (?![ \t]+\#) [^\r\n] ){0,8000}+ ) )
+      | (?P<bare> [^\s"'{\[] (?: (?![ \t]\#) [^\r\n] ){0,8000}+ ) )
 """
 _PRIVATE_KEY = r"-----BEGIN[A-Z ]{1,30}PRIVATE KEY[A-Z ]*-----([^-]+(?:-[^-]+){0,9})-----END"
 _MOST_RANDOM_WORDS = 100  # a file with more holds checksums or ids

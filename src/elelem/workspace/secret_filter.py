@@ -10,7 +10,10 @@ from elelem.workspace.secret_files import SecretFiles, secrets_of
 from elelem.workspace.shell import Shell
 
 DENIED_DIFF = "[the changes of a file that is denied to reading]"
-_DIFF = r'(?m)^diff --git "?a/(.+?)"? "?b/(.+?)"?\n((?:(?!diff --git |commit [0-9a-f]{7}).*\n?)*+)'
+_DIFF = (
+    r'(?m)^diff --git (?=.*+\n)"?a/(.+?)"? "?b/(.+?)"?\n'
+    r"((?:(?!diff --git |commit [0-9a-f]{7}).*\n?)*+)"
+)
 _HUNKS = r"(?m)^@@ .*\n?(?:[-+ \\@].*\n?)*+"
 
 
