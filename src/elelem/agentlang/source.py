@@ -14,9 +14,9 @@ from .errors import Diagnostic, Phase, ProgramError
 
 END = ""
 _TOKEN = re.compile(
-    r"""(?: [ \t\n]++ | --[^\n]*+ )*+
+    r"""(?> (?: [ \t\n]++ | --[^\n]*+ )* )
         ( [A-Za-z_][A-Za-z0-9_]*+ | -> | [=!]= | [0-9]++ (?:\.[0-9]++)?
-        | " (?: [^"\\]++ | \\. )*+ "? | . | \Z )""",
+        | " (?> (?: [^"\\]++ | \\. )* ) "? | . | \Z )""",
     re.VERBOSE | re.DOTALL,
 )
 _HINTED_PROBLEMS = 50  # a hint compares against every known name

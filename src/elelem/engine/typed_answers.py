@@ -16,7 +16,7 @@ from elelem.engine.messages import Message
 from elelem.engine.options import RunSetup
 
 _OPENING = re.compile(r"[{[]")
-_INSIDE = re.compile(r'"(?:[^"\\]+|\\.)*+"?|[][{}]')
+_INSIDE = re.compile(r'"(?>(?:[^"\\]+|\\.)*)"?|[][{}]')
 
 
 class ExpectedAnswer:

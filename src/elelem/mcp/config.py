@@ -23,7 +23,7 @@ MAX_SERVERS = 100
 SIGN_IN_SECONDS = 300
 OpenUrl = Callable[[str], object]
 _Seconds = Annotated[float, Meta(gt=0, le=86_400)]
-_STRING = r'"(?:[^"\\\n]|\\.)*+"?'
+_STRING = r'"(?>(?:[^"\\\n]|\\.)*)"?'
 _TYPES = {"streamable-http": "http", "streamable_http": "http", "streamablehttp": "http"}
 
 

@@ -217,7 +217,7 @@ class _SyntaxReader:
         elif kind == "simple_expansion":
             self.require(re.fullmatch(r"\s*\$(\w+|[-@*#?$!])", self.text(node)))
         elif kind == "ansi_c_string":
-            self.require(re.fullmatch(r"(?s)\$'([^'\\]|\\.)*+'", self.text(node)))
+            self.require(re.fullmatch(r"(?s)\$'(?>(?:[^'\\]|\\.)*)'", self.text(node)))
         elif kind not in ("string", "heredoc_body"):
             one_line = kind in _COMMANDS or kind in ("file_redirect", "redirected_statement")
             for left, right in itertools.pairwise(children):

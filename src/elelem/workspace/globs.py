@@ -10,7 +10,7 @@ from elelem.workspace.errors import WorkspaceError
 MAX_EXPANSION = 20_000  # characters, in all the globs that one glob's braces stand for
 
 _NOTHING = "(?!)"
-_TOKEN = r"(?sa)\\.|\[[!^]?+\]?+(?:\[:\w+:\]|\\.|[^\]\\])*+\]|\*+|."
+_TOKEN = r"(?sa)\\.|\[[!^]?+\]?+(?>(?:\[:\w+:\]|\\.|[^\]\\])*)\]|\*+|."
 _MEMBER = r"(?sa)\[:(\w+):\]|\\?(.)(?:-\\?(.))?"
 # Brackets that end at the first `]`, inside one name, and in which nothing else is special.
 _PLAIN_TOKEN = r"(?s)\\.|\[[!^]?\]?[^\]/]*\]|\*+|."

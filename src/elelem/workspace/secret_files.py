@@ -24,10 +24,11 @@ _STARTS = tuple(name.rstrip("*") for name in DEFAULT_READ_DENIED if not name.sta
 _ENDINGS = tuple(name.lstrip("*") for name in DEFAULT_READ_DENIED if name.startswith("*"))
 _PAIR = r"""(?mx)
     (?P<name> [A-Za-z_][\w.-]{0,100}+ ) ["']? (?: [ \t]*+ [=:] [ \t]*+ | (?<=password) \s+ )
-    (?: "(?P<double> (?:[^"\\]|\\.){1,8000}+ )" | '(?P<single> [^']{1,8000}+ )'
-      | (?P<bare> [^\s"'{\[] (?: (?![ \t]\#) [^\r\n] ){0,8000}+ ) )
+    (?: "(?P<double> (?>(?:[^"\\]|\\.){1,8000}) )" | '(?P<single> [^']{1,8000}+ )'
+      | (?P<bare> [^\s"'{\[] (?: (?![ \t]\#) [^\r\n] ){0,8000} ) )
 """
 _PRIVATE_KEY = r"-----BEGIN[A-Z ]{1,30}PRIVATE KEY[A-Z ]*-----([^-]+(?:-[^-]+){0,9})-----END"
+_KEY_LINE = r"[A-Za-z0-9+/=]{20,}|[A-Za-z0-9+/=]{8,}(?=\s*\Z)"  # the last may be short
 _MOST_RANDOM_WORDS = 100  # a file with more holds checksums or ids
 _HISTORY_SECONDS = 3
 
@@ -139,7 +140,7 @@ def secrets_of(text: str, *, is_denied: bool) -> dict[str, str]:
             found[f"{name} ({len(found) + 1})" if name in found else name] = value
 
     for body in re.findall(_PRIVATE_KEY, text):
-        add("a private key", re.findall(r"[A-Za-z0-9+/=]{20,}", body.replace("\\n", " ")))
+        add("a private key", re.findall(_KEY_LINE, body.replace("\\n", " ")))
     if "-----BEGIN" in text:
         text = re.sub(r"-----BEGIN[^-]*-----[^-]*", "", text)  # a certificate is public
     for pair in re.finditer(_PAIR, text):

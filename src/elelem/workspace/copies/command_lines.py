@@ -7,7 +7,7 @@ from elelem.workspace.copies.description import HOOK_VARIABLE, CopyDescription
 
 _HERE_DOCUMENT = re.compile(r"""<<-?[ \t]*['"\\]?(\w+)[^\n]*(\n.*?(?:^\t*\1$|\Z))""", re.S | re.M)
 _QUOTED_OR_PYTHONPATH = re.compile(
-    r"""'[^']*'|"(?:\\.|[^"\\])*+"|"""
+    r"""'[^']*'|"(?>(?:\\.|[^"\\])*)"|"""
     r"(?P<sets>(?:^|[;&|(\n])[ \t]*(?:(?:export|env|\w+=[\w./:-]*) +)*?PYTHONPATH=(?=[^\s;]))"
 )
 

@@ -77,7 +77,7 @@ def _differ_in_times_only(old: Repository, new: Repository) -> bool:
         return False
     # Times and inode, mode, owner and size; then id, flags and name, padded to 8 bytes with NULs.
     fixed = 16 if new.state.hashing == "sha1" else 32
-    entry = rb"(?s:.{24}(.{4}).{12}(.{%d}(?:.{7}[^\0])*+.{8}))" % fixed
+    entry = rb"(?s:.{24}(.{4}).{12}(.{%d}(?>(?:.{7}[^\0])*).{8}))" % fixed
     start, left = _HEADER_BYTES, int.from_bytes(one[len(_VERSION_2) : _HEADER_BYTES])
     while left:
         count = min(left, _BATCH)
