@@ -132,6 +132,27 @@ def test_a_private_key_is_blanked_line_by_line_and_a_certificate_is_not():
     assert certificate in blanked and not any(line in blanked for line in key.split())
 
 
+def test_the_short_last_line_of_a_private_key_is_blanked():
+    text = f"-----BEGIN PRIVATE KEY-----\n{'Ab3x' * 16}\n6lqZUjju\n-----END PRIVATE KEY-----\n"
+    assert "6lqZUjju" in secrets_of(text, is_denied=True).values()
+
+
+def test_a_secret_that_a_command_has_cut_short_is_blanked_and_a_common_start_is_not():
+    key = "sk-ant-api03-zq81Hs7dPw0aLmx3Vb7Kq"
+    redact = Redactor({"API_KEY": key, "JWT_TOKEN": "eyJhbGciOiJIUzI1NiJ9.e30aaaaaaaaa.b1"})
+    cut = f"KEY={key[:-1]}\n'{key[:26]}...'\n{key[:-5]}"
+    assert redact(cut) == "KEY=[redacted]\n'[redacted]...'\n[redacted]"
+    ordinary = f"sk-ant-api03-...\neyJhbGciOiJIUzI1NiJ9...\n{key[:26]}Other\n"
+    assert redact(ordinary) == ordinary
+
+
+def test_an_edit_of_the_mark_is_told_what_the_mark_stands_for(user, agent):
+    user.write(".env", f"PASSWORD={VALUE}\n")
+    user.write("compose.yml", f"password: {VALUE}\n")
+    edit = call("edit", path="compose.yml", old="password: [redacted]", new="password: $PASSWORD")
+    assert "stands for a secret in the file" in sent(after(agent, edit))
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_secret_is_found_however_its_line_is_written(seed):
     rng = random.Random(seed)

@@ -51,6 +51,7 @@ _IN_A_URL = r"://([^\s:/@]{0,100}):([^\s/@]{6,200})@[\w\[]"
 _LONG_KEY = rf"(?<![\w-]){_PREFIXED}(?=[\w-]{{0,60}}[0-9])(?=[\w-]{{0,60}}[A-Z])[\w-]{{30,400}}"
 _CUT = r"\n?\[(?:\.\.\.|…) [\d,]+ characters left out (?:\.\.\.|…)\]\n?|…"
 _SHORTEST_PIECE = 8  # of a secret that a cut has split
+_TELLING = 12  # random characters, by which the start of a secret is known
 _KEY_LINE = 60  # characters; the many lines of private keys are looked for only where one could be
 MAX_LEARNT = 20_000
 
@@ -181,6 +182,7 @@ class Redactor:
         self._environ, self._of_environ = environ, secrets_in(environ)
         self._given = {*self._of_environ.values(), *also}
         self._forms: tuple[int, list[str], list[str]] = -1, [], []
+        self._starts: dict[str, str] = {}
 
     @property
     def generation(self) -> int:
@@ -189,12 +191,15 @@ class Redactor:
 
     def __call__(self, text: str) -> str:
         _, secrets, key_lines = self._forms if self._forms[0] == len(_learnt) else self._gather()
+        starts = self._starts
         if key_lines and re.search(rf"[A-Za-z0-9+/]{{{_KEY_LINE}}}", text):
             secrets = key_lines + secrets
-        for secret in secrets:
-            if secret in text:
-                is_placed = secret[0] == ":" and secret[-1] == "@"
-                text = text.replace(secret, f":{BLANK}@" if is_placed else BLANK)
+        begun = [secret for secret in secrets if starts.get(secret, secret) in text]
+        for secret in begun:
+            is_placed = secret[0] == ":" and secret[-1] == "@"
+            text = text.replace(secret, f":{BLANK}@" if is_placed else BLANK)
+        for secret in filter(starts.__contains__, begun):
+            text = _without_start(text, secret, starts[secret])
         if secrets and ("…" in text or " left out " in text):
             return _without_pieces(text, secrets)
         return text
@@ -209,6 +214,7 @@ class Redactor:
             forms |= {quote(value, safe="", errors="replace") for value in odd}
         ordered = sorted(forms, key=len, reverse=True)  # one may be a part of another
         lines = {form for form in ordered if len(form) >= _KEY_LINE and _is_base64(form)}
+        self._starts = {form: start for form in ordered if (start := _telling_start(form))}
         self._forms = len(learnt), [form for form in ordered if form not in lines], list(lines)
         return self._forms
 
@@ -233,6 +239,23 @@ class Redactor:
             return _in_json(value) if value and mark[1] == seal else mark[0]
 
         return brace + (re.sub(_SEAL, put_back, rest) if seal else rest)
+
+
+def _telling_start(secret: str) -> str:
+    """As much of it as no other text starts with, if it is random. All JWTs start alike."""
+    found = None if "eyJ" in secret else re.search(_RANDOM, secret)
+    return secret[: found.start() + _TELLING] if found else ""
+
+
+def _without_start(text: str, secret: str, start: str) -> str:
+    """`cut`, `head -c` or a shortened repr may have left most of it, at the end of a line."""
+    first, *parts = text.split(start)
+    rest, kept = secret[len(start) :], [first]
+    for part in parts:
+        after = part[next(n for n in range(len(rest), -1, -1) if part.startswith(rest[:n])) :]
+        is_cut = not after or after.startswith(("\n", "\r", "\\n", "..."))
+        kept.append(BLANK + after if is_cut else start + part)
+    return "".join(kept)
 
 
 def _without_pieces(text: str, secrets: list[str]) -> str:

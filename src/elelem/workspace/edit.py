@@ -4,6 +4,7 @@ import bisect
 import re
 from collections import defaultdict, deque
 
+from elelem.base.secrets import BLANK
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.pages import cut, numbered
 
@@ -130,6 +131,8 @@ def _why_missing(text: str, old: str) -> str:
     problem = "`old` was not found, so nothing was changed."
     if "\ufffd" in old:
         return f"{problem} \ufffd stands for bytes that are not UTF-8: choose text without it."
+    if BLANK in old and BLANK not in text:
+        return f"{problem} {BLANK} stands for a secret in the file: choose text beside it."
     if starts := _locate(*squeezed):
         problem += " Only its whitespace (tabs, spaces, indentation) differs from these lines"
     elif starts := _nearest(*squeezed):
