@@ -14,6 +14,7 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import IO, Literal, NamedTuple
 
+from elelem.workspace.sandbox.denied_paths import DeniedPaths
 from elelem.workspace.sandbox.gitview import WAY_OUT
 from elelem.workspace.sandbox.listener import Refusal
 from elelem.workspace.sandbox.policy import AccessLevel, Policy
@@ -89,6 +90,8 @@ class WholeCheckouts:
     ) -> None:
         self._policy, self._is_protected = policy, is_protected
         self._announce, self._descendants = announce, descendants
+        # What is put back is a new file, which no mount hides: so no moved secret may be kept.
+        self._denied = DeniedPaths(policy.unreadable, lambda _: True)
         self._runs: dict[_Process, _GitRun] = {}
         self._stopped: list[StoppedGit] = []
         self._lock = threading.Lock()
@@ -156,7 +159,7 @@ class WholeCheckouts:
         policy, name = self._policy, os.fsdecode(path)
         if policy.access(name) is not AccessLevel.WRITE:
             cause: Cause = "outside"
-        elif any(inside(name, secret) for secret in policy.unreadable):
+        elif name in self._denied:
             cause = "secret"
         elif any(inside(name, pin) for pin in policy.pinned):
             cause = "protected"
