@@ -74,6 +74,7 @@ class JailPool:
         # By whether their jail has the network, which a server could pass on to its clients.
         self._servers: dict[bool, set[int]] = {False: set(), True: set()}
         self._rules: object = None  # those that the guards and bases were made for
+        self._untold: list[str] = []  # notes for the next `check`
         self._exposed = False  # whether a command could have written since the last check
 
     def is_secret(self, path: str) -> bool:
@@ -192,6 +193,8 @@ class JailPool:
 
     def objection(self, attempt: Attempt) -> str | None:
         """Why a command may not make this change. Any thread may call this."""
+        if not self.repairs:  # git is let through only because the repair follows
+            attempt = attempt._replace(is_by_git=False)
         reasons = (guard.objection(attempt) for guard in list(self._guards.values()))
         return next(filter(None, reasons), None)
 
@@ -216,13 +219,15 @@ class JailPool:
         undone = [
             p for g in self._guards.values() for p in g.check(store if suspect else None, excused)
         ]
+        earlier, self._untold = self._untold, []
         if not undone:
-            return []
+            return earlier
         names = ", ".join(self._workspace.display(path) for path in undone[:10])
         names = os.fsencode(names).decode(errors="replace")
         names += f" and {len(undone) - 10} more" if undone[10:] else ""
         kept = f" What had been written is in {store}." if os.path.isdir(store) else ""
-        return [f"Only the user may change protected paths, so this was undone: {names}.{kept}"]
+        note = f"Only the user may change protected paths, so this was undone: {names}.{kept}"
+        return [*earlier, note]
 
     def close_jails(self) -> None:
         for jail in self._open:
@@ -249,6 +254,9 @@ class JailPool:
         workspace = self._workspace
         rules = workspace.read_denied, workspace.read_allowed, workspace.write_denied
         if rules != self._rules:
+            self._untold = (
+                self.repair() or self._untold
+            )  # new guards take what they find for the user's
             for guard in self._all_guards():
                 guard.watcher.close()
             self._rules, self._guards, self._shared, self._bases = rules, {}, [], {}
