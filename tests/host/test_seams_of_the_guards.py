@@ -3,19 +3,22 @@
 import asyncio
 import errno
 import os
+from types import SimpleNamespace
 
 import pytest
 
 from elelem.base import secrets
 from elelem.engine.messages import ToolCall
+from elelem.host.io import approval
 from elelem.host.rules import Rule
 from elelem.host.turn.tool_calls import _context_outside_a_run
+from elelem.testing import call
 from elelem.workspace.network.indexes import UserIndexes
 from elelem.workspace.sandbox import listener
 from elelem.workspace.sandbox.write_gate import WriteGate
 from elelem.workspace.secret_files import secrets_of
 from elelem.workspace.shell import Grant
-from support.shells import DECOY, LINUX_BACKENDS, eventually, site_fixture, without_pausing
+from support.shells import DECOY, LINUX_BACKENDS, eventually, python, site_fixture, without_pausing
 
 site = site_fixture(LINUX_BACKENDS)
 needs_pausing = pytest.mark.skipif(not listener.can_pause(), reason="calls cannot be paused here")
@@ -100,3 +103,58 @@ def test_long_runs_in_a_projects_files_are_read_in_one_pass():
 def test_a_diffs_header_that_never_ends_is_read_in_one_pass(agent):
     text = "diff --git a/" + "x b/" * 100_000
     assert agent()._resources.secrets(text) == text
+
+
+@needs_pausing
+def test_git_gets_no_leave_to_write_protected_paths_where_nothing_is_repaired(site):
+    site.make_repository()
+    site.write(".claude/settings.json", "{}")
+    site.user_runs(
+        "git add -f .claude && git commit -qm a && git rm -qr .claude && git commit -qm b"
+    )
+    with site.shell.apart("server", env=dict(os.environ), lasting=True) as lasting:
+        asyncio.run(lasting.run("git checkout HEAD~ -- .claude", timeout=60))
+    assert not (site.root / ".claude/settings.json").exists()
+
+
+def test_new_rules_do_not_excuse_what_was_planted_under_the_old(site):
+    with without_pausing():
+        site.start("until [ -e go ]; do sleep 0.01; done; echo planted > .mcp.json; touch done")
+        site.write("go")
+        eventually((site.root / "done").exists)
+        site.shell.workspace.write_denied = ("other",)
+        assert "undone" in site.run("true").describe()
+    assert not (site.root / ".mcp.json").exists()
+
+
+def test_credentials_that_an_unconfined_command_prints_are_blanked(user, agent):
+    key = "wJ4lrXUtnFEMI1K7MDENGbPxRfi"
+    user.write("~/.aws/credentials", f"aws_secret_access_key = {key}\n")
+    session = agent(call("shell", command="cat ~/.aws/credentials", unconfined="deploy"), "Done.")
+
+    async def approve(question):
+        return approval("y")
+
+    session.approver = approve
+    session.turn("go")
+    sent = repr(session.provider.requests[-1])
+    assert "aws_secret_access_key = [redacted]" in sent and key not in sent
+
+
+@needs_pausing
+def test_putting_back_a_checkout_makes_no_readable_copy_of_a_moved_secret(site):
+    site.make_repository()
+    site.write(".env")
+    site.write("a/.env")
+    site.open(observer=SimpleNamespace(before_write=lambda act, paths: None))
+    like_git = python(
+        "import contextlib, ctypes, os\n"
+        "ctypes.CDLL(None).prctl(15, b'git')\n"
+        "if os.fork(): os.wait(); os._exit(0)\n"
+        "os.rename('a', 'b')\n"
+        "with contextlib.suppress(OSError): open('b/.env', 'a')\n"
+        "os.rename('b', 'c')\n"
+        "open('.env', 'a')"
+    )
+    result = site.run(f"{like_git}; cat b/.env c/.env")
+    assert "stopped git" in result.describe() and DECOY not in result.output

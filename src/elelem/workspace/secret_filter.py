@@ -36,12 +36,15 @@ class SecretFilter:
         return self(text)
 
     async def for_the_users_command(self, command: str, output: str) -> str:
-        """It ran outside the sandbox, so it may have printed credentials from anywhere."""
         await self.before_a_call((), may_see_all=True)
         await self.after_a_command(command)
+        self.learn_from_unconfined(output)
+        return self(output)
+
+    def learn_from_unconfined(self, output: str) -> None:
+        """A command outside the sandbox may have printed credentials from anywhere."""
         named = secrets_of(output, is_denied=False).values()
         secrets.learn_in_passing(value for value in named if secrets.random_words(value))
-        return self(output)
 
     def __call__(self, text: str) -> str:
         """For text from outside the model, in which a key may also be known by its shape."""

@@ -236,6 +236,8 @@ class ToolCalls:
                         running_call.reset(outer)
             if access.command is not None:
                 await secrets.after_a_command(access.command)
+            if access.unconfined:
+                secrets.learn_from_unconfined(result.text)
         except (ToolError, WorkspaceError, HostError, OSError) as error:
             result = _result_of(call.name, error)
         except Exception as error:
