@@ -16,13 +16,12 @@ from elelem.workspace.sandbox.caller import (
     AT_SYMLINK_NOFOLLOW,
     Caller,
     Found,
-    as_int,
     refusal,
 )
 from elelem.workspace.sandbox.command_server import call
 from elelem.workspace.sandbox.landlock import Rights
 from elelem.workspace.sandbox.listener import PausedCall, Refusal
-from elelem.workspace.sandbox.seccomp import Pause
+from elelem.workspace.sandbox.seccomp import COLUMN, Pause, as_int
 
 _Change = Callable[[Caller, bytes, list[int]], object]  # given a path and the remaining arguments
 _XATTR_SIZE_MAX = 1 << 16
@@ -94,9 +93,8 @@ class AttributeGate:
 
     def __init__(self, rights: Rights, is_off_limits: Callable[[str], bool]) -> None:
         self._rights, self._is_off_limits, self._top = rights, is_off_limits, 0
-        column = os.uname().machine != "x86_64"
         self._calls = {
-            n: each for each in ATTRIBUTE_CALLS if (n := each.numbers[column]) is not None
+            n: each for each in ATTRIBUTE_CALLS if (n := each.numbers[COLUMN]) is not None
         }
         self.pauses = [Pause(number) for number in self._calls]
 

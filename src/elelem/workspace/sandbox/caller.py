@@ -32,10 +32,6 @@ def refusal(number: int) -> OSError:
     return OSError(number, os.strerror(number))
 
 
-def as_int(register: int) -> int:
-    return ctypes.c_int(register).value
-
-
 class Found(NamedTuple):
     descriptor: int  # opened with O_PATH
     path: str  # the real one, or the last that it had

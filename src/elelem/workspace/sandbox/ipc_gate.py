@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 from elelem.workspace.sandbox import command_server
 from elelem.workspace.sandbox.listener import PausedCall, Refusal
-from elelem.workspace.sandbox.seccomp import Pause
+from elelem.workspace.sandbox.seccomp import COLUMN, Pause
 from elelem.workspace.sandbox.write_calls import write_pauses
 
-_COLUMN = os.uname().machine != "x86_64"  # each pair of numbers is for x86-64, and ARM and RISC-V
 _PRIVATE, _CREATE, _EXCLUSIVE, _REMOVE = 0, 0o1000, 0o2000, 0
 _SHARED_MEMORY = "/dev/shm/"
 
@@ -25,9 +24,9 @@ class _Family(NamedTuple):
 
 
 _FAMILIES = (
-    _Family((29, 194)[_COLUMN], 2, (31, 195)[_COLUMN], 1, ((30,), (196,))[_COLUMN]),  # memory
-    _Family((64, 190)[_COLUMN], 2, (66, 191)[_COLUMN], 2, ((65, 220), (192, 193))[_COLUMN]),
-    _Family((68, 186)[_COLUMN], 1, (71, 187)[_COLUMN], 1, ((69, 70), (188, 189))[_COLUMN]),
+    _Family((29, 194)[COLUMN], 2, (31, 195)[COLUMN], 1, ((30,), (196,))[COLUMN]),  # memory
+    _Family((64, 190)[COLUMN], 2, (66, 191)[COLUMN], 2, ((65, 220), (192, 193))[COLUMN]),
+    _Family((68, 186)[COLUMN], 1, (71, 187)[COLUMN], 1, ((69, 70), (188, 189))[COLUMN]),
 )
 
 

@@ -54,8 +54,7 @@ class PausedCall:
         )
 
     def integer(self, index: int) -> int:
-        """An argument as the kernel reads a C `int`."""
-        return (self.arguments[index] + (1 << 31)) % (1 << 32) - (1 << 31)
+        return seccomp.as_int(self.arguments[index])
 
     def confirm(self) -> None:
         """Raise OSError if the thread has gone, as its id may then have named another's."""

@@ -10,16 +10,15 @@ import os
 from elelem.workspace.sandbox import landlock
 from elelem.workspace.sandbox.caller import is_in_jail
 from elelem.workspace.sandbox.listener import PausedCall, Refusal, descendants
-from elelem.workspace.sandbox.seccomp import Pause
+from elelem.workspace.sandbox.seccomp import COLUMN, Pause
 
-_COLUMN = os.uname().machine != "x86_64"  # each pair of numbers is for x86-64, and ARM and RISC-V
 # prlimit, sched_setparam, sched_setscheduler, sched_setaffinity and sched_setattr
-_SETTERS = [pair[_COLUMN] for pair in ((302, 261), (142, 118), (144, 119), (203, 122), (314, 274))]
+_SETTERS = [pair[COLUMN] for pair in ((302, 261), (142, 118), (144, 119), (203, 122), (314, 274))]
 # setpriority and ioprio_set, and the first argument by which each means one process
-_PRIORITIES = {(141, 140)[_COLUMN]: 0, (251, 30)[_COLUMN]: 1}
-_KILL, _PIDFD_SEND_SIGNAL = (62, 129)[_COLUMN], 424
+_PRIORITIES = {(141, 140)[COLUMN]: 0, (251, 30)[COLUMN]: 1}
+_KILL, _PIDFD_SEND_SIGNAL = (62, 129)[COLUMN], 424
 # tkill, tgkill, rt_sigqueueinfo and rt_tgsigqueueinfo
-_SIGNALS = [pair[_COLUMN] for pair in ((200, 130), (234, 131), (129, 138), (297, 240))]
+_SIGNALS = [pair[COLUMN] for pair in ((200, 130), (234, 131), (129, 138), (297, 240))]
 _ANY_BIT = 0xFFFFFFFF
 
 

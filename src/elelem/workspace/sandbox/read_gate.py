@@ -20,7 +20,6 @@ from elelem.workspace.sandbox.caller import (
     Caller,
     Found,
     Missing,
-    as_int,
     refusal,
 )
 from elelem.workspace.sandbox.command_server import LANDLOCK_CREATE_RULESET, call
@@ -28,11 +27,11 @@ from elelem.workspace.sandbox.denied_paths import DeniedPaths, moving
 from elelem.workspace.sandbox.landlock import Rights
 from elelem.workspace.sandbox.listener import PausedCall, Refusal
 from elelem.workspace.sandbox.policy import Policy
-from elelem.workspace.sandbox.seccomp import Pause
+from elelem.workspace.sandbox.seccomp import COLUMN, Pause, as_int
 from elelem.workspace.sandbox.write_calls import WriteCall, calls_here
 
 _OPENAT2, _RENAME_EXCHANGE = 437, 2
-_RENAMEAT2 = 316 if os.uname().machine == "x86_64" else 276
+_RENAMEAT2 = (316, 276)[COLUMN]
 _EXCLUSIVE = os.O_CREAT | os.O_EXCL
 _OF_THE_NAME = os.O_NOFOLLOW | _EXCLUSIVE  # flags that mean nothing once the file is found
 _NEVER_A_FILES_CONTENT = os.O_PATH | os.O_DIRECTORY

@@ -7,6 +7,14 @@ import struct
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+# Which of a pair of system call numbers applies: the first on x86-64, the second on ARM and RISC-V.
+COLUMN = os.uname().machine != "x86_64"
+
+
+def as_int(register: int) -> int:
+    """An argument as the kernel reads a C `int`."""
+    return (register + (1 << 31)) % (1 << 32) - (1 << 31)
+
 
 class Pause(NamedTuple):
     """A system call to pause: always, or only when that argument has one of these bits."""
@@ -81,7 +89,7 @@ def supported() -> bool:
 
 
 def socket_calls() -> SocketCalls:
-    return _X86_SOCKET_CALLS if os.uname().machine == "x86_64" else _GENERIC_SOCKET_CALLS
+    return _GENERIC_SOCKET_CALLS if COLUMN else _X86_SOCKET_CALLS
 
 
 def program(

@@ -6,9 +6,9 @@ import os
 import re
 
 from elelem.workspace.sandbox import caller as callers
-from elelem.workspace.sandbox.caller import AT_FDCWD, Caller, Found, as_int, refusal
+from elelem.workspace.sandbox.caller import AT_FDCWD, Caller, Found, refusal
 from elelem.workspace.sandbox.listener import PausedCall, Refusal, descendants
-from elelem.workspace.sandbox.seccomp import Pause
+from elelem.workspace.sandbox.seccomp import Pause, as_int
 from elelem.workspace.sandbox.write_calls import OPENS_TO_CHANGE, calls_here
 
 _TERMINAL = re.compile(r"/dev/pts/(\d+)")

@@ -24,7 +24,7 @@ from elelem.workspace.sandbox.attribute_gate import ATTRIBUTE_CALLS
 from elelem.workspace.sandbox.jail import Jail
 from elelem.workspace.sandbox.listener import PausedCall, Refusal
 from elelem.workspace.sandbox.policy import AccessLevel, Policy
-from elelem.workspace.sandbox.seccomp import Pause
+from elelem.workspace.sandbox.seccomp import COLUMN, Pause
 from elelem.workspace.sandbox.write_calls import (
     Act,
     WriteCall,
@@ -34,14 +34,13 @@ from elelem.workspace.sandbox.write_calls import (
 )
 from elelem.workspace.subpaths import inside
 
-_COLUMN = os.uname().machine != "x86_64"  # each pair of numbers is for x86-64, and ARM and RISC-V
 _SOCKET, _CONNECT, _BIND, _LISTEN = (
-    pair[_COLUMN] for pair in ((41, 198), (42, 203), (49, 200), (50, 201))
+    pair[COLUMN] for pair in ((41, 198), (42, 203), (49, 200), (50, 201))
 )
 _FAST_OPEN = 0x20000000  # with this flag, sendto, sendmsg and sendmmsg connect
-_SENDS = {pair[_COLUMN]: flags for pair, flags in (((44, 206), 3), ((46, 211), 2), ((307, 269), 3))}
+_SENDS = {pair[COLUMN]: flags for pair, flags in (((44, 206), 3), ((46, 211), 2), ((307, 269), 3))}
 _PATH, _AT, _DESCRIPTOR = ((None, 0),), ((0, 1),), ((0, None),)
-_UTIMENSAT = (280, 88)[_COLUMN]
+_UTIMENSAT = (280, 88)[COLUMN]
 _PLACES: dict[str, tuple[tuple[int | None, int | None], ...]] = {
     "path": _PATH,
     "link": _PATH,
@@ -52,7 +51,7 @@ _PLACES: dict[str, tuple[tuple[int | None, int | None], ...]] = {
 _ATTRIBUTES = {
     number: WriteCall(each.numbers, "mode", _PLACES[each.named_by])
     for each in ATTRIBUTE_CALLS
-    if (number := each.numbers[_COLUMN]) is not None
+    if (number := each.numbers[COLUMN]) is not None
 }
 # access, faccessat and faccessat2. `flags` is the argument that may ask for W_OK.
 _ASKING = {
@@ -62,7 +61,7 @@ _ASKING = {
         ((269, 48), _AT, 2),
         ((439, 439), _AT, 2),
     )
-    if (number := numbers[_COLUMN]) is not None
+    if (number := numbers[COLUMN]) is not None
 }
 
 _BYTECODE = re.compile(r"/__pycache__(/[^/]+\.pyc(\.\d+)?)?$")

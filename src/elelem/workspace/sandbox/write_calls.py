@@ -5,7 +5,7 @@ import os
 import struct
 from typing import Literal, NamedTuple
 
-from elelem.workspace.sandbox.seccomp import Pause
+from elelem.workspace.sandbox.seccomp import COLUMN, Pause, as_int
 
 # "write" may change content, "make" fails if the path exists, and "mode" leaves content alone.
 Act = Literal["write", "make", "remove", "mode", "move", "swap", "link"]
@@ -55,8 +55,7 @@ _PATH_MAX, _MAX_LINKS = 4096, 40
 
 @functools.cache
 def calls_here() -> dict[int, WriteCall]:
-    column = os.uname().machine != "x86_64"
-    return {number: call for call in CALLS if (number := call.numbers[column]) is not None}
+    return {number: call for call in CALLS if (number := call.numbers[COLUMN]) is not None}
 
 
 def write_pauses() -> list[Pause]:
@@ -99,7 +98,7 @@ def intent(thread: int, call: WriteCall, arguments: list[int]) -> tuple[Act, lis
     paths: list[bytes] = []
     for (folder_at, _), name in zip(call.places, names, strict=True):
         if not name.startswith(b"/"):
-            folder = _AT_FDCWD if folder_at is None else _as_int(arguments[folder_at])
+            folder = _AT_FDCWD if folder_at is None else as_int(arguments[folder_at])
             start = b"cwd" if folder == _AT_FDCWD else b"fd/%d" % folder
             name = os.path.join(os.readlink(b"/proc/%d/%s" % (thread, start)), name)
         paths.append(resolve_in(thread, name, follows=follows and not paths))
@@ -109,10 +108,6 @@ def intent(thread: int, call: WriteCall, arguments: list[int]) -> tuple[Act, lis
 def _text(memory: int, address: int) -> bytes:
     text, end, _ = os.pread(memory, 256, address).partition(b"\0")
     return text if end else os.pread(memory, _PATH_MAX, address).partition(b"\0")[0]
-
-
-def _as_int(register: int) -> int:
-    return (register + (1 << 31)) % (1 << 32) - (1 << 31)
 
 
 def resolve_in(thread: int, path: bytes, *, follows: bool) -> bytes:
