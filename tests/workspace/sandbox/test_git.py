@@ -13,7 +13,10 @@ site = site_fixture(LINUX_BACKENDS)
 desk = desk_fixture(WATCHED)
 
 TOKEN = "ghp_" + "a1B2c3D4e5" * 4
-SCANNER = "#!/bin/sh\ngit diff --cached | grep -q LEAK && echo scanner objects && exit 1\nexit 0\n"
+SCANNER = """#!/bin/sh
+git diff --cached | grep -qE 'LEAK|password=[a-z]{8}' && echo scanner objects && exit 1
+exit 0
+"""
 CERTIFICATE = "-----BEGIN CERTIFICATE-----\nTUlJQg==\n-----END CERTIFICATE-----\n"
 COMMIT = "echo LEAK > new && git add -A && git commit -qm two"
 
@@ -98,6 +101,17 @@ def test_a_commit_that_would_lack_a_check_fails_and_names_the_way_out(site, case
     assert subjects(site) == ["one"] and 'unconfined="reason"' in told and TOKEN not in told
     if case != "signing":
         assert site.run(COMMIT, grant=Grant(unconfined=True)).ok
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("setting", ["commit.gpgsign true", "filter.strip.clean cat"])
+@pytest.mark.parametrize("file", [".gitconfig", "included"])
+def test_a_check_that_is_new_or_in_a_hidden_file_stops_the_commit(site, setting, file):
+    site.make_repository()
+    site.out("true")
+    site.user_runs(f"git config -f ~/{file} {setting}; git config include.path ~/included")
+    told = site.run(COMMIT).describe()
+    assert subjects(site) == ["one"] and "The sandbox refused" in told
 
 
 @pytest.mark.slow

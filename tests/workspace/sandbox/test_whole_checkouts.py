@@ -70,6 +70,11 @@ def test_a_switch_that_would_change_a_protected_file_is_not_made(desk, elsewhere
     assert "is protected" in desk.outputs[0] and "undone" not in desk.outputs[0]
     assert everything(desk) == before
     assert desk.changes.latest() is None
+    assert 'unconfined="reason"' in desk.outputs[0]
+    way_out = desk.session.shell.run("git switch feat", timeout=60, grant=Grant(unconfined=True))
+    assert asyncio.run(way_out).ok
+    desk.turn("touch new; rm new")
+    assert desk.sh("git status --short; git branch --show-current") == "feat"
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from elelem.workspace import disk
 from elelem.workspace.sandbox import gitconfig
-from elelem.workspace.sandbox.git_settings import listed
+from elelem.workspace.sandbox.git_settings import listed, missing_check
 from elelem.workspace.sandbox.gitview import WAY_OUT, GitView
 from elelem.workspace.sandbox.guard import Attempt
 from elelem.workspace.sandbox.listener import CallHandler, PausedCall, Refusal, descendants
@@ -100,7 +100,7 @@ class RepositoryGate:
         return True
 
     def _refuses_commit(self, call: PausedCall, git_folder: str) -> bool:
-        """Git passes over a hook that it cannot see, and says nothing."""
+        """Git passes over a hook or an included file that it cannot see, and says nothing."""
         top = os.fsdecode(folder_of(call.thread))
         if top.startswith(self._policy.tmp) or not os.path.isdir(git_folder):
             return False
@@ -108,6 +108,8 @@ class RepositoryGate:
             cause = f"it hides the user's hook {unseen}"
         elif self._view.settings.withheld:
             cause = f"hooks may need {self._view.settings.withheld[0]}, which seems to hold a key"
+        elif key := missing_check(top, self._view.config, self._policy.access):
+            cause = f"the user's setting {key} is new, or is in a file that it hides"
         else:
             return False
         self._notes.append(f"The sandbox refused the commit, because {cause}. {WAY_OUT}")

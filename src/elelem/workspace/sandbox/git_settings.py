@@ -25,6 +25,10 @@ _PLAIN = re.compile(
 _CHECKS = re.compile(
     r"(?:filter|hook|hooks|secrets|gitleaks|gpg)\..+|(?:commit|tag)\.gpgsign|user\.signingkey"
 )
+_SIGNS = "commit.gpgsign"
+_DECISIVE = re.compile(
+    r"filter\..+\.(?:clean|process)|hook\..+\.command|core\.hookspath|commit\.gpgsign"
+)
 _FILTER = re.compile(r"filter\.(.+)\.(?:clean|process)")
 _COMMAND = re.compile(r"filter\..+\.(?:clean|smudge|process)|hook\..+\.command|gpg\..*program")
 _GIVES_A_KEY = re.compile(
@@ -32,6 +36,7 @@ _GIVES_A_KEY = re.compile(
 )
 _NAMES_A_KEY = re.compile(r"(?i)(?:token|secret|passw\w*|api-?key|auth)$")
 _WITHHELD = "echo 'The sandbox withheld this git command, which seems to hold a key.' >&2; false"
+_IN_A_PATTERN = frozenset(b"$[{*(|\\")
 _PLACES = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
 _DEEPEST_INCLUDE = 10  # as in git
 _MOST_HOOK_FILES, _LARGEST_SCRIPT = 500, 1 << 20
@@ -121,7 +126,9 @@ class GitSettings:
         for count, file in enumerate(_files_below(real)):
             target = os.path.realpath(file)
             text = disk.read_if_regular(target, _LARGEST_SCRIPT) or b""
-            has_key = b"\0" not in text and _holds_a_key(text.decode(errors="replace"))
+            # A scanner's patterns and variables only look like keys.
+            words = (word for word in text.split() if _IN_A_PATTERN.isdisjoint(word))
+            has_key = b"\0" not in text and _holds_a_key(b" ".join(words).decode(errors="replace"))
             if count > _MOST_HOOK_FILES or has_key or self._is_secret(target):
                 return real
             if not inside(target, real) and os.path.isfile(target):
@@ -139,9 +146,28 @@ class GitSettings:
         return file
 
 
-def listed(folder: str, *options: str) -> list[tuple[str, str, Setting]]:
+def missing_check(top: str, ours: str, is_visible: Callable[[str], object]) -> str | None:
+    """A setting that checks the user's own commits at `top`, and is not among those of `ours`.
+
+    It may be newer than `ours`, or come from a hidden file that the repository's config includes.
+    """
+    theirs = dict(setting for _, _, setting in listed(top, "--includes"))
+    if not (needed := [key for key in theirs if _DECISIVE.fullmatch(key)]):
+        return None
+    seen = dict(
+        setting
+        for _, file, setting in listed(top, "--includes", GIT_CONFIG_GLOBAL=ours)
+        if is_visible(os.path.realpath(os.path.join(top, file)))
+    )
+    signs = theirs.get(_SIGNS, "false")
+    if signs.lower() not in ("false", "no", "off", "0") and seen.get(_SIGNS) != signs:
+        return _SIGNS
+    return next((key for key in needed if key not in seen and key != _SIGNS), None)
+
+
+def listed(folder: str, *options: str, **places: str) -> list[tuple[str, str, Setting]]:
     """The scope, file, key and value of each setting that the user's own git reads there."""
-    env = {name: os.environ[name] for name in _PLACES if name in os.environ}
+    env = {name: os.environ[name] for name in _PLACES if name in os.environ} | places
     shown = ("--list", "-z", "--show-scope", "--show-origin", "--no-includes", *options)
     fields = (git(Path(folder), "config", *shown, env=env) or b"").split(b"\0")
     return [

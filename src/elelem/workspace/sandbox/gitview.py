@@ -21,6 +21,7 @@ WAY_OUT = 'Run it with shell(command, unconfined="reason"), which asks the user.
 _AS_IN_THE_INDEX = "filter=elelem-hidden -text -ident !working-tree-encoding"
 _LARGEST_COMPARED = 16 << 20
 _UNSIGNED = re.compile(r"^(?:error|fatal): (?:.* to sign the |failed to write commit object)", re.M)
+_UNADDED = re.compile(r"Permission denied\nerror: unable to index file")
 _UNFILTERED = re.compile(r"^fatal: .*(?:clean|smudge) filter '?([^\s']+)'? failed", re.M)
 _UNFOUND = re.compile(
     r"(?i)permission denied|no such file|not found|read-only file|can.?t (?:open|exec)|withheld"
@@ -94,6 +95,10 @@ class GitView:
 
     def notes(self, command: str, output: str) -> list[str]:
         """For a git that failed at something which the user's settings require."""
+        if _UNADDED.search(output) and self.hidden:
+            return [
+                f"The sandbox hides a file from git. Add the others by name. Or else: {WAY_OUT}"
+            ]
         if _UNSIGNED.search(output):
             cause = "git is set to sign, and the sandbox hides the user's signing keys"
         elif (named := _UNFILTERED.search(output)) and named[1] != "elelem-hidden":
