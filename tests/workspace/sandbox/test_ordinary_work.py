@@ -203,6 +203,7 @@ def test_all_of_this_holds_for_an_ordinary_user_too():
     user = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
     tests = ["tests/workspace/sandbox", "tests/workspace/test_shell.py"]
     tests += ["tests/delegation/test_confinement.py", "tests/mcp_servers/test_project_code.py"]
+    tests.append("tests/host/test_seams_of_the_guards.py")
     run = subprocess.run(
         [
             *view,
