@@ -57,6 +57,7 @@ def test_a_rule_binds_as_it_was_typed(user, agent, rule, path):
     "rule",
     [
         *("raed(secrets/**)", ".env", "*.secret", "files(secrets/**)", "read(a/**, b/**)"),
+        *("read(a/**; b/**)", "read(a/** b/**)", "read(*.pem *.key)"),
         *("read(a | b)", 'read(path="a")', 'read("a)', "read(!a)", "read($PWD/a)", 'read("")'),
         *("read(a) read(b)", r"read(^.*\.pem$)"),
     ],

@@ -24,7 +24,8 @@ _QUOTED = r"""["'`“‘]([^"'`“”‘’]*)["'`”’]"""
 # Each would be read as the name of a file that is not there, and so bind nothing.
 _MISTAKES_IN_PATHS = (
     (
-        r"""^[^{]*(?:,\s|,[^\s,/*]*+[/*])|\S\s*\|\s*\S|\)\s*+,?\s*+\w+\(""",
+        r"""^[^{]*(?:[,;]\s|[,;][^\s,;/*]*+[/*])|\S\s*\|\s*\S|\)\s*+,?\s*+\w+\("""
+        r"|/\*\*\s++\S|\*\.\w++\s++\*\.",
         "give one path, and a rule for each",
     ),
     (
