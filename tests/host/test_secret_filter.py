@@ -61,6 +61,22 @@ def test_git_gives_away_no_version_of_a_secret_file(user, agent):
     assert not any(each in text for each in (OLD, VALUE, "Tuesday")) and "read(private" in text
 
 
+def test_git_gives_away_no_line_of_a_denied_file_and_keeps_those_of_others(user, agent):
+    user.write(".agents/elelem.toml", '[permissions]\ndeny = ["read(private/**)"]')
+    user.write("private/plan.txt", "we launch on a Tuesday\nall rights reserved\n")
+    user.write("public.txt", "we launch soon\nall rights reserved\n")
+    assert run_script(user, f"git init -q; git add -A; {GIT} commit -qm one").returncode == 0
+    commands = [
+        "git show HEAD:private/plan.txt",
+        "git grep -n launch HEAD",
+        "git log -p --color=always --no-prefix -- private/ | tail -3",
+        "git log -p -- . | grep -A1 soon",
+    ]
+    text = sent(after(agent, *(call("shell", command=command) for command in commands)))
+    assert "Tuesday" not in text and "public.txt:1:we launch soon" in text
+    assert text.count("all rights reserved") == 1
+
+
 def test_the_environment_readable_files_urls_and_tracebacks(user, agent, monkeypatch):
     monkeypatch.setenv("GITHUB_PAT", OLD)
     user.write(".envrc", f"use flake\nexport STRIPE_KEY={VALUE}\n")

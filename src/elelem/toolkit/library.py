@@ -74,9 +74,10 @@ def coding_tools(
     async def perform(name: str, arguments: Arguments, context: ToolContext) -> ToolResult:
         await secrets.before_a_call((), may_see_all=True)
         result = await perform_plainly(name, arguments, context)
+        text = result.text
         if name in COMMAND_TOOLS:
-            await secrets.after_a_command(command_line(name, arguments))
-        return replace(result, text=secrets(result.text))
+            text = await secrets.after_a_command(command_line(name, arguments), text)
+        return replace(result, text=secrets(text))
 
     async def perform_plainly(name: str, arguments: Arguments, context: ToolContext) -> ToolResult:
         try:

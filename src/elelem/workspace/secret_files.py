@@ -31,6 +31,7 @@ _PRIVATE_KEY = r"-----BEGIN[A-Z ]{1,30}PRIVATE KEY[A-Z ]*-----([^-]+(?:-[^-]+){0
 _KEY_LINE = r"[A-Za-z0-9+/=]{20,}|[A-Za-z0-9+/=]{8,}(?=\s*\Z)"  # the last may be short
 _MOST_RANDOM_WORDS = 100  # a file with more holds checksums or ids
 _HISTORY_SECONDS = 3
+_KEPT_OF_A_VERSION = 32 << 10
 
 
 class SecretFiles:
@@ -41,6 +42,7 @@ class SecretFiles:
         self._top = str(repository_top(workspace.root) or workspace.root)
         self._folders: dict[str, tuple[int, list[str]]] = {}  # its time, and its subfolders
         self._files: dict[str, tuple[int, int] | None] = {}
+        self.denied_versions: dict[str, list[str]] = {}  # by path, as git holds them
         self.is_surveyed = self.knows_history = False
 
     def look_around(self, paths: Iterable[str] = ()) -> None:
@@ -91,7 +93,9 @@ class SecretFiles:
         self.knows_history = True
         for path, content in old_versions(self._workspace, self._is_secret, _HISTORY_SECONDS):
             text = content[:MAX_FILE_BYTES].decode("utf-8-sig", "replace")
-            found = secrets_of(text, is_denied=self._workspace.is_read_denied(path))
+            if is_denied := self._workspace.is_read_denied(path):
+                self.denied_versions.setdefault(path, []).append(text[:_KEPT_OF_A_VERSION])
+            found = secrets_of(text, is_denied=is_denied)
             examples = "".join(_text(path + ending) for ending in _EXAMPLES)
             secrets.learn_in_passing(value for value in found.values() if value not in examples)
 

@@ -37,7 +37,7 @@ class SecretFilter:
 
     async def for_the_users_command(self, command: str, output: str) -> str:
         await self.before_a_call((), may_see_all=True)
-        await self.after_a_command(command)
+        output = await self.after_a_command(command, output)
         self.learn_from_unconfined(output)
         return self(output)
 
@@ -57,12 +57,20 @@ class SecretFilter:
             await call_off_loop(self._files.survey)
         self.look_around(paths)
 
-    async def after_a_command(self, command: str) -> None:
+    async def after_a_command(self, command: str, output: str) -> str:
+        """Learns what it may have printed. Returns its output, less denied files from git."""
         for path in self._shell.denied_files():
             self._files.learn_from(path)
         self.look_around()
-        if not self._files.knows_history and _may_print_history(command):
+        if not _may_print_history(command):
+            return output
+        if not self._files.knows_history:
             await call_off_loop(self._files.learn_history)
+        if not (versions := self._files.denied_versions):
+            return output
+        from elelem.workspace.secret_history import without_denied
+
+        return without_denied(output, command, versions, self._shell.workspace)
 
     def _without_denied_diffs(self, text: str) -> str:
         if "diff --git " not in text:

@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from elelem.workspace.paths import DEFAULT_READ_DENIED, Workspace
 from elelem.workspace.safe_git import git
+from elelem.workspace.sandbox import output_filter
 
 MAX_COMMITS = 20_000
 MAX_VERSIONS = 500
@@ -50,3 +51,31 @@ def old_versions(
         if size:  # or else it is missing
             yield paths[name], answers[at : at + int(size[0])]
             at += int(size[0]) + 1
+
+
+def without_denied(
+    output: str, command: str, versions: Mapping[str, list[str]], workspace: Workspace
+) -> str:
+    """Less the rows that `git grep` found in denied files, and the lines of those it names.
+
+    Other denied files' lines are left, since ordinary files have many of the same.
+    """
+    folders = {*map(str, workspace.with_commands.repository()[:1]), str(workspace.cwd)}
+
+    def paths(name: str) -> set[str]:
+        return {os.path.normpath(os.path.join(folder, name)) for folder in folders}
+
+    def row(found: re.Match[str]) -> str:
+        is_denied = any(path in versions for path in paths(found[2]))
+        return found[1] + output_filter.MARK if is_denied else found[0]
+
+    named = {path for word in re.findall(r"""[^\s:'"=;|&()]++""", command) for path in paths(word)}
+    texts: list[str] = []
+    for path, contents in versions.items():
+        folder = os.path.dirname(path)
+        while folder not in named and folder != "/":
+            folder = os.path.dirname(folder)
+        if path in named or (folder in named and workspace.is_read_denied(f"{folder}/any")):
+            texts += contents
+    output = re.sub(r"(?m)^([^\s:]++:([^:\n]++):).*", row, output) if "grep" in command else output
+    return output_filter.without(output, output_filter.telling_lines(texts))

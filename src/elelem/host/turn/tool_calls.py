@@ -235,7 +235,8 @@ class ToolCalls:
                     finally:
                         running_call.reset(outer)
             if access.command is not None:
-                await secrets.after_a_command(access.command)
+                text = await secrets.after_a_command(access.command, result.text)
+                result = ToolResult(text, result.is_error, result.images, result.metadata)
             if access.unconfined:
                 secrets.learn_from_unconfined(result.text)
         except (ToolError, WorkspaceError, HostError, OSError) as error:

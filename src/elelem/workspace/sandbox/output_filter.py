@@ -14,7 +14,7 @@ _LIMIT = 256 * 1024  # bytes of denied files that are looked for
 
 def lines_of(files: Iterable[str]) -> list[str]:
     """The telling lines of files and of the files in folders, longest first."""
-    lines, room, pending = set[str](), _LIMIT, sorted(files, key=len, reverse=True)
+    texts, room, pending = list[str](), _LIMIT, sorted(files, key=len, reverse=True)
     while pending and room > 0:
         path = pending.pop()
         with contextlib.suppress(OSError):
@@ -22,9 +22,14 @@ def lines_of(files: Iterable[str]) -> list[str]:
                 with open(path, encoding="utf-8-sig", errors="replace") as file:
                     text = file.read(min(room, _LIMIT // 8))
                 room -= len(text)
-                lines |= {line.strip() for line in text.splitlines()}
+                texts.append(text)
             elif not os.path.islink(path):
                 pending[:0] = [f"{path}/{name}" for name in os.listdir(path)]
+    return telling_lines(texts)
+
+
+def telling_lines(texts: Iterable[str]) -> list[str]:
+    lines = {line.strip() for text in texts for line in text.splitlines()}
     telling = (line for line in lines if len(line) >= _SHORTEST and len(set(line)) > 3)
     return sorted(telling, key=len, reverse=True)
 
