@@ -25,6 +25,15 @@ _CACHES = {
     "GRADLE_USER_HOME": "gradle",
     "BUN_INSTALL_CACHE_DIR": "bun",
 }
+# A look for a newer release would be a question about the network, for a command that needs none.
+_NO_UPDATE_CHECKS = {
+    "npm_config_update_notifier": "false",  # pnpm's too
+    "NO_UPDATE_NOTIFIER": "1",
+    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    "DENO_NO_UPDATE_CHECK": "1",
+    "GH_NO_UPDATE_NOTIFIER": "1",
+    "CHECKPOINT_DISABLE": "1",  # Terraform and Prisma
+}
 _FOR_GIT_AND_SSH = r"(SSH|GIT|GH|GITHUB|GITLAB|GPG)_.*|XAUTHORITY|(?i:\w+_proxy)"
 
 
@@ -53,6 +62,7 @@ def confined(tmp: str, cache: str, git_config: str) -> dict[str, str]:
     return {
         **{name: os.path.join(cache, folder).rstrip("/") for name, folder in _CACHES.items()},
         **dict.fromkeys(("TMPDIR", "TMP", "TEMP", "XDG_RUNTIME_DIR"), tmp),
+        **_NO_UPDATE_CHECKS,
         "SPAWN_WRAP_SHIM_ROOT": tmp,  # or nyc before 15 makes a folder in the home folder
         "GIT_CONFIG_GLOBAL": git_config,
         "TAR_OPTIONS": "--no-same-owner",  # root's tar would fail to chown
