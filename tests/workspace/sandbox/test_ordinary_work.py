@@ -243,3 +243,35 @@ def test_an_environment_that_imports_another_checkout_is_named(site, monkeypatch
     assert ("another checkout" in note) == (site.backend == "bubblewrap")
     granted = site.run("python -c 'import calc, absent'", grant=Grant(paths=(other / "src",)))
     assert "No module named 'absent'" in granted.output and not granted.notes
+
+
+def test_another_repository_that_git_needs_is_named_and_its_grant_helps(site):
+    site.make_repository()
+    other = site.home / "other.git"
+    subprocess.run(["git", "clone", "-q", "--bare", site.root, other], check=True)
+    shutil.rmtree(site.root / ".git/objects")
+    put(site.root, {".git/objects/info/alternates": f"{other}/objects\n"})
+    for command, folder in (("git log", other / "objects"), (f"git ls-remote {other}", other)):
+        refused = site.run(command)
+        assert not refused.ok and f"--add-dir {folder}." in refused.describe()
+        assert site.run(command, grant=refused.blocked).ok
+
+
+def test_a_program_of_a_hidden_environment_is_granted_with_its_packages(site):
+    environment = site.home / "environment"
+    put(environment, {"pyvenv.cfg": "", "bin/tool": ""})
+    assert f"--add-dir {environment}." in site.run(f"{environment}/bin/tool").describe()
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("npm", path=REAL_PATH), reason="needs npm")
+def test_npm_looks_for_no_update_of_its_own(site, monkeypatch):
+    monkeypatch.setenv("PATH", REAL_PATH)
+    put(site.root, {"package.json": '{"scripts": {"test": "sleep 1"}}'})
+    result = site.run("npm test")
+    assert result.ok and not result.notes
+
+
+def test_a_refused_change_to_the_settings_of_git_names_the_way_out(site):
+    site.make_repository()
+    assert "unconfined=" in site.run("git worktree add $TMPDIR/other").describe()

@@ -11,6 +11,8 @@ def secret_note(path: str) -> str:
 
 def protected_note(path: str, reason: str) -> str:
     way_out = "No grant opens it: tell the user what to change."
+    if "/.git/" in path and "/hooks" not in path:  # `git remote add`, `git worktree add`
+        way_out = 'If git has to, run it with shell(command, unconfined="reason"), which asks.'
     if "the rule" in reason:
         way_out = "Leave it, or ask the user to change [permissions] in the settings."
     return printable(f"The sandbox refused to change {path}, which {reason}. {way_out}")

@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from elelem.base.folders import repository_top
+from elelem.workspace import disk
 from elelem.workspace.editable_installs import editable_folders
 from elelem.workspace.sandbox.guard import RUNS_LATER, Attempt
 from elelem.workspace.sandbox.jail import Jail
@@ -22,7 +24,11 @@ _CONNECT = re.compile(
     r"(?:failed to|couldn't|could not) connect|connection refused|ECONNREFUSED", re.I
 )
 _DENIED = "read-only file system|permission denied|not permitted|resource busy|EROFS|EACCES|EPERM"
-_ABSENT = "no such file|not a directory|ENOTDIR|directory nonexistent|ENOENT|cannot find|not found"
+_ABSENT = (
+    "no such file|not a directory|ENOTDIR|directory nonexistent|ENOENT|cannot find|not found"
+    "|does not appear to be a git repository|repository '.*' does not exist"
+)
+_NO_OBJECT = re.compile("alternate object|info/alternates|(?:bad|loose|failed to read) object")
 _REFUSED = re.compile(f"({_DENIED})|{_ABSENT}", re.IGNORECASE)
 _CREATING = re.compile(r"creat|touch|line \d+: |Errno 2")
 _PATH = re.compile(r"""['"‘`]([^'"’`\0]+)['"’]|: ([^:'"‘`\0]+)(?=:)|(/[^\s:'"’`,\0]+)""")
@@ -54,6 +60,8 @@ def explain(
     policy, backend = jail.policy, jail.backend
     notes, folders = [], []
     refused = _refused_paths(output, failed, cwd, policy)
+    if _NO_OBJECT.search(output):
+        refused += _hidden_alternates(cwd, policy)
     attempts = _attempts_outside(jail)
     if failed and not (refused or is_explained) and _UNABLE.search(output):
         refused = list(attempts)[-1:]  # for a program that does not say which file it meant
@@ -148,7 +156,20 @@ def _outside(
     stores = (f"{home}/{name}" for home in homes() for name in _PACKAGE_STORES)
     existing = next((store for store in stores if inside(existing, store)), existing)
     shown = existing if os.path.isdir(existing) else os.path.dirname(existing)
+    if os.path.basename(shown) == "bin" and os.path.isfile(f"{shown}/../pyvenv.cfg"):
+        existing = shown = os.path.dirname(shown)  # or its programs would miss its packages
     return existing, f"{note} The user can grant it with --add-dir {shown}."
+
+
+def _hidden_alternates(cwd: str, policy: Policy) -> list[str]:
+    """Where a clone made with --shared or --reference borrows its objects."""
+    if not (top := repository_top(Path(cwd))):
+        return []
+    objects = os.path.join(top, ".git/objects")
+    listed = os.fsdecode(disk.read_if_regular(f"{objects}/info/alternates", 4096) or b"")
+    folders = (os.path.join(objects, line) for line in listed.split("\n") if "\0" not in line)
+    reals = (os.path.realpath(each) for each in folders if os.path.isdir(each))
+    return [each for each in reals if policy.access(each) is AccessLevel.NONE][:3]
 
 
 def _hidden_editable_installs(policy: Policy) -> list[str]:
