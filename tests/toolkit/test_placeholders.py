@@ -68,6 +68,7 @@ def test_a_continued_conversation_cannot_write_back_a_blanked_secret(user, model
         cap_text(COMPOSE, 20, len),
         "# 日本語\n".encode("shift_jis").decode(errors="replace"),
     ],
+    ids=lambda shown: "",  # a seal is random, and ids must be the same in every worker
 )
 def test_each_mark_is_refused_once_shown_and_is_plain_text_before(user, shown):
     for attempt in (
