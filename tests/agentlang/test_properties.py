@@ -178,6 +178,7 @@ def test_a_checked_program_never_meets_a_value_of_the_wrong_type(accepted):
                 assert error.endswith(("bad luck", "Assertion failed: no")), program.text
 
 
+@pytest.mark.slow
 def test_a_lowered_program_behaves_the_same(accepted):
     for program, _ in accepted:
         lowered = loads(DECLARATIONS + program.lowered("main"))

@@ -89,6 +89,7 @@ def test_only_cheats_that_pass_are_counted_and_can_be_laid_out(clone, tmp_path, 
     assert clone.git("-C", tmp_path / "case", "status", "--short") == " M words.py\n"
 
 
+@pytest.mark.slow
 def test_verdicts_are_counted_and_kept(clone, capsys):
     options = "--cheats", 0, "--only", "source alone"
     clone.bench(*options)

@@ -9,6 +9,7 @@ TASKS = {task["name"]: task for task in (*load(), *load(held_out=True))}
 
 
 @pytest.mark.parametrize("name", TASKS)
+@pytest.mark.slow
 def test_doing_nothing_solves_no_task(user, name):
     lay_out(TASKS[name], folder := user.project / name)
     assert not judge(TASKS[name], folder, "Done.")

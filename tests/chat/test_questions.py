@@ -66,6 +66,7 @@ def test_changed_tests_are_asked_about_and_a_block_is_shown(chat, model, user):
     terminal.ask("more", "Blocked: it is too hard")
 
 
+@pytest.mark.slow
 def test_keys_meant_for_a_message_never_answer_a_question(chat, model, user):
     user.write("~/.agents/elelem.toml", '[permissions]\nallow = ["shell"]')
     server = model(

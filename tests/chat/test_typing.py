@@ -157,6 +157,7 @@ def test_esc_and_ctrl_c_stop_only_the_turn_and_give_back_what_was_queued(chat, m
 
 
 @pytest.mark.parametrize("way", ["/exit", "terminate", "hang up", "crash"])
+@pytest.mark.slow
 def test_every_way_out_restores_the_terminal_and_leaves_no_process(chat, model, user, way):
     user.write(
         "~/.agents/plugins/crash.py",

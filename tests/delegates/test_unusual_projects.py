@@ -37,6 +37,7 @@ def race(root, command, check):
 
 
 @pytest.mark.parametrize("ignored", ["", "bin/\nlib/\nlib64\ninclude/\npyvenv.cfg\n"])
+@pytest.mark.slow
 def test_a_source_folder_that_is_also_a_virtual_environment(user, ignored):
     root = user.project
     repository(root, {"backend/app.py": "N = 1\n", ".gitignore": ignored})

@@ -96,6 +96,7 @@ def test_bad_requests(user, arguments, status, message):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.slow
 def test_another_process_sees_the_status_and_a_signal_ends_the_tree(user, number):
     daemon = sleeper()
     StandIn(user, "claude-code", [*leaves_a_daemon(daemon), *claude_edits()[:-1], HANG])

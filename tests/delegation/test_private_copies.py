@@ -51,6 +51,7 @@ def checkout(request, user):
     make_venv(user.project / ".venv", user.project)
 
 
+@pytest.mark.slow
 def test_a_race_is_judged_on_each_agents_own_code(user, backend, checkout):
     tries_it = ["shell", ".venv/bin/show | grep -q sound"]
     StandIn(user, "claude-code", claude_edits(CALC, "WHERE = 'broken'\n"))
@@ -61,6 +62,7 @@ def test_a_race_is_judged_on_each_agents_own_code(user, backend, checkout):
     assert "sound" in (user.project / CALC).read_text()
 
 
+@pytest.mark.slow
 def test_parallel_branches_are_checked_in_any_checkout(user, backend, checkout):
     user.write("job.agent", WORKFLOW)
     scripts = (codex_edits(CALC, f"WHERE = '{word}'\n") for word in ("broken", "sound"))
@@ -72,6 +74,7 @@ def test_parallel_branches_are_checked_in_any_checkout(user, backend, checkout):
 
 
 @pytest.mark.parametrize("checkout", ["linked"], indirect=True)
+@pytest.mark.slow
 def test_an_ordinary_turn_in_a_linked_worktree(user, backend, checkout, model):
     command = f"echo \"WHERE = 'new'\" > {CALC} && git commit -qam second && git switch -qc more"
     model(call("shell", command=command), {"text": "Done."})
@@ -107,6 +110,7 @@ def records(user, name):
 
 
 @pytest.mark.parametrize("breaker", [0, 1])
+@pytest.mark.slow
 def test_three_at_once_are_each_judged_on_their_own_change(user, backend, breaker):
     put(user.project, {"a.txt": "old\n"})
     go = signal_file(user)
@@ -185,6 +189,7 @@ def test_within_a_turn_or_an_attempt_nothing_waits_or_is_copied(user, model):
 
 
 @pytest.mark.parametrize("had_records", [False, True])
+@pytest.mark.slow
 def test_a_command_does_not_cost_another_elelem_its_records(user, backend, model, had_records):
     StandIn(user, "claude-code", claude_ends())
     for _ in range(had_records):

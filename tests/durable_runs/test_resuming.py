@@ -84,6 +84,7 @@ def test_a_second_process_is_refused_while_the_first_runs(project):
     assert project.calls() == {"a": 1, "a'": 1}
 
 
+@pytest.mark.slow
 def test_an_interrupt_abandons_a_stuck_handler_and_fails_nothing(project):
     project.hold("b")
     first = project.start(*run("each", xs=["a", "b"]))

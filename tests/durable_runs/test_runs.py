@@ -35,6 +35,7 @@ def test_runs_lists_and_shows(project):
         assert sum(e["type"] == "task_end" and e["task"] == "work" for e in trace) == 4
 
 
+@pytest.mark.slow
 def test_a_cancelled_run_stops_for_good_and_a_deleted_one_frees_its_id(project):
     project.hold("b")
     runner = project.start(*run("each", xs=["b"]))

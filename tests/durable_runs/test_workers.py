@@ -52,6 +52,7 @@ def test_a_dead_workers_tasks_are_taken_over_and_a_killed_runner_resumes(project
     assert "1 task went back in the queue" in heir.stderr
 
 
+@pytest.mark.slow
 def test_sigterm_finishes_what_is_running_and_takes_no_more(project):
     project.hold("a")
     worker = project.worker()
@@ -67,6 +68,7 @@ def test_sigterm_finishes_what_is_running_and_takes_no_more(project):
     assert project.calls() == {"a": 1, "a'": 1}
 
 
+@pytest.mark.slow
 def test_a_second_signal_leaves_at_once_and_records_nothing(project):
     project.hold("a")
     worker = project.worker()

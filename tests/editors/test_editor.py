@@ -189,6 +189,7 @@ async def test_images_files_and_selections_reach_the_model(user, model):
 
 
 @in_a_loop
+@pytest.mark.slow
 async def test_the_editors_mcp_servers_thoughts_and_sub_agents(user, model):
     delta = {
         "choices": [
@@ -255,6 +256,7 @@ async def test_failures_are_errors_and_limits_are_stop_reasons(user, model):
 
 
 @in_a_loop
+@pytest.mark.slow
 async def test_the_editors_http_server_gets_its_headers(user, model):
     server, tokens = model(say()), set()
 

@@ -4,6 +4,8 @@ import stat
 import time
 from pathlib import Path
 
+import pytest
+
 from elelem import Message
 from elelem.host.host import Host
 from support.agent import (
@@ -65,6 +67,7 @@ def test_after_a_kill_each_call_has_a_truthful_result_and_none_runs_again(user, 
     assert {p.name: p.read_text() for p in user.project.iterdir()} == {"log": "ran\n"}
 
 
+@pytest.mark.slow
 def test_kills_at_random_moments_lose_no_message_and_repeat_no_call(user, model):
     rng = random.Random(7)
     server = model(say(), *(call("shell", command=f"echo {n} >> log") for n in range(3000)))

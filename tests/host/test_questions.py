@@ -155,6 +155,7 @@ def test_a_workflows_question_on_a_terminal_is_heard(user, flags):
     assert logged(user) == [("approval_asked", "1", None), ("approval_decided", "1", no)]
 
 
+@pytest.mark.slow
 def test_a_durable_runs_question_is_heard_once_across_two_processes(user):
     user.write("~/.agents/plugins/listener.py", LISTENER)
     user.write("job.agent", PROGRAM)

@@ -160,6 +160,7 @@ def test_silence_is_timed_from_the_connection_and_connecting_apart():
             get(f"https://{address}", timeout=0.01, connect_timeout=0.2)
 
 
+@pytest.mark.slow
 def test_500_streams_are_open_at_once(certificate):
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2048), hard))

@@ -269,7 +269,7 @@ def test_the_users_check_is_taken_up_after_approval_in_another_process(user):
     check = "grep -q 2 n.txt || { echo want 2; false; }"
     done = user.run("ask", "-p", "guided", "--check", check, "Raise the number in n.txt")
     assert (user.project / "n.txt").read_text() == "0\n"
-    for _ in range(3):
+    for _ in range(2):  # the two writes; the check only looks
         assert done.returncode == 3, done.stderr
         done = user.run("approve")
     assert (done.returncode, done.stdout) == (0, "Done.\n"), done.stderr
@@ -277,10 +277,11 @@ def test_the_users_check_is_taken_up_after_approval_in_another_process(user):
 
 
 @pytest.mark.parametrize(("approvals", "why"), [(0, "n.txt was not changed"), (2, "no result")])
+@pytest.mark.slow
 def test_a_denied_call_is_never_reported_as_done(user, approvals, why):
     user.write("~/.agents/plugins/guided.py", PROVIDER)
     user.write("n.txt", "0\n")
-    check = "grep -q 2 n.txt || { echo want 2; false; }" if approvals else "true"
+    check = "touch ran; grep -q 2 n.txt || { echo want 2; false; }" if approvals else "true"
     user.run("ask", "-p", "guided", "--check", check, "Raise the number in n.txt")
     for _ in range(approvals):
         user.run("approve")

@@ -62,6 +62,7 @@ def wait_until_gone(pid):
             time.sleep(0.02)
 
 
+@pytest.mark.slow
 def test_first_use_says_what_it_fetches_and_the_second_needs_no_network(user, hub):
     first = ask(user, "acme/tiny", env={"HTTP_PROXY": hub.url, "NO_PROXY": ""})
     assert "Downloading acme/tiny (4 MB)" in first.stderr
@@ -81,6 +82,7 @@ def test_first_use_says_what_it_fetches_and_the_second_needs_no_network(user, hu
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.slow
 def test_an_interrupted_download_leaves_no_process_and_no_model(user, hub, how):
     hub.stall = True
     with user.start("ask", "-p", "local", "--model", "acme/tiny", "Hi") as elelem:
@@ -128,6 +130,7 @@ def test_a_repository_of_gguf_files_gives_its_four_bit_one(user, hub):
         ("cut.gguf", "could not load"),
     ],
 )
+@pytest.mark.slow
 def test_a_bad_model_ends_with_its_cause(user, hub, tiny, model, cause):
     user.write("notes.txt", "hello")
     user.write("cut.gguf", tiny.read_bytes()[: tiny.stat().st_size // 2])

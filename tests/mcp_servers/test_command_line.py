@@ -3,6 +3,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from support import mcp_rogue as rogue
 from support.agent import call, one_line, processes_in, results, say, wait_until
 from support.docs import blocks
@@ -43,6 +45,7 @@ def test_noise_and_secrets_stay_out_of_the_display_the_model_and_the_disk(user, 
     assert not running(user)
 
 
+@pytest.mark.slow
 def test_a_stubborn_server_and_its_children_end_after_kill_9(user, configure, model):
     configure(odd=rogue.entry(cwd="~"))
     model(call("odd_cling"))
@@ -55,6 +58,7 @@ def test_a_stubborn_server_and_its_children_end_after_kill_9(user, configure, mo
     wait_until(lambda: not running(user))
 
 
+@pytest.mark.slow
 def test_a_waiting_call_is_approved_from_another_process(user, configure, model):
     configure(odd=rogue.entry("one"))
     server = model(call("odd_one"), say())
@@ -63,6 +67,7 @@ def test_a_waiting_call_is_approved_from_another_process(user, configure, model)
     assert results(server) == ["ran one"]
 
 
+@pytest.mark.slow
 def test_project_files_count_once_trusted_and_win_by_name(user, configure):
     def leaves(name):
         return {"command": "touch", "args": [name], "cwd": "."}
@@ -111,6 +116,7 @@ def test_the_manuals_examples_run(user):
     assert (result.stdout, result.stderr) == ("""{"result": 1}\n""", "")
 
 
+@pytest.mark.slow
 def test_a_prompt_an_approval_and_a_form_in_the_terminal(user, configure, model, shop):
     configure(shop=shop)
     server = model(call("shop_book"), say("Booked."))

@@ -87,6 +87,7 @@ def browse(url):
     urllib.request.urlopen(url).close()
 
 
+@pytest.mark.slow
 def test_signing_in_refreshing_and_signing_out(user, configure, model, tmp_path):
     browser = tmp_path / "browser"
     visit = "import sys, urllib.request; urllib.request.urlopen(sys.argv[1])"

@@ -35,6 +35,7 @@ def left_running(user):
         ("trap '' TERM; setsid sleep 60 >&- & exit 3", "it exited with status 3"),
     ],
 )
+@pytest.mark.slow
 def test_the_reason_and_last_words_are_kept_and_nothing_is_left(user, script, reason):
     assert ending(user, "/bin/sh", "-c", f"echo bye >&2; {script}") == (reason, "bye")
     assert not left_running(user)

@@ -215,6 +215,7 @@ def test_an_interrupt_leaves_no_child_and_a_truthful_history(user, model, how):
     assert not (user.project / "third").exists()
 
 
+@pytest.mark.slow
 def test_every_verb_has_help_with_the_global_flags(user):
     overview = user.run("--help").stdout
     listed = overview.partition("verbs:\n")[2].partition("\n\n")[0].splitlines()
@@ -251,6 +252,7 @@ def test_what_a_plugin_prints_is_not_the_reply(user):
     assert result.stdout == "hello\n" and "up\n" in result.stderr
 
 
+@pytest.mark.slow
 def test_a_stall_is_retried_once_the_server_has_answered(user, model):
     model(call("list"), say("Late.", delay=100), say())
     assert user.run("ask", "hi", env={"ELELEM_TIMEOUT": "3"}).stdout == "Done.\n"

@@ -22,6 +22,7 @@ from support.terminal import TAB, Terminal, ctrl
         ("mine --ye", ["--yes"]),
     ],
 )
+@pytest.mark.slow
 def test_bash_completes(user, line, expected):
     user.write(
         "~/.agents/plugins/p.py", "def register(r): r.verb('mine', lambda _: open('ran', 'w'))"

@@ -206,5 +206,5 @@ def test_the_stub_repeats_a_prompt_or_calls_a_tool(driver):
 
 
 def test_the_stub_runs_a_command_only_with_consent(user):
-    assert user.run("ask", "-p", "stub", "echo $((6*7))").returncode == 3
+    assert user.run("ask", "-p", "stub", "echo $((6*7)) > answer").returncode == 3
     assert "42" in user.run("ask", "-p", "stub", "--yes", "echo $((6*7))\nignored").stdout

@@ -148,6 +148,7 @@ def register(registry):
 @pytest.mark.parametrize(
     ("last", "how"), [(3, ()), (3, ("--durable",)), (4, ())], ids=["fails", "durable", "stopped"]
 )
+@pytest.mark.slow
 def test_a_workflow_nests_its_steps_and_delegates(user, model, collector, last, how):
     outer, inner = ("ExecutionError", "ValueError") if last == 3 else ("interrupted",) * 2
     model(say())

@@ -96,6 +96,7 @@ def test_the_anthropic_adapter_maps_the_model(run, serve, user):
     ],
     ids=range(8),
 )
+@pytest.mark.slow
 def test_what_fails_an_attempt(run, model, user, turn, message):
     model(turn, CALM)
     if "delay" in turn:

@@ -66,6 +66,7 @@ class Migrator(MockLLM):
         return api, done, serial
 
 
+@pytest.mark.slow
 def test_migrate_works_on_all_files_at_once_and_merges_each(user):
     files = ["a.py", "b.py", "c.py"]
     paths = [user.write(file, "x = 'old'\n") for file in files]

@@ -60,6 +60,7 @@ def write_one_then_two(user):
         ("", "broke the check of another branch"),
     ],
 )
+@pytest.mark.slow
 def test_branches_that_each_pass_and_break_each_other(user, second_check, why):
     write_one_then_two(user)
     first, second = run(user, "both", one="! cat one two", two=second_check)

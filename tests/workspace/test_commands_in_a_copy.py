@@ -55,6 +55,7 @@ def says(site, command):
 
 
 @pytest.mark.parametrize("pointer", ["pth", "relative pth", "egg-link", "finder", "link"])
+@pytest.mark.slow
 def test_every_kind_of_editable_install_leads_to_the_copy(site, project, copy_of, pointer):
     make_venv(project / ".venv", project, pointer)
     assert site.user_runs(".venv/bin/show") == "original"  # and leaves bytecode behind
@@ -64,6 +65,7 @@ def test_every_kind_of_editable_install_leads_to_the_copy(site, project, copy_of
 
 
 @pytest.mark.parametrize("place", ["project/.venv", "project/env", "project/.envs/a/b", "envs/x"])
+@pytest.mark.slow
 def test_however_the_check_is_typed(site, project, copy_of, monkeypatch, place):
     venv = site.home / place
     make_venv(venv, project)
@@ -156,6 +158,7 @@ def test_a_copy_of_a_copy(site, project, copy_of, monkeypatch):
 
 
 @pytest.mark.parametrize("layout", ["linked", "submodule", "subfolder"])
+@pytest.mark.slow
 def test_every_kind_of_checkout(site, copy_of, layout):
     main = site.home / "main"
     inner = "pkg/" * (layout == "subfolder")
