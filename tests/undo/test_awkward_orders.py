@@ -198,3 +198,14 @@ def test_each_version_that_a_turn_replaced_is_set_out(one_way):
     one_way.turn("rm a", second, "rm a", third, "rm a")
     [note] = one_way.changes.undo().notes
     assert (one_way.sh("cat a"), set_out(one_way, note, "a*")) == ("3rd", "2nd\nfirst")
+
+
+def test_a_commit_that_a_forced_undo_took_comes_back_with_all_its_history(one_way):
+    commit = "git -C {0} add -A; git -C {0} commit -qm {0}"
+    one_way.sh(f"git init -q old; echo 1 > old/a; {commit.format('old')}")
+    one_way.turn("mv old new")
+    one_way.sh(f"echo 2 > new/b; {commit.format('new')}")
+    one_way.changes.undo(force=True)
+    one_way.sh("rm -rf old")
+    one_way.changes.redo(force=True)
+    assert one_way.sh("git -C new log --format=%s") == "new\nold"

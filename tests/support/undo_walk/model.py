@@ -135,6 +135,9 @@ class Work:
             now, result = (tree[path].held if path in tree else {} for tree in (before, after))
             if self._is_unsure(path) or self.is_shared(path):
                 continue
+            above = (path[:at] for at, letter in enumerate(path) if letter == "/")
+            if any(is_a("file", after.get(folder)) for folder in above):
+                continue  # a file is back in its folder's place, and a note sets it out
             if path not in self.changes:
                 require(now == result, "changed another's refs", path, now, result)
             elif old and now == (new.held if new else {}):

@@ -18,6 +18,7 @@ from elelem.workspace.undo import reaching
 from elelem.workspace.undo.contents import SMALL_BYTES, Contents, copy
 from elelem.workspace.undo.looking import inode_of
 from elelem.workspace.undo.progress import Progress
+from elelem.workspace.undo.repositories.folders import git_folder_of
 from elelem.workspace.undo.versions import Step, Version
 
 STAGING_PREFIX = b".elelem-undo-"
@@ -31,12 +32,14 @@ def with_replaced_kept(steps: list[Step], contents: Contents, progress: Progress
     for step in steps:
         old = step.old
         if old and old.is_file and not contents.holds(old):
-            if step.path in destinations:
+            is_moved = step.path in destinations
+            # Later commits, which only this record will hold, rest on a repository's moved files.
+            if is_moved and not git_folder_of(step.path):
                 old = replace(old, kept="", at=destinations[step.path])
             else:
                 may_be_rewritten = step.new and step.new.inode == old.inode
                 is_alone = old.size > SMALL_BYTES and reaching.status(step.path).st_nlink == 1
-                is_going = is_alone and not may_be_rewritten
+                is_going = is_alone and not (may_be_rewritten or is_moved)
                 linked = contents.keep_link(step.path, old) if is_going else None
                 old = linked or contents.keep_copy(
                     step.path, old, progress.copying(step.path, old.size)
