@@ -39,7 +39,7 @@ class Episode:
         self._works = {}  # by the turn's label: its latest work, undo or redo
         self._next = {"undo": [], "redo": []}  # labels, the next one last
         self._owed = set()  # the lines and commits that the user has made, and not destroyed
-        self._set_out = set()  # lines in the folders that notes have named
+        self._set_out = set()  # lines and commits in the folders that notes have named
         self._is_git_damaged = False  # by a command that was killed halfway
         self._steps, self._log = 0, []
 
@@ -307,7 +307,10 @@ class Episode:
         self._works[label] = done
         self._next[OPPOSITE[way]].append(self._next[way].pop())
         for folder in re.findall(r"content is in (\S+)\.", " ".join(answer["notes"])):
-            self._set_out |= lines_in(tree_of(folder).values())
+            self._set_out |= lines_in((tree := tree_of(folder)).values())
+            for path, entry in tree.items():
+                if entry.kind == "git" and entry.held:
+                    self._set_out |= self._history(os.path.join(folder, path), entry.held.values())
         self._check_lists()
 
     def _is_sound(self, path):
