@@ -315,7 +315,7 @@ def test_pruning_keeps_what_undo_takes_out_of_a_baseline(checked):
     take(checked, "mend", edit(FIX))
     [gain] = StoredBaseline(checked.conversation).load().turns.values()
     host = checked.host
-    assert {gain.before, gain.after} <= snapshots_in_use(host.database, bytes(host.root), 1)
+    assert {gain.before, gain.after} <= set(snapshots_in_use(host.database, bytes(host.root), 1))
 
 
 @pytest.mark.slow
