@@ -12,7 +12,7 @@ import struct
 from functools import partial
 
 from elelem.workspace import disk
-from elelem.workspace.sandbox import index_stat
+from elelem.workspace.sandbox import command_server, index_stat
 from elelem.workspace.sandbox.gitview import NOTICE, GitView, blob_in_index, has_content, is_blob
 from elelem.workspace.sandbox.listener import PausedCall, Refusal
 from elelem.workspace.sandbox.notes import printable
@@ -25,6 +25,7 @@ from elelem.workspace.subpaths import inside
 _READ_WITHOUT_FILTERS = {b"grep", b"hash-object", b"merge-file", b"config", b"archive"}
 _OPTIONS_WITH_A_VALUE = (b"-C", b"-c", b"--git-dir", b"--work-tree", b"--namespace")
 _RECENT_GITS = 256
+_MFD_CLOEXEC = 1
 _LARGEST = 16 << 20
 
 
@@ -119,7 +120,7 @@ class HiddenFileGate:
                 return False
             call.succeed()
             return True
-        memory = open(os.memfd_create("hidden"), "rb", buffering=0)  # noqa: SIM115
+        memory = open(_file_in_memory(), "rb", buffering=0)  # noqa: SIM115
         is_needed = partial(self._had_to_change, path, memory.fileno(), _is_executable(call))
         if not self._checkouts.pretend(call.thread, path, is_needed, memory):
             memory.close()
@@ -163,12 +164,17 @@ class HiddenFileGate:
 
 
 def _supply(call: PausedCall, text: bytes, size: int, flags: int) -> bool:
-    with open(os.memfd_create("hidden"), "wb", buffering=0) as memory:
+    with open(_file_in_memory(), "wb", buffering=0) as memory:
         memory.write(text)
         memory.truncate(size)
         memory.seek(0)
         call.supply(memory.fileno(), flags)
     return True
+
+
+def _file_in_memory() -> int:
+    """conda's Python is built without `os.memfd_create`."""
+    return command_server.call("memfd_create", b"hidden", _MFD_CLOEXEC)
 
 
 def _is_executable(call: PausedCall) -> bool:
