@@ -1,6 +1,7 @@
 """Orders of events in which undo could lose something, or refuse for no reason."""
 
 import os
+import subprocess
 import sys
 
 import pytest
@@ -92,7 +93,7 @@ asyncio.run(session.aturn("go"))
 def test_the_draft_of_a_killed_write_goes_with_its_turn(one_way):
     one_way.sh("echo mine > a")
     before = one_way.state()
-    os.spawnv(os.P_WAIT, sys.executable, [sys.executable, "-c", KILLED_IN_A_WRITE])
+    subprocess.run([sys.executable, "-c", KILLED_IN_A_WRITE])
     assert len(one_way.state()) == 2
     one_way.changes.undo()
     assert one_way.state() == before
@@ -102,7 +103,7 @@ def test_a_write_that_landed_as_its_turn_was_killed_is_the_turns(one_way):
     one_way.sh("echo mine > a")
     landing = "(time.sleep(0.3), open('a', 'w', 1).write('theirs\\n'))"
     script = KILLED_IN_A_WRITE.replace("lambda _:", f"lambda _: {landing} and")
-    os.spawnv(os.P_WAIT, sys.executable, [sys.executable, "-c", f"import time{script}"])
+    subprocess.run([sys.executable, "-c", f"import time{script}"])
     assert one_way.sh("cat a") == "theirs"
     one_way.changes.undo()
     assert one_way.sh("cat a") == "mine"
