@@ -9,6 +9,8 @@ import pytest
 
 from elelem.host.errors import HostError
 from elelem.testing import call
+from support.agent import one_line
+from support.cli import run_script
 
 
 def deny(user, *rules, where="~/"):
@@ -158,3 +160,8 @@ def test_python_dash_m_imports_nothing_from_the_project(user):
     command = [sys.executable, "-m", "elelem", "ask", "-p", "stub", "hi"]
     done = subprocess.run(command, cwd=user.project, env=user.env, input=b"", capture_output=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_python_dash_m_in_a_deleted_folder_says_so(user):
+    script = f'mkdir gone; cd gone; rmdir ../gone; "{sys.executable}" -m elelem ask -p stub hi'
+    assert "has been deleted" in one_line(run_script(user, script))
