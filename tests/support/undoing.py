@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import stat
 import subprocess
 
 import pytest
@@ -11,6 +10,7 @@ from elelem.host.events import Notice
 from elelem.host.host import Host
 from elelem.host.session import Session
 from elelem.testing import ScriptedDriver, call
+from support import folders
 
 WATCHED = ["bubblewrap", "landlock"]
 EVERY_WAY = [*WATCHED, "none"]
@@ -66,7 +66,7 @@ class Desk:
         return run.stdout.strip()
 
     def state(self):
-        return state_of(self.root)
+        return folders.state(self.root)
 
     def close(self):
         for session in self.sessions:
@@ -90,21 +90,6 @@ def desk_fixture(backends):
         desk.close()
 
     return desk
-
-
-def state_of(root):
-    """Each path's mode, and its content or target."""
-    found = {}
-    for folder, folders, files in os.walk(root):
-        for path in (os.path.join(folder, name) for name in folders + files):
-            mode, held = os.lstat(path).st_mode, None
-            if stat.S_ISLNK(mode):
-                held = os.readlink(path)
-            elif stat.S_ISREG(mode):
-                with open(path, "rb") as file:
-                    held = file.read()
-            found[os.path.relpath(path, root)] = oct(mode), held
-    return found
 
 
 def listed(changes):

@@ -190,7 +190,8 @@ class Redactor:
         return len(_learnt)
 
     def __call__(self, text: str) -> str:
-        _, secrets, key_lines = self._forms if self._forms[0] == len(_learnt) else self._gather()
+        is_current = self._forms[0] == self.generation
+        _, secrets, key_lines = self._forms if is_current else self._gather()
         starts = self._starts
         if key_lines and re.search(rf"[A-Za-z0-9+/]{{{_KEY_LINE}}}", text):
             secrets = key_lines + secrets

@@ -46,8 +46,10 @@ def for_approval(screen: Screen, question: Question) -> Asked:
     shown = tool_calls.preview(screen, question)
     height = sum(len(row) // screen.width + 1 for row in shown)
     long = f" (all {counted(height, 'line')} above)" if height > screen.height - 5 else ""
-    always = f"always for {one_line(question.always, 200)} {LASTING}" if question.always else ""
-    always = always and f", a ({always}{'; Tab edits that' * bool(question.rules)})"
+    always = ""
+    if question.always:
+        tab = "; Tab edits that" if question.rules else ""
+        always = f", a (always for {one_line(question.always, 200)} {LASTING}{tab})"
     title = f"Allow {one_line(question.call.name, 60)}{long}?"
     once = "" if question.kind == "tests" else " (once)"
     choices = f"Type y{once}{always}, n or why not, then Enter"

@@ -51,7 +51,7 @@ def _moved(text: str, down: Path) -> list[str]:
         return [text]
     if "/" not in pattern.rstrip("/").removeprefix("**/"):  # it applies at any depth
         names_the_way = re.fullmatch(globs.anywhere(pattern) + "(?:/.*)?", str(down), re.IGNORECASE)
-        return [text, *[str(Rule(rule.tool, "./**"))] * bool(names_the_way)]
+        return [text, str(Rule(rule.tool, "./**"))] if names_the_way else [text]
     moved = str(Rule(rule.tool, up + pattern.removeprefix("./").lstrip("/")))
     is_sure = rule.tool in _PATH_TOOLS and not pattern.startswith("/")  # else it may be absolute
     return [moved] if is_sure else [text, moved]

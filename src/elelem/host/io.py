@@ -126,9 +126,8 @@ class Input:
         """Put a yes-or-no question to the person, by default through `ask`."""
         shown = "\n".join(filter(None, (question.preview.rstrip("\n"), question.warning)))
         always = f", a = always for {question.always} {LASTING}" if question.always else ""
-        always += (
-            ", a shell(PATTERN) = always for that" if question.kind == "command" and always else ""
-        )
+        if always and question.kind == "command":
+            always += ", a shell(PATTERN) = always for that"
         prompt = f"{shown}\nAllow {question.call.name}? (y = yes{always}, or no and why) "
         return approval(await self.read(visible(prompt)) or "")
 

@@ -72,6 +72,17 @@ def read_if_regular(real: Path | str, limit: int) -> bytes | None:
         return None
 
 
+def make(folder: int, name: str, mode: int, target: bytes | str) -> int | None:
+    """A new link to `target`, or an empty file or folder, opened for the caller to fill."""
+    if stat.S_ISLNK(mode):
+        os.symlink(target, name, dir_fd=folder)
+        return None
+    if stat.S_ISDIR(mode):
+        os.mkdir(name, dir_fd=folder)
+        return os.open(name, os.O_RDONLY | os.O_NOFOLLOW, dir_fd=folder)
+    return os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
+
+
 def changed_at(path: Path) -> float:
     """For a file that is gone, when its folder last changed."""
     return next(each for each in (path, *path.parents) if os.path.lexists(each)).lstat().st_ctime

@@ -6,7 +6,7 @@ import pytest
 
 from elelem.workspace.shell import Grant
 from support.repositories import state
-from support.undoing import WATCHED, desk_fixture, state_of
+from support.undoing import WATCHED, desk_fixture
 
 desk = desk_fixture(WATCHED)
 
@@ -26,7 +26,7 @@ def slow(*values):
 
 
 def everything(desk):
-    files = {path: held for path, held in state_of(desk.root).items() if path[:5] != ".git/"}
+    files = {path: held for path, held in desk.state().items() if path[:5] != ".git/"}
     return files, state(desk.root), sorted(desk.root.glob(".git/**/*.lock"))
 
 

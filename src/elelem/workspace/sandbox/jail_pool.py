@@ -22,6 +22,7 @@ from elelem.workspace.sandbox.gitview import GitView
 from elelem.workspace.sandbox.guard import Attempt, Guard, Kind
 from elelem.workspace.sandbox.jail import Jail
 from elelem.workspace.sandbox.listener import CallHandler, can_pause
+from elelem.workspace.sandbox.notes import printable
 from elelem.workspace.sandbox.policy import AccessLevel, Policy
 from elelem.workspace.sandbox.public_pem import is_public_pem
 from elelem.workspace.sandbox.scratch import make_scratch
@@ -55,13 +56,13 @@ class JailPool:
         self._workspace, self._env, self._observer = workspace, dict(env), observer
         self._scratch = make_scratch()
         self.tmp = workspace.with_commands.tmp = f"{self._scratch}/tmp"
-        self._cache = os.path.realpath(cache) if cache else f"{self._scratch}/cache"
+        self.cache = os.path.realpath(cache) if cache else f"{self._scratch}/cache"
         self.network = CommandNetwork(
             env,
             passed_names,
             root=str(workspace.root),
             folder=f"{self._scratch}/indexes",
-            cache=self._cache,
+            cache=self.cache,
         )
         self._repository = policy.repository(str(workspace.root))
         self._bases: dict[object, Policy] = {}
@@ -97,7 +98,7 @@ class JailPool:
         top = [self._repository[0]] if self._repository else []
         for folder in sorted({*self._project(granted), *top}):
             if os.path.isdir(folder) and not any(inside(folder, root) for root in self._guards):
-                closed = [*policy.secrets(self._workspace), *self._guards, self._cache]
+                closed = [*policy.secrets(self._workspace), *self._guards, self.cache]
                 self._guards[folder] = Guard(self._workspace, folder, [*closed, self._scratch])
         if (copy := self._workspace.private_copy) and not self._shared:
             dependencies = [folder for folder in copy.shared if not folder.endswith("/objects")]
@@ -163,10 +164,6 @@ class JailPool:
         return jail
 
     @property
-    def cache(self) -> str:
-        return self._cache
-
-    @property
     def is_idle(self) -> bool:
         return all(jail.idle for jail in self._open)
 
@@ -223,7 +220,7 @@ class JailPool:
         if not undone:
             return earlier
         names = ", ".join(self._workspace.display(path) for path in undone[:10])
-        names = os.fsencode(names).decode(errors="replace")
+        names = printable(names)
         names += f" and {len(undone) - 10} more" if undone[10:] else ""
         kept = f" What had been written is in {store}." if os.path.isdir(store) else ""
         note = f"Only the user may change protected paths, so this was undone: {names}.{kept}"
@@ -254,9 +251,8 @@ class JailPool:
         workspace = self._workspace
         rules = workspace.read_denied, workspace.read_allowed, workspace.write_denied
         if rules != self._rules:
-            self._untold = (
-                self.repair() or self._untold
-            )  # new guards take what they find for the user's
+            # Repair first: new guards would accept whatever they find as the user's work.
+            self._untold = self.repair() or self._untold
             for guard in self._all_guards():
                 guard.watcher.close()
             self._rules, self._guards, self._shared, self._bases = rules, {}, [], {}
@@ -276,15 +272,15 @@ class JailPool:
 
     def _base(self, granted: list[str], network: bool, read_only: bool) -> Policy:
         workspace, project = self._workspace, self._project(granted)
-        os.makedirs(self._cache, 0o700, exist_ok=True)
+        os.makedirs(self.cache, 0o700, exist_ok=True)
         readable = [*project, *map(os.path.realpath, workspace.readable_dirs), self.git.folder]
         readable += [self.network.folder, *self.git.settings.readable]
         areas, links = policy.lay_out(
             workspace,
             self._env.get("PATH", ""),
             readable=readable + ([self._repository[0]] if self._repository else []),
-            writable=[self.tmp, self._cache, *([] if read_only else project)],
-            project=[*project, self.tmp, self._cache],
+            writable=[self.tmp, self.cache, *([] if read_only else project)],
+            project=[*project, self.tmp, self.cache],
         )
         sockets = () if read_only else (*workspace.extra_dirs, *granted)
         return Policy(
@@ -343,7 +339,7 @@ class JailPool:
     def _handlers(self, backend: str, wanted: Policy, must_keep: bool) -> list[CallHandler]:
         handlers: list[CallHandler] = []
         if self._observer and not wanted.read_only:
-            scratch = self.tmp, self._cache
+            scratch = self.tmp, self.cache
             handlers.append(
                 WriteWatch(wanted, scratch, self._observer, self._is_protected, must_keep=must_keep)
             )
@@ -374,7 +370,7 @@ class JailPool:
         if copy := self._workspace.private_copy:
             env = copy.environment(env)
         if backend != "none":
-            env = env | environment.confined(self.tmp, self._cache, self.git.config)
+            env = env | environment.confined(self.tmp, self.cache, self.git.config)
             env |= self.network.variables
         is_renewed = backend == "landlock" and wanted.read_only  # for every command
         if backend in _PAUSING and not (is_renewed and wanted.unreadable <= self.git.hidden):

@@ -18,5 +18,5 @@ def protected_note(path: str, reason: str) -> str:
     return printable(f"The sandbox refused to change {path}, which {reason}. {way_out}")
 
 
-def printable(note: str) -> str:
+def printable(note: str | bytes) -> str:
     return os.fsencode(note).decode(errors="replace")

@@ -121,14 +121,9 @@ def _remove(path: str) -> None:
 def _make(path: str, earlier: _Earlier) -> None:
     status = earlier.status
     with disk.parent_of(path, create=True) as (folder, name):
-        if stat.S_ISLNK(status.st_mode):
-            os.symlink(earlier.target, name, dir_fd=folder)
-            return
-        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-        if stat.S_ISDIR(status.st_mode):
-            os.mkdir(name, dir_fd=folder)
-            flags = os.O_RDONLY | os.O_NOFOLLOW
-        made = os.open(name, flags, 0o600, dir_fd=folder)
+        made = disk.make(folder, name, status.st_mode, earlier.target)
+    if made is None:
+        return
     try:
         if stat.S_ISREG(status.st_mode):
             with open(made, "wb", closefd=False) as file:

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping
 
 import msgspec
 
+from elelem.workspace import disk
+
 FILE_LIMIT = 1 << 20  # bytes kept of one file
 TOTAL_LIMIT = 8 << 20  # and of one protected folder
 _CLOCK_STEP = 20_000_000  # nanoseconds within which two changes may get the same ctime
@@ -60,14 +62,8 @@ def _content(path: str, info: os.stat_result, room: int) -> bytes | None:
 def restore(path: str, item: Saved) -> None:
     assert item.data is not None
     with _parent(path) as (folder, name):
-        if stat.S_ISLNK(item.mode):
-            os.symlink(os.fsdecode(item.data), name, dir_fd=folder)
+        if (fd := disk.make(folder, name, item.mode, item.data)) is None:
             return
-        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-        if stat.S_ISDIR(item.mode):
-            os.mkdir(name, dir_fd=folder)
-            flags = os.O_RDONLY | os.O_NOFOLLOW
-        fd = os.open(name, flags, 0o600, dir_fd=folder)
         try:
             os.fchmod(fd, stat.S_IMODE(item.mode))
             if item.data:

@@ -18,6 +18,7 @@ from pathlib import Path
 
 from elelem.workspace.sandbox import landlock, seccomp, socket_calls
 from elelem.workspace.sandbox.listener import PausedCall, Refusal
+from elelem.workspace.sandbox.notes import printable
 from elelem.workspace.sandbox.policy import AccessLevel, Policy
 from elelem.workspace.sandbox.seccomp import Pause
 from elelem.workspace.sandbox.socket_calls import LOCALHOST, BorrowedSocket, Endpoint
@@ -203,7 +204,7 @@ class SocketGate:
         if name.startswith(b"\0"):
             bound = [each for each in self._jail.unix_sockets() if each.name == name]
             if bound and not self._are_own(bound):
-                shown = _shown(name[1:].rstrip(b"\0"))
+                shown = printable(name[1:].rstrip(b"\0"))
                 note = f"The sandbox refused the abstract socket @{shown}, which no command opened."
                 self._note(note, "Only --no-sandbox grants it.")
                 raise OSError(errno.EPERM, note)
@@ -246,12 +247,12 @@ class SocketGate:
     def _note_file(self, path: str) -> None:
         if any(inside(path, folder) for folder in _NAME_SERVICES):
             return
-        note = f"The sandbox refused the socket {_shown(path)}, which no command opened."
+        note = f"The sandbox refused the socket {printable(path)}, which no command opened."
         if self._is_secret(path):
             self._note(note, "It is in a secret folder. Go on without it.")
         else:
             folder = os.path.dirname(path)
-            grant = f"The user can grant it with --add-dir {_shown(folder)}."
+            grant = f"The user can grant it with --add-dir {printable(folder)}."
             self._note(note, grant, paths=(folder,))
 
     def _are_own(self, bound: list[UnixSocket]) -> bool:
@@ -315,7 +316,3 @@ def _is_stale(path: str) -> bool:
     """Whether no socket is bound to this file. A datagram probe disturbs no server."""
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as probe:
         return probe.connect_ex(path) == errno.ECONNREFUSED
-
-
-def _shown(name: str | bytes) -> str:
-    return os.fsencode(name).decode(errors="replace")

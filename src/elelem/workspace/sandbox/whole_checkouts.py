@@ -17,6 +17,7 @@ from typing import IO, Literal, NamedTuple
 from elelem.workspace.sandbox.denied_paths import DeniedPaths
 from elelem.workspace.sandbox.gitview import WAY_OUT
 from elelem.workspace.sandbox.listener import Refusal
+from elelem.workspace.sandbox.notes import printable
 from elelem.workspace.sandbox.policy import AccessLevel, Policy
 from elelem.workspace.sandbox.rollback import Rollback
 from elelem.workspace.sandbox.write_calls import Act
@@ -53,7 +54,7 @@ class StoppedGit(NamedTuple):
             f"The sandbox stopped git, because it has to change {self.path}, which "
             f"{_CAUSES[self.cause]}. {outcome} {way_out}"
         )
-        return os.fsencode(text).decode(errors="replace")
+        return printable(text)
 
 
 class _Process(NamedTuple):

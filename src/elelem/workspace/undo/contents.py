@@ -22,7 +22,7 @@ SMALL_BYTES = 1 << 20  # up to here a file is named by its digest, and is cheape
 SHOWN_BYTES = 32 << 20  # up to here a diff shows a file
 _CHUNK_BYTES = 16 << 20
 _BLOCK_BYTES = 4096
-_SPARE_BYTES = 32 << 20  # that a turn leaves free, for its log and for the undo of it
+_SPARE_BYTES = 32 << 20  # kept free on the disk, for the turn's log and for undoing it
 _FICLONE = 0x40049409
 _PREFIX = "="  # sets contents apart from the folder's other files
 

@@ -117,7 +117,8 @@ class History:
             for record in records
             if not record.about.is_finished and record.about.kind in ("work", "background")
         ]
-        if [record for record in unfinished if self._recover(record)]:
+        recovered = [record for record in unfinished if self._recover(record)]
+        if recovered:
             return records_in(self.store)
         return records
 
