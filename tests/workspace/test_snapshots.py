@@ -419,7 +419,7 @@ def test_processes_and_threads_share_a_new_store(root, store, snapshots):
 
 def test_an_ordinary_user_can_undo_in_read_only_folders():
     code = """
-import elelem.workspace.safe_git
+import elelem.workspace.safe_git, elelem.workspace.trees.only_copies
 if os.getuid() == 0:
     os.setgid(65534), os.setuid(65534)
 os.mkdir(sys.argv[1]), os.chdir(sys.argv[1])
