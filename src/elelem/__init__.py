@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from elelem.base.version import __version__ as __version__
+    from elelem.coder import Coder as Coder
     from elelem.engine.budget import Overflow as Overflow
     from elelem.engine.decisions import Allow as Allow, Answer as Answer, Ask as Ask, Deny as Deny
     from elelem.engine.driver import (
@@ -60,6 +61,7 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     "base.version": "__version__",
+    "coder": "Coder",
     "engine.budget": "Overflow",
     "engine.decisions": "Allow Answer Ask Deny",
     "engine.driver": "Driver Finish Generation JsonSchema ModelRequest ToolSpec",

@@ -124,12 +124,16 @@ def merged(current: Options, changes: Options) -> Options:
     return cast(Options, {name: value for name, value in (old | new).items() if value is not None})
 
 
+def unknown_option(name: str, known: Iterable[str]) -> InvalidRequest:
+    from difflib import get_close_matches
+
+    close = get_close_matches(name, known, 1)
+    return InvalidRequest(f"no option is named {name}" + (f"; try {close[0]}" if close else ""))
+
+
 def _check(name: str, value: Any) -> None:
     if name not in Options.__annotations__:
-        from difflib import get_close_matches
-
-        close = get_close_matches(name, Options.__annotations__, 1)
-        raise InvalidRequest(f"no option is named {name}" + (f"; try {close[0]}" if close else ""))
+        raise unknown_option(name, Options.__annotations__)
     if value is None:
         return
     is_number = isinstance(value, int | float) and not isinstance(value, bool)

@@ -55,13 +55,14 @@ class Host(Project):
     """One project, with its settings, trust, plugins and saved state.
 
     `flags` are the global flags that were given: `Host(provider="stub", yes=True)`.
+    An unknown one raises `InvalidRequest`.
     """
 
     def __init__(
         self, root: Path | str | None = None, *, defer_plugins: bool = False, **flags: Any
     ) -> None:
+        self.flags: Flags = settings.checked_flags(flags)
         super().__init__(root)
-        self.flags: Flags = flags
         self.load()
         if not defer_plugins:
             self.load_requested()
@@ -77,7 +78,7 @@ class Host(Project):
         project: Path | None = self.root / ".agents"
         if _same(self.root / ".agents", self.user_dir):
             project = None
-        trusted = project is None or self.trust.covers()
+        trusted = bool(self.user_dirs) and (project is None or self.trust.covers())
         chosen, skipped = settings.load(
             self.flags,
             self.root,
@@ -90,12 +91,18 @@ class Host(Project):
         self._loaded = _Loaded(chosen, registry, trusted=trusted, skipped=skipped, fresh=fresh)
         loader = self._loaded.loader
         loader.built_ins()
-        loader.packages()
-        loader.folder(self.user_dir / "plugins", "user")
+        if self.user_dirs:
+            loader.packages()
+            loader.folder(self.user_dir / "plugins", "user")
         if project and trusted:
             loader.folder(project / "plugins", "project")
         elif project:
             skipped += [f"plugins/{path.name}" for path in plugin_files(project / "plugins")]
+
+    @property
+    def user_dirs(self) -> tuple[Path, ...]:
+        """Where the user's own set-up is read from, which is nowhere without `user_settings`."""
+        return (self.user_dir,) if self.flags.get("user_settings", True) else ()
 
     def _undo_limit(self) -> float:
         return self.settings.undo_limit
@@ -155,7 +162,10 @@ class Host(Project):
         for name in self.settings.plugins.disable:
             if name.lower() not in known:
                 notices.append(f"there is no plugin {name!r} to disable; see `elelem plugins`")
-        if self.skipped:
+        if self.skipped and not self.user_dirs:
+            skipped = ", ".join(self.skipped)
+            notices.append(f"without user_settings, these parts of .agents/ are skipped: {skipped}")
+        elif self.skipped:
             notices.append(
                 f"this project is not trusted, so these parts of .agents/ were skipped: "
                 f"{', '.join(self.skipped)}. Read them, then run `elelem trust`."

@@ -8,6 +8,7 @@ from typing import Any
 from elelem.base.folders import repository_top
 from elelem.host.rules import Rule
 
+RESTRICTIONS = ("permissions", "shell", "network", "max_rounds", "max_cost")
 _PATH_TOOLS = ("read", "edit", "write", "list", "search", "cd")
 _NO_PATHS = ("shell", "bash", "git", "network", "fetch", "code")
 
@@ -30,11 +31,7 @@ def files_above(root: Path, user_dir: Path) -> list[Path]:
 
 def seen_from(root: Path, folder: Path, values: dict[str, Any]) -> dict[str, Any]:
     """Of `folder`'s untrusted settings, the restrictions, with their paths leading from `root`."""
-    kept: dict[str, Any] = {
-        name: values[name]
-        for name in ("shell", "network", "max_rounds", "max_cost")
-        if name in values
-    }
+    kept: dict[str, Any] = {name: values[name] for name in RESTRICTIONS if name in values}
     kept["permissions"] = {
         kind: [moved for text in texts for moved in _moved(text, root.relative_to(folder))]
         for kind, texts in values.get("permissions", {}).items()

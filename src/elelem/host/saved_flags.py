@@ -6,6 +6,7 @@ from pathlib import Path
 from elelem.host.errors import HostError
 from elelem.host.flags import Flags
 from elelem.host.loading import names_a_file
+from elelem.host.settings import FLAG_NAMES
 from elelem.host.store.trust import file_digest
 
 _FOR_ONE_COMMAND = ("json", "latest", "resume")
@@ -30,9 +31,11 @@ def resumed(saved: Flags, given: Flags) -> Flags:
                 raise HostError(
                     f"{path} has changed since the turn began; read it, then name it with --plugin"
                 )
+        saved = saved | {"plugins": list(saved["plugins"])}
     if given.get("provider", saved.get("provider")) != saved.get("provider"):
         saved = {name: value for name, value in saved.items() if name != "model"}
-    return saved | given
+    # A program could once save a misspelt flag, which had no effect then either.
+    return {name: value for name, value in saved.items() if name in FLAG_NAMES} | given
 
 
 def _absolute(path: str) -> str:

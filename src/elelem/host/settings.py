@@ -9,10 +9,12 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from elelem.engine.errors import InvalidRequest
+from elelem.engine.options import unknown_option
 from elelem.engine.profile import Effort
 from elelem.host.errors import HostError, UsageError
 from elelem.host.flags import Flags
-from elelem.host.inherited_settings import files_above, seen_from
+from elelem.host.inherited_settings import RESTRICTIONS, files_above, seen_from
 from elelem.host.loading import built_in
 from elelem.host.rules import Rule, check_host
 from elelem.proof import CHECK_TIMEOUT
@@ -72,16 +74,45 @@ class Settings(FileSettings, frozen=True, kw_only=True):
     sandbox: bool = True
     json: bool = False
     toolkit: bool = True
+    user_settings: bool = True  # false: of all files, only the project's restrictions count
     allow_hosts: tuple[str, ...] = ()
     rule_origins: dict[str, str] = {}  # the file that each rule came from, by the rule's text
     tables: dict[str, Table] = {}  # such as [providers.NAME], for the plugins that read them
+
+
+FLAG_NAMES = {*Settings.__struct_fields__, "latest", "resume"} - {"version", "rule_origins"}
+
+
+def checked_flags(given: Flags) -> Flags:
+    """A program's keywords, in the form that the command line gives. None stands for unset."""
+    for name in given.keys() - FLAG_NAMES:
+        raise unknown_option(name, FLAG_NAMES)
+    try:
+        flags = {name: _plain(value) for name, value in given.items() if value is not None}
+        msgspec.convert(flags.get("plugins", []), list[str])
+        msgspec.convert({**flags, "plugins": {}}, Settings)
+        for rule in _rules_in(flags):
+            Rule.parse(rule)
+    except ValueError as error:
+        raise InvalidRequest(f"an option is wrong: {str(error).replace('`$.', '`')}") from None
+    return flags
+
+
+def _plain(value: Any) -> Any:
+    """Only lists add up in `_merge`: a tuple of rules would replace those of the files."""
+    if isinstance(value, dict):
+        return {name: _plain(each) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def load(
     flags: Flags, root: Path, user: Path, project: Path | None, trusted: bool
 ) -> tuple[Settings, list[str]]:
     """The settings, and the names of those that were skipped for want of trust."""
-    values, skipped = _read(user), list[str]()
+    is_personal = flags.get("user_settings", True)
+    values, skipped = _read(user) if is_personal else {}, list[str]()
     origins = dict.fromkeys(_rules_in(values), str(user))
 
     def add(file: Path, layer: Table) -> None:
@@ -91,7 +122,8 @@ def load(
     for above in files_above(root, user.parent):
         add(above, seen_from(root, above.parent.parent, _without_trust(_read(above), values, [])))
     if project and (own := _read(project)):
-        add(project, own if trusted else _without_trust(own, values, skipped))
+        own = own if trusted else _without_trust(own, values, skipped)
+        add(project, {k: v for k, v in own.items() if is_personal or k in RESTRICTIONS})
     for folder in values.get("add_dirs", ()):
         _refuse_a_link_in_the_project(root, folder)
     _merge(values, _environment())

@@ -30,7 +30,8 @@ def _setup(session: Session) -> None:
     session.instructions["role"] = ROLE
     session.instructions["place"] = f"The project is {root}, on {os.uname().sysname}."
     session.instructions["plan"] = lambda: PLAN if session.mode == "plan" else ""
-    session.instructions["user"] = lambda: _read(session, session.host.user_dir, None)
+    if session.host.user_dirs:
+        session.instructions["user"] = lambda: _read(session, session.host.user_dir, None)
     session.instructions["project"] = lambda: _project(session)
     visited: set[tuple[str, str]] = set()
 

@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
 def _config_files(host: Host) -> list[Path]:
     """Those that exist. A later one wins by name."""
-    paths = (host.user_dir / "mcp.json", host.root / ".mcp.json", host.root / ".agents/mcp.json")
+    users = (folder / "mcp.json" for folder in host.user_dirs)
+    paths = (*users, host.root / ".mcp.json", host.root / ".agents/mcp.json")
     return [path for path in paths if path.exists()]
 
 

@@ -15,7 +15,8 @@ def register(registry: PluginRegistry) -> None:
 def _setup(session: Session) -> None:
     own, root = session.host.user_dir / "skills", session.workspace.root
     # A later folder's skill replaces an earlier one's of the same name.
-    places = (own, root / ".claude/skills", root / ".agents/skills")
+    users = (folder / "skills" for folder in session.host.user_dirs)
+    places = (*users, root / ".claude/skills", root / ".agents/skills")
     if folders := [folder for folder in dict.fromkeys(places) if folder.is_dir()]:
         from elelem.skills.offer import offer
 
