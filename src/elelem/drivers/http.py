@@ -72,7 +72,7 @@ class HttpDriver(Driver):
             raise InvalidRequest(f"no quirks are named {quirks!r}; use {', '.join(SERVICES)}")
         self.quirks = SERVICES[quirks] if isinstance(quirks, str) else quirks or quirks_for(host)
         self.profiles = dict(profiles or {})
-        self._learned_windows: dict[str, int] = {}
+        self._amendments: dict[str, dict[str, Any]] = {}
         self._start_timeout = start_timeout
         key = (api_key or "").strip()
         given = {name.lower(): value for name, value in (headers or {}).items()}
@@ -104,9 +104,11 @@ class HttpDriver(Driver):
         profile = find_profile(model, self.profiles) or find_profile(model, MODELS)
         profile = profile or ModelProfile()
         changes: dict[str, Any] = dict.fromkeys(self._lacks, False)
-        if model in self._learned_windows:
-            changes["context_window"] = self._learned_windows[model]
-        return replace(profile, **changes)
+        return replace(profile, **self._amendments.get(model.lower(), {}) | changes)
+
+    def amend_profile(self, model: str, **fields: Any) -> None:
+        """Change some fields of the profile of this one id, and keep the rest."""
+        self._amendments[model.lower()] = self._amendments.get(model.lower(), {}) | fields
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Delta, None]:
         profile = self.profile(request.model)
@@ -145,7 +147,7 @@ class HttpDriver(Driver):
             if reader and reader.usage != Usage():
                 error.usage = reader.usage
             if isinstance(error, ContextExceeded) and error.context_window:
-                self._learned_windows[request.model] = error.context_window
+                self.amend_profile(request.model, context_window=error.context_window)
             raise self._explained(error) from None
         for delta in reader.deltas:
             yield delta

@@ -27,6 +27,7 @@ class ProviderRow(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     start_timeout: Seconds | None = None
     attempts: Count = 4
     quirks: dict[str, Any] = {}
+    models: dict[str, dict[str, Any]] = {}  # fields of `ModelProfile`, by the model's id
 
 
 class WebSettings(Struct, frozen=True, forbid_unknown_fields=True):

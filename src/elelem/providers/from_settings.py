@@ -27,6 +27,7 @@ from elelem.drivers.quirks import quirks_for
 from elelem.errors import InvalidRequest, ProviderError, Unauthenticated
 from elelem.host.errors import HostError
 from elelem.host.settings_tables import ProviderRow
+from elelem.providers.model_tables import profile_fields
 
 # A hosted model may think for minutes before its headers; a mistyped address must not get as long.
 _OWN_SERVER_START_TIMEOUT = 45.0
@@ -71,8 +72,12 @@ def connect(name: str, built_in: dict[str, Any], own: dict[str, Any], model: str
         raise HostError(
             f"{error}; check {row.key_env if 'key' in str(error) else source}"
         ) from None
-    if window := int(_number(row.window_env)) or row.context_window:
-        driver.profiles[model] = replace(driver.profile(model), context_window=window)
+    if row.context_window:
+        driver.amend_profile(model, context_window=row.context_window)
+    for model_id, table in row.models.items():
+        driver.amend_profile(model_id, **profile_fields(name, model_id, table))
+    if window := int(_number(row.window_env)):
+        driver.amend_profile(model, context_window=window)
     key_env = row.token_env if token and not key else row.key_env or "key_env in the settings"
     return Retry(_Advice(driver, key_env), attempts=row.attempts, first_delay=0.5, max_delay=8)
 
