@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Mapping
 from contextlib import aclosing
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -120,7 +120,7 @@ class HttpDriver(Driver):
         patience = self._start_timeout if streamed else None
         reader: Decoder | None = None
         try:
-            async with aclosing(await self._transport.send(path, body, patience or None)) as reply:
+            async with aclosing(await self._send(path, body, patience or None)) as reply:
                 await _raise_for_status(reply)
                 kind = reply.headers.get("content-type", "")
                 streamed = "event-stream" in kind or (streamed and not _is_document(kind))
@@ -155,7 +155,7 @@ class HttpDriver(Driver):
     async def list_models(self) -> list[str]:
         path = self._models_path + self._query
         try:
-            async with aclosing(await self._transport.send(path, None, 30)) as reply:
+            async with aclosing(await self._send(path, None, 30)) as reply:
                 await _raise_for_status(reply)
                 try:
                     body = await reply.read_up_to(_MAX_LISTING_BYTES)
@@ -170,6 +170,10 @@ class HttpDriver(Driver):
 
     async def aclose(self) -> None:
         await self._transport.aclose()
+
+    def _send(self, path: str, body: bytes | None, patience: float | None) -> Awaitable[HttpReply]:
+        """Every request goes through here, where a cloud's driver readdresses and signs it."""
+        return self._transport.send(path, body, patience)
 
     def _explained(self, error: ProviderError) -> ProviderError:
         """Make the message one printable line that names the host and holds no secret."""

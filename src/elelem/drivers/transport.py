@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -31,6 +31,9 @@ _DRAIN_SECONDS = 0.5
 # A server that compresses a stream may hold events back until it has a block's worth.
 _HEADERS = {"user-agent": f"elelem/{__version__}", "accept-encoding": "identity"}
 _parse = lru_cache(Url.parse)
+
+# The private headers of one request, from its address and its body.
+Signer = Callable[[Url, bytes | None], Mapping[str, str]]
 
 
 class Transport:
@@ -60,14 +63,16 @@ class Transport:
 
             self._sender = HttpxSender(client, timeout=timeout, connect_timeout=connect_timeout)
 
-    async def send(self, path: str, body: bytes | None, patience: float | None) -> HttpReply:
+    async def send(
+        self, path: str, body: bytes | None, patience: float | None, sign: Signer | None = None
+    ) -> HttpReply:
         """POST, or without a body GET. `patience` bounds the wait for the reply's headers."""
         try:
             if patience is None:
-                return await self._follow(path, body)
+                return await self._follow(path, body, sign)
             try:
                 async with asyncio.timeout(patience):
-                    return await self._follow(path, body)
+                    return await self._follow(path, body, sign)
             except TimeoutError:
                 raise _silent(patience, "start_timeout") from None
         except HttpFailure as failure:
@@ -76,10 +81,11 @@ class Transport:
     async def aclose(self) -> None:
         await self._sender.aclose()
 
-    async def _follow(self, path: str, body: bytes | None) -> HttpReply:
+    async def _follow(self, path: str, body: bytes | None, sign: Signer | None) -> HttpReply:
         url, headers = _parse(self._base_url + path), self._all_headers
         for _ in range(MAX_REDIRECTS + 1):
-            reply = await self._sender.send(url, headers, body)
+            signed = sign(url, body) if sign and headers is self._all_headers else None
+            reply = await self._sender.send(url, {**headers, **signed} if signed else headers, body)
             if reply.sent_twice:
                 note("request_sent_again", f"{url.netloc} closed a kept connection unanswered")
             if not reply.location:
