@@ -126,6 +126,7 @@ class TerminalOutput(Output):
                     self._remark(line, f"{indent}  ", "yellow")
             case events.Retrying():
                 self._remark(sentence_for(event), indent, "yellow")
+                self.waiting()
             case session_events.ReplyDiscarded() if not child:
                 self._end_stream()
                 self._remark(sentence_for(event), indent, "yellow")

@@ -10,7 +10,7 @@ from elelem.delegates import Agent, AgentUsage, Job, Report
 from elelem.engine.decisions import Deny
 from elelem.engine.messages import ToolCall
 from elelem.errors import Unauthenticated
-from elelem.events import RoundFinished, ToolFinished, ToolStarted
+from elelem.events import ToolFinished, ToolStarted
 from elelem.host.access import Access, Approval, Question
 from elelem.host.host import Host
 from elelem.host.session import Session
@@ -73,24 +73,15 @@ async def _nobody_to_ask(question: Question) -> Approval:
 class _Watch:
     def __init__(self, child: Session, job: Job) -> None:
         self._child, self._job = child, job
-        self._rounds: list[RoundFinished] = []
         self.refused: dict[str, None] = {}
         child.on(ToolStarted, self._started).on(ToolFinished, self._finished)
-        child.on(RoundFinished, self._rounds.append)
 
     def add_up(self) -> None:
-        if not self._rounds:
-            return
-        child, total = self._child, self._rounds[-1].usage
-        total = sum((round.usage for round in self._rounds[:-1]), total)
-        costs = [
-            child.spending.price(child.provider_name, child.model, round.usage)
-            if round.cost is None
-            else round.cost
-            for round in self._rounds
-        ]
-        usage = AgentUsage(total.input_tokens, total.output_tokens, total.cache_read_tokens)
-        self._job.spent(usage, None if None in costs else sum(filter(None, costs)))
+        spending = self._child.spending
+        if spending.charges:
+            total = spending.usage
+            usage = AgentUsage(total.input_tokens, total.output_tokens, total.cache_read_tokens)
+            self._job.spent(usage, spending.cost)
 
     def _started(self, event: ToolStarted) -> None:
         call = event.call

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from elelem.drivers.decoding import Decoder, count, string
+from elelem.drivers.decoding import Decoder, count, reported_cost, string
 from elelem.drivers.encoding import (
     CONTINUE,
     EncodedHistory,
@@ -293,6 +293,7 @@ class AnthropicDecoder(Decoder):
         read = count(counts, "cache_read_input_tokens")
         written = count(counts, "cache_creation_input_tokens")
         output = count(counts, "output_tokens")
+        self.cost = reported_cost(counts)
         self.usage = Usage(
             count(counts, "input_tokens") + read + written,
             output,

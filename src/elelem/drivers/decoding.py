@@ -37,6 +37,7 @@ class Decoder(ABC):
         self.whole = False
         self.reason: FinishReason | None = None
         self.usage = Usage()
+        self.cost: float | None = None
         self.served: object = None
         self.refused = False
         self.call_count = 0
@@ -80,7 +81,7 @@ class Decoder(ABC):
             reason = "content_filter" if self.refused else "stop"
             reason = "tool_calls" if self.call_count else reason
         served = self.served if isinstance(self.served, str) else None
-        self.deltas.append(Finish(reason, self.usage, served or None))
+        self.deltas.append(Finish(reason, self.usage, served or None, self.cost))
 
     def text(self, text: Any) -> None:
         if text:
@@ -123,9 +124,7 @@ def string(value: object) -> str:
 
 
 def count(counts: Any, *path: str) -> int:
-    for name in path:
-        counts = counts.get(name) if isinstance(counts, dict) else None
-    return int(counts) if isinstance(counts, int | float) and 0 < counts < 2**53 else 0
+    return int(_amount(counts, *path) or 0)
 
 
 def inclusive_usage(counts: Json, sent: str, made: str) -> Usage:
@@ -139,6 +138,27 @@ def inclusive_usage(counts: Json, sent: str, made: str) -> Usage:
     rest = count(counts, "total_tokens") - input_tokens
     output_tokens = max(count(counts, f"{made}_tokens"), reasoning, rest)
     return Usage(input_tokens, output_tokens, reasoning, read, written)
+
+
+def reported_cost(counts: Any) -> float | None:
+    """The dollars in the `usage` of OpenRouter, Perplexity, DeepInfra or xAI."""
+    if ticks := _amount(counts, "cost_in_usd_ticks"):
+        return ticks / 1e10
+    for path in (("cost",), ("cost", "total_cost"), ("estimated_cost",)):
+        if (cost := _amount(counts, *path)) is None:
+            continue
+        if not counts.get("is_byok"):
+            return cost
+        # With the user's own key behind OpenRouter, `cost` is only OpenRouter's fee.
+        upstream = _amount(counts, "cost_details", "upstream_inference_cost")
+        return None if upstream is None else cost + upstream
+    return None
+
+
+def _amount(counts: Any, *path: str) -> float | None:
+    for name in path:
+        counts = counts.get(name) if isinstance(counts, dict) else None
+    return float(counts) if type(counts) in (int, float) and 0 <= counts < 2**53 else None
 
 
 def _garbled(data: bytes) -> ProviderError:

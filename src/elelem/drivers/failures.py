@@ -14,17 +14,34 @@ from elelem.engine.errors import (
     Transience,
     Unauthenticated,
 )
+from elelem.engine.retry_policy import OVERLOAD_CODES
 
 MAX_RETRY_AFTER = 24 * 3600.0
 _QUOTED_CHARACTERS = 4000
 _TRANSIENT_CODES: dict[str, Transience] = {
     "rate_limit_error": "rate_limited",
     "rate_limit_exceeded": "rate_limited",
-    "overloaded_error": "server_error",
+    "too_many_requests": "rate_limited",
+    "throttlingException": "rate_limited",
+    "RESOURCE_EXHAUSTED": "rate_limited",
+    **dict.fromkeys(OVERLOAD_CODES, "server_error"),
+    "internal_error": "server_error",
+    "internal_server_error": "server_error",
     "api_error": "server_error",
     "server_error": "server_error",
     "timeout_error": "timeout",
 }
+# Gemini says "exceeded your current quota" of a minute's limit too, so those words decide nothing.
+_NO_CREDIT = (
+    "insufficient[_ ](?:quota|balance)|exceeded_current_quota|billing_hard_limit|billing_not_active"
+    "|usage_limit_reached|spend(?:ing)?[_ ]limit"
+)
+_NONE_TODAY = r"quotaId\W+\w*PerDay|free-models-per-day|, limit: 0\b"
+_DELAY_IN_A_BODY = (
+    r"retryDelay\W+(\d[\d.]*s)",
+    r"(?i)(?:try again|retry) (?:in|after) ((?:\d[\d.]* ?(?:ms|milli|h|m|s)[a-z]* ?)+)",
+)
+_SECONDS_IN = {"ms": 0.001, "milli": 0.001, "h": 3600, "m": 60, "s": 1}
 _OVERFLOW = (
     "context_length_exceeded|exceed_context_size_error|exceeds the context window"
     "|maximum context length|prompt is too long|input token count.{0,40}exceeds the maximum"
@@ -46,9 +63,14 @@ def failure(
     said = f"{code} {message}".lower()
     kind, advice = ProviderError, ""
     transient = _TRANSIENT_CODES.get(code or "") or _transience(status)
-    if "insufficient_quota" in said or status == 402:
+    whole = str(body)[: 4 * _QUOTED_CHARACTERS]
+    if not status and not transient and re.search("overloaded|at capacity", said):
+        transient, code = "server_error", "overloaded"
+    if re.search(_NO_CREDIT, said) or status == 402:
         kind = RateLimited if status != 402 else ProviderError
         transient, advice = None, "check the account's credit"
+    elif transient == "rate_limited" and re.search(_NONE_TODAY, whole):
+        kind, transient, advice = RateLimited, None, "no quota is left today, so use another model"
     elif transient == "rate_limited":
         kind, advice = RateLimited, "wait and try again"
     elif re.search(_OVERFLOW, said):
@@ -67,6 +89,11 @@ def failure(
         advice = "try again later"
     if verdict := headers.get("x-should-retry"):
         transient = {"true": transient or "server_error", "false": None}.get(verdict, transient)
+    wait = retry_after(headers)
+    if transient and not wait:
+        wait = _delay_in(whole) or wait
+    if transient and wait and wait >= 60:
+        advice = f"it asks for a wait of {wait:.0f} s"
     text = f"answered {status}" if status else "reported an error"
     if detail := (message or code or "").rstrip("."):
         text += f": {detail}"
@@ -74,7 +101,7 @@ def failure(
         f"{text}; {advice}" if advice else text,
         status=status,
         code=code,
-        retry_after=retry_after(headers),
+        retry_after=wait,
         transient=transient,
     )
     if isinstance(error, ContextExceeded) and (window := re.search(_WINDOW, said)):
@@ -111,16 +138,28 @@ def _read(body: Any) -> tuple[str, str | None, int | None]:
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
     """The seconds that the server asks for. Junk, or a time in the past, counts as absent."""
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
-        if not (value := headers.get(name)):
+    asked = None
+    for name, unit in (("retry-after-ms", 1e-3), ("x-ms-retry-after-ms", 1e-3), ("retry-after", 1)):
+        if asked or not (value := headers.get(name)):  # Azure sends 0 ms beside the real wait
             continue
         try:
             seconds = float(value) * unit
         except ValueError:
             seconds = _seconds_until(value)
         if seconds >= 0:
-            return min(seconds, MAX_RETRY_AFTER)
-    return None
+            asked = min(seconds, MAX_RETRY_AFTER)
+    return asked
+
+
+def _delay_in(body: str) -> float:
+    """The longer of Google's `retryDelay` and a wait in words, such as "try again in 1m2.5s"."""
+    durations = [found[1] for form in _DELAY_IN_A_BODY if (found := re.search(form, body))]
+    return min(max(map(_seconds, durations), default=0), MAX_RETRY_AFTER)
+
+
+def _seconds(duration: str) -> float:
+    parts = re.findall(r"(\d+(?:\.\d+)?) ?(ms|milli|h|m|s)", duration.lower())
+    return sum(float(number) * _SECONDS_IN[unit] for number, unit in parts)
 
 
 def _seconds_until(date: str) -> float:

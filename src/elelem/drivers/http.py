@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, Awaitable, Mapping
 from contextlib import aclosing
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from msgspec.structs import replace
 
@@ -76,11 +76,18 @@ class HttpDriver(Driver):
         self._start_timeout = start_timeout
         key = (api_key or "").strip()
         given = {name.lower(): value for name, value in (headers or {}).items()}
-        self._secrets = [key, *(value.rpartition(" ")[2] for value in given.values())]
+        user, password = _credentials(base_url or "")
+        self._secrets = [key, password, *(value.rpartition(" ")[2] for value in given.values())]
         private = {}
         if key:
             name = (self.quirks.key_header or self._key_header).lower()
             private[name] = f"Bearer {key}" if name == "authorization" else key
+        if user or password:
+            from base64 import b64encode
+
+            pair = b64encode(f"{user}:{password}".encode("utf-8", "surrogateescape")).decode()
+            private["authorization"] = f"Basic {pair}"
+            self._secrets.append(pair)
         for name, value in (private | given).items():
             if not (name.isascii() and name.replace("-", "").replace("_", "").isalnum()):
                 raise InvalidRequest(f"{name!r} is not the name of a header")
@@ -145,7 +152,7 @@ class HttpDriver(Driver):
             for delta in reader.deltas if reader else ():
                 yield delta
             if reader and reader.usage != Usage():
-                error.usage = reader.usage
+                error.usage, error.cost = reader.usage, reader.cost
             if isinstance(error, ContextExceeded) and error.context_window:
                 self.amend_profile(request.model, context_window=error.context_window)
             raise self._explained(error) from None
@@ -219,6 +226,13 @@ def _split(url: str) -> tuple[str, str, str]:
         raise InvalidRequest("the base URL is not an address like https://example.com/v1") from None
     bare = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
     return bare, host, f"?{parts.query}" if parts.query else ""
+
+
+def _credentials(url: str) -> tuple[str, str]:
+    """The URL's user name and password."""
+    parts = urlsplit(url.strip())
+    user, password = parts.username or "", parts.password or ""
+    return unquote(user, errors="surrogateescape"), unquote(password, errors="surrogateescape")
 
 
 def _is_document(content_type: str) -> bool:

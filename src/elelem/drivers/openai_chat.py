@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from elelem.drivers.decoding import Decoder, inclusive_usage, string
+from elelem.drivers.decoding import Decoder, inclusive_usage, reported_cost, string
 from elelem.drivers.encoding import (
     CONTINUE,
     EncodedHistory,
@@ -185,6 +185,7 @@ class ChatDecoder(Decoder):
         self.served = event.get("model") or self.served
         if counts := event.get("usage") or ("x_groq" in event and event["x_groq"].get("usage")):
             self.usage = inclusive_usage(counts, "prompt", "completion")
+            self.cost = reported_cost(counts)
         if event.get("error") or event.get("object") == "error":
             raise failure(event)
         for choice in event.get("choices") or ():

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from elelem.drivers.decoding import Decoder, inclusive_usage, string
+from elelem.drivers.decoding import Decoder, inclusive_usage, reported_cost, string
 from elelem.drivers.encoding import (
     CONTINUE,
     EncodedHistory,
@@ -201,6 +201,7 @@ class ResponsesDecoder(Decoder):
     def reply(self, reply: Json) -> None:
         self.served = reply.get("model")
         self.usage = inclusive_usage(reply.get("usage") or {}, "input", "output")
+        self.cost = reported_cost(reply.get("usage"))
         if reply.get("error") or reply.get("status") == "failed":
             raise failure(reply.get("error"))
         if not self._layout:

@@ -83,11 +83,15 @@ class ModelRequest(Struct, frozen=True, kw_only=True):
 
 
 class Finish(Struct, frozen=True):
-    """The last delta of a whole reply. A reason that the driver does not know is None."""
+    """The last delta of a whole reply. A reason that the driver does not know is None.
+
+    `cost` is in US dollars, if the provider reported it.
+    """
 
     reason: FinishReason | None = "stop"
     usage: Usage = Usage()
     model: str | None = None
+    cost: float | None = None
 
 
 Delta = TextDelta | ReasoningDelta | ToolCallDelta | ProviderData | Retrying | Finish

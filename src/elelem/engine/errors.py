@@ -92,8 +92,10 @@ class ProviderError(ElelemError):
     """A round failed at the provider or on the way there.
 
     `transient` says why trying again could help, and is None when it cannot. `usage` is what the
-    failed attempt is known to have consumed.
+    failed attempt is known to have consumed, and `cost` what the provider reported for it.
     """
+
+    cost: float | None = None
 
     def __init__(
         self,

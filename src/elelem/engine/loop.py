@@ -239,7 +239,7 @@ class ActiveRun:
         return Response(
             state,
             value=self.value,
-            cost=state.cost if self.setup.profile.pricing else None,
+            cost=state.cost if state.rounds or state.cost or self.setup.profile.pricing else None,
             tool_calls=[call.copy() for call in tool_calls],
             dumps=partial(encode, state),
             run=self if resumable else None,

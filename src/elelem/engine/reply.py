@@ -32,10 +32,6 @@ class ReplyDraft:
         self._overfull = False
         self._max_argument_bytes = max_argument_bytes
 
-    @property
-    def has_output(self) -> bool:
-        return bool(self.text or self.reasoning or self._calls)
-
     def add(self, delta: Delta) -> None:
         if isinstance(delta, TextDelta):
             self.text.append(delta.text)

@@ -40,7 +40,7 @@ class Response(Generic[T]):
     `text`, `reasoning` and `finish_reason` are the last round's; the rest is the whole run's.
 
     `usage` covers the attempts that succeeded and `wasted` those in `failures`. `cost` covers both,
-    and is None when there are no prices.
+    and is None when there are no prices and the provider reports none.
     """
 
     def __init__(

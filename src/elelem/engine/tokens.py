@@ -23,6 +23,11 @@ def count_tokens(text: str) -> int:
     return sum(toktok.batch_count(pieces, "o200k_base", threads=1))
 
 
+def estimate(text: str) -> int:
+    """Near enough for most tokenizers, and free. A provider's own counts correct it."""
+    return len(text) // 4 + 1 if text.isascii() else len(text.encode()) // 3
+
+
 def byte_length(text: str) -> int:
     """Never less than `count_tokens`, and free: far from a limit, the tables need not load."""
     return len(text) if text.isascii() else len(text.encode())

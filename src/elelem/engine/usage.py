@@ -68,7 +68,8 @@ def _rate(given: float | None, fallback: float) -> float:
 class FailedAttempt(Struct, frozen=True, kw_only=True):
     """A call to the provider that failed.
 
-    `delay` is the wait before the next attempt, and 0 if none followed.
+    `delay` is the wait before the next attempt, and 0 if none followed. `usage` is estimated if the
+    reply broke off. `cost` is what the provider reported; in a Session, any cost that is at hand.
     """
 
     number: int
@@ -78,6 +79,7 @@ class FailedAttempt(Struct, frozen=True, kw_only=True):
     delay: float = 0.0
     streamed: bool = False
     usage: Usage = Usage()
+    cost: float | None = None
 
     def __post_init__(self) -> None:
         force_setattr(self, "error", well_formed(self.error))

@@ -11,3 +11,7 @@ class HostError(ElelemError):
 
 class UsageError(HostError):
     """A mistake in the command line, which ends a verb with status 2."""
+
+
+class LimitReached(HostError):
+    """The turn stops between rounds, so the conversation can go on from there."""

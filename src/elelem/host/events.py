@@ -53,7 +53,8 @@ class TurnResult(Struct, frozen=True, kw_only=True):
     `changes` were seen on disk, whatever the model claimed, and `notes` tell of changes that they
     do not show, such as to branches or installed packages. `stopped` is by a limit, and
     `blocked` is by the model, for the `reason` that it gave. `proof` is the latest verdict
-    of the check, and `check_passed` says whether that is `proven` or `unbroken`.
+    of the check, and `check_passed` says whether that is `proven` or `unbroken`. `cost` is in US
+    dollars, with broken replies, summaries and sub-agents. It is None if it is not known.
     """
 
     status: Status
@@ -67,6 +68,7 @@ class TurnResult(Struct, frozen=True, kw_only=True):
     proof: Proof | None = None
     rounds: int = 0
     usage: Usage = Usage()
+    cost: float | None = None
     conversation: str = ""
 
     @property

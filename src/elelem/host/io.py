@@ -14,7 +14,7 @@ from elelem.engine import events
 from elelem.engine.decisions import Deny
 from elelem.engine.messages import Message
 from elelem.host.access import Always, Approval, Question
-from elelem.host.display.wording import closing_remarks
+from elelem.host.display.wording import closing_remarks, sentence_for
 from elelem.host.errors import HostError
 from elelem.host.events import CheckStarted, FirstCheckStarted, JudgingStep, Notice, TurnFinished
 from elelem.host.rules import Rule
@@ -77,6 +77,9 @@ class Output:
         """Show any event, by calling the other methods."""
         match event:
             case events.RoundStarted():
+                self.waiting()
+            case events.Retrying():
+                self.say(sentence_for(event))
                 self.waiting()
             case events.ReasoningDelta(text):
                 self.thinking(text)

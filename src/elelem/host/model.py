@@ -7,15 +7,16 @@ from collections.abc import Callable
 
 from elelem.base.secrets import Redactor
 from elelem.engine.driver import Driver
-from elelem.engine.events import RoundFinished
+from elelem.engine.events import Retrying, RoundFinished
 from elelem.engine.options import Options
 from elelem.engine.profile import ModelProfile
 from elelem.engine.request import Request
-from elelem.engine.usage import Usage
+from elelem.engine.tokens import estimate
+from elelem.host.attempts import Attempts
+from elelem.host.errors import HostError, LimitReached
 from elelem.host.outgoing import OutgoingFilter
 from elelem.host.settings import Settings
-from elelem.host.spending import Spending
-from elelem.host.turn.compaction import estimate
+from elelem.host.spending import Charge, Spending
 
 _MAX_ARGUMENT_BYTES = 16 << 20
 
@@ -43,6 +44,7 @@ class ChosenModel:
         self._redact = redact
         self._driver: Driver | None = None
         self._made: list[Driver] = []
+        self._attempts: Attempts | None = None
 
     @property
     def driver(self) -> Driver:
@@ -67,12 +69,6 @@ class ChosenModel:
     def stated_window(self) -> int | None:
         return self._settings().context_window or self.profile.context_window
 
-    @property
-    def has_a_price(self) -> bool:
-        if self.profile.pricing is not None:
-            return True
-        return self.spending.price(self.provider_name, self.id, Usage()) is not None
-
     def use(self, provider_name: str, model: str | None) -> Driver:
         self._driver = self._make_driver(provider_name, model)
         self.provider_name = provider_name
@@ -82,8 +78,10 @@ class ChosenModel:
     def bare_request(self) -> Request:
         """A request with no tools, instructions or saving."""
         effort = self._settings().effort
-        return Request(
-            self.driver,
+        if self._attempts is None or self._attempts.inner is not self.driver:
+            self._attempts = Attempts(self.driver, self._pay)
+        request = Request(
+            self._attempts,
             model=self.id,
             reasoning_effort=effort and self.profile.nearest_effort(effort),
             max_argument_bytes=_MAX_ARGUMENT_BYTES,
@@ -94,9 +92,36 @@ class ChosenModel:
             max_rounds=sys.maxsize,  # the turn's limits and the window see to these two
             max_context_tokens=sys.maxsize,
         )
+        request = request.on(Retrying, lambda event: self.check_cost())
+        return request.on(RoundFinished, lambda event: self._check_priced())
 
-    def account(self, round: RoundFinished) -> None:
-        self.spending.add(self.provider_name, self.id, round.usage, round.cost)
+    def check_cost(self) -> None:
+        """Raise if --max-cost allows no further request."""
+        if limit := self._settings().max_cost:
+            self._check_priced()
+            spent, _ = self.spending.overall.settle()
+            if spent >= limit:
+                raise LimitReached(f"spent ${spent:.4f}, the limit being ${limit:g} (--max-cost)")
+
+    def _check_priced(self) -> None:
+        """Only a whole reply shows whether the provider reports what it costs."""
+        if not self._settings().max_cost:
+            return
+        _, unpriced = self.spending.overall.settle()
+        if charge := next((each for each in unpriced if each.is_whole), None):
+            table = f'[providers.{charge.provider}.models."{charge.model}"]'
+            raise HostError(
+                f"--max-cost needs the price of {charge.model}, which is not known; "
+                f"set `pricing` in {table}, or use --max-rounds instead"
+            )
+
+    def _pay(self, charge: Charge) -> float | None:
+        charge.provider = self.provider_name
+        pricing = self._options().get("pricing") or self.profile.pricing
+        if pricing and charge.cost is None:
+            charge.cost = pricing.cost(charge.billed)
+        self.spending.charge(charge)
+        return self.spending.cost_of(charge) if self._settings().json else charge.cost
 
     async def aclose(self) -> None:
         while self._made:

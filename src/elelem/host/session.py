@@ -122,7 +122,7 @@ class Session:
             make_driver=host.driver,
             settings=lambda: self.settings,
             options=lambda: self.options,
-            spending=parent.spending if parent else Spending(self._prices),
+            spending=Spending(self._prices, parent.spending if parent else None),
             redact=host.redact,
             parent=parent._model if parent else None,
         )

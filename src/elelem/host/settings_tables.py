@@ -25,7 +25,7 @@ class ProviderRow(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     streaming: bool = True
     timeout: Seconds = 300
     start_timeout: Seconds | None = None
-    attempts: Count = 4
+    attempts: Count | None = None
     quirks: dict[str, Any] = {}
     models: dict[str, dict[str, Any]] = {}  # fields of `ModelProfile`, by the model's id
 

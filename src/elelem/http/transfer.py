@@ -6,6 +6,7 @@ import re
 
 import pycurl
 
+from elelem.http.alarm import Alarm
 from elelem.http.errors import (
     ConnectTimeout,
     HttpFailure,
@@ -48,7 +49,7 @@ class Transfer(HttpReply):
         self._sent_at: float | None = None
         self._failure: HttpFailure | None = None
         self._waiter: asyncio.Future[None] | None = None
-        self._alarm: asyncio.TimerHandle | None = None
+        self._alarm: Alarm | None = None
         curl.setopt(pycurl.SOCKOPTFUNCTION, self._on_new_socket)
         curl.setopt(pycurl.PREREQFUNCTION, self._on_connected)
         curl.setopt(pycurl.HEADERFUNCTION, self._on_header)
@@ -107,7 +108,7 @@ class Transfer(HttpReply):
             self._waiter.set_result(None)
 
     def _set_alarm(self) -> None:
-        self._alarm = self._loop.call_later(self._timeout, self._wake)
+        self._alarm = Alarm(self._timeout, self._wake)
 
     def _clear_alarm(self) -> None:
         if self._alarm:

@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from elelem import PluginRegistry, Prices, Usage
 
-_LISTED_AS = {"openai-chat": "openai", "openai-responses": "openai", "gemini": "google"}
+_LISTED_AS = {
+    "openai-chat": "openai",
+    "openai-responses": "openai",
+    "gemini": "google",
+    "vertex": "google",
+    "bedrock": "aws",
+}
+# These have prices of their own for other makers' models, so the maker's price would be wrong.
+_OWN_PRICES = ("groq", "cerebras", "ollama")
 _ON_THIS_MACHINE = ("local", "stub", "ollama")
 
 
@@ -31,10 +40,20 @@ def _load() -> Prices:
             cache_write_tokens=usage.cache_write_tokens,
             cache_write_1h_tokens=usage.cache_write_long_tokens,
         )
-        try:
-            listed = _LISTED_AS.get(provider, provider)
-            return float(genai_prices.calc_price(counts, model, provider_id=listed).total_price)
-        except (LookupError, ValueError):  # not on the list, or counts that contradict each other
-            return None
+        for listed, name in _listings(provider, model):
+            # Not on the list, or counts that contradict each other.
+            with suppress(LookupError, ValueError):
+                return float(genai_prices.calc_price(counts, name, provider_id=listed).total_price)
+        return None
 
     return price
+
+
+def _listings(provider: str, model: str) -> list[tuple[str | None, str]]:
+    """Where to look: under the provider, and then by the model's own name, under its maker."""
+    listed = _LISTED_AS.get(provider, provider)
+    if provider in _OWN_PRICES:
+        return [(listed, model)]
+    name = model.rpartition("/")[2].replace("@", "-")
+    bare = name.rpartition("anthropic.")[2]  # as Bedrock names Claude
+    return [(listed, model), (listed, name), (None, bare)]

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from elelem.drivers import (
     SERVICES,
@@ -24,6 +24,7 @@ from elelem.drivers import (
     Retry,
 )
 from elelem.drivers.quirks import quirks_for
+from elelem.engine.retry_policy import RetryPolicy
 from elelem.errors import InvalidRequest, ProviderError, Unauthenticated
 from elelem.host.errors import HostError
 from elelem.host.settings_tables import ProviderRow
@@ -79,7 +80,8 @@ def connect(name: str, built_in: dict[str, Any], own: dict[str, Any], model: str
     if window := int(_number(row.window_env)):
         driver.amend_profile(model, context_window=window)
     key_env = row.token_env if token and not key else row.key_env or "key_env in the settings"
-    return Retry(_Advice(driver, key_env), attempts=row.attempts, first_delay=0.5, max_delay=8)
+    policy = RetryPolicy(attempts=row.attempts, patience=0) if row.attempts else RetryPolicy()
+    return Retry(_Advice(driver, key_env), **asdict(policy))
 
 
 def _read(name: str, built_in: dict[str, Any], own: dict[str, Any]) -> ProviderRow:

@@ -76,10 +76,12 @@ def complete_effort(session: Session) -> list[str]:
 
 async def cost(session: Session, rest: str) -> None:
     usage, dollars = session.spending.usage, session.spending.cost
+    about = "about " if session.spending.is_estimated else ""
+    price = "unknown: a model has no listed price" if dollars is None else f"{about}${dollars:.4f}"
     rows = [
         ("input", f"{usage.input_tokens:,} tokens, {usage.cache_read_tokens:,} from the cache"),
         ("output", f"{usage.output_tokens:,} tokens, {usage.reasoning_tokens:,} of thinking"),
-        ("cost", "unknown: a model has no listed price" if dollars is None else f"${dollars:.4f}"),
+        ("cost", price),
     ]
     session.output.say(columns(rows))
 

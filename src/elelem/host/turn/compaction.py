@@ -12,7 +12,7 @@ from elelem.engine.errors import ContextExceeded
 from elelem.engine.history_rules import units
 from elelem.engine.messages import Message
 from elelem.engine.request import Request
-from elelem.engine.tokens import message_tokens
+from elelem.engine.tokens import estimate, message_tokens
 from elelem.host.errors import HostError
 
 _INSTRUCTIONS = (
@@ -25,11 +25,6 @@ _REQUEST = "\n\n[The user's latest request, word for word]\n"
 _MAX_PARTS = 64
 _MAX_OVERFLOWS = 4
 _LONGEST_RESULT_TO_SUMMARISE = 4000
-
-
-def estimate(text: str) -> int:
-    """Near enough for most tokenizers, and free. A provider's own counts correct it."""
-    return len(text) // 4 + 1 if text.isascii() else len(text.encode()) // 3
 
 
 def size(messages: Sequence[Message]) -> int:

@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 from elelem.engine.messages import Message, ToolCall
-from elelem.host.errors import HostError
+from elelem.host.errors import LimitReached
 from elelem.host.model import ChosenModel
 from elelem.host.settings import Settings
 
 _TOLD_AFTER, _STOPPED_AFTER = 3, 5
 
 
-class LimitReached(HostError):
-    """The turn stops between rounds, so the conversation can go on from there."""
-
-
 class Limits:
     def __init__(self, settings: Settings, model: ChosenModel) -> None:
         self._settings, self._model = settings, model
         self.rounds = 0
+        self._earlier_charges = len(model.spending.charges)
         self._calls: list[tuple[str, object, bool]] = []  # this round's, and whether each failed
         self._earlier: list[tuple[str, object, bool]] = []
         self._repeats = 0
+
+    @property
+    def cost(self) -> float | None:
+        """Of the turn so far. The price list is slow to load, so only --json loads it for this."""
+        return self._model.spending.cost_since(self._earlier_charges, may_load=self._settings.json)
 
     def note_result(self, call: ToolCall, result: Message) -> None:
         # Not the result's text: a test run's has its duration in it.
@@ -31,10 +33,7 @@ class Limits:
         settings = self._settings
         if self.rounds >= settings.max_rounds:
             raise LimitReached(f"reached the limit of {settings.max_rounds} rounds (--max-rounds)")
-        if settings.max_cost and (spent := self._spent()) >= settings.max_cost:
-            raise LimitReached(
-                f"spent ${spent:.4f}, the limit being ${settings.max_cost:g} (--max-cost)"
-            )
+        self._model.check_cost()
         return self._on_circling()
 
     def _on_circling(self) -> str | None:
@@ -50,12 +49,3 @@ class Limits:
         if failing and self._repeats == _TOLD_AFTER:
             return f"[Note: {what}. Do not repeat it: try another way, or explain.]"
         return None
-
-    def _spent(self) -> float:
-        cost = self._model.spending.cost
-        if cost is None or not self._model.has_a_price:
-            raise HostError(
-                f"--max-cost needs the price of {self._model.id}, which is not known; "
-                "use --max-rounds instead"
-            )
-        return cost

@@ -22,7 +22,7 @@ from elelem.engine.request import Request
 from elelem.engine.response import Response
 from elelem.engine.tool_context import ChildPaused, ToolContext
 from elelem.engine.usage import Usage
-from elelem.host.errors import HostError
+from elelem.host.errors import HostError, LimitReached
 from elelem.host.events import (
     MessageSaved,
     Notice,
@@ -35,7 +35,7 @@ from elelem.host.events import (
 from elelem.host.setup_additions import BeforeDone
 from elelem.host.store.database import waiting_at_most
 from elelem.host.text import one_line
-from elelem.host.turn.limits import LimitReached, Limits
+from elelem.host.turn.limits import Limits
 from elelem.host.turn.parts import TurnParts
 from elelem.host.turn.saving import STORAGE_FAILURES
 
@@ -55,7 +55,7 @@ _CUT_SHORT: dict[str | None, str] = {
     "length": "The model's reply hit its length limit.",
     "content_filter": "The provider refused to give a reply.",
 }
-_MAX_RECOVERIES = 3  # in a row, from overflows and from replies that broke off
+_MAX_RECOVERIES = 3  # in a row, from overflows
 
 
 class _Blocked(HostError):
@@ -215,6 +215,7 @@ class RunningTurn:
             proof=proof,
             rounds=self._limits.rounds,
             usage=self._usage,
+            cost=self._limits.cost,
             conversation=self._conversation.id,
         )
 
@@ -260,6 +261,7 @@ class RunningTurn:
     async def _request(self) -> Request:
         request, tool_calls = await self._parts.make_request(), self._parts.tool_calls
         self._window.measure(self._history)
+        request = request.on(events.Retrying, self._discard_broken_reply)
         for kind in _RELAYED:
             request = request.on(kind, self._emit)
         # After the plugins' options, so that none of them can go around consent or saving.
@@ -280,8 +282,7 @@ class RunningTurn:
                 if error.partial is None:
                     raise
                 decisions, self._history = None, _as_history(error.partial.messages)
-                streamed = any(each.streamed for each in error.partial.failures[-1:])
-                await self._recover(error, streamed=streamed)
+                await self._recover(error)
                 continue
             self._history = _as_history(response.messages)
             if warning := _CUT_SHORT.get(response.finish_reason):
@@ -300,7 +301,7 @@ class RunningTurn:
             return await request.arun(history=self._history)
         return await request.arun_into(None, self._into, history=self._history)
 
-    async def _recover(self, error: ProviderError, *, streamed: bool) -> None:
+    async def _recover(self, error: ProviderError) -> None:
         self._recoveries += 1
         if self._recoveries > _MAX_RECOVERIES:
             raise error
@@ -313,9 +314,6 @@ class RunningTurn:
                     f"the conversation does not fit {self._parts.model.id}, and compacting it "
                     f"failed ({failure}); shorten the prompt, or use a model with a larger window"
                 ) from error
-        elif streamed and error.transient:  # `Retry` never repeats what was delivered, but we may
-            self._emit(ReplyDiscarded(str(error)))
-            await asyncio.sleep(0.1 * self._recoveries)
         else:
             raise error
 
@@ -372,12 +370,15 @@ class RunningTurn:
             assert checkpoint.result
             self._emit(events.ToolFinished(shown, checkpoint.result))
 
+    def _discard_broken_reply(self, event: events.Retrying) -> None:
+        if event.failure.streamed:
+            self._emit(ReplyDiscarded(event.failure.error))
+
     def _round_finished(self, round: events.RoundFinished) -> None:
         self._recoveries = 0
         self._limits.rounds += 1
         self._usage += round.usage
         self._window.correct(round)
-        self._parts.model.account(round)
         self._emit(round)
 
     def _note_cwd(self) -> bool:

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from elelem.engine.errors import ContextExceeded
-from elelem.engine.events import Event, RoundFinished
+from elelem.engine.events import Event, Retrying, RoundFinished
 from elelem.engine.messages import Message
-from elelem.engine.tokens import tools_tokens
+from elelem.engine.tokens import estimate, tools_tokens
 from elelem.engine.tools import ToolSet
 from elelem.host.errors import HostError
 from elelem.host.events import Compacted, Notice
 from elelem.host.model import ChosenModel
 from elelem.host.toolbox import Toolbox
-from elelem.host.turn.compaction import compacted, estimate, size
+from elelem.host.turn.compaction import compacted, size
 
 _COMPACT_AT = 0.8
 _KEPT_SHARE = 0.25
@@ -81,7 +81,7 @@ class Window:
         self._emit(Notice("Summarising the conversation to make room."))
         # Scaled by the estimate's error, as the provider's counts have shown it.
         keep = int(_KEPT_SHARE * min(room, before) * self._messages / max(before, 1))
-        request = self._model.bare_request().on(RoundFinished, self._model.account)
+        request = self._model.bare_request().on(Retrying, self._emit)
         shorter = await compacted(
             messages, request, room, keep=0 if everything else keep, focus=focus
         )
