@@ -99,6 +99,7 @@ class Coder:
         except BaseException:
             self._host.database.close()
             raise
+        self._session.spending.prices_each_turn = True
         self._session.approver = approver and _as_approver(approver)
         for text in self._host.notices:
             self._session.emit(Notice(text, "warning"))

@@ -67,6 +67,9 @@ def test_the_servers_verdict_outranks_the_status():
         ({"retry-after": "1.5"}, 1.5),
         ({"retry-after": "9", "retry-after-ms": "250"}, 0.25),
         ({"retry-after": "9", "retry-after-ms": "soon"}, 9),
+        ({"retry-after": "1", "retry-after-ms": "0"}, 1),
+        ({"retry-after-ms": "0"}, 0),
+        ({"x-ms-retry-after-ms": "1500"}, 1.5),
         ({"retry-after": "1e99"}, 86400),
         *(({"retry-after": junk}, None) for junk in ("-1", "nan", "soon", formatdate(0))),
     ],
@@ -77,3 +80,37 @@ def test_retry_after(headers, seconds):
 
 def test_retry_after_as_a_date():
     assert 3000 < retry_after({"retry-after": formatdate(time.time() + 3600, usegmt=True)}) <= 3600
+
+
+def google(*details):
+    message = "You exceeded your current quota"
+    return [{"error": {"code": 429, "message": message, "details": list(details)}}]
+
+
+@pytest.mark.parametrize(
+    ("body", "seconds"),
+    [
+        (google({"retryDelay": "17s"}), 17),
+        (google({"retryDelay": "0.5s"}), 0.5),
+        ({"error": {"metadata": {"raw": '{"retryDelay": "9s"}'}}}, 9),
+        ({"error": {"message": "Please try again in 1m2.5s. Need more?"}}, 62.5),
+        ({"error": {"message": "Please try again in 250ms."}}, 0.25),
+        ({"error": {"message": "Please retry after 20 seconds."}}, 20),
+        ({"error": {"message": "Try again in a while"}}, None),
+    ],
+)
+def test_a_wait_that_is_named_in_the_body(body, seconds):
+    assert failure(body, 429).retry_after == seconds
+
+
+@pytest.mark.parametrize(
+    ("body", "transient"),
+    [
+        (google({"violations": [{"quotaId": "RequestsPerMinutePerProject"}]}), "rate_limited"),
+        (google({"violations": [{"quotaId": "RequestsPerDayPerProject"}]}), None),
+        ({"error": {"type": "exceeded_current_quota_error"}}, None),
+        ({"error": {"message": "Rate limit exceeded: free-models-per-day"}}, None),
+    ],
+)
+def test_a_quota_that_is_used_up_is_not_waited_for(body, transient):
+    assert failure(body, 429).transient == transient

@@ -88,7 +88,8 @@ def test_a_refused_key_gives_one_line_and_is_never_shown(kind, serve, caplog):
     shown = "".join(traceback.format_exception(caught.value)) + repr(driver) + caplog.text
     assert KEY not in shown and "hunter2" not in shown
     sent = server.requests[0].headers
-    assert sent.get("x-api-key") == KEY or sent["authorization"] == f"Bearer {KEY}"
+    assert sent["authorization"] == "Basic bWU6aHVudGVyMg=="
+    assert sent.get("x-api-key", KEY) == KEY
 
 
 @pytest.mark.parametrize("url", ["localhost:11434", "ftp://a", "http://", "http://a:b", "http://["])

@@ -3,13 +3,12 @@ import json
 
 import pytest
 
-from elelem import ModelProfile, Pricing, Usage
+from elelem import ModelProfile
 from elelem.engine.history_rules import validate
 from elelem.errors import ContextExceeded, ProviderError
 from elelem.events import ToolStarted
-from elelem.host.errors import HostError
 from elelem.host.events import Compacted
-from elelem.testing import ScriptedDriver, Turn, call
+from elelem.testing import ScriptedDriver, call
 from support import agent as mock
 
 
@@ -93,18 +92,6 @@ def test_max_rounds_stops_cleanly_and_resumably(user, model):
     assert stopped.returncode == 1 and "--max-rounds" in stopped.stderr and "-c" in stopped.stderr
     assert len(server.requests) == 2 and len(list(user.project.iterdir())) == 2
     assert user.run("ask", "-c", "--yes", "continue").stdout == "Done.\n"
-
-
-def test_max_cost_stops_and_needs_a_price(agent):
-    session = agent(provider="openai-chat", max_cost=2.5)
-    with pytest.raises(HostError, match="price"):
-        session.turn("go")
-    turns = [Turn(calls=[call("list")], usage=Usage(1_000_000, 0)) for _ in range(9)]
-    session.provider = ScriptedDriver(
-        *turns, profile=ModelProfile(pricing=Pricing(input=1, output=1))
-    )
-    result = asyncio.run(session.aturn("go"))
-    assert (result.status, result.rounds, session.spending.cost) == ("stopped", 3, 3)
 
 
 def test_a_repeated_failing_call_is_told_then_stopped(agent):

@@ -29,5 +29,21 @@ def test_what_is_not_listed_has_no_price_and_this_machine_is_free(price):
     usage = Usage(input_tokens=1000)
     assert price("gemini", "gemini-2.5-flash", usage) > 0
     assert price("openai", "no-such-model", usage) is None
-    assert price("my-own-server", "gpt-5", usage) is None
+    assert price("my-own-server", "my-own-model", usage) is None
     assert price("local", "any", usage) == 0
+
+
+@pytest.mark.parametrize(
+    ("provider", "model", "dollars"),
+    [
+        ("mine", "gpt-4o", 0.25),
+        ("mine", "openai/GPT-4o", 0.25),
+        ("openai", "claude-haiku-4-5", 0.1),
+        ("bedrock", "global.anthropic.claude-haiku-4-5-20251001-v1:0", 0.1),
+        ("bedrock", "us.anthropic.claude-haiku-4-5-20251001-v1:0", 0.11),
+        ("vertex", "claude-haiku-4-5@20251001", 0.1),
+        ("vertex", "google/gemini-2.5-flash", 0.03),
+    ],
+)
+def test_a_model_is_priced_by_its_name_wherever_it_runs(provider, model, dollars, price):
+    assert price(provider, model, Usage(100_000)) == pytest.approx(dollars)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from elelem.base.version import __version__
 from elelem.engine.errors import StreamCut, TransportError
 from elelem.engine.log import note
+from elelem.http.alarm import Alarm
 from elelem.http.client import HttpClient, Sender
 from elelem.http.errors import (
     ConnectTimeout,
@@ -71,8 +72,9 @@ class Transport:
             if patience is None:
                 return await self._follow(path, body, sign)
             try:
-                async with asyncio.timeout(patience):
-                    return await self._follow(path, body, sign)
+                async with asyncio.timeout(None) as deadline:
+                    with closing(Alarm(patience, lambda: deadline.reschedule(0))):
+                        return await self._follow(path, body, sign)
             except TimeoutError:
                 raise _silent(patience, "start_timeout") from None
         except HttpFailure as failure:

@@ -38,6 +38,7 @@ class Spending:
         self.usage = Usage()
         self.charges: list[Charge] = []
         self.is_estimated = False
+        self.prices_each_turn = False  # even if the list must be loaded for it
         self.overall: Spending = parent.overall if parent else self
         self._prices, self._parent = prices, parent
         self._known, self._unpriced = 0.0, list[Charge]()

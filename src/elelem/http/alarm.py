@@ -16,7 +16,7 @@ class Alarm:
         self._loop, self._seconds, self._ring = asyncio.get_running_loop(), seconds, ring
         self._timer = self._loop.call_later(seconds, self._look_again)
 
-    def cancel(self) -> None:
+    def close(self) -> None:
         self._timer.cancel()
 
     def _look_again(self) -> None:

@@ -112,7 +112,7 @@ class Transfer(HttpReply):
 
     def _clear_alarm(self) -> None:
         if self._alarm:
-            self._alarm.cancel()
+            self._alarm.close()
             self._alarm = None
 
     def _on_new_socket(self, socket: int, purpose: int) -> int:

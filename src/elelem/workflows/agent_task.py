@@ -12,6 +12,7 @@ from elelem.agentlang.mock import WRITING_TASKS
 from elelem.agentlang.syntax import Task
 from elelem.agentlang.types import json_schema
 from elelem.errors import ElelemError
+from elelem.host.display.wording import sentence_for
 from elelem.host.events import TurnResult
 from elelem.host.io import gist
 from elelem.host.session import Session
@@ -94,7 +95,7 @@ class _Attempt:
         self._session, self._call, self._borrowed, self._rounds = session, call, borrowed, rounds
         self._patience = number_from_environment("AGENTLANG_HTTP_TIMEOUT_S")
         self._deadline = asyncio.timeout(None)
-        self._tool_rounds = 0
+        self._tool_rounds = self._charges_reported = 0
         self._failure: str | None = None
         session.on(events.Event, self._watch)
 
@@ -112,6 +113,8 @@ class _Attempt:
             if self._failure:
                 raise ExecutionError(self._failure) from error
             raise
+        finally:
+            self._report_spending()
         if result.status == "waiting":
             wanted = result.waiting[0]
             grant = "--network" if wanted.kind == "network" else "--yes"
@@ -125,6 +128,14 @@ class _Attempt:
         self._failure = self._failure or reason
         raise ExecutionError(reason)
 
+    def _report_spending(self) -> None:
+        spending, call = self._session.spending, self._call
+        for charge in spending.charges[self._charges_reported :]:
+            # The price list is slow to load.
+            cost = charge.cost if call.log.unwatched else spending.cost_of(charge)
+            call.add_usage(charge.usage.input_tokens, charge.usage.output_tokens, cost)
+        self._charges_reported = len(spending.charges)
+
     def _watch(self, event: events.Event) -> None:
         call, session = self._call, self._session
         match event:
@@ -134,12 +145,13 @@ class _Attempt:
                 call.note(f"asking {event.model}")
                 if self._patience:
                     self._deadline.reschedule(asyncio.get_running_loop().time() + self._patience)
-            case events.RoundFinished(usage=usage, cost=cost):
+            case events.Retrying():
+                call.note(sentence_for(event))
+                self._report_spending()
+            case events.RoundFinished():
                 if not self._deadline.expired():
                     self._deadline.reschedule(None)
-                if cost is None and not call.log.unwatched:  # the price list is slow to load
-                    cost = session.spending.price(session.provider_name, session.model, usage)
-                call.add_usage(usage.input_tokens, usage.output_tokens, cost)
+                self._report_spending()
                 self._tool_rounds += event.call_count > 0
                 unlimited = self._borrowed or "max_rounds" in session.host.flags
                 if self._tool_rounds > _TOOL_ROUNDS and not unlimited:

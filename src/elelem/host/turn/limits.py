@@ -21,8 +21,10 @@ class Limits:
 
     @property
     def cost(self) -> float | None:
-        """Of the turn so far. The price list is slow to load, so only --json loads it for this."""
-        return self._model.spending.cost_since(self._earlier_charges, may_load=self._settings.json)
+        """Of the turn so far. The price list is loaded only for a caller that reads this."""
+        spending = self._model.spending
+        is_read = self._settings.json or spending.prices_each_turn
+        return spending.cost_since(self._earlier_charges, may_load=is_read)
 
     def note_result(self, call: ToolCall, result: Message) -> None:
         # Not the result's text: a test run's has its duration in it.
