@@ -39,10 +39,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         return 1
     except Exception as error:
+        from elelem.base.user_text import NotUtf8
         from elelem.host.errors import UsageError
         from elelem.host.failures import explain
 
-        return _fail(explain(error), 2 if isinstance(error, UsageError) else 1)
+        return _fail(explain(error), 2 if isinstance(error, UsageError | NotUtf8) else 1)
     finally:
         for stream in (sys.stdout, sys.stderr):
             try:

@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Iterator
 from concurrent.futures import Future
 from typing import Any
 
+from elelem.base.user_text import NotUtf8, user_text
 from elelem.chat.stoppable_input import StoppableInput
 from elelem.host.access import Approval, Question
 from elelem.host.chat_loop import Exit
@@ -24,7 +25,7 @@ class LineInput(StoppableInput):
         self._file = open(0, "rb", buffering=0 if self._typed else -1, closefd=False)  # noqa: SIM115
         self._reading: Future[bytes] | None = None
         self._ahead: deque[str] = deque()
-        self._ended = False
+        self._ended = self._is_refused = False
 
     def ask(self, prompt: str) -> str | None:
         from elelem.base.threads import run_blocking
@@ -59,13 +60,22 @@ class LineInput(StoppableInput):
         return self._reading.done() if self._reading else bool(select.select([0], [], [], 0)[0])
 
     async def _line(self) -> str | None:
+        if self._is_refused:
+            return None
         if self._reading is None:  # else a question was interrupted, and its read goes on
             self._reading = Future()
             self._reading.set_running_or_notify_cancel()
             threading.Thread(target=self._read_into, args=[self._reading], daemon=True).start()
         data = await asyncio.wrap_future(self._reading)
         self._reading, self._ended = None, not data
-        return data.decode("utf-8-sig", "replace").rstrip("\r\n") if data else None
+        try:
+            return user_text(data, "a line of the input").rstrip("\r\n") if data else None
+        except NotUtf8 as error:
+            if not self._typed:
+                self._is_refused = True  # a script's later lines build on this one
+                raise
+            self.session.output.say(str(error), "error")
+            return await self._line()
 
     def _read_into(self, future: Future[bytes]) -> None:
         try:

@@ -6,6 +6,7 @@ import sys
 
 from elelem.base.text import both_ends, counted
 from elelem.base.threads import run_blocking
+from elelem.base.user_text import user_text
 from elelem.delegates import Agent, Race, Result
 from elelem.delegates.checker import SUSPECT
 from elelem.delegates.dispatcher import TIMEOUT
@@ -48,7 +49,8 @@ def _parse(host: Host, arguments: list[str]) -> argparse.Namespace:
     add("--all", action="store_true", help="in a race, wait for every agent and compare")
     add("--timeout", type=float, default=TIMEOUT, metavar="SECONDS", help="for each agent (1800)")
     options = parser.parse_args(arguments)
-    options.task, options.agent = " ".join(options.task), options.agent or [None]
+    options.task = user_text(" ".join(options.task), "the task")
+    options.agent = options.agent or [None]
     if not options.task.strip():
         raise UsageError('the task is empty; say what to do, as in: elelem code "fix the tests"')
     if not options.timeout > 0:

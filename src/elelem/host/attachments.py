@@ -8,6 +8,7 @@ import re
 from typing import TYPE_CHECKING
 
 from elelem.base.text import fenced
+from elelem.base.user_text import NotUtf8, read_user_text
 from elelem.engine.messages import Image, Message, Part, Text
 from elelem.host.errors import HostError
 from elelem.host.events import Notice
@@ -33,7 +34,7 @@ def with_attachments(session: Session, line: str) -> Message:
     for path in paths:
         try:
             parts += _read(session, path)
-        except WorkspaceError as error:
+        except (WorkspaceError, NotUtf8) as error:
             session.emit(Notice(f"Did not attach {path}: {error}", "warning"))
         else:
             session.emit(Notice(f"Attached {path}"))
@@ -45,14 +46,17 @@ def _exists(session: Session, path: str) -> bool:
 
 
 def _read(session: Session, name: str) -> list[Part]:
-    from elelem.workspace.files import Files, Picture
+    from elelem.workspace.files import MAX_FILE_BYTES, Files, Picture
 
     path, workspace = os.path.expanduser(name), copy.copy(session.workspace)
     # Spelling out a place elsewhere grants it. A link in the project that leads there does not.
     if os.path.isabs(path) or path.startswith("../"):
         workspace.readable_dirs = [*workspace.readable_dirs, workspace.resolve(path)]
     files = Files(workspace, session.seen)
-    found = files.list(path) if workspace.resolve(path).is_dir() else files.read(path)
+    real = workspace.resolve(path)
+    found = files.list(path) if real.is_dir() else files.read(path)
     if isinstance(found, Picture):
         return [Text(f"The image {name}:"), Image(found.data, found.media_type)]
+    if ("\ufffd" in found or "\0" in found) and real.is_file():
+        read_user_text(real, "it", MAX_FILE_BYTES)  # only to refuse it, and say why
     return [Text(f"The user attached {name}:\n{fenced(found)}")]

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import os
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING
 
 from elelem.base.long_work import reporting_to
 from elelem.base.text import counted
 from elelem.base.threads import call_off_loop, run_blocking
+from elelem.base.user_text import user_text
 from elelem.base.version import __version__
 from elelem.host.attachments import with_attachments
+from elelem.host.events import TurnFinished
 from elelem.host.failures import explain
 from elelem.host.io import Output
 from elelem.proof.feedback import is_from_the_check
@@ -42,30 +45,43 @@ def chat(host: Host) -> int:
         hint = " · /help lists the commands" if session.commands.get("help") else ""
         output.say(f"elelem {__version__}{hint}")
         with reporting_to(output.say):
-            run_blocking(converse(session))
-    return 0
+            status = run_blocking(converse(session))
+    return 0 if os.isatty(0) else status  # a person has seen each failure; a script has not
 
 
-async def converse(session: Session) -> None:
-    async def attempt(work: Awaitable[None]) -> None:
+async def converse(session: Session) -> int:
+    """Gives the exit status of the latest turn that failed, or 0."""
+    status = 0
+
+    def note_failure(finished: TurnFinished) -> None:
+        nonlocal status
+        if finished.result.status != "waiting":
+            status = finished.result.exit_status or status
+
+    async def attempt(work: Awaitable[None], *, is_turn: bool) -> None:
+        nonlocal status
         try:
             await session.input.during(work)
         except (Exit, BrokenPipeError):
             raise
         except Exception as error:
             session.output.say(explain(error), "error")
+            status = 1 if is_turn else status  # it may have failed before it began
 
+    session.on(TurnFinished, note_failure)
     with contextlib.suppress(Exit):
         if session.conversation.messages:
-            await attempt(pick_up(session))
+            await attempt(pick_up(session), is_turn=False)
         while (line := await session.input.read(PROMPT)) is not None:
             if line.strip():
-                await attempt(respond(session, line))
+                await attempt(respond(session, line), is_turn=not command_in(session, line))
                 gc.collect(0)  # or the first finished runs would wait hours for a collection
+    return status
 
 
 async def respond(session: Session, line: str) -> None:
     """Run a command, or take a turn."""
+    line = user_text(line, "the message")
     if found := command_in(session, line):
         await call_off_loop(found[0].handler, found[1])
     else:

@@ -3,6 +3,7 @@
 import errno
 
 from elelem.base.secrets import Redactor
+from elelem.base.user_text import NotUtf8
 from elelem.engine.errors import ElelemError
 from elelem.engine.log import note
 from elelem.host.plugin_faults import blame
@@ -11,7 +12,7 @@ from elelem.workspace.errors import WorkspaceError
 
 
 def explain(error: Exception) -> str:
-    if isinstance(error, ElelemError | WorkspaceError):
+    if isinstance(error, ElelemError | WorkspaceError | NotUtf8):
         text = str(error)
     elif isinstance(error, OSError) and error.strerror:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT)

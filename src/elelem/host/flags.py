@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NoReturn
 
+from elelem.base.user_text import user_text
 from elelem.engine.profile import EFFORTS
 from elelem.host.errors import UsageError
 
@@ -99,4 +100,5 @@ def split(arguments: Sequence[str]) -> tuple[Flags, list[str]]:
     """The global flags that were given, and the rest. `--` ends the flags, and is kept."""
     end = arguments.index("--") if "--" in arguments else len(arguments)
     flags, rest = global_parser().parse_known_args(arguments[:end])
+    user_text(getattr(flags, "system_prompt", ""), "--system-prompt")
     return vars(flags), [*rest, *arguments[end:]]

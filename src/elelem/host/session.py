@@ -126,7 +126,7 @@ class Session:
             redact=host.redact,
             parent=parent._model if parent else None,
         )
-        self.window = Window(self._model, self.emit)
+        self.window = Window(self._model, lambda: self.conversation, self.emit)
 
     def _choose_folder(self, root: Path | None) -> None:
         """A sub-agent shares its parent's sandbox, but has a current folder of its own."""

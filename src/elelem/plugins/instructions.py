@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from elelem.base.folders import repository_top
+from elelem.base.user_text import NotUtf8, read_user_text
 
 if TYPE_CHECKING:
-    from elelem import EditableResult, PluginRegistry, Session, ToolCall
+    from elelem import EditableResult, Message, PluginRegistry, Session, ToolCall
 
 ROLE = (
     "You are elelem, a coding agent in the user's terminal. Use the tools to do what is asked: "
@@ -33,25 +34,41 @@ def _setup(session: Session) -> None:
     if session.host.user_dirs:
         session.instructions["user"] = lambda: _read(session, session.host.user_dir, None)
     session.instructions["project"] = lambda: _project(session)
-    visited: set[tuple[str, str]] = set()
+    subfolders = _Subfolders(session)
+    session.before_turn(subfolders.visited.clear)
+    for tool in ("read", "write", "edit", "cd"):
+        session.toolbox.after(subfolders.on_the_way, tool=tool)
 
-    def on_the_way(call: ToolCall, result: EditableResult) -> None:
-        """A subfolder's file comes with the first result from there, so the prefix stays put."""
-        place = str(session.workspace.cwd)
+
+class _Subfolders:
+    """A subfolder's file comes with a result from there, unless the history has it already.
+
+    In the system prompt it would move the cached prefix. `visited` only saves looking again.
+    """
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._history: list[Message] = []
+        self.visited: set[str] = set()
+
+    def on_the_way(self, call: ToolCall, result: EditableResult) -> None:
+        workspace, history = self._session.workspace, self._session.conversation.messages
+        if history is not self._history:  # whatever takes messages out makes a new list
+            self._history = history
+            self.visited.clear()
+        place = str(workspace.cwd)
         if call.name != "cd":
             place = os.path.dirname(os.path.join(place, str(call.arguments.get("path", ""))))
-        if result.is_error or (session.conversation.id, place) in visited:
+        if result.is_error or place in self.visited:
             return
-        real = session.workspace.resolve(place)
+        real = workspace.resolve(place)
         for folder in reversed([real, *real.parents]):
-            key = session.conversation.id, str(folder)
-            if key not in visited and root in folder.parents:
-                visited.add(key)
-                result.text = "\n\n".join(filter(None, (result.text, _read(session, folder, root))))
-        visited.add((session.conversation.id, place))
-
-    for tool in ("read", "write", "edit", "cd"):
-        session.toolbox.after(on_the_way, tool=tool)
+            if str(folder) not in self.visited and workspace.root in folder.parents:
+                self.visited.add(str(folder))
+                text = _read(self._session, folder, workspace.root)
+                if text and not any(m.role == "tool" and text in m.text for m in history):
+                    result.text = "\n\n".join(filter(None, (result.text, text)))
+        self.visited.add(place)
 
 
 def _project(session: Session) -> str:
@@ -81,11 +98,11 @@ def _read(session: Session, folder: Path, top: Path | None) -> str:
         problem = f"was skipped: it is {real}, which may not be read"
     else:
         try:
-            with real.open(encoding="utf-8-sig") as file:
-                text = file.read(MAX_CHARACTERS)
-                problem = f"was cut to {MAX_CHARACTERS:,} characters" if file.read(1) else ""
-        except UnicodeError:
-            problem = "was skipped: it is not UTF-8 text; save it as UTF-8"
+            text = read_user_text(real, "it", MAX_CHARACTERS + 1)
+            if len(text) > MAX_CHARACTERS:
+                text, problem = text[:MAX_CHARACTERS], f"was cut to {MAX_CHARACTERS:,} characters"
+        except NotUtf8 as error:
+            problem = f"was skipped: {error}"
         except OSError as error:
             problem = f"was skipped: {error.strerror}"
     if problem:

@@ -7,6 +7,8 @@ from pathlib import Path
 import yaml
 from msgspec import Struct
 
+from elelem.base.user_text import NotUtf8, read_user_text
+
 MAX_BYTES = 256_000
 MAX_FRONT_MATTER = 16_000
 
@@ -27,9 +29,9 @@ def read(path: Path) -> Skill:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise BadSkill(f"it is over {MAX_BYTES:,} bytes; move details to files beside it")
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeError:
-        raise BadSkill("it is not UTF-8 text; save it as UTF-8") from None
+        text = read_user_text(path, "it")
+    except NotUtf8 as error:
+        raise BadSkill(str(error)) from None
     except OSError as error:
         raise BadSkill(error.strerror) from None
     found = re.match(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", text, re.DOTALL | re.MULTILINE)

@@ -10,6 +10,7 @@ from typing import Any
 
 from elelem.base.text import fenced
 from elelem.base.threads import run_blocking
+from elelem.base.user_text import user_text
 from elelem.engine.decisions import Allow, Deny
 from elelem.host import saved_flags
 from elelem.host.errors import HostError, UsageError
@@ -27,7 +28,7 @@ _QUIET_PIPE_SECONDS = 2
 def ask(host: Host, arguments: list[str]) -> int:
     parser = Parser("ask", "Take one turn. The reply goes to stdout, and progress to stderr.")
     parser.add_argument("prompt", nargs="*", help="what to do; piped input joins it")
-    prompt = " ".join(parser.parse_args(arguments).prompt).strip()
+    prompt = user_text(" ".join(parser.parse_args(arguments).prompt), "the prompt").strip()
     piped = _piped_input(may_skip=bool(prompt))
     if prompt and piped:
         piped = f"\n\n{fenced(piped)}"
@@ -42,18 +43,19 @@ def decide(host: Host, verb: str, arguments: list[str]) -> int:
     parser.add_argument("--run", metavar="ID", help="answer a durable workflow instead")
     parser.add_argument("--reason", default="", help="tell the model, or the workflow, why")
     options = parser.parse_args(arguments)
+    reason = user_text(options.reason, "--reason")
     if options.run is not None:
         durable = host.registry.get_service("durable")
         if durable is None:
             raise HostError("--run needs the plugin `durable`, which is switched off")
-        return int(durable.decide(options.run, approved=verb == "approve", reason=options.reason))
+        return int(durable.decide(options.run, approved=verb == "approve", reason=reason))
     named = options.conversation or host.flags.get("resume")
     conversation = host.conversations.open(named) if named else host.conversations.latest()
     if not conversation.pause:
         raise HostError(
             f"nothing is waiting in conversation {conversation.id}; see `elelem history`"
         )
-    decision = Allow() if verb == "approve" else Deny(options.reason)
+    decision = Allow() if verb == "approve" else Deny(reason)
     with Host(host.root, **saved_flags.resumed(conversation.flags, host.flags)) as original:
         seen = original.conversations.open(conversation.id)
         seen.pause = conversation.pause
@@ -93,6 +95,4 @@ def _piped_input(*, may_skip: bool) -> str:
     data = sys.stdin.buffer.read(MAX_STDIN_BYTES + 1)
     if len(data) > MAX_STDIN_BYTES:
         raise UsageError("the piped input is over 16 MiB; save it to a file and name the file")
-    if b"\0" in data:
-        raise UsageError("the piped input is not UTF-8 text; convert it, or name the file instead")
-    return data.decode("utf-8-sig", "replace").replace("\r\n", "\n").strip("\n").rstrip()
+    return user_text(data, "the piped input").strip("\n").rstrip()

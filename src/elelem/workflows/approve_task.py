@@ -7,6 +7,7 @@ from typing import Any
 
 from elelem.agentlang import ExecutionError
 from elelem.base.threads import call_off_loop
+from elelem.base.user_text import NotUtf8, user_text
 from elelem.engine.decisions import Deny
 from elelem.engine.messages import ToolCall
 from elelem.host.access import Approval, Question, UserAnswer
@@ -46,5 +47,8 @@ def _read_answer(question: str) -> str:
             # Not sys.stdin: a thread left waiting in that aborts the interpreter at exit.
             if not (line := os.read(0, 65536)):
                 raise ExecutionError("the input ended before an answer came")
-            answer = line.decode(errors="replace").strip()
+            try:
+                answer = user_text(line, "The answer").strip()
+            except NotUtf8 as error:
+                print(error, file=sys.stderr)
     return answer

@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from elelem.base.user_text import user_text
 from elelem.host.errors import HostError, UsageError
 from elelem.host.flags import Parser
 from elelem.host.host import Host
@@ -73,7 +74,7 @@ def parse_input(text: str) -> dict[str, Any]:
         raise ValueError(f"{constant} is not JSON")
 
     try:
-        value = json.loads(text.removeprefix("\ufeff"), parse_constant=refuse)
+        value = json.loads(user_text(text, "it"), parse_constant=refuse)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
     if not isinstance(value, dict):

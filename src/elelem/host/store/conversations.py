@@ -83,12 +83,27 @@ class Conversations:
             *(one_line(id).lower() + end for end in ("", "~")),
             self.project,
         )
+        if not found:
+            self._say_where(id)
         if len(found) != 1 or not id.strip():
             problem = "more than one conversation" if found else "no conversation"
             raise HostError(f"this project has {problem} named {id!r}; see `elelem history`")
         conversation = Conversation(self, found[0][0])
         conversation.refresh()
         return conversation
+
+    def _say_where(self, id: str) -> None:
+        """It is never opened from here: its paths and its records for undo are that folder's."""
+        found = self.database.run(
+            "SELECT id, project FROM conversations WHERE id BETWEEN ? AND ? LIMIT 2",
+            *(one_line(id).lower() + end for end in ("", "~")),
+        )
+        if len(found) == 1 and id.strip():
+            folder = os.fsdecode(found[0][1])
+            way_out = "; go there to use it"
+            if not os.path.isdir(folder):
+                way_out = ", which has been moved or deleted; give the folder that path again"
+            raise HostError(f"conversation {found[0][0]} is in the project {folder}{way_out}")
 
     def having(self, turn: str) -> Sequence[Conversation]:
         """The one in which a turn was taken, and the forks that inherited it."""
@@ -163,6 +178,11 @@ class Conversation:
         """The prompt that began each turn, by the turn's id, oldest first."""
         turns = (mark.turn for mark in self.marks() if mark.kind == "prompt")
         return dict(zip(turns, self._read("kind = 'prompt'"), strict=True))
+
+    def latest_turn(self) -> list[Message]:
+        """The latest prompt and all that was said after it, whatever has been compacted since."""
+        start = next((mark.position for mark in self._last_prompts(1)), 0)
+        return self._read(f"kind != 'rewrite' AND position >= {start:d}")
 
     def marks(self) -> list[Mark]:
         return turn_rows.marks(self._database.run, self.id)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from elelem.base.text import clip
 from elelem.engine.errors import ContextExceeded
 from elelem.engine.history_rules import units
-from elelem.engine.messages import Message
+from elelem.engine.messages import Message, Part, Text
 from elelem.engine.request import Request
 from elelem.engine.tokens import estimate, message_tokens
 from elelem.host.errors import HostError
@@ -18,10 +18,15 @@ from elelem.host.errors import HostError
 _INSTRUCTIONS = (
     "You summarise a coding session so that an agent can go on with it from the summary alone. "
     "Keep the user's requests and constraints, decisions made, files read and changed, commands "
-    "and their results, and what is left to do. Be brief and exact. Reply with the summary only."
+    "and their results, the skills to load again, and what is left to do. Be brief and exact. "
+    "Reply with the summary only."
 )
 _SUMMARY = "[The earlier part of this conversation, summarised]\n"
 _REQUEST = "\n\n[The user's latest request, word for word]\n"
+_STEERING = "\n\n[The user added, word for word]\n"
+_LEFT_OUT = Text("[Note: something attached to this request was left out to make room.]")
+_FEWEST_TOKENS_A_PART = 64
+_CUT = ("length", "context_exceeded", "content_filter")
 _MAX_PARTS = 64
 _MAX_OVERFLOWS = 4
 _LONGEST_RESULT_TO_SUMMARISE = 4000
@@ -32,65 +37,95 @@ def size(messages: Sequence[Message]) -> int:
 
 
 async def compacted(
-    messages: Sequence[Message], request: Request, room: int, *, keep: int, focus: str = ""
+    messages: Sequence[Message],
+    asked: Sequence[Message],
+    request: Request,
+    room: int,
+    *,
+    keep: int,
+    focus: str = "",
 ) -> list[Message]:
-    """A summary, then the newest whole units that fit in `keep` tokens.
+    """A summary, what the user `asked`, then the newest whole units that fit in `keep` tokens.
 
     `room` is how many tokens the model takes. No request for a summary uses much over half.
     """
+    older, kept = _split(messages, {message.text for message in asked}, keep)
+    if not older:
+        raise HostError("there is nothing older to summarise")
+    text = _SUMMARY + await _summarise(_render(older), request, room, focus)
+    still_there = {message.text for message in kept if message.role == "user"}
+    if asked := [message for message in asked if message.text not in still_there]:
+        text += _REQUEST + _STEERING.join(message.text for message in asked)
+    return [Message.user(text, *_attachments(asked, room // 4)), *kept]
+
+
+def _split(
+    messages: Sequence[Message], asked: set[str], keep: int
+) -> tuple[list[Message], list[Message]]:
+    """What is to be summarised, and what is kept."""
     older, kept = list(units(messages)), list[Message]()
     while older and size(older[-1]) + size(kept) <= keep:
         kept = older.pop() + kept
     if not kept and len(older) > 1 and older[-1][0].role == "user":
-        kept = older.pop()  # a prompt that has had no answer yet
+        kept = older.pop()  # it has had no answer yet
     elif not kept and older and older[-1][0].tool_calls and size(older[-1][:1]) < keep:
         call, *results = older.pop()
-        share = 3 * (keep - size([call])) // len(results)
-        kept = [call, *(replace(each, text=clip(each.text, share), parts=()) for each in results)]
-    is_only_a_note = len(kept) == 1 and kept[0].role == "user" and not _is_request(kept[0])
-    if is_only_a_note and older and _is_request(older[-1][0]):
-        kept = older.pop() + kept  # the prompt that it follows
-    to_summarise = [message for unit in older for message in unit]
-    if not to_summarise:
-        raise HostError("there is nothing older to summarise")
-    text = _SUMMARY + await _summarise(_render(to_summarise), request, room, focus)
-    if not any(map(_is_request, kept)):
-        asked = next((m.text for m in reversed(to_summarise) if _is_request(m)), "")
-        if asked.startswith(_SUMMARY):
-            asked = asked.partition(_REQUEST)[2]
-        text += _REQUEST + clip(asked, room // 2) if asked else ""
-    return [Message.user(text), *kept]
+        share = (keep - size([call])) // len(results)
+        kept = [call, *(replace(r, text=_clip_tokens(r.text, share), parts=()) for r in results)]
+    if kept and all(message.role == "user" for message in kept):
+        while older and older[-1][0].role == "user" and older[-1][0].text in asked:
+            kept = older.pop() + kept  # nor has the prompt that these follow
+    return [message for unit in older for message in unit], kept
 
 
-def _is_request(message: Message) -> bool:
-    """elelem's own notes have the user's role too."""
-    from elelem.proof.feedback import is_from_the_check
+def _attachments(asked: Sequence[Message], tokens: int) -> list[Part]:
+    """Those that fit, such as a skill's instructions."""
+    given = [part for message in asked for part in message.parts]
+    kept: list[Part] = []
+    for part in given:
+        if size([Message.user(*kept, part)]) <= tokens:
+            kept.append(part)
+    return kept if kept == given else [*kept, _LEFT_OUT]
 
-    text = message.text
-    return message.role == "user" and not (text.startswith("[Note: ") or is_from_the_check(text))
+
+def _clip_tokens(text: str, tokens: int) -> str:
+    """The start and the end of a text, in about that many tokens."""
+    clipped, characters = text, 4 * tokens
+    while characters > 0 and estimate(clipped) > tokens:
+        clipped, characters = clip(text, characters), characters * 9 // 10
+    return clipped if tokens > 0 else clip(text, 0)
 
 
 async def _summarise(text: str, request: Request, room: int, focus: str) -> str:
     """Part by part, each request carrying the summary so far."""
     request = request.replace(system=[_INSTRUCTIONS, focus and f"Above all keep: {focus}"])
     summary, done, overflows = "", 0, 0
-    part_length = max(3 * room // 2, 200)
-    text = clip(text, _MAX_PARTS * part_length)
+    tokens = max(room // 2, _FEWEST_TOKENS_A_PART)
+    text = _clip_tokens(text, _MAX_PARTS * tokens)
     while done < len(text):
-        part = text[done : done + part_length]
+        part = text[done : done + 3 * tokens].encode()[: 3 * tokens].decode(errors="ignore")
         so_far = f"The summary so far:\n{summary}\n\n" if summary else ""
+        words = min(max(tokens // 4, 50), 1500)
         try:
-            reply = await request.arun(f"{so_far}The session:\n{part}\n\nWrite the summary now.")
+            summary = await _whole_summary(request, f"{so_far}The session:\n{part}", words)
         except ContextExceeded:
             if (overflows := overflows + 1) > _MAX_OVERFLOWS:
                 raise
-            part_length = len(part) // 2 + 1
-            summary = clip(summary, part_length // 2)
-            continue
-        if not reply.text.strip():
-            raise HostError("the model gave an empty summary")
-        summary, done = clip(reply.text.strip(), part_length // 2), done + len(part)
+            tokens = max(estimate(part) // 2, 2)  # two hold any character
+            summary = _clip_tokens(summary, tokens)
+        else:
+            done += len(part)
     return summary
+
+
+async def _whole_summary(request: Request, prompt: str, words: int) -> str:
+    """One that is empty or cut is asked for once more, and shorter."""
+    for most in (words, words // 3):
+        reply = await request.arun(f"{prompt}\n\nUse at most {most} words. Write the summary now.")
+        if reply.text.strip() and reply.finish_reason not in _CUT:
+            return reply.text.strip()
+    problem = "a summary that was cut off" if reply.text.strip() else "an empty summary"
+    raise HostError(f"the model gave {problem}")
 
 
 def _render(messages: Sequence[Message]) -> str:
@@ -100,6 +135,9 @@ def _render(messages: Sequence[Message]) -> str:
             lines.append(f"result: {clip(message.text, _LONGEST_RESULT_TO_SUMMARISE)}")
         elif message.text:
             lines.append(f"{message.role}: {message.text}")
+        for part in message.parts:
+            if isinstance(part, Text):
+                lines.append(f"attached: {clip(part.text, _LONGEST_RESULT_TO_SUMMARISE)}")
         for call in message.tool_calls:
             arguments = msgspec.json.encode(call.arguments).decode()
             lines.append(f"call {call.name}: {clip(arguments, _LONGEST_RESULT_TO_SUMMARISE)}")

@@ -38,6 +38,7 @@ from elelem.host.text import one_line
 from elelem.host.turn.limits import Limits
 from elelem.host.turn.parts import TurnParts
 from elelem.host.turn.saving import STORAGE_FAILURES
+from elelem.host.turn.user_request import note_objection
 
 if TYPE_CHECKING:
     from elelem.host.turn.check import TurnCheck
@@ -154,6 +155,7 @@ class RunningTurn:
                 objections[id(hook)] += 1
                 if objections[id(hook)] > self._parts.settings.check_retries:
                     return self._given_up(hook, objection)
+                note_objection(self._conversation, objection)
                 self._history.append(Message.user(objection))
                 self._add(self._history[-1])
         except _Blocked as blocked:

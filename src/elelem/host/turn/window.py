@@ -12,8 +12,10 @@ from elelem.engine.tools import ToolSet
 from elelem.host.errors import HostError
 from elelem.host.events import Compacted, Notice
 from elelem.host.model import ChosenModel
+from elelem.host.store.conversations import Conversation
 from elelem.host.toolbox import Toolbox
 from elelem.host.turn.compaction import compacted, size
+from elelem.host.turn.user_request import latest_request
 
 _COMPACT_AT = 0.8
 _KEPT_SHARE = 0.25
@@ -23,8 +25,13 @@ _ASSUMED_WINDOW = 100_000
 class Window:
     """`used` is an estimate, corrected by what the provider last reported."""
 
-    def __init__(self, model: ChosenModel, emit: Callable[[Event], None]) -> None:
-        self._model, self._emit = model, emit
+    def __init__(
+        self,
+        model: ChosenModel,
+        conversation: Callable[[], Conversation],
+        emit: Callable[[Event], None],
+    ) -> None:
+        self._model, self._conversation, self._emit = model, conversation, emit
         self._learnt: dict[str, int] = {}
         self._preface = self._messages = self._correction = 0
 
@@ -82,8 +89,9 @@ class Window:
         # Scaled by the estimate's error, as the provider's counts have shown it.
         keep = int(_KEPT_SHARE * min(room, before) * self._messages / max(before, 1))
         request = self._model.bare_request().on(Retrying, self._emit)
+        asked = latest_request(self._conversation())
         shorter = await compacted(
-            messages, request, room, keep=0 if everything else keep, focus=focus
+            messages, asked, request, room, keep=0 if everything else keep, focus=focus
         )
         if size(shorter) >= size(messages) and not everything:
             raise HostError("the summary was no shorter than the history")
