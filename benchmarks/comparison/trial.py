@@ -20,7 +20,7 @@ from pathlib import Path
 
 from benchmarks.comparison.mock import Mock
 from benchmarks.comparison.subjects import PROMPT, SUBJECTS
-from tests.support.mock_llm import history_problem
+from tests.support.service_rules import history_problem
 
 CLIENTS = Path(__file__).with_name("clients")
 # A client's `run()` goes on until the model stops calling, and counts the characters streamed.

@@ -9,7 +9,7 @@ from elelem.drivers import SERVICES, Quirks, anthropic, encoding, openai_chat, o
 from elelem.drivers.schemas import strict_schema
 from elelem.engine.history_rules import units
 from elelem.errors import InvalidTranscript, UnsupportedContent, UnsupportedParameter
-from support.mock_llm import history_problem
+from support.service_rules import history_problem
 from support.streams import STREAMS, TEXT, THOUGHT
 from support.wire import assemble, awkward_history, body, chunk, decode, sse
 

@@ -67,7 +67,9 @@ class _Hosted(MockLLM):
 def _inside(name, turns, command, env, hosted):
     if hosted:
         _Hosted.make_known(Path(env["TMPDIR"]))
-    server = (_Hosted if hosted else MockLLM)(turns, side_no_tools=name.startswith("opencode"))
+    server = (_Hosted if hosted else MockLLM)(
+        turns, side_no_tools=name.startswith("opencode"), rules=["calls_paired"]
+    )
     if hosted:
         env |= server.speak_tls(Path(env["TMPDIR"]))
     with server:
