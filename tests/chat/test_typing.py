@@ -7,9 +7,10 @@ import sys
 import pytest
 
 from support.agent import call, processes_in, results, say, sent, wait_until
+from support.pictures import picture
 from support.terminal import ENTER, ESC, TAB, UP, ctrl, pasted
 
-PNG = b"\x89PNG\r\n\x1a\n" + bytes(24)
+PNG = picture()
 WAIT = "echo started; until [ -e go ]; do sleep 0.02; done"
 
 

@@ -12,8 +12,9 @@ from support import calc_project, mcp_rogue, mcp_server
 from support.agent import call, one_line, processes_in, results, say, sent, wait_until
 from support.docs import blocks
 from support.editor import editing
+from support.pictures import picture
 
-PNG = base64.b64encode(b"\x89PNG\r\n\x1a\n" + bytes(20)).decode()
+PNG = base64.b64encode(picture()).decode()
 LINGER = "echo begun; sleep 600"
 
 
