@@ -76,10 +76,9 @@ def test_ollama_needs_no_key_and_has_its_servers_window(driver, serve):
     server = serve({"text": "hi"})
     made = driver("ollama", "any", OLLAMA_HOST=server.url[7:], OLLAMA_CONTEXT_LENGTH="32000")
     Request(made).run("go")
-    assert server.requests[0].path == "/v1/chat/completions"
-    assert "authorization" not in server.requests[0].headers
+    assert server.requests[-1].path == "/v1/chat/completions"
+    assert "authorization" not in server.requests[-1].headers
     assert made.profile("any").context_window == 32000
-    assert driver("ollama", "any").profile("any").context_window == 4096
     assert driver("ollama").inner.inner.base_url == "http://localhost:11434/v1"
 
 

@@ -14,9 +14,13 @@ from elelem.engine.request import Request
 from elelem.engine.tokens import estimate
 from elelem.host.attempts import Attempts
 from elelem.host.errors import HostError, LimitReached
+from elelem.host.events import Notice
+from elelem.host.flags import Flags
 from elelem.host.outgoing import OutgoingFilter
+from elelem.host.resumed_model import ModelChoice, last_used, to_go_on_with
 from elelem.host.settings import Settings
 from elelem.host.spending import Charge, Spending
+from elelem.host.store.conversations import Conversation
 
 _MAX_ARGUMENT_BYTES = 16 << 20
 
@@ -36,12 +40,15 @@ class ChosenModel:
         options: Callable[[], Options],
         spending: Spending,
         redact: Redactor,
+        emit: Callable[[Notice], None],
         parent: ChosenModel | None,
     ) -> None:
         self.provider_name, self.spending = provider_name, spending
         self._make_driver, self._parent = make_driver, parent
         self._settings, self._options = settings, options
-        self._redact = redact
+        self._redact, self._emit = redact, emit
+        self._resumed: ModelChoice | None = None  # to be made at first use
+        self._last_used: ModelChoice | None = None  # by a resumed conversation, until a request
         self._driver: Driver | None = None
         self._made: list[Driver] = []
         self._attempts: Attempts | None = None
@@ -49,6 +56,8 @@ class ChosenModel:
     @property
     def driver(self) -> Driver:
         """Made at first use."""
+        if self._driver is None and self._resumed:
+            return self._use_resumed(self._resumed)
         if self._driver is None:
             return self._parent.driver if self._parent else self.use(self.provider_name, None)
         return self._driver
@@ -56,6 +65,11 @@ class ChosenModel:
     @driver.setter
     def driver(self, driver: Driver) -> None:
         self._driver = driver
+
+    @property
+    def has_own_driver(self) -> bool:
+        """Whether a program or a plugin gave it, so that no provider's name can make it again."""
+        return self._driver is not None and all(self._driver is not each for each in self._made)
 
     @property
     def id(self) -> str:
@@ -75,8 +89,35 @@ class ChosenModel:
         self._made.append(self._driver)
         return self._driver
 
+    def resume(self, conversation: Conversation, flags: Flags) -> None:
+        """Take up a conversation. A driver that was given stays."""
+        self._last_used = last_used(conversation)
+        choice = to_go_on_with(conversation, flags, self._settings())
+        if choice is None or self.has_own_driver:
+            return
+        if not (self._driver and choice.is_same(ModelChoice(self.provider_name, self.id))):
+            self._driver, self._resumed, self.provider_name = None, choice, choice.provider
+
+    def _use_resumed(self, choice: ModelChoice) -> Driver:
+        is_unchanged = self.provider_name == choice.provider
+        try:
+            return self.use(self.provider_name, choice.model if is_unchanged else None)
+        except HostError as error:
+            raise HostError(
+                f"{error}. This conversation was with {self._last_used or choice}; "
+                "to go on with another provider, name it with -p or /provider"
+            ) from error
+
+    def _tell_of_a_change(self) -> None:
+        if before := self._last_used:
+            now, self._last_used = ModelChoice(self.provider_name, self.id), None
+            if not now.is_same(before):
+                text = f"This conversation was with {before}, and now goes to {now}."
+                self._emit(Notice(text, "warning"))
+
     def bare_request(self) -> Request:
         """A request with no tools, instructions or saving."""
+        self._tell_of_a_change()
         effort = self._settings().effort
         if self._attempts is None or self._attempts.inner is not self.driver:
             self._attempts = Attempts(self.driver, self._pay)

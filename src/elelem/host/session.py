@@ -124,9 +124,11 @@ class Session:
             options=lambda: self.options,
             spending=Spending(self._prices, parent.spending if parent else None),
             redact=host.redact,
+            emit=self.emit,
             parent=parent._model if parent else None,
         )
         self.window = Window(self._model, lambda: self.conversation, self.emit)
+        self._model.resume(self.conversation, host.flags)
 
     def _choose_folder(self, root: Path | None) -> None:
         """A sub-agent shares its parent's sandbox, but has a current folder of its own."""
@@ -446,12 +448,14 @@ class Session:
 
     def fork(self) -> None:
         """Go on in a copy of the conversation, and leave the original as it is."""
-        self.switch(self.conversation.fork())
+        self.conversation = self.conversation.fork()
+        self.window.measure(self.conversation.messages)
 
     def switch(self, conversation: Conversation | None = None) -> None:
-        """Go to another conversation, or to a new one."""
+        """Go to another conversation, with the model that it had, or to a new one."""
         self.conversation = conversation or self.host.conversations.new()
         self.workspace.cwd = self.workspace.root
+        self._model.resume(self.conversation, self.host.flags)
         self.window.measure(self.conversation.messages)
 
     # Sub-agents, reloading and the end.
@@ -633,6 +637,7 @@ class Session:
         return flags | {
             "provider": self.provider_name,
             "model": self.model,
+            "has_own_driver": self._model.has_own_driver,
             "plugins": {p.source: p.digest for p in self.host.plugins if p.origin == "flag"},
             "add_dirs": [str(folder) for folder in self.workspace.extra_dirs],
         }

@@ -65,7 +65,6 @@ ROWS: dict[str, dict[str, Any]] = {
         "default_port": 11434,
         "default_path": "/v1",
         "model": "gpt-oss:20b",
-        "context_window": 4096,  # Ollama's default, past which it trims the prompt in silence
         "window_env": "OLLAMA_CONTEXT_LENGTH",
         "start_timeout": 300,  # it loads the model before it answers
     },

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -32,6 +33,7 @@ from elelem.providers.model_tables import profile_fields
 
 # A hosted model may think for minutes before its headers; a mistyped address must not get as long.
 _OWN_SERVER_START_TIMEOUT = 45.0
+_OLLAMA_PORT = 11434
 _LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
 
@@ -51,13 +53,18 @@ def connect(name: str, built_in: dict[str, Any], own: dict[str, Any], model: str
         raise HostError(f"{name} needs a key; set {row.key_env}, or use -p local, which needs none")
     if not (model := model or row.model):
         raise HostError(f"{name} has no default model; pass --model, or set {prefix}_MODEL")
-    timeout = _number("ELELEM_TIMEOUT")
+    timeout, window = _number("ELELEM_TIMEOUT"), int(_number(row.window_env))
     usual_start = _OWN_SERVER_START_TIMEOUT if is_elsewhere else None
     kinds = {"anthropic": Anthropic, "openai-responses": OpenAIResponses}
     protocol = "openai-responses" if row.protocol == "openai" and not url else row.protocol
     try:
         url = url and _completed(url, row)
-        driver = kinds.get(protocol, OpenAIChat)(
+        make: Any = kinds.get(protocol, OpenAIChat)
+        if make is OpenAIChat and url and (name == "ollama" or urlsplit(url).port == _OLLAMA_PORT):
+            from elelem.providers.ollama import Ollama
+
+            make, window = partial(Ollama, window), 0  # what the server says beats the variable
+        driver = make(
             api_key=key,
             base_url=url,
             model=model,
@@ -77,7 +84,7 @@ def connect(name: str, built_in: dict[str, Any], own: dict[str, Any], model: str
         driver.amend_profile(model, context_window=row.context_window)
     for model_id, table in row.models.items():
         driver.amend_profile(model_id, **profile_fields(name, model_id, table))
-    if window := int(_number(row.window_env)):
+    if window:
         driver.amend_profile(model, context_window=window)
     key_env = row.token_env if token and not key else row.key_env or "key_env in the settings"
     policy = RetryPolicy(attempts=row.attempts, patience=0) if row.attempts else RetryPolicy()

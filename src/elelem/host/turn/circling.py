@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import Counter, deque
 
 from elelem.engine.messages import Message, ToolCall
 
 _TOLD_AFTER, _STOPPED_AFTER = 3, 5  # times that a call is made
 _FEWEST_ROUNDS = 10  # before calls that work are stopped
+_LONGEST_CIRCLE = 8  # in rounds
 _WAITS = r"\bsleep +[\d.$]|^\s*jobs\b"
 _DURATION = r"\b\d+(?:\.\d+)? ?m?s\b"
 
 
 class Circling:
-    """A call is new if the turn has not had it with that result. A new one starts the count anew.
+    """A call is new if no recent round had it with that result. A new one starts the count anew.
 
     So a test that runs again after each edit never counts twice, however it ends.
     """
 
     def __init__(self) -> None:
         self._round: dict[int, tuple[str, bool]] = {}  # each call's name, and whether it failed
-        self._known: set[int] = set()
+        self._recent = deque[set[int]](maxlen=_LONGEST_CIRCLE)
         self._times = Counter[int]()  # since the last new call, as are the next two
         self._rounds = 0
         self._was_told = self._has_waited = False
@@ -43,10 +44,10 @@ class Circling:
         calls, self._round = self._round, {}
         if not calls:
             return None
-        if self._has_waited or not self._known.issuperset(calls):
-            self._known.update(calls)
+        if self._has_waited or set(calls).difference(*self._recent):
             self._times.clear()
             self._rounds, self._was_told, self._has_waited = 0, False, False
+        self._recent.append(set(calls))
         self._times.update(calls.keys())
         self._rounds += 1
         times = min(self._times[key] for key in calls)

@@ -32,6 +32,7 @@ from elelem.host.events import (
     TurnResult,
     TurnStarted,
 )
+from elelem.host.resumed_model import note_answer
 from elelem.host.setup_additions import BeforeDone
 from elelem.host.store.database import waiting_at_most
 from elelem.host.text import one_line
@@ -381,6 +382,7 @@ class RunningTurn:
         self._limits.rounds += 1
         self._usage += round.usage
         self._window.correct(round)
+        note_answer(self._conversation)
         self._emit(round)
 
     def _note_cwd(self) -> bool:

@@ -70,6 +70,10 @@ class Window:
     def learn(self, error: ContextExceeded) -> None:
         """The provider refused the prompt, so the window is smaller than it."""
         named = error.context_window
+        if error.code == "would_be_trimmed":  # the driver keeps that window up to date itself
+            self._emit(Notice(f"{error}.", "warning"))
+            if named == self._model.stated_window:
+                return
         self._learnt[self._model.id] = named or int(0.9 * self.used)
 
     async def make_room(
