@@ -1,9 +1,10 @@
 import contextlib
+import os
 
 import pytest
 
 from elelem.base import secrets
-from support.cli import User, link_programs
+from support.cli import NO_KEYRING, User, link_programs
 from support.mock_llm import MockLLM
 from support.service_rules import RULES
 
@@ -12,6 +13,10 @@ WAIVED = {
     "test_a_plugins_input_and_output": "sampling",
     "test_a_stopped_run_goes_on_inside_its_sub_agent": "image_decodes",
 }
+
+# No test, nor any process that one starts, reaches the machine's own keyring.
+os.environ.update(NO_KEYRING)
+os.environ.pop("DBUS_SESSION_BUS_ADDRESS", None)
 
 
 def pytest_addoption(parser):
@@ -30,6 +35,7 @@ def pytest_runtest_makereport(item):
 @pytest.fixture(autouse=True)
 def no_secrets_of_earlier_tests(monkeypatch):
     monkeypatch.setattr(secrets, "_learnt", {})
+    monkeypatch.setattr(secrets, "_expected", {})
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 ELELEM = str(Path(sys.executable).with_name("elelem"))
+NO_KEYRING = {"PYTHON_KEYRING_BACKEND": "keyring.backends.null.Keyring"}
 # Tests see these programs and no others, so they never find a coding client on the machine.
 PROGRAMS = """
     awk basename bash bwrap cat chmod cp cut date dd dirname echo env false find git grep head id
@@ -30,7 +31,7 @@ class User:
         self.program = ELELEM
         self.home.mkdir()
         self.project.mkdir()
-        self.env = {"HOME": str(self.home), "PATH": str(programs), "LANG": "C.UTF-8"}
+        self.env = {"HOME": str(self.home), "PATH": str(programs), "LANG": "C.UTF-8"} | NO_KEYRING
 
     def use(self, server):
         """Make a mock server the model."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -12,6 +13,23 @@ def state_folder(env: Mapping[str, str] = os.environ) -> Path:
 
 def cache_folder(env: Mapping[str, str] = os.environ) -> Path:
     return _folder(env, "XDG_CACHE_HOME", ".cache")
+
+
+def keys_folder(env: Mapping[str, str] = os.environ) -> Path:
+    return state_folder(env) / "keys"
+
+
+def key_places(env: Mapping[str, str] = os.environ) -> list[str]:
+    """Real paths that give access to stored keys: elelem's file, keyrings' files and the bus."""
+    data = _folder(env, "XDG_DATA_HOME", ".local/share").parent
+    runtime = env.get("XDG_RUNTIME_DIR") or f"/run/user/{os.getuid()}"
+    places = [
+        *(keys_folder(env), keys_folder({"HOME": env.get("HOME", "")})),
+        *(data / name for name in ("keyrings", "kwalletd", "python_keyring")),
+        *(Path(runtime, name) for name in ("bus", "keyring")),
+        *re.findall(r"\bpath=([^,;]+)", env.get("DBUS_SESSION_BUS_ADDRESS", "")),
+    ]
+    return [os.path.realpath(place) for place in places if os.path.isabs(place)]
 
 
 def repository_top(folder: Path) -> Path | None:

@@ -58,6 +58,7 @@ MAX_LEARNT = 20_000
 # For the whole process, as the environment is.
 _declared: set[str] = set()
 _learnt: dict[str, str] = {}  # value -> where it can be found again, if it can
+_expected: dict[str, int] = {}  # the digest of a secret that has not been seen -> its length
 
 
 def declare(names: Iterable[str]) -> None:
@@ -78,8 +79,23 @@ def learn_in_passing(values: Iterable[str]) -> None:
             _learnt.setdefault(value, "")
 
 
+def digest_of(secret: str) -> str:
+    import hashlib
+
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def expect(digest: str, length: int) -> None:
+    """`learn_by_shape` will know this secret, though its value is kept elsewhere."""
+    _expected[digest] = length
+
+
 def learn_by_shape(text: str) -> None:
-    """The passwords in its URLs, and what can only be a service's key."""
+    """The passwords in its URLs, what can only be a service's key, and what is expected."""
+    for length in set(_expected.values()):
+        runs = re.finditer(rf"(?<![A-Za-z0-9])(?=([!-~]{{{length}}})(?![A-Za-z0-9]))", text)
+        known = (run[1] for run in runs if digest_of(run[1]) in _expected)
+        learn_in_passing(filter(can_be_blanked, known))
     learn_in_passing(passwords_in_urls(text))
     if any(prefix in text for prefix in _KEY_PREFIXES):
         learn_in_passing(key for key in re.findall(_LONG_KEY, text) if len(set(key)) > 16)

@@ -6,6 +6,7 @@ from elelem.host import chat_loop
 from elelem.host.errors import UsageError
 from elelem.host.flags import Parser
 from elelem.host.host import Host
+from elelem.host.no_provider import offer_choices
 from elelem.host.text import visible
 
 _FILES_LISTED = 40
@@ -22,6 +23,7 @@ def chat(host: Host, arguments: list[str]) -> int:
         host.load()
         host.load_requested()
         host.report_notices()
+    offer_choices(host.registry, host.default_provider())
     return chat_loop.chat(host)
 
 

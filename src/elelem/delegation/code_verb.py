@@ -19,6 +19,7 @@ from elelem.host.errors import HostError, UsageError
 from elelem.host.events import Notice
 from elelem.host.flags import Parser
 from elelem.host.host import Host
+from elelem.host.no_provider import can_offer, offer_choices
 from elelem.host.session import Session
 from elelem.host.store.changes import TurnChanges
 from elelem.host.text import one_line, visible
@@ -29,6 +30,10 @@ _FILES_LISTED = 200
 
 def code(host: Host, arguments: list[str]) -> int:
     options = _parse(host, arguments)
+    if can_offer(provider := host.default_provider()) and not host.settings.json:
+        choose = host.registry.get_service("delegates").choose
+        if any(not choose(name, quietly=True).external for name in options.agent):
+            offer_choices(host.registry, provider)
     live = None if host.settings.json else LiveStatus(numbered=len(options.agent) > 1)
     session = host.session(host.conversations.new(), output=live)
     delegates: HostDelegates = host.registry.get_service("delegates").through(session)

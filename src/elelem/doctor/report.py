@@ -15,6 +15,8 @@ from elelem.errors import ElelemError
 from elelem.host.display.tables import columns
 from elelem.host.flags import Parser
 from elelem.host.host import Host
+from elelem.host.keys.store import source_of
+from elelem.host.no_provider import NO_PROVIDER
 from elelem.host.text import visible
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.paths import Workspace
@@ -100,14 +102,26 @@ def _extra(name: str, module: str, purpose: str) -> TrialResult:
 
 
 def _provider(host: Host) -> list[TrialResult]:
-    chosen = host.default_provider()
+    slots = host.registry.get_service("key_slots") or {}
+
+    def source(name: str) -> str:
+        return source_of(slots[name.lower()]) if name.lower() in slots else ""
+
+    chosen, findings = NO_PROVIDER, []
     try:
-        first = TrialResult(chosen, "chosen", f"model {host.driver().model}; no request was sent")
+        chosen = host.default_provider()
+        details = f"model {host.driver().model}", source(chosen), "no request was sent"
+        findings.append(TrialResult(chosen, "chosen", "; ".join(filter(None, details))))
     except ElelemError as error:
-        first = TrialResult(chosen, "unusable", host.redact(str(error)))
-    providers = host.registry.registered("provider")
-    others = [name for name, each in providers.items() if each.ready and each.ready()]
-    return [first, *(TrialResult(name, "ready") for name in others if name != chosen)]
+        findings.append(TrialResult(chosen, "unusable", host.redact(str(error))))
+    for name, provider in host.registry.registered("provider").items():
+        try:
+            if name != chosen and provider.is_usable():
+                findings.append(TrialResult(name, "ready", source(name)))
+        except ElelemError as error:  # the same for every provider that it concerns
+            if all(each.detail != str(error) for each in findings):
+                findings.append(TrialResult("stored keys", "unusable", str(error)))
+    return findings
 
 
 async def _sandbox(host: Host) -> tuple[list[TrialResult], str]:

@@ -17,6 +17,7 @@ from elelem.host.attachments import with_attachments
 from elelem.host.events import TurnFinished
 from elelem.host.failures import explain
 from elelem.host.io import Output
+from elelem.host.no_provider import NO_PROVIDER
 from elelem.proof.feedback import is_from_the_check
 
 if TYPE_CHECKING:
@@ -72,10 +73,14 @@ async def converse(session: Session) -> int:
     with contextlib.suppress(Exit):
         if session.conversation.messages:
             await attempt(pick_up(session), is_turn=False)
+        is_silent = not session.conversation.messages
         while (line := await session.input.read(PROMPT)) is not None:
             if line.strip():
+                is_silent = False
                 await attempt(respond(session, line), is_turn=not command_in(session, line))
                 gc.collect(0)  # or the first finished runs would wait hours for a collection
+        if is_silent and session.provider_name == NO_PROVIDER and not os.isatty(0):
+            session.provider  # noqa: B018  it says what to type, unless a plugin has set a driver
     return status
 
 

@@ -46,7 +46,7 @@ def _positive(kind: Callable[[str], float]) -> Callable[[str], float]:
 def global_parser() -> Parser:
     parser = Parser(add_help=False, argument_default=argparse.SUPPRESS)
     add = parser.add_argument_group("global flags").add_argument
-    add("-p", "--provider", metavar="NAME", help="default: a service whose key is set, else local")
+    add("-p", "--provider", metavar="NAME", help="default: one whose key is set or stored")
     add("--model", metavar="ID", help="any model id that the provider accepts")
     add(
         "--effort",

@@ -16,6 +16,7 @@ from elelem.host import settings
 from elelem.host.errors import HostError
 from elelem.host.flags import Flags
 from elelem.host.loading import Loader, Plugin, plugin_files
+from elelem.host.no_provider import NO_PROVIDER, NoProvider
 from elelem.host.plugin_faults import blame
 from elelem.host.project import Project
 from elelem.host.registry import PluginRegistry
@@ -186,16 +187,20 @@ class Host(Project):
         if self.settings.provider:
             return self.settings.provider
         ready = (name for name, each in providers.items() if each.ready and each.ready())
-        return next(ready, None) or (
-            "local" if "local" in providers else next(iter(providers), "local")
-        )
+        standby = (name for name, each in providers.items() if each.standby and each.standby())
+        last = NO_PROVIDER if "local" in providers else next(iter(providers), NO_PROVIDER)
+        return next(ready, None) or next(standby, last)
+
+    def default_model(self, provider: str) -> str | None:
+        """The model that the flags and settings choose, were this the default provider."""
+        named = self.flags.get("model") or settings.model_from_environment(provider)
+        return named or self.settings.model
 
     def driver(self, provider: str | None = None, model: str | None = None) -> Driver:
         """A provider's driver, by default the one that the flags and settings choose."""
         name = provider or self.default_provider()
         if name == self.default_provider():
-            model = model or self.flags.get("model")
-            model = model or settings.model_from_environment(name) or self.settings.model
+            model = model or self.default_model(name)
         model = model or settings.model_from_environment(name)
         factory = self._provider(name)
         try:
@@ -243,6 +248,8 @@ class Host(Project):
             self._loaded.loader.provider_package(package)
         if factory := self._registered_provider(name):
             return factory
+        if name == NO_PROVIDER:
+            raise NoProvider
         raise HostError(
             f"there is no provider {name!r}; use -p with one of "
             f"{', '.join(self.registry.registered('provider'))}, or install {package}"

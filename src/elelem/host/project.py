@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from zlib import adler32, crc32
 
+from elelem.base import key_file
 from elelem.base.folders import cache_folder, state_folder
 from elelem.base.secrets import Redactor
 from elelem.host.errors import HostError
@@ -43,7 +44,8 @@ class Project:
 
     @cached_property
     def redact(self) -> Redactor:
-        """`redact(text)` is the text with the environment's keys blanked."""
+        """`redact(text)` is the text with the environment's keys and the stored ones blanked."""
+        key_file.learn_all()
         return Redactor()
 
     @cached_property

@@ -18,7 +18,11 @@ class Registration(Struct, frozen=True):
     replaced: str | None  # the plugin whose registration this took the place of
     description: str = ""
     ready: Callable[[], bool] | None = None
+    standby: Callable[[], bool] | None = None
     loads_plugins: bool = False
+
+    def is_usable(self) -> bool:
+        return any(test() for test in (self.ready, self.standby) if test)
 
 
 class Registrations:

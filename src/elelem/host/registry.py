@@ -35,13 +35,18 @@ class PluginRegistry(Registrations):
         return self._host
 
     def provider(
-        self, name: str, factory: Callable[..., Driver], *, ready: Callable[[], bool] | None = None
+        self,
+        name: str,
+        factory: Callable[..., Driver],
+        *,
+        ready: Callable[[], bool] | None = None,
+        standby: Callable[[], bool] | None = None,
     ) -> Self:
         """Add a provider, whose `factory(model=)` makes a driver.
 
-        With no -p, the first provider that is `ready()` is used.
+        With no -p, the first provider that is `ready()` is used, or else the first on `standby()`.
         """
-        return self._add("provider", name, factory, ready=ready)
+        return self._add("provider", name, factory, ready=ready, standby=standby)
 
     def setup(self, name: str, setup: Callable[[Session], object]) -> Self:
         """Call `setup(session)` for each new Session, sub-agents' included."""

@@ -36,7 +36,7 @@ def locate(model: str, cache: Path, say: Say) -> Path:
             f"no model file at {model}; --model takes the path of a GGUF file "
             "or a Hugging Face name such as HuggingFaceTB/SmolLM3-3B"
         )
-    target = cache / f"{re.sub('[/:]', '--', model.lower())}.{_CONVERSION}.gguf"
+    target = _converted(model, cache)
     if not target.exists():
         cache.mkdir(parents=True, exist_ok=True)
         if is_held(lock := target.with_suffix(".lock")):
@@ -45,6 +45,14 @@ def locate(model: str, cache: Path, say: Say) -> Path:
             if not target.exists():
                 _fetch(named[1], named[2], target, say)
     return target
+
+
+def is_on_disk(model: str, cache: Path) -> bool:
+    return os.path.isfile(os.path.expanduser(model)) or os.path.isfile(_converted(model, cache))
+
+
+def _converted(model: str, cache: Path) -> Path:
+    return cache / f"{re.sub('[/:]', '--', model.lower())}.{_CONVERSION}.gguf"
 
 
 def _fetch(repository: str, quant: str | None, target: Path, say: Say) -> None:

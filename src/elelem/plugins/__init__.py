@@ -19,6 +19,7 @@ BUILT_IN = (
     "undo",
     "prove",
     "trust",
+    "login",
     "doctor",
     "completion",
     "web",

@@ -15,7 +15,16 @@ CONTEXT_WINDOW = 8192
 
 
 def register(registry: PluginRegistry) -> None:
-    registry.provider("local", partial(_driver, registry)).setup("local", _setup)
+    registry.provider("local", partial(_driver, registry), standby=partial(_is_on_disk, registry))
+    registry.setup("local", _setup)
+
+
+def _is_on_disk(registry: PluginRegistry) -> bool:
+    """Only then is it used without being named, so nothing is downloaded unasked."""
+    from elelem.local.models import is_on_disk
+
+    host = registry.host
+    return is_on_disk(host.default_model("local") or DEFAULT_MODEL, host.cache_dir)
 
 
 def _driver(registry: PluginRegistry, model: str | None = None) -> Driver:
@@ -24,7 +33,7 @@ def _driver(registry: PluginRegistry, model: str | None = None) -> Driver:
     if not all(map(find_spec, ("xllamacpp", "gguf", "huggingface_hub"))):
         raise ElelemError(
             "the local model needs an extra: run `pip install '.[local]'` in elelem's checkout, "
-            "or set a key such as ANTHROPIC_API_KEY or OPENAI_API_KEY to use a hosted model"
+            "or use a hosted model: run `elelem login`, or set a key such as ANTHROPIC_API_KEY"
         )
     from elelem.local.driver import LocalDriver
     from elelem.local.server import ModelServer

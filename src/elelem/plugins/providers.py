@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from elelem import Driver, PluginRegistry
+    from elelem import Driver, Host, PluginRegistry
 
 _OPENAI = {"key_env": "OPENAI_API_KEY", "url_env": "OPENAI_BASE_URL", "model": "gpt-6.2-sol"}
 
@@ -76,11 +76,14 @@ def register(registry: PluginRegistry) -> None:
         name.lower(): row
         for name, row in registry.host.settings.tables.get("providers", {}).items()
     }
-    for name in ROWS | own:
-        row = own.get(name, {})
-        known = ROWS.get(name, {}) | row
-        registry.provider(name, partial(_service, name, row), ready=partial(_has_key, known))
+    rows = {name: ROWS.get(name, {}) | own.get(name, {}) for name in ROWS | own}
+    for name, row in rows.items():
+        factory = partial(_service, registry.host, name, own.get(name, {}))
+        stored = partial(_has_stored_key, name, row)
+        registry.provider(name, factory, ready=partial(_has_key, row), standby=stored)
     registry.provider("stub", _stub)
+    with_keys = {name: row for name, row in rows.items() if "key_env" in row or name in own}
+    registry.service("key_slots", partial(_key_slots, with_keys))
 
 
 def _has_key(row: dict[str, Any]) -> bool:
@@ -88,10 +91,24 @@ def _has_key(row: dict[str, Any]) -> bool:
     return any(os.environ.get(variable, "").strip() for variable in variables)
 
 
-def _service(name: str, own: dict[str, Any], model: str | None = None) -> Driver:
-    from elelem.providers.from_settings import connect
+def _has_stored_key(name: str, row: dict[str, Any]) -> bool:
+    from elelem.providers.stored_keys import has_stored_key
 
-    return connect(name, ROWS.get(name, {"base_url": ""}), own, model)
+    return has_stored_key(name, row)
+
+
+def _key_slots(rows: dict[str, dict[str, Any]]) -> object:
+    from elelem.providers.stored_keys import key_slots
+
+    return key_slots(rows)
+
+
+def _service(host: Host, name: str, own: dict[str, Any], model: str | None = None) -> Driver:
+    from elelem.providers.from_settings import connect
+    from elelem.providers.stored_keys import stored_key
+
+    built_in = ROWS.get(name, {"base_url": ""})
+    return connect(name, built_in, own, model, partial(stored_key, host, name, built_in | own))
 
 
 def _stub(model: str | None = None) -> Driver:

@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from functools import partial
 from typing import Any
@@ -37,7 +37,13 @@ _OLLAMA_PORT = 11434
 _LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
 
-def connect(name: str, built_in: dict[str, Any], own: dict[str, Any], model: str | None) -> Driver:
+def connect(
+    name: str,
+    built_in: dict[str, Any],
+    own: dict[str, Any],
+    model: str | None,
+    stored_key: Callable[[], str] = str,
+) -> Driver:
     row = _read(name, built_in, own)
     prefix = name.upper().replace("-", "_")
     url_envs = (row.url_env or f"{prefix}_BASE_URL", f"{prefix}_BASE_URL")
@@ -47,10 +53,11 @@ def connect(name: str, built_in: dict[str, Any], own: dict[str, Any], model: str
     key, token = _variable(row.key_env), _variable(row.token_env)
     if url == "":
         raise HostError(f"{name} has no address; set {url_env}, or base_url in [providers.{name}]")
+    is_stored = not (key or token) and bool(key := stored_key())
     # A server that stands in for a known service may need no key.
     needs_key = row.key_env and not (is_elsewhere and row.key_env == built_in.get("key_env"))
     if needs_key and not key and not token:
-        raise HostError(f"{name} needs a key; set {row.key_env}, or use -p local, which needs none")
+        raise HostError(f"{name} needs a key; set {row.key_env}, or run `elelem login {name}`")
     if not (model := model or row.model):
         raise HostError(f"{name} has no default model; pass --model, or set {prefix}_MODEL")
     timeout, window = _number("ELELEM_TIMEOUT"), int(_number(row.window_env))
@@ -87,6 +94,7 @@ def connect(name: str, built_in: dict[str, Any], own: dict[str, Any], model: str
     if window:
         driver.amend_profile(model, context_window=window)
     key_env = row.token_env if token and not key else row.key_env or "key_env in the settings"
+    key_env = f"the stored key, which `elelem login {name}` replaces" if is_stored else key_env
     policy = RetryPolicy(attempts=row.attempts, patience=0) if row.attempts else RetryPolicy()
     return Retry(_Advice(driver, key_env), **asdict(policy))
 
@@ -94,7 +102,10 @@ def connect(name: str, built_in: dict[str, Any], own: dict[str, Any], model: str
 def _read(name: str, built_in: dict[str, Any], own: dict[str, Any]) -> ProviderRow:
     try:
         if "api_key" in own or not re.fullmatch(r"[A-Za-z_]\w*", str(own.get("key_env", "_"))):
-            raise ValueError("keys are never stored, so give a variable's name as `key_env`")
+            raise ValueError(
+                "keys are never stored in the settings, so use `elelem login`, "
+                "or give a variable's name as `key_env`"
+            )
         row = msgspec.convert(built_in | own, ProviderRow)
         msgspec.convert(row.quirks, Quirks)  # only to validate them
     except ValueError as error:

@@ -24,7 +24,7 @@ async def provider(session: Session, rest: str) -> None:
         _announce(session)
         return
     rows = [
-        ("*" if name == session.provider_name else " ", name, "ready" * bool(e.ready and e.ready()))
+        ("*" if name == session.provider_name else " ", name, "ready" * e.is_usable())
         for name, e in session.host.registry.registered("provider").items()
     ]
     session.output.say(columns(rows))

@@ -17,6 +17,7 @@ from elelem.host.errors import HostError, UsageError
 from elelem.host.events import TurnResult
 from elelem.host.flags import Parser
 from elelem.host.host import Host
+from elelem.host.no_provider import offer_choices
 from elelem.host.session import Session
 from elelem.host.store.conversations import Conversation
 from elelem.host.text import visible
@@ -34,6 +35,8 @@ def ask(host: Host, arguments: list[str]) -> int:
         piped = f"\n\n{fenced(piped)}"
     if not prompt and not piped:
         raise UsageError('the prompt is empty; say what to do, as in: elelem ask "fix the tests"')
+    if not host.settings.json:
+        offer_choices(host.registry, host.default_provider())
     return _finish(host, None, lambda session: session.aturn(prompt + piped))
 
 

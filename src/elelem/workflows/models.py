@@ -9,6 +9,7 @@ from elelem.agentlang.syntax import AgentDeclaration
 from elelem.base.threads import run_blocking
 from elelem.host.errors import HostError
 from elelem.host.host import Host
+from elelem.host.keys.slots import listed
 
 if TYPE_CHECKING:
     from elelem.engine.driver import Driver
@@ -30,8 +31,10 @@ class Models:
 
     def __init__(self, host: Host, adapter: str | None) -> None:
         self.provider, key = _ADAPTERS.get(adapter or "", (host.default_provider(), None))
-        if key and not os.environ.get(key, "").strip():
-            raise HostError(f"--adapter {adapter} needs {key} to be set")
+        if key and not os.environ.get(key, "").strip() and key not in listed():
+            raise HostError(
+                f"--adapter {adapter} needs {key} to be set, or `elelem login {self.provider}`"
+            )
         self._host, self.adapter = host, adapter
         self._default = os.environ.get("AGENTLANG_DEFAULT_MODEL") or (key and "gpt-4.1-mini")
         self._drivers: dict[str | None, Driver] = {}

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from elelem.base.folders import key_places
 from elelem.workspace import globs
 from elelem.workspace.errors import WorkspaceError
 
@@ -43,6 +44,7 @@ HOME_SECRETS = (
     *(".bash_history", ".zsh_history", ".claude", ".claude.json", ".codex", ".cursor", ".gemini"),
     *(".config/gh", ".config/gcloud", ".config/elelem", ".config/google-chrome"),
     *(".config/chromium", ".local/share/keyrings", ".local/share/opencode"),
+    ".config/python_keyring",  # which names code to load when a key is fetched
     *(".cargo/credentials.toml", ".cache/huggingface/token", "Library/Keychains"),
 )
 HOME_PROTECTED = (
@@ -271,6 +273,8 @@ class Workspace:
         return next(pattern for pattern in defaults if _any_of((pattern,)).fullmatch(name))
 
     def _is_private(self, path: str) -> bool:
+        if f"{path}/".lower().startswith(self._key_places):
+            return True
         if (described := self.private_copy) and (described.holds(path) or described.shares(path)):
             # The project may be the home folder.
             names = described.other_names(path) if described.holds(path) else []
@@ -283,6 +287,10 @@ class Workspace:
 
     def _is_in_private_folder(self, path: str) -> bool:
         return f"{path}/".lower().startswith(self._private)
+
+    @functools.cached_property
+    def _key_places(self) -> tuple[str, ...]:
+        return tuple(f"{place}/".lower() for place in key_places())
 
     @functools.cached_property
     def _private(self) -> tuple[str, ...]:

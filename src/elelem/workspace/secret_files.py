@@ -6,7 +6,7 @@ import re
 import stat
 from collections.abc import Iterable
 
-from elelem.base import secrets
+from elelem.base import key_file, secrets
 from elelem.base.folders import repository_top
 from elelem.workspace.paths import DEFAULT_READ_DENIED, Workspace
 
@@ -47,6 +47,7 @@ class SecretFiles:
 
     def look_around(self, paths: Iterable[str] = ()) -> None:
         """In the folders from the repository's top down to the root and to each of `paths`."""
+        key_file.learn_all()  # the user may have logged in meanwhile
         root = str(self._workspace.root)
         top = self._top
         for folder in {root, *map(os.path.dirname, paths)}:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from elelem.base.folders import repository_top
+from elelem.base.folders import key_places, repository_top
 from elelem.workspace.network.indexes import cargo_config_with_secrets
 from elelem.workspace.paths import HOME_SECRETS, Workspace
 from elelem.workspace.subpaths import inside
@@ -84,7 +84,7 @@ def _windows_homes() -> list[str]:
 
 def home_secrets() -> list[str]:
     names = (*HOME_SECRETS, *_TOOLCHAIN_SECRETS)
-    found = (f"{home}/{name}" for home in homes() for name in names)
+    found = [*(f"{home}/{name}" for home in homes() for name in names), *key_places()]
     existing = [*filter(os.path.exists, found), *cargo_config_with_secrets(os.environ)]
     return list(map(os.path.realpath, existing))
 
@@ -111,6 +111,8 @@ def lay_out(
     writable, project = list(writable), list(project)
     given = {p: a for p, a in given.items() if not any(inside(p, w) for w in writable)}
     given |= dict.fromkeys(writable, AccessLevel.WRITE)
+    keys = key_places()  # not even a grant of the very folder opens these
+    given = {p: a for p, a in given.items() if not any(inside(p, place) for place in keys)}
     closed = secrets(workspace)
     private = {
         os.path.realpath(p) for p in (*_PRIVATE, *homes(), *_windows_homes()) if os.path.isdir(p)

@@ -1,0 +1,1 @@
+"""`login` and `logout`, and the choices that a first run offers."""
