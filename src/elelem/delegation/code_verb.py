@@ -33,7 +33,7 @@ def code(host: Host, arguments: list[str]) -> int:
     if can_offer(provider := host.default_provider()) and not host.settings.json:
         choose = host.registry.get_service("delegates").choose
         if any(not choose(name, quietly=True).external for name in options.agent):
-            offer_choices(host.registry, provider)
+            offer_choices(provider, host.registry.get_service("first_run"))
     live = None if host.settings.json else LiveStatus(numbered=len(options.agent) > 1)
     session = host.session(host.conversations.new(), output=live)
     delegates: HostDelegates = host.registry.get_service("delegates").through(session)

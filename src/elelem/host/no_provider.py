@@ -1,14 +1,9 @@
 """What happens while no provider is named and none has a key: no model is picked for the user."""
 
-from __future__ import annotations
-
 import sys
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 from elelem.host.errors import HostError
-
-if TYPE_CHECKING:
-    from elelem.host.registry import PluginRegistry
 
 NO_PROVIDER = "none"
 LOCAL_DOWNLOAD = "6.2 GB"
@@ -28,7 +23,7 @@ def can_offer(provider: str) -> bool:
     return provider == NO_PROVIDER and sys.stdin.isatty() and sys.stderr.isatty()
 
 
-def offer_choices(registry: PluginRegistry, provider: str) -> None:
+def offer_choices(provider: str, first_run: Callable[[], None] | None) -> None:
     """On a terminal, have the user choose if `provider` is none. Call it before a Session opens."""
-    if can_offer(provider) and (first_run := registry.get_service("first_run")):
+    if first_run and can_offer(provider):
         first_run()

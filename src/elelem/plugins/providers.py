@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from elelem import Driver, Host, PluginRegistry
+    from elelem import Driver, PluginRegistry
 
 _OPENAI = {"key_env": "OPENAI_API_KEY", "url_env": "OPENAI_BASE_URL", "model": "gpt-6.2-sol"}
 
@@ -78,7 +78,7 @@ def register(registry: PluginRegistry) -> None:
     }
     rows = {name: ROWS.get(name, {}) | own.get(name, {}) for name in ROWS | own}
     for name, row in rows.items():
-        factory = partial(_service, registry.host, name, own.get(name, {}))
+        factory = partial(_service, registry, name, own.get(name, {}))
         stored = partial(_has_stored_key, name, row)
         registry.provider(name, factory, ready=partial(_has_key, row), standby=stored)
     registry.provider("stub", _stub)
@@ -103,12 +103,16 @@ def _key_slots(rows: dict[str, dict[str, Any]]) -> object:
     return key_slots(rows)
 
 
-def _service(host: Host, name: str, own: dict[str, Any], model: str | None = None) -> Driver:
+def _service(
+    registry: PluginRegistry, name: str, own: dict[str, Any], model: str | None = None
+) -> Driver:
     from elelem.providers.from_settings import connect
     from elelem.providers.stored_keys import stored_key
 
     built_in = ROWS.get(name, {"base_url": ""})
-    return connect(name, built_in, own, model, partial(stored_key, host, name, built_in | own))
+    return connect(
+        name, built_in, own, model, partial(stored_key, registry.host, name, built_in | own)
+    )
 
 
 def _stub(model: str | None = None) -> Driver:
