@@ -50,8 +50,8 @@ ROWS = {
     "shell": Row("A round that runs a command", _COMMANDS, "each", "ms", 0.6),
     "memory": Row("Peak memory, 50 rounds", _COMMANDS, "memory", "MiB", 0.35),
     "request": Row("Size of the first request", _COMMANDS, "request", "bytes", limit=5000),
-    "import": Row("Library: import to first reply", _ROUNDS, "start", "ms", 1 / 3),
-    "round": Row("Library: a round, over 200 rounds", _ROUNDS, "each", "ms", 1 / 6),
+    "import": Row("Library: import to first reply", _ROUNDS, "start", "ms", 0.15),
+    "round": Row("Library: a round, over 200 rounds", _ROUNDS, "each", "ms", 0.08),
     "delta": Row("Library: a streamed delta", _DELTAS, "each", "µs", 1 / 2),
     "chat": Row("chat: process start to a usable prompt", Job("agent", "chat", 1), "start", "ms"),
     "more-reads": Row(

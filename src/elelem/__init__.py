@@ -1,7 +1,8 @@
 """A model loop that you own. Each name is imported when it is first used."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from elelem.base.imports import import_quickly
 
 if TYPE_CHECKING:
     from elelem.base.version import __version__ as __version__
@@ -93,7 +94,7 @@ __all__ = [name for name in _MODULE_OF if name != "__version__"]
 def __getattr__(name: str) -> Any:
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'elelem' has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(f"elelem.{_MODULE_OF[name]}"), name)
+    value = globals()[name] = getattr(import_quickly(f"elelem.{_MODULE_OF[name]}"), name)
     return value
 
 

@@ -1,7 +1,8 @@
 """Drivers for the three wire protocols, and decorators that wrap any driver."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
+
+from elelem.base.imports import import_quickly
 
 if TYPE_CHECKING:
     from elelem.drivers.decorator import Decorator
@@ -47,5 +48,5 @@ if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name
     def __getattr__(name: str) -> object:
         for home, names in _HOMES.items():
             if name in names:
-                return getattr(import_module(f"elelem.{home}"), name)
+                return getattr(import_quickly(f"elelem.{home}"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

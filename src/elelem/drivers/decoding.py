@@ -1,8 +1,9 @@
 """What the protocols share on the way in: bytes become JSON events, and those become deltas."""
 
-import json
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar
+
+import msgspec
 
 from elelem.drivers.sse import EventParser
 from elelem.engine.driver import Delta, Finish, FinishReason
@@ -14,12 +15,17 @@ from elelem.engine.usage import Usage
 Json = dict[str, Any]
 
 MAX_REPLY_BYTES = 256 * 2**20
+_COST_FIELDS = ("cost", "estimated_cost", "cost_in_usd_ticks")
 _MISSHAPEN = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
 
 def load(data: bytes) -> Any:
-    """Unlike msgspec, `json` takes half a surrogate pair, which a delta may end on."""
-    return json.loads(data.decode("utf-8", "replace").removeprefix("\ufeff"))
+    try:
+        return msgspec.json.decode(data)
+    except ValueError:
+        import json  # slower, but it takes half a surrogate pair, which a delta may end on
+
+        return json.loads(data.decode("utf-8", "replace").removeprefix("\ufeff"))
 
 
 class Decoder(ABC):
@@ -99,6 +105,8 @@ class Decoder(ABC):
 
     def arguments(self, index: int, text: Any) -> None:
         if isinstance(text, dict | list):
+            import json
+
             text = json.dumps(text, ensure_ascii=False)
         if text:
             self.deltas.append(ToolCallDelta(index, arguments=string(text)))
@@ -124,7 +132,10 @@ def string(value: object) -> str:
 
 
 def count(counts: Any, *path: str) -> int:
-    return int(_amount(counts, *path) or 0)
+    for name in path:
+        if not isinstance(counts, dict) or (counts := counts.get(name)) is None:
+            return 0
+    return int(counts) if isinstance(counts, (int, float)) and 0 < counts < 2**53 else 0
 
 
 def inclusive_usage(counts: Json, sent: str, made: str) -> Usage:
@@ -142,6 +153,8 @@ def inclusive_usage(counts: Json, sent: str, made: str) -> Usage:
 
 def reported_cost(counts: Any) -> float | None:
     """The dollars in the `usage` of OpenRouter, Perplexity, DeepInfra or xAI."""
+    if not isinstance(counts, dict) or counts.keys().isdisjoint(_COST_FIELDS):
+        return None
     if ticks := _amount(counts, "cost_in_usd_ticks"):
         return ticks / 1e10
     for path in (("cost",), ("cost", "total_cost"), ("estimated_cost",)):

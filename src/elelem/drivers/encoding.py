@@ -24,7 +24,10 @@ _RESERVED = {"messages", "input", "model", "stream", "tools", "tool_choice"}
 
 def dump(value: Any) -> bytes:
     try:
-        return msgspec.json.encode(_mended(value))
+        try:
+            return msgspec.json.encode(value)
+        except UnicodeEncodeError:
+            return msgspec.json.encode(_mended(value))
     except (TypeError, UnicodeEncodeError) as error:
         raise InvalidRequest(f"the request holds something that is not JSON: {error}") from None
 

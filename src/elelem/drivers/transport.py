@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Mapping
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -121,11 +121,7 @@ class Transport:
 
 
 async def drain(reply: HttpReply) -> None:
-    """Read to the end if that comes soon, so that the connection can be used again."""
-    with suppress(TimeoutError, HttpFailure):
-        async with asyncio.timeout(_DRAIN_SECONDS):
-            while await reply.read():
-                pass
+    await reply.drain(_DRAIN_SECONDS)
 
 
 def interrupted(failure: HttpFailure) -> TransportError:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from binascii import crc32
 from collections.abc import Iterable
-from zlib import crc32
 
 import msgspec
 from msgspec.structs import replace

@@ -80,18 +80,18 @@ class HttpClient(Sender):
     async def _begin(
         self, url: Url, headers: Mapping[str, str], body: bytes | None, options: dict[int, object]
     ) -> HttpReply:
-        curl = pycurl.Curl()
-        for option, value in options.items():
-            curl.setopt(option, value)
+        pool = await self._pools.current()
+        curl = pool.handle(options)
         curl.setopt(pycurl.URL, str(url))
         # To libcurl, `name;` is an empty header and `name:` is none. Expect costs a round trip.
         lines = [
             f"{name}: {text}" if text.strip() else f"{name};" for name, text in headers.items()
         ]
         curl.setopt(pycurl.HTTPHEADER, [*lines, "expect:"])
-        if body is not None:
+        if body is None:
+            curl.setopt(pycurl.HTTPGET, True)
+        else:
             curl.setopt(pycurl.POSTFIELDS, body)
-        pool = await self._pools.current()
         transfer = Transfer(url, curl, pool, self._timeout, self._connect_timeout)
         await transfer.begin()
         return transfer

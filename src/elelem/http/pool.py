@@ -21,7 +21,21 @@ class ConnectionPool:
         self._multi.setopt(pycurl.M_MAXCONNECTS, IDLE_CONNECTIONS)
         self._transfers: dict[pycurl.Curl, asyncio.Future[pycurl.Curl]] = {}
         self._closing = False
+        self._spare: pycurl.Curl | None = None
+        self._options_of: dict[pycurl.Curl, dict[int, object]] = {}
         _pools.add(self)
+
+    def handle(self, options: dict[int, object]) -> pycurl.Curl:
+        """A handle with these options. The last one serves again: a new one is slow to make."""
+        spare, self._spare = self._spare, None
+        if spare is not None and self._options_of[spare] is options:
+            return spare
+        self._discard(spare)
+        curl = pycurl.Curl()
+        for option, value in options.items():
+            curl.setopt(option, value)
+        self._options_of[curl] = options
+        return curl
 
     def start(self, curl: pycurl.Curl) -> asyncio.Future[pycurl.Curl]:
         self._transfers[curl] = self._multi.add_handle(curl)
@@ -30,16 +44,27 @@ class ConnectionPool:
     async def release(self, curl: pycurl.Curl) -> None:
         if self.inherited or curl not in self._transfers:
             return
-        if not self._transfers.pop(curl).done():
+        outcome = self._transfers.pop(curl)
+        if not outcome.done():
             self._multi.remove_handle(curl)
-        curl.close()
+        if self._spare is None and not (outcome.cancelled() or outcome.exception()):
+            self._spare = curl
+        else:
+            self._discard(curl)
         if self._closing:
             await self.aclose()
 
     async def aclose(self) -> None:
         self._closing = True
         if not self._transfers and not self.inherited:
+            self._discard(self._spare)
+            self._spare = None
             await self._multi.aclose()
+
+    def _discard(self, curl: pycurl.Curl | None) -> None:
+        if curl is not None:
+            del self._options_of[curl]
+            curl.close()
 
 
 # Each pool is kept with the generator that closes it.

@@ -1,13 +1,16 @@
 """A response whose body is still to be read."""
 
+import asyncio
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import suppress
 
+from elelem.http.errors import HttpFailure
 from elelem.http.urls import Url
 
 _REDIRECTS = (301, 302, 303, 307, 308)
-_STRAY_BYTE = re.compile("[\udc80-\udcff]")  # how a header keeps a byte that is not UTF-8
+_STRAY_BYTE = "[\udc80-\udcff]"  # how a header keeps a byte that is not UTF-8
 
 
 class HttpReply(ABC):
@@ -26,6 +29,13 @@ class HttpReply(ABC):
     @abstractmethod
     async def aclose(self) -> None: ...
 
+    async def drain(self, seconds: float) -> None:
+        """Read to the end if that comes soon, so that the connection can be used again."""
+        with suppress(TimeoutError, HttpFailure):
+            async with asyncio.timeout(seconds):
+                while await self.read():
+                    pass
+
     async def read_up_to(self, limit: int) -> bytes:
         body = bytearray()
         while len(body) < limit and (piece := await self.read()):
@@ -35,5 +45,7 @@ class HttpReply(ABC):
     @property
     def location(self) -> str:
         """Where the reply redirects to. It is empty if the reply is no redirect."""
-        location = self.headers.get("location", "") if self.status in _REDIRECTS else ""
-        return _STRAY_BYTE.sub(lambda byte: f"%{ord(byte[0]) & 0xFF:X}", location)
+        if self.status not in _REDIRECTS:
+            return ""
+        location = self.headers.get("location", "")
+        return re.sub(_STRAY_BYTE, lambda byte: f"%{ord(byte[0]) & 0xFF:X}", location)

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 
 import pycurl
 
@@ -44,7 +43,7 @@ class Transfer(HttpReply):
         self._head: list[bytes] = []
         self._body: list[bytes] = []
         self._unread = 0
-        self._connected = self._paused = self._ended = False
+        self._connected = self._paused = self._ended = self._closed = False
         self._is_reused = True
         self._sent_at: float | None = None
         self._failure: HttpFailure | None = None
@@ -57,7 +56,8 @@ class Transfer(HttpReply):
 
     async def begin(self) -> None:
         """Send the request, and wait for the response's status and headers."""
-        self._pool.start(self._curl).add_done_callback(self._on_end)
+        self._outcome = self._pool.start(self._curl)
+        self._outcome.add_done_callback(self._on_end)
         try:
             await self._wait()
             if not self.status and not self._ended:
@@ -85,8 +85,14 @@ class Transfer(HttpReply):
             raise self._failure
         return b""
 
+    async def drain(self, seconds: float) -> None:
+        if not self._outcome.done():  # most replies have ended, which saves two timers and a wait
+            await super().drain(seconds)
+
     async def aclose(self) -> None:
-        await self._pool.release(self._curl)
+        if not self._closed:
+            self._closed = True
+            await self._pool.release(self._curl)
 
     def _resume(self) -> None:
         self._paused = False
@@ -137,15 +143,15 @@ class Transfer(HttpReply):
         if line.strip():
             self._head.append(line)
             return
-        lines = [line.decode("utf-8", "surrogateescape").strip() for line in self._head]
+        start, *lines = b"".join(self._head).decode("utf-8", "surrogateescape").strip().split("\n")
         self._head.clear()
-        start = re.match(r"\S+\s+([2-9][0-9][0-9])\s*(.*)", lines[0])
-        if not start:  # the real response follows a 1xx
+        _, status, *reason = start.strip().split(None, 2)  # libcurl has checked its form
+        if int(status[:3]) < 200:  # the real response follows
             return
-        for header in lines[1:]:
+        for header in lines:
             name, _, value = header.partition(":")
-            self.headers[name.lower()] = value.strip()
-        self.status, self.reason = int(start[1]), start[2]
+            self.headers[name.strip().lower()] = value.strip()
+        self.status, self.reason = int(status[:3]), "".join(reason)
         self._wake()
 
     def _on_body(self, data: bytes) -> int | None:
@@ -161,7 +167,7 @@ class Transfer(HttpReply):
 
     def _on_end(self, outcome: asyncio.Future[pycurl.Curl]) -> None:
         error = None if outcome.cancelled() else outcome.exception()
-        if self._curl.closed:
+        if self._closed:
             return
         if error and not self._ends_the_body(*error.args):
             self._failure = self._explain(*error.args)
