@@ -7,11 +7,13 @@ import os
 import re
 import resource
 import shutil
+import signal
 import socket
 import ssl
 import subprocess
 import sys
 import threading
+import time
 import zlib
 
 import httpx2
@@ -412,3 +414,29 @@ def test_a_reply_that_cannot_be_unpacked_is_named_and_not_tried_again(coding):
 def test_a_header_name_cannot_add_a_line():
     with pytest.raises(InvalidRequest, match="header"):
         OpenAIChat(headers={"a: b\r\nc": "d"})
+
+
+SUSPENDED = """
+import sys
+from elelem import Request
+from elelem.drivers import OpenAIChat
+print(Request(OpenAIChat(base_url=sys.argv[1], model="m", **{sys.argv[2]: 3})).run("go").text)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("option", ["timeout", "start_timeout"])
+def test_a_reply_that_came_while_the_process_was_suspended_is_used(option):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        command = [sys.executable, "-c", SUSPENDED, url, option]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as child:
+            with listener.accept()[0] as connection:
+                connection.recv(65536)
+                time.sleep(0.2)  # for it to reach its wait
+                child.send_signal(signal.SIGSTOP)
+                os.waitpid(child.pid, os.WUNTRACED)
+                connection.sendall(answer("hi"))
+                time.sleep(3)
+                child.send_signal(signal.SIGCONT)
+                assert child.communicate()[0] == b"hi\n"

@@ -207,3 +207,15 @@ def test_the_stub_repeats_a_prompt_or_calls_a_tool(driver):
 def test_the_stub_runs_a_command_only_with_consent(user):
     assert user.run("ask", "-p", "stub", "echo $((6*7)) > answer").returncode == 3
     assert "42" in user.run("ask", "-p", "stub", "--yes", "echo $((6*7))\nignored").stdout
+
+
+@pytest.mark.parametrize("scheme", ["http://", ""])
+def test_credentials_in_an_address_are_sent_and_never_shown(scheme, driver, serve):
+    server = serve({"status": 401, "message": "Bad p@ss/word", "repeat": 9})
+    address = server.url.replace("http://", f"{scheme}me:p%40ss%2Fword@")
+    made = driver("ollama", OLLAMA_HOST=address)
+    with pytest.raises(ElelemError, match="401") as caught:
+        Request(made).run("go")
+    assert {each.headers["authorization"] for each in server.requests} == {"Basic bWU6cEBzcy93b3Jk"}
+    assert "word" not in f"{caught.value} {made!r}".replace("password", "")
+    assert "none was given" not in str(caught.value)

@@ -79,7 +79,7 @@ class _Watch:
     def add_up(self) -> None:
         spending = self._child.spending
         if spending.charges:
-            total = spending.usage
+            total = spending.usage + spending.wasted
             usage = AgentUsage(total.input_tokens, total.output_tokens, total.cache_read_tokens)
             self._job.spent(usage, spending.cost)
 

@@ -35,7 +35,7 @@ class Spending:
     """
 
     def __init__(self, prices: Callable[[], Prices | None], parent: Spending | None = None) -> None:
-        self.usage = Usage()
+        self.usage = self.wasted = Usage()  # of whole replies; of those that broke off
         self.charges: list[Charge] = []
         self.is_estimated = False
         self.prices_each_turn = False  # even if the list must be loaded for it
@@ -48,7 +48,10 @@ class Spending:
         self.charge(Charge(model, usage, cost, provider))
 
     def charge(self, charge: Charge) -> None:
-        self.usage += charge.usage
+        if charge.is_whole:
+            self.usage += charge.usage
+        else:
+            self.wasted += charge.usage
         self.charges.append(charge)
         self.is_estimated |= bool(charge.guess or not charge.is_whole)
         if charge.cost is None:

@@ -83,6 +83,8 @@ async def cost(session: Session, rest: str) -> None:
         ("output", f"{usage.output_tokens:,} tokens, {usage.reasoning_tokens:,} of thinking"),
         ("cost", price),
     ]
+    if wasted := session.spending.wasted.total_tokens:
+        rows.insert(-1, ("wasted", f"about {wasted:,} tokens, in replies that broke off"))
     session.output.say(columns(rows))
 
 
