@@ -24,6 +24,12 @@ def test_the_retries_page(serve, capsys):
     assert capsys.readouterr().out == "server_error\nhi 4.5 1\n"
 
 
+def test_the_cost_page(serve, capsys):
+    server = serve({"text": "hi", "usage": [1_000_000, 100_000]})
+    run("docs/cost.md", driver=drivers.OpenAIChat(base_url=server.url, model="m"))
+    assert capsys.readouterr().out == "4.5 1100000\n"
+
+
 def test_the_testing_page():
     run("docs/testing.md")
     assert all(f"| `{name}` |" in (ROOT / "docs/testing.md").read_text() for name in CHECKS)

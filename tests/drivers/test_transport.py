@@ -430,13 +430,15 @@ def test_a_reply_that_came_while_the_process_was_suspended_is_used(option):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         command = [sys.executable, "-c", SUSPENDED, url, option]
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as child:
-            with listener.accept()[0] as connection:
-                connection.recv(65536)
-                time.sleep(0.2)  # for it to reach its wait
-                child.send_signal(signal.SIGSTOP)
-                os.waitpid(child.pid, os.WUNTRACED)
-                connection.sendall(answer("hi"))
-                time.sleep(3)
-                child.send_signal(signal.SIGCONT)
-                assert child.communicate()[0] == b"hi\n"
+        with (
+            subprocess.Popen(command, stdout=subprocess.PIPE) as child,
+            listener.accept()[0] as connection,
+        ):
+            connection.recv(65536)
+            time.sleep(0.2)  # for it to reach its wait
+            child.send_signal(signal.SIGSTOP)
+            os.waitpid(child.pid, os.WUNTRACED)
+            connection.sendall(answer("hi"))
+            time.sleep(3)
+            child.send_signal(signal.SIGCONT)
+            assert child.communicate()[0] == b"hi\n"

@@ -219,3 +219,10 @@ def test_credentials_in_an_address_are_sent_and_never_shown(scheme, driver, serv
     assert {each.headers["authorization"] for each in server.requests} == {"Basic bWU6cEBzcy93b3Jk"}
     assert "word" not in f"{caught.value} {made!r}".replace("password", "")
     assert "none was given" not in str(caught.value)
+
+
+@pytest.mark.parametrize("login", ["http://me:hunter/2", "me:hunter/2", "http://me:123/hunter"])
+def test_a_password_that_is_not_escaped_is_refused_without_being_shown(login, driver):
+    with pytest.raises(ElelemError, match="check OLLAMA_HOST") as caught:
+        driver("ollama", OLLAMA_HOST=f"{login}@127.0.0.1:1")
+    assert "hunter" not in str(caught.value)

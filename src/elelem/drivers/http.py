@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import AsyncGenerator, Awaitable, Mapping
 from contextlib import aclosing
 from importlib import import_module
@@ -224,6 +225,8 @@ def _split(url: str) -> tuple[str, str, str]:
         parts, host = urlsplit(url.strip()), Url.parse(url).host
     except ValueError:
         raise InvalidRequest("the base URL is not an address like https://example.com/v1") from None
+    if parts.port and "@" not in parts.netloc and re.search("[^/]@", url):  # user:123/x@host
+        raise InvalidRequest("the base URL's password must have any / ? or # percent-encoded")
     bare = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
     return bare, host, f"?{parts.query}" if parts.query else ""
 

@@ -17,6 +17,7 @@ from mcp.shared.message import SessionMessage
 from elelem.mcp import oauth
 from elelem.mcp.config import Config, OpenUrl
 from elelem.mcp.process import MAX_MESSAGE_BYTES, ServerProcess
+from elelem.mcp.proxies import ProxiedTransport
 
 
 @contextlib.asynccontextmanager
@@ -28,6 +29,7 @@ async def over_http(
     signs_in = not (own_key or httpx2.URL(entry.url).userinfo)
     http = httpx2.AsyncClient(
         headers=entry.headers,
+        transport=ProxiedTransport(),
         auth=await oauth.auth(config, open_url) if signs_in else None,
         timeout=httpx2.Timeout(30, read=None),
         event_hooks={"response": [replied]},

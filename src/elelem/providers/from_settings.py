@@ -84,9 +84,11 @@ def connect(
         )
     except (InvalidRequest, ValueError) as error:
         source = url_env if _variable(url_env) else f"[providers.{name}]"
-        raise HostError(
-            f"{error}; check {row.key_env if 'key' in str(error) else source}"
-        ) from None
+        # urllib's own words may quote a piece of a password.
+        problem = (
+            str(error) if isinstance(error, InvalidRequest) else "the base URL is not an address"
+        )
+        raise HostError(f"{problem}; check {row.key_env if 'key' in problem else source}") from None
     if row.context_window:
         driver.amend_profile(model, context_window=row.context_window)
     for model_id, table in row.models.items():
