@@ -162,7 +162,7 @@ def test_a_conversation_of_another_or_a_moved_folder_is_located(agent, user):
     session = agent("Done.")
     session.turn("go")
     id, old = session.conversation.id, user.project.resolve()
-    with pytest.raises(HostError, match=f"{id} is in the project {old}; go there"):
+    with pytest.raises(HostError, match=f"it is in {old}; go there"):
         agent(root=user.home, conversation=id[:6])
     new = old.rename(old.with_name("renamed"))
     with pytest.raises(HostError, match=f"{old}, which has been moved"):

@@ -103,7 +103,7 @@ class Conversations:
             way_out = "; go there to use it"
             if not os.path.isdir(folder):
                 way_out = ", which has been moved or deleted; give the folder that path again"
-            raise HostError(f"conversation {found[0][0]} is in the project {folder}{way_out}")
+            raise HostError(f"this project has no conversation {id}: it is in {folder}{way_out}")
 
     def having(self, turn: str) -> Sequence[Conversation]:
         """The one in which a turn was taken, and the forks that inherited it."""
