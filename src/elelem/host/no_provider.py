@@ -15,7 +15,7 @@ class NoProvider(HostError):
             "no model is chosen. Run `elelem login PROVIDER`, or set a key such as "
             "ANTHROPIC_API_KEY or OPENAI_API_KEY. For a server of your own, run "
             "`OPENAI_BASE_URL=URL elelem -p openai --model ID`. For the local model, which "
-            f"downloads {LOCAL_DOWNLOAD} once, pass `-p local`."
+            f"downloads {LOCAL_DOWNLOAD} once and needs the extra `[local]`, pass `-p local`."
         )
 
 
