@@ -19,6 +19,11 @@ from support.terminal import ENTER, Terminal, ctrl
 
 KEY = "plain-words-for-a-key"  # which the filter would not know by its shape
 FILE = ".local/state/elelem/keys/keys.json"
+WORKFLOW = """
+agent writer { model: "any", tools: [] }
+task write() -> Obj{article: String} by agent {}
+pipeline main() -> String { let w = run write with {} by writer; return w.article; }
+"""
 slow = pytest.mark.slow
 
 
@@ -208,3 +213,13 @@ def test_an_unconfined_command_sends_no_stored_key_on(place, user, keyring, mode
     assert user.run("--no-sandbox", input=f"!{command}\ngo\n").returncode == 0
     assert KEY not in str([each.body for each in mock.requests]) and len(mock.requests) == 3
     assert holders(user) == [FILE] * (place == "file")
+
+
+@slow
+def test_a_workflows_adapter_takes_a_stored_key(user, stored, server):
+    mock = server(say('{"article": "Hi."}'))
+    stored("OPENAI_API_KEY", KEY)
+    user.write("hello.agent", WORKFLOW)
+    done = user.run("run", "hello.agent", "main", "--adapter", "live", "--durable")
+    assert done.returncode == 0 and key_sent(mock) == KEY, done.stderr
+    assert holders(user) == [FILE]

@@ -30,7 +30,7 @@ _FILES_LISTED = 200
 
 def code(host: Host, arguments: list[str]) -> int:
     options = _parse(host, arguments)
-    if can_offer(provider := host.default_provider()) and not host.settings.json:
+    if can_offer(provider := host.default_provider()):
         choose = host.registry.get_service("delegates").choose
         if any(not choose(name, quietly=True).external for name in options.agent):
             offer_choices(provider, host.registry.get_service("first_run"))

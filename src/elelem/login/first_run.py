@@ -23,6 +23,8 @@ _CHOICES = (
 
 
 def first_run(host: Host) -> None:
+    if host.settings.json or host.flags.get("latest") or "resume" in host.flags:
+        return  # a program is reading, or the conversation has a model of its own
     say("No model is chosen yet. Which will you use?")
     steps = {"login": _log_in, "server": _own_server, "local": _local}
     while choice := choose("Your choice?", _CHOICES):

@@ -35,8 +35,7 @@ def ask(host: Host, arguments: list[str]) -> int:
         piped = f"\n\n{fenced(piped)}"
     if not prompt and not piped:
         raise UsageError('the prompt is empty; say what to do, as in: elelem ask "fix the tests"')
-    if not host.settings.json:
-        offer_choices(host.default_provider(), host.registry.get_service("first_run"))
+    offer_choices(host.default_provider(), host.registry.get_service("first_run"))
     return _finish(host, None, lambda session: session.aturn(prompt + piped))
 
 
