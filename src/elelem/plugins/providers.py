@@ -82,7 +82,11 @@ def register(registry: PluginRegistry) -> None:
         stored = partial(_has_stored_key, name, row)
         registry.provider(name, factory, ready=partial(_has_key, row), standby=stored)
     registry.provider("stub", _stub)
-    with_keys = {name: row for name, row in rows.items() if "key_env" in row or name in own}
+    with_keys = {
+        name: row
+        for name, row in rows.items()
+        if "key_env" in row or (name in own and "cloud" not in row)
+    }
     registry.service("key_slots", partial(_key_slots, with_keys))
 
 
