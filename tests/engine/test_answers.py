@@ -113,7 +113,7 @@ def test_a_typed_run_uses_tools_and_its_value_survives_saving():
 
 def test_a_type_with_no_json_form_is_refused():
     with pytest.raises(InvalidRequest, match="no JSON form"):
-        scripted().run_into("hi", complex)
+        scripted().run_into("hi", Exception)
 
 
 def test_brackets_in_the_words_around_an_answer_do_not_hide_it():

@@ -32,8 +32,7 @@ def test_fragments_join_by_sparse_index_and_calls_need_an_id_of_their_own(caplog
     assert reasons(caplog).count("call_dropped") == 2
 
 
-def test_the_number_size_and_nesting_of_calls_are_capped():
-    assert len(calls_from(*[(n, f"c{n}", "f") for n in range(600)])) == 512
+def test_the_size_and_nesting_of_calls_are_capped():
     big = json.dumps({"x": "y" * (1 << 20)})
     assert "over the limit" in calls_from((0, "a", "f", big))[0].problem
     assert calls_from((0, "a", "f", big), max_argument_bytes=2 << 20)[0].problem is None

@@ -95,7 +95,7 @@ class Budget(Struct, frozen=True, kw_only=True):
                     returned = await call_hook(name, hook, overflow)
                     kept = overflow.messages if returned is None else returned
                     draft.rewrite(kept, repair=self.repairs)
-            transcript.rewrite(draft.messages)
+            transcript.trim(draft.messages)
             if self.is_exceeded(transcript):
                 tokens = transcript.tokens(self.count)
                 note("over_budget", f"sending {tokens} tokens, over {self.limit}")

@@ -7,7 +7,7 @@ import msgspec
 from jsonschema_rs import ValidationError, ValidationErrorKind, validator_for
 
 from elelem.engine.errors import InvalidRequest
-from elelem.engine.json_types import Mismatch
+from elelem.engine.mismatch import Mismatch
 
 _MAX_MESSAGE_CHARACTERS = 400
 

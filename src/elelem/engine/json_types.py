@@ -2,38 +2,65 @@
 
 from __future__ import annotations
 
-from typing import Any, get_args
+import contextlib
+from typing import Any
 
 import msgspec
 
 from elelem.engine.errors import InvalidRequest
+from elelem.engine.mismatch import Mismatch
 
 Json = dict[str, Any]
+_PLAIN = (str, int, float, bool, Any)
 _DEFINITIONS = "#/$defs/"
 _SCHEMA_MAPS = ("properties", "$defs", "patternProperties")
 _LITERAL_KEYWORDS = ("default", "const", "enum", "examples")
-
-
-class Mismatch(ValueError):
-    """A value does not fit. The text names the field."""
 
 
 class JsonType:
     """A dataclass, TypedDict, msgspec or pydantic type, or any plain type built from them."""
 
     def __init__(self, annotation: Any) -> None:
-        self._annotation, self._adapter = annotation, None
+        self._annotation = annotation
+        self._adapter: Any = None
+        self._has_added_rules = False
         try:
-            if _mentions_pydantic(annotation):
-                from pydantic import TypeAdapter
-
-                self._adapter = TypeAdapter(annotation)
-                schema = self._adapter.json_schema()
-            else:
-                schema = self._msgspec_schema()
+            self.schema = _inline(self._schema())
         except (TypeError, NameError, RuntimeError) as error:
             raise InvalidRequest(f"{annotation!r} has no JSON form: {error}") from error
-        self.schema = _inline(schema)
+
+    def _schema(self) -> Json:
+        """msgspec is far quicker to import, so pydantic takes only what needs it."""
+        if any(self._annotation is plain for plain in _PLAIN):
+            return self._msgspec_schema()
+        from elelem.engine import records
+
+        parts = list(records.parts_of(self._annotation))
+        has_pydantics = any(map(records.is_pydantics, parts))
+        suits_pydantic = not any(map(records.needs_msgspec, parts))
+        if has_pydantics and suits_pydantic:
+            return self._pydantic_schema()
+        try:
+            schema = self._msgspec_schema()
+        except TypeError:  # as for `str | Path`, or a union of records with no tag
+            if suits_pydantic:
+                with contextlib.suppress(TypeError, RuntimeError):
+                    return self._pydantic_schema()
+            raise
+        records.state_formats(self._annotation, schema)
+        if any(map(records.is_a_pydantic_rule, parts)):
+            from elelem.engine.pydantic_rules import add_rules
+
+            add_rules(self._annotation, schema, _inline)
+            self._has_added_rules = True
+        return schema
+
+    def _pydantic_schema(self) -> Json:
+        from pydantic import TypeAdapter
+
+        self._adapter = TypeAdapter(self._annotation)
+        schema: Json = self._adapter.json_schema()
+        return schema
 
     def _msgspec_schema(self) -> Json:
         definitions: Json = {}
@@ -41,7 +68,7 @@ class JsonType:
         def nested_model(model: Any) -> Json:
             if _is_path(model):
                 return {"type": "string"}
-            if not _mentions_pydantic(model):
+            if not hasattr(model, "model_json_schema"):
                 raise NotImplementedError
             schema: Json = model.model_json_schema()
             definitions.update(schema.pop("$defs", {}))
@@ -57,6 +84,10 @@ class JsonType:
             return self._convert(_whole_floats_as_integers(value), where)
 
     def _convert(self, value: Any, where: str) -> Any:
+        if self._has_added_rules:
+            from elelem.engine.json_schema import schema_checker
+
+            schema_checker(self.schema, where)(value)
         data = msgspec.json.encode(value)
         try:
             if self._adapter:
@@ -73,15 +104,6 @@ def _is_path(kind: type) -> bool:
     from pathlib import PurePath  # 2 ms, which a program with only plain types need not pay
 
     return issubclass(kind, PurePath)
-
-
-def _mentions_pydantic(annotation: Any) -> bool:
-    return (
-        hasattr(annotation, "__pydantic_core_schema__")
-        or type(annotation).__module__.startswith(("pydantic", "annotated_types"))
-        or str(getattr(annotation, "__module__", "")).startswith("pydantic")
-        or any(map(_mentions_pydantic, get_args(annotation)))
-    )
 
 
 def _whole_floats_as_integers(value: Any) -> Any:
@@ -129,10 +151,14 @@ def _inline(root: Json) -> Json:
         for key, value in node.items():
             if key in ("title", "$defs", "discriminator"):
                 continue
+            if key == "format" and value == "path":  # pydantic's own, which strict services refuse
+                continue
             if key in _SCHEMA_MAPS:
                 expanded[key] = {name: expand(item, open_names) for name, item in value.items()}
             else:
                 expanded[key] = value if key in _LITERAL_KEYWORDS else expand(value, open_names)
+        if (choices := expanded.get("anyOf")) and all(each == choices[0] for each in choices):
+            return expanded.pop("anyOf")[0] | expanded
         return expanded
 
     schema: Json = expand(root, ())

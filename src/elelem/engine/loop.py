@@ -59,6 +59,9 @@ class ActiveRun:
         self.calls = OpenCalls(setup, self.transcript, self.observers, context)
         self.value: Any = None
         self._tools_resolved = "tool_provider" not in setup.options
+        if state.system not in (None, setup.system):
+            note("system_kept", "a loaded run goes on with its own system prompt")
+        state.system = setup.system = setup.system if state.system is None else state.system
         if expected:
             expected.ask_for(setup)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, Literal
 
@@ -112,6 +112,8 @@ class ToolResult(Struct, frozen=True, omit_defaults=True, tag="result"):
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, Iterator):
+        return list(value)
     return value.model_dump(mode="json") if hasattr(value, "model_dump") else str(value)
 
 

@@ -62,7 +62,7 @@ class OpenCalls:
 
     async def open(self, reply: Message) -> None:
         """Hold each call that needs the caller's decision: all of them, in a manual loop."""
-        self._state.calls = [CallState(call.copy(), held=True) for call in reply.tool_calls]
+        self._state.calls = [CallState(self._typed(call), held=True) for call in reply.tool_calls]
         if self._options.get("auto_tools"):
             for each in self._state.calls:
                 tool = self.tools.find(each.call.name)
@@ -70,6 +70,13 @@ class OpenCalls:
                 if callable(needs):
                     needs = await call_hook("needs_approval", needs, each.call.copy())
                 each.held = bool(needs)
+
+    def _typed(self, call: ToolCall) -> ToolCall:
+        """A copy as it would run, which is what gets judged. The reply keeps what was sent."""
+        from elelem.engine.arguments import converted
+
+        call, tool = call.copy(), self.tools.find(call.name)
+        return replace(call, arguments=converted(call.arguments, tool.schema)) if tool else call
 
     def decide(self, decisions: Mapping[str, Decision]) -> None:
         for index, each in enumerate(self._state.calls):

@@ -9,7 +9,6 @@ from elelem.engine.events import ReasoningDelta, TextDelta, ToolCallDelta
 from elelem.engine.log import note
 from elelem.engine.messages import Message, ProviderData, ToolCall, well_formed
 
-MAX_CALLS = 512
 MAX_ARGUMENT_NESTING = 100
 _QUOTED_CHARACTERS = 200
 
@@ -29,7 +28,6 @@ class ReplyDraft:
         self._calls: list[_CallDraft] = []
         self._call_at: dict[int, _CallDraft] = {}
         self._latest_index = 0
-        self._overfull = False
         self._max_argument_bytes = max_argument_bytes
 
     def add(self, delta: Delta) -> None:
@@ -48,10 +46,6 @@ class ReplyDraft:
         index = self._latest_index = self._latest_index if delta.index is None else delta.index
         draft = self._call_at.get(index)
         if draft is None or (delta.id and draft.id and delta.id != draft.id):
-            if len(self._calls) == MAX_CALLS:
-                self._overfull = True
-                self._call_at.pop(index, None)
-                return
             draft = self._call_at[index] = _CallDraft(index)
             self._calls.append(draft)
         draft.id, draft.name = draft.id or delta.id, draft.name or delta.name
@@ -61,8 +55,6 @@ class ReplyDraft:
 
     def message(self, used_ids: Container[str]) -> Message:
         """The whole reply. `used_ids` are the call ids of the history before it."""
-        if self._overfull:
-            note("calls_capped", f"kept the first {MAX_CALLS} calls")
         cut = self.finish is not None and self.finish.reason in ("length", "context_exceeded")
         calls: dict[str, ToolCall] = {}
         seen: set[str] = set()
@@ -103,7 +95,7 @@ class ReplyDraft:
             arguments = None
         if isinstance(arguments, dict):
             brackets = text.count("{") + text.count("[")  # the depth cannot be more
-            if brackets >= MAX_ARGUMENT_NESTING and _nests_too_deep(arguments):
+            if brackets >= MAX_ARGUMENT_NESTING and nests_too_deep(arguments):
                 return f"its arguments nest more than {MAX_ARGUMENT_NESTING} deep"
             return arguments
         if len(text) > _QUOTED_CHARACTERS:
@@ -112,7 +104,7 @@ class ReplyDraft:
         return f"its arguments are incomplete or malformed ({why}): {text}"
 
 
-def _nests_too_deep(arguments: dict[str, object]) -> bool:
+def nests_too_deep(arguments: dict[str, object]) -> bool:
     level: list[object] = [arguments]
     for _ in range(MAX_ARGUMENT_NESTING):
         level = [

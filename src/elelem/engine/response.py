@@ -64,17 +64,24 @@ class Response(Generic[T]):
 
     @property
     def messages(self) -> list[Message]:
-        """The whole conversation, which is a valid history unless calls are pending."""
+        """The conversation to go on with, which is a valid history unless calls are pending."""
         state = self._state
-        if any(each.result is None for each in state.calls):
-            return list(state.messages)
-        # A checkpoint can fall between the last call's end and the recording of the results.
-        return [*state.messages, *(each.result_message() for each in state.calls), *state.queued]
+        if state.untrimmed and state.untrimmed.only_dropped:
+            return [*state.messages[: state.seeded], *state.own_messages, *self._unrecorded()]
+        return [*state.messages, *self._unrecorded()]
 
     @property
     def new_messages(self) -> list[Message]:
-        """What to add to a stored history: `messages` from the prompt on, without injections."""
-        return [each for each in self.messages[self._state.seeded :] if not each.injection]
+        """What to add to a stored history: the prompt and all that followed, without injections."""
+        own = (*self._state.own_messages, *self._unrecorded())
+        return [each for each in own if not each.injection]
+
+    def _unrecorded(self) -> list[Message]:
+        """A checkpoint can fall between the last call's end and the recording of the results."""
+        state = self._state
+        if any(each.result is None for each in state.calls):
+            return []
+        return [*(each.result_message() for each in state.calls), *state.queued]
 
     @property
     def value(self) -> T:

@@ -11,7 +11,8 @@ from types import FrameType, SimpleNamespace
 from typing import Annotated, Any, get_type_hints
 
 from elelem.engine.errors import InvalidRequest
-from elelem.engine.json_types import Json, JsonType, Mismatch
+from elelem.engine.json_types import Json, JsonType
+from elelem.engine.mismatch import Mismatch
 from elelem.engine.tool_context import ToolContext
 
 Binder = Callable[[dict[str, Any], ToolContext], Callable[[], Any]]

@@ -74,13 +74,24 @@ def _outcome(decision: Decision) -> Allow | ToolResult:
     return ToolResult.of(decision.result) if isinstance(decision, Answer) else decision
 
 
+class Untrimmed(Struct, frozen=True):
+    """The run's own messages as they were, once the budget has cut into those that are sent."""
+
+    messages: tuple[Message, ...]
+    covers: int  # how many of the leading messages that are sent are these, or history
+    only_dropped: bool  # no hook has put other messages in their place
+
+
 class RunState(Struct, kw_only=True):
     version: int = FORMAT_VERSION
     run_id: str = field(default_factory=new_id)
     pause_id: str | None = None
     model: str
+    system: str | None = None  # None until the run starts, and in the dumps of 0.1.0
     messages: list[Message] = []
     seeded: int = 0  # how many of the leading messages are, or stand for, the caller's history
+    untrimmed: Untrimmed | None = None
+    dropped_call_ids: tuple[str, ...] = ()  # still taken, in the history that the caller keeps
     calls: list[CallState] = []
     queued: tuple[Message, ...] = ()  # the caller's input, to follow the calls' results
     text: str = ""
@@ -99,6 +110,13 @@ class RunState(Struct, kw_only=True):
     @property
     def waiting(self) -> list[ToolCall]:
         return [call for state in self.calls for call in state.waiting]
+
+    @property
+    def own_messages(self) -> list[Message]:
+        """The prompt and all that has followed it."""
+        if self.untrimmed:
+            return [*self.untrimmed.messages, *self.messages[self.untrimmed.covers :]]
+        return self.messages[self.seeded :]
 
     def snapshot(self) -> RunState:
         return replace(self, messages=list(self.messages), calls=[copy(c) for c in self.calls])

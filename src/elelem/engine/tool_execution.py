@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
 from elelem.base.threads import call_off_loop
 from elelem.engine.errors import ElelemError, InvalidRequest, ToolError
 from elelem.engine.hooks import hook_failure
-from elelem.engine.json_types import Mismatch
 from elelem.engine.log import note
 from elelem.engine.messages import ToolResult
+from elelem.engine.mismatch import Mismatch
 from elelem.engine.signatures import BadToolSchema
 from elelem.engine.tool_context import ChildPaused, ToolContext
 from elelem.engine.tools import Tool
@@ -35,6 +35,16 @@ def result_of_exception(name: str, error: BaseException) -> ToolResult:
     if isinstance(error, BadToolSchema):
         return failed(f"The tool {name} cannot be used: {error}")
     return failed(f"The tool {name} failed with {type(error).__name__}.")
+
+
+async def value_of(function: Callable[[], Any], context: ToolContext) -> object:
+    """What a tool's bound function returns, or all that it yields."""
+    value = await call_off_loop(function)
+    if isinstance(value, Iterator | AsyncIterator):
+        from elelem.engine.generators import all_yielded
+
+        return await all_yielded(value, context)
+    return value
 
 
 class ToolExecution:
@@ -94,7 +104,9 @@ class ToolExecution:
     async def _function(self) -> ToolResult:
         tool, context = self._tool, self._context
         try:
-            return ToolResult.of(await call_off_loop(tool.bind(context.call.arguments, context)))
+            return ToolResult.of(
+                await value_of(tool.bind(context.call.arguments, context), context)
+            )
         except (ChildPaused, KeyboardInterrupt, GeneratorExit):
             raise
         except BadToolSchema as error:  # no other arguments would do better, so the run ends

@@ -12,7 +12,7 @@ from elelem.engine import history_rules
 from elelem.engine.driver import TokenCounter, ToolSpec
 from elelem.engine.log import note
 from elelem.engine.messages import Message
-from elelem.engine.state import RunState
+from elelem.engine.state import RunState, Untrimmed
 from elelem.engine.tokens import message_tokens, tools_tokens
 
 
@@ -24,6 +24,7 @@ class RunTranscript:
 
     def _start_over(self) -> None:
         self.call_ids = {call.id for message in self.messages for call in message.tool_calls}
+        self.call_ids.update(self.state.dropped_call_ids)
         self._has_bound_data = any(map(_is_bound, self.messages))
         self._totals: dict[TokenCounter, tuple[int, int]] = {}  # messages counted, their tokens
         self._fingerprint: tuple[int, int] | None = None  # messages covered, their checksum
@@ -46,6 +47,26 @@ class RunTranscript:
         """Replace every message, or raise and change nothing."""
         rewritten = history_rules.repair(list(messages)) if repair else list(messages)
         history_rules.validate(rewritten)
+        if self.state.untrimmed:  # what follows the present last message is new
+            ends = (n for n, each in enumerate(rewritten, 1) if each is self.messages[-1])
+            covers = next(ends, len(rewritten))
+            self.state.untrimmed = Untrimmed(tuple(self.state.own_messages), covers, False)
+        self._replace(rewritten)
+
+    def trim(self, kept: list[Message]) -> None:
+        """Send only these valid messages from now on, but keep the run's own for its response."""
+        state, present, taken = self.state, set(map(id, self.messages)), self.call_ids
+        own, earlier = state.own_messages, state.untrimmed
+        self._replace(kept)
+        if earlier or own != kept[state.seeded :]:
+            only_dropped = present.issuperset(map(id, kept)) and (
+                not earlier or earlier.only_dropped
+            )
+            state.untrimmed = Untrimmed(tuple(own), len(kept), only_dropped)
+        state.dropped_call_ids += tuple(sorted(taken - self.call_ids))
+        self.call_ids |= taken
+
+    def _replace(self, rewritten: list[Message]) -> None:
         new = set(map(id, self.messages[self.state.seeded :]))
         places = (index for index, message in enumerate(rewritten) if id(message) in new)
         self.state.seeded = next(places, len(rewritten))

@@ -11,12 +11,15 @@ import msgspec
 
 from elelem.engine.driver import FinishReason, JsonSchema
 from elelem.engine.errors import ResponseRefused, ResponseTruncated, SchemaMismatch
-from elelem.engine.json_types import Json, JsonType, Mismatch
+from elelem.engine.json_types import Json, JsonType
 from elelem.engine.messages import Message
+from elelem.engine.mismatch import Mismatch
 from elelem.engine.options import RunSetup
 
 _OPENING = re.compile(r"[{[]")
 _INSIDE = re.compile(r'"(?>(?:[^"\\]+|\\.)*)"?|[][{}]')
+_THINKING = r"(?:think|thinking|thought|reasoning|analysis|scratchpad)"
+_THINKING_TAG = re.compile(rf"</?{_THINKING}\s*>|\[/?think\]", re.IGNORECASE)
 
 
 class ExpectedAnswer:
@@ -63,19 +66,53 @@ class ExpectedAnswer:
 
 
 def _find_json(text: str) -> Any:
-    """The whole text, else its code fence, else its longest span in brackets."""
+    """The whole text. Else, past any thinking: the rest, its code fence, or its longest span."""
     try:
         return msgspec.json.decode(text)
     except msgspec.DecodeError as error:
         problem = error
+    text = _without_thinking(text)
     fenced = re.sub(r"\A\w*\s", "", text.partition("```")[2].rpartition("```")[0])
-    for candidate in (fenced, max(_bracketed(text), key=len, default="")):
+    spans = (text[start:end] for start, end in _bracketed(text))
+    for candidate in (text, fenced, max(spans, key=len, default="")):
         with contextlib.suppress(msgspec.DecodeError):
             return msgspec.json.decode(candidate)
     raise Mismatch(f"it is not valid JSON ({problem})")
 
 
-def _bracketed(text: str) -> Iterator[str]:
+def _without_thinking(text: str) -> str:
+    """Some servers leave reasoning in the text, in tags. Their template may hold the first tag."""
+    answer = ""
+    while tag := _first_tag(text):
+        before, text = text[: tag.start()], text[tag.end() :]
+        if "/" in tag[0]:
+            answer = ""
+            continue
+        answer += before
+        closing = re.escape(f"{tag[0][0]}/{tag[0][1:-1].strip()}")
+        if end := re.search(rf"{closing}\s*[]>]", text, re.IGNORECASE):
+            text = text[end.end() :]
+        elif not answer.strip():
+            return ""  # the model never got as far as an answer
+    return answer + text
+
+
+def _first_tag(text: str) -> re.Match[str] | None:
+    """The first tag of thinking that is not in a string of valid JSON."""
+    tag = _THINKING_TAG.search(text)
+    for start, end in _bracketed(text):
+        if tag is None or tag.start() <= start:
+            break
+        if tag.start() < end:
+            try:
+                msgspec.json.decode(text[start:end])
+            except msgspec.DecodeError:
+                break
+            tag = _THINKING_TAG.search(text, end)
+    return tag
+
+
+def _bracketed(text: str) -> Iterator[tuple[int, int]]:
     """Each outermost span in brackets, valid or not: a part of a broken answer is no answer."""
     start = depth = at = 0
     while found := (_INSIDE if depth else _OPENING).search(text, at):
@@ -87,9 +124,9 @@ def _bracketed(text: str) -> Iterator[str]:
         elif found[0] in ("}", "]"):
             depth -= 1
         if not depth:
-            yield text[start:at]
+            yield start, at
     if depth:
-        yield text[start:]
+        yield start, len(text)
 
 
 def _closed(schema: Any) -> Any:

@@ -94,9 +94,13 @@ def _accepted(schema: dict[str, Any]) -> dict[str, Any]:
     """Providers refuse a whole request unless each schema is a plain object at the top."""
     schema = dict(schema)
     properties: dict[str, Any] = {}
-    branches = [schema.pop(key, None) for key in ("allOf", "anyOf", "oneOf")]
-    for each in (*(b for group in branches if isinstance(group, list) for b in group), schema):
-        if isinstance(each, dict) and isinstance(each.get("properties"), dict):
-            properties |= each["properties"]
+    groups = [(key, schema.pop(key, None)) for key in ("anyOf", "oneOf", "allOf")]
+    for key, group in (*groups, ("allOf", [schema])):
+        for each in group if isinstance(group, list) else ():
+            own = each.get("properties") if isinstance(each, dict) else None
+            for name, field in own.items() if isinstance(own, dict) else ():
+                earlier = properties.get(name, field)
+                is_a_choice = key != "allOf" and earlier != field
+                properties[name] = {"anyOf": [earlier, field]} if is_a_choice else field
     schema.pop("$schema", None)
     return schema | {"type": "object", "properties": properties}

@@ -69,6 +69,10 @@ class Definition:
                 continue  # models send null for "leave it out", and some say why they call
             if name is None:
                 raise self._invalid(f"there is no argument {key!r}")
+            if name == "content" and _is_a_json_file(value, given):
+                from elelem.engine.arguments import as_file_text
+
+                value = as_file_text(value)
             value = self._convert(name, value)
             if arguments.setdefault(name, value) != value:
                 raise self._invalid(f"{name} is given twice")
@@ -123,6 +127,13 @@ class Definition:
     def _invalid(self, problem: str) -> ToolError:
         usage = ", ".join(name + "?" * (name not in self.required) for name in self.advertised)
         return ToolError(f"Invalid arguments: {problem}. Call {self.name}({usage}).")
+
+
+def _is_a_json_file(content: object, given: Arguments) -> bool:
+    """A list may also be meant as lines, so it counts only if the file's name says JSON."""
+    names = (each.lower() for each in given.values() if isinstance(each, str))
+    is_named_so = any(name.endswith(".json") for name in names)
+    return isinstance(content, dict) or (isinstance(content, list) and is_named_so)
 
 
 def _split(text: str) -> list[str]:
