@@ -176,7 +176,7 @@ def test_tools_from_raw_schemas_take_and_return_mappings(agent):
     toolbox.add(lambda n: {"error": "odd"}, name="named", params=params)
     toolbox.add(lambda: {}["hidden text"], name="crash")
     assert json.loads(toolbox.run("W", {"n": 2}).text) == {"twice": 4, "ok": True}
-    assert "must be integer" in toolbox.run("whole", {"n": "2"}).text
+    assert "must be integer" in toolbox.run("whole", {"n": "two"}).text
     assert toolbox.run("named", {"n": 1}).is_error
     assert toolbox.run("crash").text == "The tool crash failed with KeyError."
     assert "whole" in toolbox.run("absent").text

@@ -16,7 +16,7 @@ from elelem.base.version import __version__
 from elelem.host.attachments import with_attachments
 from elelem.host.events import TurnFinished
 from elelem.host.failures import explain
-from elelem.host.io import Output
+from elelem.host.io import Output, as_output
 from elelem.host.no_provider import NO_PROVIDER
 from elelem.proof.feedback import is_from_the_check
 
@@ -37,7 +37,7 @@ def chat(host: Host) -> int:
     """Converse through the Input and Output that were registered last."""
     make_output = host.registry.registered("output").get("chat")
     make_input = host.registry.registered("input")["chat"]
-    output = make_output.value() if make_output else Output()
+    output = as_output(make_output.value()) if make_output else Output()
     with (
         contextlib.closing(output),
         host.session(output=output, input=make_input.value) as session,

@@ -15,7 +15,7 @@ from elelem.engine.errors import ElelemError
 from elelem.host import settings
 from elelem.host.errors import HostError
 from elelem.host.flags import Flags
-from elelem.host.loading import Loader, Plugin, plugin_files
+from elelem.host.loading import Loader, Plugin, package_of, plugin_files
 from elelem.host.no_provider import NO_PROVIDER, NoProvider
 from elelem.host.plugin_faults import blame
 from elelem.host.project import Project
@@ -110,13 +110,16 @@ class Host(Project):
 
     @contextmanager
     def reloading(self) -> Iterator[None]:
-        """Load everything anew. If that or the block fails, all is put back as it was."""
+        """Load everything anew. If a sound plugin or the block fails, all is put back as it was."""
         working = self._loaded
+        sound = {plugin.source for plugin in self.plugins if not (plugin.error or plugin.disabled)}
         try:
             self.load(fresh=True)
             self.load_requested()
+            for provider in working.loader.providers_sought:
+                self._loaded.loader.provider_package(provider)
             for plugin in self.plugins:
-                if plugin.error:
+                if plugin.error and plugin.source in sound:
                     raise HostError(plugin.error)
             yield
         except BaseException:
@@ -124,11 +127,13 @@ class Host(Project):
             raise
 
     def load_requested(self) -> None:
-        """Load each --plugin, once."""
+        """Load each --plugin, once, and then the package that the provider's name leads to."""
         if not self._loaded.has_requested:
             self._loaded.has_requested = True
             for name in self.flags.get("plugins", ()):
                 self._loaded.loader.requested(name)
+            if self.settings.provider:
+                self._loaded.loader.provider_package(self.settings.provider)
 
     @property
     def settings(self) -> Settings:
@@ -158,7 +163,7 @@ class Host(Project):
     @property
     def notices(self) -> list[str]:
         """What the user should know of how loading went."""
-        notices = [plugin.error for plugin in self.plugins if plugin.error]
+        notices = [p.error for p in self.plugins if p.error and p.origin != "flag"]  # those raise
         known = {"built-ins", *(plugin.name.lower() for plugin in self.plugins)}
         for name in self.settings.plugins.disable:
             if name.lower() not in known:
@@ -237,22 +242,16 @@ class Host(Project):
         return next((p.value for p in providers.values() if p.name.lower() == name.lower()), None)
 
     def _provider(self, name: str) -> Any:
-        from importlib.util import find_spec
-
-        package = f"elelem_{name.lower().replace('-', '_')}"
-        if (
-            self._registered_provider(name) is None
-            and package.isidentifier()
-            and find_spec(package)
-        ):
-            self._loaded.loader.provider_package(package)
+        plugin = self._loaded.loader.provider_package(name)
+        if plugin and plugin.error:
+            raise HostError(plugin.error)
         if factory := self._registered_provider(name):
             return factory
         if name == NO_PROVIDER:
             raise NoProvider
         raise HostError(
             f"there is no provider {name!r}; use -p with one of "
-            f"{', '.join(self.registry.registered('provider'))}, or install {package}"
+            f"{', '.join(self.registry.registered('provider'))}, or install {package_of(name)}"
         )
 
 

@@ -6,6 +6,7 @@ import contextlib
 import re
 import sys
 from collections.abc import Awaitable, Mapping, Sequence
+from inspect import iscoroutinefunction
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
@@ -27,6 +28,7 @@ __all__ = ["Input", "NullInput", "NullOutput", "Output"]
 
 T = TypeVar("T")
 LASTING = "until elelem exits"
+_FILE_TOOLS = ("read", "write", "edit")
 Style = Literal["text", "markdown", "diff", "error"]
 
 
@@ -57,7 +59,10 @@ class Output:
         self.say(f"{state} {name} {gist(arguments)}")
 
     def display_file(self, path: Path | str, fallback: str = "") -> None:
-        """Show `fallback` if there is one, or else the file's text."""
+        """Show `fallback` if there is one, or else the file's text.
+
+        If it is overridden, `event` calls it for each file that is read, written or edited.
+        """
         self.say(fallback or Path(path).read_text(encoding="utf-8-sig", errors="replace"))
 
     def recap(self, messages: Sequence[Message]) -> None:
@@ -89,6 +94,11 @@ class Output:
                 self.doing(call.name, call.arguments)
             case events.ToolFinished(call, result) if result.is_error:
                 self.doing(call.name, call.arguments, "x")
+            case events.ToolFinished(call, result) if call.name in _FILE_TOOLS:
+                # The plain one would print every file that the model reads.
+                is_plain = getattr(self.display_file, "__func__", None) is Output.display_file
+                if not is_plain and (path := result.metadata.get("file")):
+                    self.display_file(path, result.text)
             case Notice(text) | JudgingStep(text):
                 self.say(text)
             case FirstCheckStarted(command) | CheckStarted(command):
@@ -161,6 +171,62 @@ class NullInput(Input):
 
     def ask(self, prompt: str) -> None:
         return None
+
+
+class _Adopter:
+    """Stands for an object that is no subclass. What the object lacks, the base class supplies."""
+
+    def __init__(self, adopted: object) -> None:
+        self._adopted = adopted
+
+    def __getattribute__(self, name: str) -> Any:
+        adopted = object.__getattribute__(self, "_adopted")
+        if not name.startswith("__") and hasattr(adopted, name):
+            return getattr(adopted, name)
+        return object.__getattribute__(self, name)
+
+
+class _AdoptedOutput(_Adopter, Output):
+    pass
+
+
+class _AdoptedInput(_Adopter, Input):
+    pass
+
+
+def as_output(given: object) -> Output:
+    """An Output for any object that has some of its methods. None gives one that shows nothing."""
+    if given is None:
+        return NullOutput()
+    for name in vars(Output):
+        if iscoroutinefunction(getattr(given, name, None)):
+            raise HostError(
+                f"{type(given).__name__}.{name} must be a plain def: no Output is awaited"
+            )
+    if isinstance(given, Output):
+        return given
+    _require_one_of(given, "Output", ("say", "print", "event"))
+    return _AdoptedOutput(given)
+
+
+def as_input(given: object) -> Input:
+    """An Input for any object that can `ask`. None gives one with nobody behind it."""
+    if given is None or isinstance(given, Input):
+        return given or NullInput()
+    _require_one_of(given, "Input", ("ask",))
+    return _AdoptedInput(given)
+
+
+def _require_one_of(given: object, kind: str, methods: Sequence[str]) -> None:
+    if isinstance(given, type):
+        raise HostError(
+            f"the class {given.__name__} was given as an {kind}; pass an instance of it"
+        )
+    if not any(callable(getattr(given, name, None)) for name in methods):
+        raise HostError(
+            f"{type(given).__name__} cannot be an {kind}, as it has no method "
+            f"{' or '.join(methods)}; subclass elelem.host.io.{kind}"
+        )
 
 
 def approval(answer: str) -> Approval:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from inspect import iscoroutine, iscoroutinefunction
+from inspect import isasyncgenfunction, iscoroutine, iscoroutinefunction, isgeneratorfunction
 from typing import Any
 
 from elelem.engine.events import Event
@@ -20,13 +20,20 @@ class Listeners:
     def __init__(self) -> None:
         self._of_setups: list[Listener] = []
         self._lasting: list[Listener] = []
-        self._in_setups = False
+        self.in_setups = False
         self._index()
 
     def add(self, kind: type[Event], handler: Callable[[Any], object]) -> None:
-        if iscoroutinefunction(handler):
-            raise _must_block(handler)
-        (self._of_setups if self._in_setups else self._lasting).append((kind, handler))
+        if not (isinstance(kind, type) and issubclass(kind, Event) and callable(handler)):
+            raise HostError(
+                "session.on takes a class of event, such as TurnFinished, and a function"
+            )
+        for function in (handler, type(handler).__call__):
+            if iscoroutinefunction(function) or isasyncgenfunction(function):
+                raise _must_block(handler)
+            if isgeneratorfunction(function):
+                raise HostError("session.on got a handler that uses yield, so it would never run")
+        (self._of_setups if self.in_setups else self._lasting).append((kind, handler))
         self._index()
 
     def tell(self, event: Event) -> None:
@@ -37,10 +44,10 @@ class Listeners:
                 raise _must_block(handler)
 
     @contextmanager
-    def running_setups(self) -> Iterator[None]:
+    def running_setups(self, *, anew: bool) -> Iterator[None]:
         """If the setups fail, their earlier listeners come back."""
-        earlier, self._of_setups = self._of_setups, []
-        self._in_setups = True
+        earlier, self._of_setups = self._of_setups, [] if anew else list(self._of_setups)
+        self.in_setups = True
         self._index()
         try:
             yield
@@ -49,7 +56,7 @@ class Listeners:
             self._index()
             raise
         finally:
-            self._in_setups = False
+            self.in_setups = False
 
     def _index(self) -> None:
         self._by_kind = Handlers((*self._of_setups, *self._lasting))

@@ -55,6 +55,7 @@ class Loader:
         self._trust, self._add_dirs = trust, add_dirs
         self._disabled = {name.lower() for name in disabled}
         self.plugins: list[Plugin] = []
+        self.providers_sought: list[str] = []  # those whose names led to a package
 
     def built_ins(self) -> None:
         for name in built_in("BUILT_IN"):
@@ -74,12 +75,19 @@ class Loader:
             self._project_code.watch(str(path))
             self._load(path.stem, origin, str(path), _execute, path)
 
-    def provider_package(self, name: str) -> None:
-        """The module that a provider's name leads to, which the user has not named."""
+    def provider_package(self, provider: str) -> Plugin | None:
+        """Load the module that a provider's name leads to, if no plugin offers that provider."""
+        if provider.lower() in map(str.lower, self.registry.registered("provider")):
+            return None
+        from importlib.util import find_spec
+
+        name = package_of(provider)
+        tried = next((plugin for plugin in self.plugins if plugin.source == name), None)
+        if tried or not (name.isidentifier() and find_spec(name)):
+            return tried
         self._forget(name)
-        plugin = self._load(name, "flag", name, self._project_code.import_module, name)
-        if plugin.error:
-            raise HostError(plugin.error)
+        self.providers_sought.append(provider)
+        return self._load(name, "flag", name, self._project_code.import_module, name)
 
     def requested(self, name: str) -> None:
         """A file or a module that the user named. Its failure stops start-up."""
@@ -143,6 +151,10 @@ def built_in(group: Literal["BUILT_IN", "ABILITIES"]) -> tuple[str, ...]:
     """Names of built-in plugins. The host depends on no plugin, so it looks them up."""
     names: tuple[str, ...] = getattr(importlib.import_module(_BUILT_INS), group)
     return names
+
+
+def package_of(provider: str) -> str:
+    return f"elelem_{provider.lower().replace('-', '_')}"
 
 
 def names_a_file(plugin: str) -> bool:

@@ -3,19 +3,27 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from types import CoroutineType
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
 
 from elelem.host.errors import HostError
 
 
 def must_block(returned: object, what: str) -> None:
-    """Otherwise an async function would do nothing, and say nothing."""
+    """Otherwise an async function, or one that yields, would do nothing and say nothing."""
+    must_not_yield(returned, what)
     if isinstance(returned, CoroutineType):
         code = returned.cr_code
         returned.close()
         raise HostError(
             f"{what} ({code.co_filename}:{code.co_firstlineno}) must be a plain def; "
             "give async work to session.before_turn"
+        )
+
+
+def must_not_yield(returned: object, what: str) -> None:
+    if isinstance(returned, GeneratorType | AsyncGeneratorType):
+        raise HostError(
+            f"{what} ({returned.__name__}) uses yield, so it would never run; remove that"
         )
 
 

@@ -16,7 +16,6 @@ from elelem.base.threads import run_blocking
 from elelem.engine.capabilities import check_content
 from elelem.engine.decisions import Decision
 from elelem.engine.driver import Driver
-from elelem.engine.errors import ElelemError
 from elelem.engine.events import Event
 from elelem.engine.hooks import call_hook
 from elelem.engine.messages import Message, Prompt
@@ -32,11 +31,10 @@ from elelem.host.context_blocks import ContextBlocks
 from elelem.host.errors import HostError
 from elelem.host.events import ChildEvent, Notice, TurnResult
 from elelem.host.host import Host
-from elelem.host.io import Input, NullInput, NullOutput, Output
+from elelem.host.io import Input, Output, as_input, as_output
 from elelem.host.listeners import Listeners
 from elelem.host.model import ChosenModel
 from elelem.host.outgoing import with_texts
-from elelem.host.plugin_faults import blame, must_block
 from elelem.host.questions import Questions
 from elelem.host.resources import SharedResources
 from elelem.host.rule_changes import RuleChanges
@@ -96,8 +94,8 @@ class Session:
         self.settings: Settings = parent.settings if parent else self.host.settings
         self.conversation: Conversation = conversation or self.host.conversations.new()
         self.commands = Commands()
-        self.input = input(self.commands) if callable(input) else input or NullInput()
-        self.output = output or NullOutput()
+        self.input = as_input(input(self.commands) if callable(input) else input)
+        self.output = as_output(output)
         self.steering: deque[Message] = deque()
         self.shared: dict[str, Any] = {}
         self._listeners, self._rule_changes = Listeners(), RuleChanges()
@@ -252,6 +250,7 @@ class Session:
     def use(self, provider: str | None = None, model: str | None = None) -> None:
         """Switch the provider, the model or both, and keep the conversation."""
         self._model.use(provider or self.provider_name, model)
+        self._run_setups(anew=False)
 
     def system_prompt(self) -> str:
         """The instructions as they are now, joined."""
@@ -407,6 +406,7 @@ class Session:
 
     async def prepare(self) -> None:
         """Run the `before_turn` hooks, as each turn does."""
+        self._run_setups(anew=False)
         for hook in self._additions.before_turn:
             await call_hook("before_turn", hook)
 
@@ -653,16 +653,16 @@ class Session:
         )
         self._additions = SetupAdditions(self._tool_calls.toolbox)
 
-    def _run_setups(self) -> None:
-        with self._listeners.running_setups():
-            for name, setup in self.host.registry.registered("setup").items():
-                try:
-                    must_block(setup.value(self), f"the setup {name!r}")
-                except ElelemError:
-                    raise
-                except (Exception, SystemExit) as error:
-                    where = blame(error, setup.plugin)
-                    raise HostError(f"the setup {name!r} failed at {where}") from error
+    def _run_setups(self, *, anew: bool = True) -> None:
+        """Without `anew`, only those of a provider's package that has been loaded since."""
+        registered = self.host.registry.registered("setup").values()
+        setups = [each for each in registered if each not in self._additions.setups]
+        if not anew and (not setups or self._listeners.in_setups):
+            return
+        with self._listeners.running_setups(anew=anew):
+            self._additions.run(setups, self)
+        for text in () if self.parent else self.toolbox.take_warnings():
+            self._warn(text)
         if self._owns_resources:
             self._consent.configure(self.settings, self.toolbox)
             self._resources.protect_linked_config()

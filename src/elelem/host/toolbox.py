@@ -8,12 +8,14 @@ from typing import Any, Self
 from msgspec import Struct
 
 from elelem.base.threads import run_blocking
+from elelem.engine.log import note
 from elelem.engine.messages import Image, ToolCall, ToolResult
 from elelem.engine.tools import Tool, tool
 from elelem.host.access import Access
 
 Arguments = dict[str, Any]
 Caller = Callable[[str, Arguments, bool], Awaitable[ToolResult]]
+_SHELLS_OTHER_NAME = "execute"
 
 
 class ToolEntry(Struct, frozen=True):
@@ -43,6 +45,9 @@ class Toolbox:
             "before": [],
             "after": [],
         }
+        self._shadows: dict[
+            str, str
+        ] = {}  # new tools' names, and the tools that had answered to them
         self.revision = 0
         self.narrowed_to: frozenset[str] | None = None
 
@@ -77,6 +82,11 @@ class Toolbox:
             schema = {"type": "object", "properties": dict(params), "required": list(required)}
         given: dict[str, Any] = {"name": name, "description": description, "hidden": hidden or None}
         made = tool(function, schema=schema, **{k: v for k, v in given.items() if v is not None})
+        if made.name not in self._entries and (other := self.get(made.name)):
+            if _is_a_shell(made) and other.tool.name == "shell":
+                made = made.replace(name="shell")
+            else:
+                self._shadows[made.name] = other.tool.name
         plain = Access("read" if read_only else "other")
         renames = {old.lower(): new for old, new in (argument_aliases or {}).items()}
         if self.narrowed_to is None or made.name in self.narrowed_to:
@@ -96,9 +106,23 @@ class Toolbox:
 
     def remove(self, name: str) -> Self:
         """Take away the tool of this name, if there is one."""
-        self._entries.pop(name, None)
+        is_the_shell = name == _SHELLS_OTHER_NAME and self.real_name(name) == "shell"
+        self._entries.pop("shell" if is_the_shell else name, None)
         self.revision += 1
         return self
+
+    def take_warnings(self) -> list[str]:
+        """Of each tool that took a name of another, which its author may have meant to replace."""
+        shadows, self._shadows = self._shadows, {}
+        warnings = [
+            f"The tool {name} does not replace {other}, which also went by that name and still "
+            f"runs. To replace {other}, name the tool {other}; to keep both, choose another name."
+            for name, other in shadows.items()
+            if name in self._entries and other in self._entries
+        ]
+        for text in warnings:
+            note("tool_not_replaced", text)
+        return warnings
 
     def narrow(self, names: Iterable[str]) -> None:
         """Keep only these tools, whatever is added later."""
@@ -156,10 +180,10 @@ class Toolbox:
         return [hook for tool, hook in hooks if tool is None] + own
 
     def canonical(self, call: ToolCall, *, reviewed: bool = False) -> ToolCall:
-        """The call under its tool's real name, with its arguments under theirs.
+        """The call under its tool's real name, with its arguments under theirs and of their types.
 
-        An alias's fixed arguments beat the model's, but not those of a `reviewed` call: the hooks
-        may have changed them, and consent has judged the result.
+        An alias's fixed arguments beat the model's. The values of a `reviewed` call stay as they
+        are: the hooks may have changed them, and consent has judged the result.
         """
         entry, fixed = self._find(call.name)
         if entry is None:
@@ -170,7 +194,12 @@ class Toolbox:
         for name, value in call.arguments.items():
             real = name if name in known else spellings.get(name.lower(), name)
             arguments[name if real in call.arguments else real] = value
-        arguments = fixed | arguments if reviewed else arguments | fixed
+        if reviewed:
+            arguments = fixed | arguments
+        else:
+            from elelem.engine.arguments import converted
+
+            arguments = converted(arguments, entry.tool.schema) | fixed
         return ToolCall(call.id, entry.tool.name, arguments, call.problem)
 
     def _find(self, name: str) -> tuple[ToolEntry | None, Arguments]:
@@ -181,3 +210,9 @@ class Toolbox:
                 return entry, {}
         real, fixed = self._aliases.get(name.lower(), ("", {}))
         return self._entries.get(real), fixed
+
+
+def _is_a_shell(made: Tool) -> bool:
+    """An `execute` that takes something else, such as SQL, is a tool of its own."""
+    parameters = made.schema.get("properties") or ("command",)
+    return made.name == _SHELLS_OTHER_NAME and "command" in parameters

@@ -47,7 +47,7 @@ async def reload(session: Session, rest: str) -> None:
         raise HostError(f"nothing was reloaded: {explain(error)}") from error
     for notice in session.host.notices:
         session.output.say(notice)
-    loaded = sum(not plugin.disabled for plugin in session.host.plugins)
+    loaded = sum(not (plugin.disabled or plugin.error) for plugin in session.host.plugins)
     session.output.say(f"Reloaded {counted(loaded, 'plugin')}.")
 
 

@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from elelem.engine.errors import ToolError
-from elelem.engine.messages import ToolCall, ToolResult
+from elelem.engine.messages import ToolCall, ToolResult, well_formed
 from elelem.engine.tool_context import ToolContext
 from elelem.host.access import Access, Question
 from elelem.host.events import ToolOutput
@@ -106,7 +106,12 @@ class SessionToolkit:
 
     async def _perform(self, name: str, arguments: Arguments, context: ToolContext) -> ToolResult:
         if name not in COMMAND_TOOLS:
-            return await self._file_tools().perform(name, arguments, context)
+            result = await self._file_tools().perform(name, arguments, context)
+            if name in ("read", "write", "edit"):  # for `Output.display_file`
+                result.metadata["file"] = well_formed(
+                    str(self._session.workspace.cwd / arguments["path"])
+                )
+            return result
         tools = self._command_tools(
             lambda text: self._session.emit(ToolOutput(context.call, text)),
             partial(self._ask_for, context.call),

@@ -14,18 +14,18 @@ import msgspec
 from msgspec.structs import replace
 
 from elelem.base.text import clip
-from elelem.base.threads import call_off_loop
 from elelem.engine.decisions import Allow, Answer, Ask, Deny
 from elelem.engine.errors import ToolError
 from elelem.engine.events import Event, ToolFinished, ToolStarted
 from elelem.engine.messages import ToolCall, ToolResult
 from elelem.engine.state import CallState, RunState, new_id
 from elelem.engine.tool_context import ToolContext
-from elelem.engine.tool_execution import failed, result_of_exception
+from elelem.engine.tool_execution import failed, result_of_exception, value_of
 from elelem.engine.tools import Tool, ToolSet
 from elelem.host.access import Access, Question, UserAnswer
 from elelem.host.consent import Consent
 from elelem.host.errors import HostError
+from elelem.host.plugin_faults import must_not_yield
 from elelem.host.questions import Questions
 from elelem.host.resources import SharedResources
 from elelem.host.toolbox import EditableResult, Toolbox, ToolEntry
@@ -231,7 +231,7 @@ class ToolCalls:
                 async with changing if changes else contextlib.nullcontext():
                     outer = running_call.set(call)
                     try:
-                        result = _with_status(await call_off_loop(run))
+                        result = _with_status(await value_of(run, context))
                     finally:
                         running_call.reset(outer)
             if access.command is not None:
@@ -246,8 +246,7 @@ class ToolCalls:
         outcome = EditableResult(result.text, result.is_error, result.images, dict(result.metadata))
         try:
             for hook in self.toolbox.hooks("after", call.name):
-                if isawaitable(returned := hook(call.copy(), outcome)):
-                    await returned
+                await _finished(hook(call.copy(), outcome))
         except Exception as error:
             return failed(f"The call ran, but a hook on its result failed: {_said(error)}")
         text = clip(str(outcome.text), MAX_RESULT_CHARACTERS)
@@ -276,8 +275,7 @@ class ToolCalls:
     async def _before_hooks(self, call: ToolCall) -> None:
         try:
             for hook in self.toolbox.hooks("before", call.name):
-                if isawaitable(returned := hook(call)):
-                    await returned
+                await _finished(hook(call))
         except (Exception, SystemExit) as error:
             raise ToolError(f"Vetoed by a hook: {_said(error)}") from error
 
@@ -308,6 +306,12 @@ def _not_allowed(name: str, verdict: Deny | Answer | Ask) -> ToolResult:
         is_error=True,
         metadata={"denied": True, "needs_approval": isinstance(verdict, Ask)},
     )
+
+
+async def _finished(returned_by_hook: object) -> None:
+    must_not_yield(returned_by_hook, "the hook")
+    if isawaitable(returned_by_hook):
+        await returned_by_hook
 
 
 def _digest(*values: object) -> str:
