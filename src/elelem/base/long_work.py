@@ -70,7 +70,7 @@ class FileCounter:
         self._files += files
         if (now := time.monotonic()) >= self._report_at:
             self._report_at = now + _REPORT_SECONDS
-            _report(f"{self._job}: {counted(self._files, 'file')} so far")
+            report(f"{self._job}: {counted(self._files, 'file')} so far")
 
 
 class LockWait:
@@ -93,10 +93,11 @@ class LockWait:
                 return False
         if waited >= _SILENT_SECONDS and not self._has_reported:
             self._has_reported = True
-            _report(f"Waiting for another program to release {self._what}")
+            report(f"Waiting for another program to release {self._what}")
         return True
 
 
-def _report(text: str) -> None:
+def report(text: str) -> None:
+    """Tell whoever waits for this work, if anybody listens."""
     if listener := _listener.get():
         listener(text)

@@ -1,12 +1,14 @@
 """Anthropic's Messages."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
 from msgspec.structs import replace
 
 from elelem.drivers.decoding import Decoder, count, reported_cost, string
 from elelem.drivers.encoding import (
+    CACHE_CONTROL,
     CONTINUE,
     EncodedHistory,
     Json,
@@ -24,7 +26,7 @@ from elelem.drivers.schemas import strict_schema
 from elelem.engine.driver import FinishReason, Generation, ModelRequest, ToolSpec
 from elelem.engine.errors import ProviderError, UnsupportedContent, UnsupportedParameter
 from elelem.engine.log import note
-from elelem.engine.messages import Document, Image, Message, Part, Text
+from elelem.engine.messages import Document, Image, Message, Part, Text, well_formed
 from elelem.engine.profile import ModelProfile
 from elelem.engine.usage import Usage
 
@@ -32,12 +34,12 @@ PROTOCOL = "anthropic"
 PATH = "/v1/messages"
 LACKS = ("seed", "penalties", "json_mode", "audio")
 DEFAULT_OUTPUT_TOKENS = 4096
-MAX_CACHE_MARKS = 4
 _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
-_MARKS = {
-    "short": b',"cache_control":{"type":"ephemeral"}}',
-    "long": b',"cache_control":{"type":"ephemeral","ttl":"1h"}}',
-}
+_MARKS = {name: b',"cache_control":%b}' % dump(mark) for name, mark in CACHE_CONTROL.items()}
+_LEAST_BUDGET = 1024
+_BUDGETS = {"minimal": _LEAST_BUDGET, "low": 2048, "medium": 8000, "high": 16_000}
+_TOP_BUDGET = 32_000
+_THINKING = ("thinking", "redacted_thinking")
 _REASONS: dict[str, FinishReason] = {
     "end_turn": "stop",
     "stop_sequence": "stop_sequence",
@@ -52,23 +54,19 @@ _REASONS: dict[str, FinishReason] = {
 def encode(request: ModelRequest, quirks: Quirks, profile: ModelProfile, stream: bool) -> bytes:
     params = request.params
     effort = params.get("reasoning_effort")
-    roomy = min(profile.max_output_tokens or DEFAULT_OUTPUT_TOKENS, 32_000 if stream else 16_000)
+    limit = _output_limit(params, profile, stream)
     fields: Json = {
         "model": request.model,
         "stream": stream or None,
-        "max_tokens": params.get("max_output_tokens") or roomy,
+        "max_tokens": limit,
         "temperature": params.get("temperature"),
         "top_p": params.get("top_p"),
         "stop_sequences": params.get("stop") or None,
         "tool_choice": _tool_choice(params) if request.tools else None,
+        "thinking": (thinking := _thinking(request, quirks, profile, limit)),
     }
-    output: Json = {}
-    if effort == "none":
-        fields["thinking"] = {"type": "disabled"}
-    elif effort == "minimal":
-        raise UnsupportedParameter("Anthropic has no reasoning_effort=minimal; use low")
-    elif effort:
-        fields["thinking"], output["effort"] = {"type": "adaptive"}, effort
+    is_adaptive = thinking and thinking["type"] == "adaptive"
+    output = present(effort=effort if is_adaptive else None)
     shape = params.get("json_schema")
     if shape and (strict := strict_schema(shape.schema, "anthropic")):
         output["format"] = {"type": "json_schema", "schema": strict}
@@ -78,6 +76,56 @@ def encode(request: ModelRequest, quirks: Quirks, profile: ModelProfile, stream:
     return _AnthropicHistory.body(
         request, quirks, profile, fields | {"output_config": output or None}
     )
+
+
+def _output_limit(params: Generation, profile: ModelProfile, stream: bool) -> int:
+    if chosen := params.get("max_output_tokens") or profile.default_output_tokens:
+        return chosen
+    roomy, effort = 32_000 if stream else 16_000, params.get("reasoning_effort")
+    if profile.thinking == "budget" and effort and effort != "none":
+        roomy += _BUDGETS.get(effort, _TOP_BUDGET)
+    return min(profile.max_output_tokens or DEFAULT_OUTPUT_TOKENS, roomy)
+
+
+def _thinking(
+    request: ModelRequest, quirks: Quirks, profile: ModelProfile, limit: int
+) -> Json | None:
+    effort = request.params.get("reasoning_effort")
+    if effort == "none":
+        return {"type": profile.thinking_off}
+    if profile.thinking == "adaptive":
+        if effort == "minimal":
+            raise UnsupportedParameter("Anthropic has no reasoning_effort=minimal; use low")
+        if quirks.reasoning_summary and (effort or profile.thinks_by_default):
+            return {"type": "adaptive", "display": "summarized"}
+        return {"type": "adaptive"} if effort else None
+    if not effort:
+        return None
+    if limit <= _LEAST_BUDGET:
+        raise UnsupportedParameter(
+            f"{request.model} needs an output limit of over {_LEAST_BUDGET} tokens to think; "
+            "raise max_output_tokens, or give no effort"
+        )
+    is_forced = request.params.get("force_tool") or request.params.get("tool_choice") == "required"
+    if (request.tools and is_forced) or _turn_began_without_thinking(request):
+        note("thinking_left_off", "a budget cannot go with a forced tool, or begin in mid-turn")
+        return None
+    budget = min(_BUDGETS.get(effort, _TOP_BUDGET), limit * 3 // 4)
+    return {"type": "enabled", "budget_tokens": max(budget, _LEAST_BUDGET)}
+
+
+def _turn_began_without_thinking(request: ModelRequest) -> bool:
+    """A turn is the replies since the last one that made no call."""
+    first = None
+    for message in reversed(request.messages):
+        if message.role == "assistant":
+            if not message.tool_calls:
+                break
+            first = message
+    if first is None:
+        return False
+    data = first.provider_data
+    return data is None or (data.protocol, data.model) != (PROTOCOL, request.model)
 
 
 def _tool_choice(params: Generation) -> Json | None:
@@ -96,9 +144,6 @@ class _AnthropicHistory(EncodedHistory):
     def __init__(self, model: str, quirks: Quirks) -> None:
         super().__init__(model, quirks)
         self._system: list[str] = []
-        self._system_hint: str | None = None
-        self._hints: dict[int, str] = {}
-        self._previous_prompt_end: int | None = None
 
     def tool(self, spec: ToolSpec) -> Json:
         strict = strict_schema(spec.schema, "anthropic") if spec.strict else None
@@ -113,17 +158,18 @@ class _AnthropicHistory(EncodedHistory):
         for message in messages:
             if message.role == "system" and not self.pieces:
                 self._system.append(whole_text(message))
-                self._system_hint = message.cache or self._system_hint
+                if message.cache:
+                    self.cache_hints[-1] = message.cache
             elif blocks := self.once(message, self._blocks):
                 self._add("assistant" if message.role == "assistant" else "user", blocks)
                 if message.cache:
-                    self._hints[len(self.pieces) - 1] = message.cache
+                    self.cache_hints[len(self.pieces) - 1] = message.cache
 
     def _add(self, role: str, blocks: bytes) -> None:
         if role == "assistant" and not self.pieces:
             self._add("user", self._blocks(CONTINUE))
         if (self.role, role) == ("user", "assistant"):
-            self._previous_prompt_end = len(self.pieces) - 1
+            self.previous_prompt_end = len(self.pieces) - 1
         self.pieces += [self._opening(role), blocks]
         self.role = role
 
@@ -132,33 +178,19 @@ class _AnthropicHistory(EncodedHistory):
             return b","
         return (b"]}," if self.role else b"") + b'{"role":"%b","content":[' % role.encode()
 
-    def render(self, request: ModelRequest) -> list[bytes]:
+    def render(self, request: ModelRequest, profile: ModelProfile) -> list[bytes]:
         texts = [text for text in (request.system, *self._system) if text.strip()]
         system = dump_items([{"type": "text", "text": text} for text in texts])
         pieces = self.pieces.copy()
         if self.role != "user" and not (self.role and self.quirks.trailing_assistant):
             pieces += [self._opening("user"), self._blocks(CONTINUE)]
-        for at, lifetime in self._marks(bool(system), len(pieces) - 1).items():
+        for at, lifetime in self.cache_marks(bool(system), len(pieces) - 1).items():
             if at < 0:
                 system = system[:-1] + _MARKS[lifetime]
             else:
                 pieces[at] = pieces[at][:-1] + _MARKS[lifetime]
         head = b',"system":[%b]' % system if system else b""
         return [head, b',"messages":[', *pieces, b"]}]"]
-
-    def _marks(self, has_system: bool, end: int) -> dict[int, str]:
-        """The lifetime of the cache mark for each piece that gets one; -1 is the system prompt."""
-        marks = {-1: self._system_hint} if has_system and self._system_hint else {}
-        marks |= self._hints
-        if len(marks) > MAX_CACHE_MARKS:
-            note("cache_hints_capped", f"kept the last {MAX_CACHE_MARKS} of {len(marks)}")
-            marks = dict(list(marks.items())[-MAX_CACHE_MARKS:])
-        # A mark looks back only so far, so the previous prompt's end gets one of its own.
-        for at in (end, -1 if has_system else None, self._previous_prompt_end):
-            if self.quirks.cache_marks and at is not None and len(marks) < MAX_CACHE_MARKS:
-                marks.setdefault(at, "short")
-        last_long = max((at for at in marks if marks[at] == "long"), default=-2)
-        return {at: "long" if at <= last_long else "short" for at in marks}  # long ones come first
 
     def _blocks(self, message: Message) -> bytes:
         if message.role == "system":  # hoisting it would move the prefix, and void signatures
@@ -181,8 +213,31 @@ class _AnthropicHistory(EncodedHistory):
             blocks.append(
                 {"type": "tool_use", "id": call_id, "name": name, "input": call.arguments}
             )
-        thinking = self.own_data(message, PROTOCOL) or []
-        return dump_items(thinking + blocks) if blocks else b""
+        if blocks and (layout := self.own_data(message, PROTOCOL)):
+            blocks = _in_place(layout, whole_text(message), blocks)
+        return dump_items(blocks) if blocks else b""
+
+
+def _in_place(layout: list[Json], text: str, blocks: list[Json]) -> list[Json]:
+    """A reply's blocks, with its thinking where the model put it."""
+    calls = [block for block in blocks if block["type"] == "tool_use"]
+    kinds = [slot["type"] for slot in layout]
+    length = sum(slot["length"] for slot in layout if slot["type"] == "text")
+    if (length, kinds.count("tool_use")) != (len(text), len(calls)):
+        # It was edited, or stored without its places. Thinking may be left out, but not moved.
+        leading = list(takewhile(lambda slot: slot["type"] in _THINKING, layout))
+        is_whole = len(leading) == sum(kind in _THINKING for kind in kinds)
+        return leading + blocks if is_whole and kinds.count("thinking") < 2 else blocks
+    placed = []
+    for slot in layout:
+        if slot["type"] == "text":
+            said, text = text[: slot["length"]], text[slot["length"] :]
+            placed += [_part(Text(said))] if said.strip() else []
+        else:
+            placed.append(calls.pop(0) if slot["type"] == "tool_use" else slot)
+    while placed[-1]["type"] in _THINKING:  # a reply may not end on it
+        placed.pop()
+    return placed
 
 
 def _part(part: Part) -> Json:
@@ -217,7 +272,8 @@ class AnthropicDecoder(Decoder):
         super().__init__(model, streamed)
         self._call_at: dict[object, int] = {}
         self._whole_input: dict[int, Any] = {}
-        self._thinking_at: dict[object, tuple[Json, list[str], list[str]]] = {}
+        self._blocks: list[tuple[Json, list[str], list[str]]] = []  # with its text and signature
+        self._block_at: dict[object, tuple[Json, list[str], list[str]]] = {}
         self._counts: Json = {}
 
     def event(self, event: Json) -> None:
@@ -250,28 +306,35 @@ class AnthropicDecoder(Decoder):
     def _start(self, at: object, block: Json) -> None:
         match block.get("type"):
             case "text":
+                self._place(at, block, block.get("text"))
                 self.text(block.get("text"))
             case "tool_use":
+                self._place(at, block, "")
                 index = self._call_at[at] = self.start_call(block.get("id"), block.get("name"))
                 self._whole_input[index] = block.get("input") or None
             case "thinking" | "redacted_thinking":
-                text, signature = block.get("thinking") or "", block.get("signature") or ""
-                self._thinking_at[at] = block, [string(text)], [string(signature)]
-                self.reasoning(text)
+                self._place(at, block, block.get("thinking"))
+                self.reasoning(block.get("thinking"))
+
+    def _place(self, at: object, block: Json, text: object) -> None:
+        self._block_at[at] = block, [string(text or "")], [string(block.get("signature") or "")]
+        self._blocks.append(self._block_at[at])
 
     def _delta(self, at: object, delta: Json) -> None:
         match delta.get("type"):
             case "text_delta":
-                self.text(delta.get("text"))
+                self.text(text := delta.get("text"))
+                if at in self._block_at:
+                    self._block_at[at][1].append(text or "")
             case "input_json_delta" if at in self._call_at and delta.get("partial_json"):
                 self._whole_input.pop(self._call_at[at], None)
                 self.arguments(self._call_at[at], delta["partial_json"])
             case "thinking_delta":
                 self.reasoning(delta.get("thinking"))
-                if at in self._thinking_at:
-                    self._thinking_at[at][1].append(delta.get("thinking") or "")
-            case "signature_delta" if at in self._thinking_at:
-                self._thinking_at[at][2].append(string(delta.get("signature") or ""))
+                if at in self._block_at:
+                    self._block_at[at][1].append(delta.get("thinking") or "")
+            case "signature_delta" if at in self._block_at:
+                self._block_at[at][2].append(string(delta.get("signature") or ""))
 
     def _stop(self, stop: Json) -> None:
         if (reason := stop.get("stop_reason")) == "schema_enforcement_failed":
@@ -304,13 +367,21 @@ class AnthropicDecoder(Decoder):
         )
 
     def provider_items(self) -> Any:
-        blocks = []
-        for block, text, signature in self._thinking_at.values():
-            if block["type"] == "redacted_thinking":
-                blocks.append(block)
+        """The reply's thinking, among slots for its text and its calls."""
+        if not any(block["type"] in _THINKING for block, _, _ in self._blocks):
+            return None
+        layout: list[Json] = []
+        for block, pieces, signature in self._blocks:
+            text = "".join(pieces)
+            if block["type"] == "text":
+                layout.append({"type": "text", "length": len(well_formed(text))})
+            elif block["type"] == "tool_use":
+                layout.append({"type": "tool_use"})
+            elif block["type"] == "redacted_thinking":
+                layout.append(block)
             elif any(signature):  # an unsigned block would be refused
-                blocks.append(block | {"thinking": "".join(text), "signature": "".join(signature)})
-        return blocks
+                layout.append(block | {"thinking": text, "signature": "".join(signature)})
+        return layout if any(slot["type"] in _THINKING for slot in layout) else None
 
 
 DECODER = AnthropicDecoder

@@ -80,6 +80,7 @@ class Decoder(ABC):
                 raise _garbled(data) from None
         elif not self.whole:
             raise StreamCut("ended its reply early; try again", transient="transport")
+        self.finish()
         if items := self.provider_items():
             self.deltas.append(ProviderData(self.protocol, self._model, items, self.bound))
         reason = self.reason
@@ -114,6 +115,9 @@ class Decoder(ABC):
     def done(self) -> None:  # noqa: B027
         """`[DONE]` arrived. It means something only to chat completions."""
 
+    def finish(self) -> None:  # noqa: B027
+        """The whole reply has been read, streamed or not."""
+
     @abstractmethod
     def event(self, event: Json) -> None: ...
 
@@ -141,7 +145,7 @@ def count(counts: Any, *path: str) -> int:
 def inclusive_usage(counts: Json, sent: str, made: str) -> Usage:
     """Usage in the form of both OpenAI protocols, which differ in two words."""
     read = count(counts, f"{sent}_tokens_details", "cached_tokens")
-    read = read or count(counts, "prompt_cache_hit_tokens")
+    read = read or count(counts, "prompt_cache_hit_tokens") or count(counts, "num_cached_tokens")
     written = count(counts, f"{sent}_tokens_details", "cache_write_tokens")
     reasoning = count(counts, f"{made}_tokens_details", "reasoning_tokens")
     input_tokens = max(count(counts, f"{sent}_tokens"), read + written)

@@ -13,12 +13,15 @@ from elelem.engine.capabilities import check_content
 from elelem.engine.driver import ModelRequest, ToolSpec
 from elelem.engine.errors import InvalidRequest, UnsupportedParameter
 from elelem.engine.history_rules import validate
+from elelem.engine.log import note
 from elelem.engine.messages import Document, Image, Message, well_formed
 from elelem.engine.profile import ModelProfile
 
 Json = dict[str, Any]
 
 CONTINUE = Message.user("Continue.")
+MAX_CACHE_MARKS = 4
+CACHE_CONTROL = {"short": {"type": "ephemeral"}, "long": {"type": "ephemeral", "ttl": "1h"}}
 _RESERVED = {"messages", "input", "model", "stream", "tools", "tool_choice"}
 
 
@@ -59,6 +62,8 @@ class EncodedHistory(ABC):
         self.model, self.quirks = model, quirks
         self.pieces: list[bytes] = []
         self.role = ""
+        self.cache_hints: dict[int, str] = {}  # by piece; -1 is the system prompt
+        self.previous_prompt_end: int | None = None
         self._key = (type(self), model, quirks)
         self._memo_key = (self._key, "message")
         self._before_last: tuple[Message, ...] = ()
@@ -86,7 +91,7 @@ class EncodedHistory(ABC):
         head = [dump(_merged(fields, extra))[:-1]]
         if request.tools:
             head += [b',"tools":', self._encoded_tools]
-        body = b"".join([*head, *self.render(request), b"}"])
+        body = b"".join([*head, *self.render(request, profile), b"}"])
         self._before_last = messages[:-1]  # without its holder, so that there is no cycle
         messages[-1].memo[self._key] = self
         return body
@@ -123,6 +128,19 @@ class EncodedHistory(ABC):
         digest = base64(sha512(given.encode("utf-8", "surrogatepass")).digest())
         return re.sub("[+/=]", "", digest)[: length or 24]
 
+    def cache_marks(self, has_system: bool, end: int) -> dict[int, str]:
+        """The lifetime of the cache mark for each piece that gets one; -1 is the system prompt."""
+        marks = {at: hint for at, hint in self.cache_hints.items() if at >= 0 or has_system}
+        if len(marks) > MAX_CACHE_MARKS:
+            note("cache_hints_capped", f"kept the last {MAX_CACHE_MARKS} of {len(marks)}")
+            marks = dict(list(marks.items())[-MAX_CACHE_MARKS:])
+        # A mark looks back only so far, so the previous prompt's end gets one of its own.
+        for at in (end, -1 if has_system else None, self.previous_prompt_end):
+            if self.quirks.cache_marks and at is not None and len(marks) < MAX_CACHE_MARKS:
+                marks.setdefault(at, "short")
+        last_long = max((at for at in marks if marks[at] == "long"), default=-2)
+        return {at: "long" if at <= last_long else "short" for at in marks}  # long ones come first
+
     @abstractmethod
     def extend(self, messages: Sequence[Message]) -> None:
         """Add whole units to `pieces`."""
@@ -131,7 +149,7 @@ class EncodedHistory(ABC):
     def tool(self, spec: ToolSpec) -> Json: ...
 
     @abstractmethod
-    def render(self, request: ModelRequest) -> list[bytes]:
+    def render(self, request: ModelRequest, profile: ModelProfile) -> list[bytes]:
         """The fields that hold the history, each after a comma."""
 
 

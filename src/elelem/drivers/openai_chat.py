@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
+
 from elelem.drivers.decoding import Decoder, inclusive_usage, reported_cost, string
 from elelem.drivers.encoding import (
+    CACHE_CONTROL,
     CONTINUE,
     EncodedHistory,
     Json,
@@ -47,7 +50,7 @@ def encode(request: ModelRequest, quirks: Quirks, profile: ModelProfile, stream:
         "model": request.model,
         "stream": stream or None,
         "stream_options": {"include_usage": True} if stream and quirks.stream_usage else None,
-        quirks.max_tokens_field: params.get("max_output_tokens"),
+        quirks.max_tokens_field: params.get("max_output_tokens") or profile.default_output_tokens,
         quirks.seed_field: params.get("seed"),
         "temperature": params.get("temperature"),
         "top_p": params.get("top_p"),
@@ -56,6 +59,8 @@ def encode(request: ModelRequest, quirks: Quirks, profile: ModelProfile, stream:
         "frequency_penalty": params.get("frequency_penalty"),
         "presence_penalty": params.get("presence_penalty"),
     }
+    if quirks.thinking_switch and fields["reasoning_effort"] == "none":
+        fields |= {"reasoning_effort": None, "thinking": {"type": "disabled"}}
     if request.tools:
         forced = params.get("force_tool")
         named = {"type": "function", "function": {"name": forced}}
@@ -103,18 +108,26 @@ class _ChatHistory(EncodedHistory):
         if encoded := self.once(message, self._message):
             if (self.role, message.role) == ("tool", "user") and not self.quirks.user_after_tool:
                 self._add(_BRIDGE)
+            if message.role == "assistant" and self.role in ("user", "tool"):
+                self.previous_prompt_end = len(self.pieces) - 1
             self.pieces += [b",", encoded]
             self.role = message.role
+            if message.cache:
+                self.cache_hints[len(self.pieces) - 1] = message.cache
 
-    def render(self, request: ModelRequest) -> list[bytes]:
+    def render(self, request: ModelRequest, profile: ModelProfile) -> list[bytes]:
         system, shape = request.system, request.params.get("json_schema")
         if shape and not self.quirks.schema_format:
             system += f"\n\nReply with JSON that fits this schema: {dump(shape.schema).decode()}"
         pieces = [b",", dump({"role": "system", "content": system})] if system else []
+        start = len(pieces)
         pieces += self.pieces
         prefill = self.role == "assistant" and self.quirks.trailing_assistant
         if self.role not in ("user", "tool") and not prefill:
             pieces += [b",", self._message(CONTINUE)]
+        if profile.needs_cache_marks and self.quirks.cache_marks:
+            for at, lifetime in self.cache_marks(bool(system), len(pieces) - 1 - start).items():
+                pieces[start + at] = _marked(pieces[start + at], lifetime)
         pieces[0] = b',"messages":['
         pieces.append(b"]")
         return pieces
@@ -124,16 +137,15 @@ class _ChatHistory(EncodedHistory):
             call_id, text = self.call_id(message.tool_call_id), result_text(message)
             return dump({"role": "tool", "tool_call_id": call_id, "content": text})
         if message.tool_calls:
-            return dump(self._calls(message))
+            return dump(self._with_reasoning(self._calls(message), message))
         content: str | list[Json] = whole_text(message)
         if any(not isinstance(part, Text) for part in message.parts):
             parts = [Text(message.text), *message.parts]
             content = [_part(part) for part in parts if part != Text("")]
         if not content:
             return b""
-        data = self.own_data(message, PROTOCOL) or {}
-        details = data.get("reasoning_details")
-        return dump(present(role=message.role, content=content, reasoning_details=details))
+        fields = {"role": message.role, "content": content}
+        return dump(self._with_reasoning(fields, message) if message.role == "assistant" else fields)
 
     def _calls(self, message: Message) -> Json:
         data = self.own_data(message, PROTOCOL) or {}
@@ -147,11 +159,35 @@ class _ChatHistory(EncodedHistory):
             )
             for index, call in enumerate(message.tool_calls)
         ]
-        return {"role": "assistant", "content": whole_text(message) or None} | present(
-            tool_calls=calls,
-            reasoning_content=message.reasoning if self.quirks.echo_reasoning else None,
-            reasoning_details=data.get("reasoning_details"),
-        )
+        return {"role": "assistant", "content": whole_text(message) or None, "tool_calls": calls}
+
+    def _with_reasoning(self, fields: Json, reply: Message) -> Json:
+        data, quirks = self.own_data(reply, PROTOCOL) or {}, self.quirks
+        if details := data.get("reasoning_details"):
+            fields["reasoning_details"] = details
+        if quirks.echo_reasoning:
+            # The servers that use this field refuse a call without it, whoever made the call.
+            is_due = reply.tool_calls and quirks.reasoning_field == "reasoning_content"
+            if reply.reasoning or quirks.blank_reasoning or is_due:
+                fields[quirks.reasoning_field] = reply.reasoning or quirks.blank_reasoning
+        elif quirks.echo_reasoning is None and reply.reasoning:
+            if (field := data.get("reasoning_field")) == "content":
+                thinking = {"type": "thinking", "thinking": [_part(Text(reply.reasoning))]}
+                said = [_part(Text(fields["content"]))] if fields["content"] else []
+                fields["content"] = [thinking, *said]
+            elif field:
+                fields[field] = reply.reasoning
+        return fields
+
+
+def _marked(encoded: bytes, lifetime: str) -> bytes:
+    """The message with a cache mark, which only a part of its content can carry."""
+    message = msgspec.json.decode(encoded)
+    if not (parts := message["content"]):
+        return encoded
+    message["content"] = parts = [_part(Text(parts))] if isinstance(parts, str) else parts
+    parts[-1]["cache_control"] = CACHE_CONTROL[lifetime]
+    return msgspec.json.encode(message)
 
 
 def _part(part: Part) -> Json:
@@ -180,6 +216,7 @@ class ChatDecoder(Decoder):
         self._latest: object = 0
         self._details: list[Json] = []
         self._extras: Json = {}
+        self._field: str | None = None  # the one that the reasoning came in
 
     def event(self, event: Json) -> None:
         self.served = event.get("model") or self.served
@@ -217,11 +254,13 @@ class ChatDecoder(Decoder):
     def _delta(self, delta: Json) -> None:
         if thought := delta.get("reasoning_content") or delta.get("reasoning"):
             self.reasoning(thought)
+            self._field = "reasoning_content" if delta.get("reasoning_content") else "reasoning"
         content = delta.get("content")
         if isinstance(content, list):
             for part in content:
                 for thought in part.get("thinking") or ():
                     self.reasoning(thought if isinstance(thought, str) else thought.get("text"))
+                    self._field = "content"
                 self.text(part.get("text"))
         else:
             self.text(content)
@@ -260,18 +299,21 @@ class ChatDecoder(Decoder):
         if field:
             last["_joined"][1].append(string(detail.get(field) or ""))
 
-    def close(self) -> None:
+    def finish(self) -> None:
         for index, (call_id, name) in enumerate(self._calls):
             if name and not call_id:  # Gemini sends empty ids; the engine makes this one unique
                 self.deltas.append(ToolCallDelta(index, f"call_{index}"))
-        super().close()
 
     def provider_items(self) -> Any:
         for detail in self._details:
             field, fragments = detail.pop("_joined")
             if field:
                 detail[field] = "".join(fragments)
-        return present(reasoning_details=self._details or None, extra_content=self._extras or None)
+        return present(
+            reasoning_details=self._details or None,
+            reasoning_field=None if self._details else self._field,
+            extra_content=self._extras or None,
+        )
 
 
 DECODER = ChatDecoder

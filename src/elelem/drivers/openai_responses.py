@@ -42,11 +42,12 @@ def encode(request: ModelRequest, quirks: Quirks, profile: ModelProfile, stream:
         "stream": stream or None,
         "store": False,
         "instructions": request.system or None,
-        "max_output_tokens": params.get("max_output_tokens"),
+        "max_output_tokens": params.get("max_output_tokens") or profile.default_output_tokens,
         "temperature": params.get("temperature"),
         "top_p": params.get("top_p"),
     }
-    if effort or profile.efforts not in ((), EFFORTS):  # only a model known to reason takes these
+    reasons = profile.needs_responses or profile.efforts not in ((), EFFORTS)
+    if effort or reasons:  # only a model known to reason takes these
         summary = "auto" if quirks.reasoning_summary and effort != "none" else None
         fields["reasoning"] = present(effort=effort, summary=summary) or None
         fields["include"] = ["reasoning.encrypted_content"]
@@ -84,7 +85,7 @@ class _ResponsesHistory(EncodedHistory):
                 self.pieces += [b",", encoded]
                 self.role = message.role
 
-    def render(self, request: ModelRequest) -> list[bytes]:
+    def render(self, request: ModelRequest, profile: ModelProfile) -> list[bytes]:
         pieces = self.pieces.copy()
         prefill = self.role == "assistant" and self.quirks.trailing_assistant
         if self.role not in ("user", "tool") and not prefill:

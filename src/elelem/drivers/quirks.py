@@ -22,7 +22,11 @@ class Quirks(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     user_after_tool: bool = True
     trailing_assistant: bool = False
     call_id_length: int | None = None
-    echo_reasoning: bool = False
+    echo_reasoning: bool | None = None
+    reasoning_field: str = "reasoning_content"
+    blank_reasoning: str = ""
+    thinking_switch: bool = False
+    responses: bool | None = None
     thought_signatures: bool = False
     reasoning_summary: bool = True
     cache_marks: bool = True
@@ -37,11 +41,16 @@ SERVICES: dict[str, Quirks] = {
         key_header="api-key",
         max_tokens_field="max_completion_tokens",
         system_anywhere=True,
+        responses=True,
     ),
     "anthropic": Quirks(host="api.anthropic.com"),
     "cerebras": Quirks(host="api.cerebras.ai", max_tokens_field="max_completion_tokens"),
     "deepseek": Quirks(
-        host="api.deepseek.com", echo_reasoning=True, schema_format=False, strict_field=False
+        host="api.deepseek.com",
+        echo_reasoning=True,
+        thinking_switch=True,
+        schema_format=False,
+        strict_field=False,
     ),
     "gemini": Quirks(
         host="generativelanguage.googleapis.com", thought_signatures=True, strict_field=False
@@ -54,7 +63,7 @@ SERVICES: dict[str, Quirks] = {
         user_after_tool=False,
         call_id_length=9,
     ),
-    "ollama": Quirks(),
+    "ollama": Quirks(echo_reasoning=True, reasoning_field="reasoning"),
     "openrouter": Quirks(host="openrouter.ai"),
 }
 """The built-in quirks, by the service's name."""

@@ -15,6 +15,7 @@ class ModelProfile(Struct, frozen=True, kw_only=True):
 
     context_window: int | None = None
     max_output_tokens: int | None = None
+    default_output_tokens: int | None = None
     pricing: Pricing | None = None
     efforts: tuple[Effort, ...] = EFFORTS
     sampling: bool = True
@@ -31,9 +32,17 @@ class ModelProfile(Struct, frozen=True, kw_only=True):
     documents: bool = True
     streaming: bool = True
     prompt_caching: bool = False
+    needs_cache_marks: bool = False
+    needs_responses: bool = False
+    thinking: Literal["adaptive", "budget"] = "adaptive"
+    thinking_off: Literal["disabled", "between_tools"] = "disabled"
+    thinks_by_default: bool = False
 
     def nearest_effort(self, level: Effort | Literal["min"]) -> Effort | None:
         """The accepted effort closest to a portable level, or None if the model takes none."""
         wanted = EFFORTS.index("minimal" if level == "min" else level)
-        accepted = [effort for effort in self.efforts if effort != "none" or level == "none"]
-        return min(accepted, key=lambda effort: abs(EFFORTS.index(effort) - wanted), default=None)
+
+        def distance(effort: Effort) -> tuple[int, bool]:
+            return abs(EFFORTS.index(effort) - wanted), effort == "none"  # in a tie, it thinks
+
+        return min(self.efforts, key=distance, default=None)
