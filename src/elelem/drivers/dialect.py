@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from elelem.drivers.encoding import dump
 from elelem.drivers.quirks import Quirks
+from elelem.engine.capabilities import check_params, options_needing
 from elelem.engine.driver import ModelRequest
 from elelem.engine.messages import Message
 from elelem.engine.profile import ModelProfile
@@ -36,7 +37,21 @@ class Dialect(Struct, frozen=True):
     def with_limits(self, **limits: Any) -> "Dialect":
         return replace(self, limits=self.limits | limits)
 
-    def fit(self, request: ModelRequest, profile: ModelProfile) -> tuple[ModelRequest, ModelProfile]:
+    def encode(
+        self, request: ModelRequest, profile: ModelProfile, streaming: bool
+    ) -> tuple[str, bytes, bool]:
+        """The path, the body, and whether that asks for a stream."""
+        request, profile = self.fit(request, profile)
+        if self.may_use_chat:  # the request was checked for chat completions, which take more
+            lacking = replace(profile, **dict.fromkeys(self.protocol.LACKS, False))
+            check_params(request.model, lacking, request.params, request.tools)
+        streamed = streaming and profile.streaming
+        body = self.protocol.encode(request, self.quirks, profile, streamed)
+        return self.protocol.PATH, body, streamed
+
+    def fit(
+        self, request: ModelRequest, profile: ModelProfile
+    ) -> tuple[ModelRequest, ModelProfile]:
         """The request and the profile that are to be encoded."""
         if self.limits:
             profile = replace(profile, **self.limits)
@@ -56,3 +71,15 @@ class Dialect(Struct, frozen=True):
         if data and dump(data.items) in self.refused_reasoning:
             return replace(message, provider_data=None)
         return message
+
+
+def usual_dialect(
+    protocol: Any, quirks: Quirks, request: ModelRequest, profile: ModelProfile
+) -> Dialect:
+    """The dialect for a model that has refused nothing yet."""
+    dialect = Dialect(protocol, quirks)
+    if quirks.responses and profile.needs_responses and protocol.PROTOCOL == "openai-chat":
+        responses = dialect.speaking("openai_responses")
+        if options_needing(responses.protocol.LACKS).isdisjoint(request.params):
+            return responses
+    return dialect

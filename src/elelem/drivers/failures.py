@@ -44,7 +44,7 @@ _DELAY_IN_A_BODY = (
 _SECONDS_IN = {"ms": 0.001, "milli": 0.001, "h": 3600, "m": 60, "s": 1}
 _OVERFLOW = (
     "context_length_exceeded|exceed_context_size_error|exceeds the context window"
-    "|maximum context length|prompt is too long|input token count.{0,40}exceeds the maximum"
+    "|maximum context length|prompt (is )?too long|input token count.{0,40}exceeds the maximum"
     "|exceeds the available context size|reduce the length of the messages|exceed context limit"
 )
 _WINDOW = (
@@ -129,6 +129,8 @@ def _read(body: Any) -> tuple[str, str | None, int | None]:
     message = str(body.get("message") or body.get("detail") or "")
     if isinstance(metadata := body.get("metadata"), dict) and metadata.get("raw"):
         message += f": {metadata['raw']}"
+    if message and isinstance(param := body.get("param"), str) and param not in message:
+        message = f"{message.rstrip('.')} ({param})"
     code = body.get("code")
     status = code if isinstance(code, int) and 400 <= code < 600 else None
     names = (code, body.get("type"), body.get("status"))

@@ -11,7 +11,9 @@ from urllib.parse import unquote, urlsplit
 
 from msgspec.structs import replace
 
+from elelem.base.long_work import report
 from elelem.drivers.decoding import Decoder, load
+from elelem.drivers.dialect import Dialect, usual_dialect
 from elelem.drivers.failures import failure
 from elelem.drivers.models import MODELS, find_profile
 from elelem.drivers.quirks import SERVICES, Quirks, quirks_for
@@ -25,6 +27,7 @@ from elelem.engine.errors import (
     TransportError,
     Unauthenticated,
 )
+from elelem.engine.log import note
 from elelem.engine.profile import ModelProfile
 from elelem.engine.usage import Usage
 from elelem.http.errors import HttpFailure
@@ -38,6 +41,7 @@ _MAX_ERROR_BYTES = 2**16
 _MAX_LISTING_BYTES = 2**25
 _MAX_ERROR_CHARACTERS = 600
 _SHORTEST_SECRET = 6
+_MAX_REMEDIES = 8  # for one request
 
 
 class HttpDriver(Driver):
@@ -74,6 +78,7 @@ class HttpDriver(Driver):
         self.quirks = SERVICES[quirks] if isinstance(quirks, str) else quirks or quirks_for(host)
         self.profiles = dict(profiles or {})
         self._amendments: dict[str, dict[str, Any]] = {}
+        self._learned: dict[str, Dialect] = {}
         self._start_timeout = start_timeout
         key = (api_key or "").strip()
         given = {name.lower(): value for name, value in (headers or {}).items()}
@@ -121,18 +126,13 @@ class HttpDriver(Driver):
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Delta, None]:
         profile = self.profile(request.model)
         check_params(request.model, profile, request.params, request.tools)
-        wanted = self.streaming if request.streaming is None else request.streaming
-        streamed = wanted and profile.streaming
-        body = self._protocol.encode(request, self.quirks, profile, streamed)
-        path = self._protocol.PATH + self._query
-        patience = self._start_timeout if streamed else None
         reader: Decoder | None = None
         try:
-            async with aclosing(await self._send(path, body, patience or None)) as reply:
-                await _raise_for_status(reply)
+            reply, protocol, streamed = await self._start(request, profile)
+            async with aclosing(reply):
                 kind = reply.headers.get("content-type", "")
                 streamed = "event-stream" in kind or (streamed and not _is_document(kind))
-                reader = self._protocol.DECODER(request.model, streamed)
+                reader = protocol.DECODER(request.model, streamed)
                 assert reader is not None
                 try:
                     while not reader.ended and (chunk := await reply.read()):
@@ -160,11 +160,51 @@ class HttpDriver(Driver):
         for delta in reader.deltas:
             yield delta
 
+    async def _start(
+        self, request: ModelRequest, profile: ModelProfile
+    ) -> tuple[HttpReply, Any, bool]:
+        """The accepted request's reply, its protocol, and whether a stream was asked for.
+
+        A refusal that shows how to put the request is followed, and remembered if that works.
+        """
+        dialect = self._learned.get(request.model)
+        dialect = dialect or usual_dialect(self._protocol, self.quirks, request, profile)
+        streaming = self.streaming if request.streaming is None else request.streaming
+        encoded = dialect.encode(request, profile, streaming)
+        refused: list[tuple[str, bytes, bool]] = []
+        lessons: list[str] = []
+        while True:
+            path, body, streamed = encoded
+            patience = self._start_timeout if streamed else None
+            reply = await self._send(path + self._query, body, patience or None)
+            if 200 <= reply.status < 300:
+                break
+            async with aclosing(reply):
+                error = await _failure_of(reply)
+            from elelem.drivers.refusals import remedies
+
+            refused.append(encoded)
+            for remedy, deed in remedies(error, dialect, request, profile):
+                encoded = remedy.encode(request, profile, streaming)
+                if encoded not in refused and len(refused) <= _MAX_REMEDIES:
+                    cause = self._explained(error)
+                    lessons.append(f"For {request.model}, now {deed}, because {cause}")
+                    dialect = remedy
+                    break
+            else:
+                raise error
+        for lesson in lessons:
+            self._learned[request.model] = dialect
+            note("request_adapted", lesson)
+            report(lesson)
+        return reply, dialect.protocol, streamed
+
     async def list_models(self) -> list[str]:
         path = self._models_path + self._query
         try:
             async with aclosing(await self._send(path, None, 30)) as reply:
-                await _raise_for_status(reply)
+                if not 200 <= reply.status < 300:
+                    raise await _failure_of(reply)
                 try:
                     body = await reply.read_up_to(_MAX_LISTING_BYTES)
                 except HttpFailure as cause:
@@ -242,9 +282,7 @@ def _is_document(content_type: str) -> bool:
     return "json" in content_type or "html" in content_type
 
 
-async def _raise_for_status(reply: HttpReply) -> None:
-    if 200 <= reply.status < 300:
-        return
+async def _failure_of(reply: HttpReply) -> ProviderError:
     try:
         data = await reply.read_up_to(_MAX_ERROR_BYTES)
     except HttpFailure:  # the status says enough
@@ -253,4 +291,4 @@ async def _raise_for_status(reply: HttpReply) -> None:
         body = load(data)
     except (ValueError, RecursionError):
         body = data.decode("utf-8", "replace")
-    raise failure(body, reply.status, reply.headers)
+    return failure(body, reply.status, reply.headers)

@@ -145,7 +145,9 @@ class _ChatHistory(EncodedHistory):
         if not content:
             return b""
         fields = {"role": message.role, "content": content}
-        return dump(self._with_reasoning(fields, message) if message.role == "assistant" else fields)
+        return dump(
+            self._with_reasoning(fields, message) if message.role == "assistant" else fields
+        )
 
     def _calls(self, message: Message) -> Json:
         data = self.own_data(message, PROTOCOL) or {}

@@ -34,10 +34,16 @@ _QUIRKS: tuple[tuple[str, str, Any, str], ...] = (
     ("tool call id .* length of 9", "call_id_length", 9, "shortening the ids of calls"),
 )
 _MOST_TOKENS = (
-    r"(?:\d > |at most |less than or equal to `?|<= ?|\[1, ?|maximum (?:value )?(?:is|of) )(\d{3,7})"
+    r"(?:\d > |at most |less than or equal to `?|<= ?|\[1, ?|maximum (?:value )?(?:is|of) )"
+    r"(\d{3,7})"
+)
+_FOREIGN_REASONING = (
+    "encrypted.content|signature. in .(redacted_)?thinking|corrupted thought signature"
+    "|in the latest assistant message cannot be modified"
 )
 _LEVELS_FOLLOW = (
-    "(?:supported|valid|allowed) (?:values|levels|efforts|options)|one of|expected|(?:should|must) be"
+    r"\b(?:(?:supported|valid|allowed) (?:values|levels|efforts|options)"
+    "|one of|expected|should be|must be)"
 )
 
 
@@ -46,9 +52,18 @@ def remedies(
 ) -> Remedies:
     """Dialects that may get the request accepted, each with what it does, the likeliest first."""
     said = f"{error.code or ''} {error}".lower()
-    yield from _protocol(said, error.status, dialect)
-    if error.status not in (400, 422) or type(error) is not ProviderError:
-        return
+    if dialect.protocol.PROTOCOL == "openai-chat" and error.status in (400, 404, 422):
+        yield from _to_responses(said, dialect)
+    if error.status in (400, 422) and type(error) is ProviderError:
+        yield from _other_fields(said, dialect, request, profile)
+    if dialect.may_use_chat and _lacks_responses(said, error.status):
+        chat = dialect.speaking("openai_chat")
+        yield _with_quirk(chat, "responses", False, "using chat completions")
+
+
+def _other_fields(
+    said: str, dialect: Dialect, request: ModelRequest, profile: ModelProfile
+) -> Remedies:
     request, profile = dialect.fit(request, profile)
     yield from _output_limit(said, dialect, profile)
     yield from _reasoning_sent_back(said, dialect, request)
@@ -69,21 +84,23 @@ def _with_quirk(dialect: Dialect, quirk: str, value: Any, deed: str) -> tuple[Di
     return dialect.with_quirks(**{quirk: value}), f"{deed} ({setting})"
 
 
-def _protocol(said: str, status: int | None, dialect: Dialect) -> Remedies:
-    if dialect.may_use_chat:
-        names_the_api = re.search(r"responses(?! in)\b", said) and re.search(_UNKNOWN, said)
-        lacks_the_model = re.search("model|deployment", said.partition("; check the")[0])
-        if status in (405, 501) or (status == 404 and not lacks_the_model) or names_the_api:
-            chat = dialect.speaking("openai_chat")
-            yield _with_quirk(chat, "responses", False, "using chat completions")
-    elif dialect.protocol.PROTOCOL == "openai-chat" and status in (400, 404, 422):
-        if not re.search("/responses|responses (api|endpoint)|operationnotsupported", said):
-            return
-        if dialect.quirks.responses is not False:
-            responses = dialect.speaking("openai_responses").with_limits(needs_responses=True)
-            yield responses, "using the Responses API"
-        elif "reasoning_effort" in said:
-            yield replace(dialect, tools_need_no_effort=True), "using tools with the effort none"
+def _to_responses(said: str, dialect: Dialect) -> Remedies:
+    if not re.search("/responses|responses (api|endpoint)|operationnotsupported", said):
+        return
+    if dialect.quirks.responses is not False:
+        responses = dialect.speaking("openai_responses").with_limits(needs_responses=True)
+        yield responses, "using the Responses API"
+    elif "reasoning_effort" in said:
+        yield replace(dialect, tools_need_no_effort=True), "using tools with the effort none"
+
+
+def _lacks_responses(said: str, status: int | None) -> bool:
+    if status in (400, 404) and "responses" in said:
+        return status == 404 or bool(re.search(_UNKNOWN, said))
+    servers_words = said.partition("; check the")[0]  # our own advice names the model too
+    return status in (405, 501) or (
+        status == 404 and not re.search("model|deployment", servers_words)
+    )
 
 
 def _output_limit(said: str, dialect: Dialect, profile: ModelProfile) -> Remedies:
@@ -100,8 +117,7 @@ def _output_limit(said: str, dialect: Dialect, profile: ModelProfile) -> Remedie
 
 
 def _reasoning_sent_back(said: str, dialect: Dialect, request: ModelRequest) -> Remedies:
-    if re.search("invalid_encrypted_content|encrypted content|signature. in .(redacted_)?thinking"
-                 "|in the latest assistant message cannot be modified|corrupted thought signature", said):
+    if re.search(_FOREIGN_REASONING, said):
         data = (message.provider_data for message in request.messages)
         refused = dialect.refused_reasoning | {dump(each.items) for each in data if each}
         yield replace(dialect, refused_reasoning=refused), "leaving out the reasoning so far"
@@ -117,7 +133,9 @@ def _reasoning_sent_back(said: str, dialect: Dialect, request: ModelRequest) -> 
         yield _with_quirk(echoing, "blank_reasoning", " ", "giving each reply some reasoning")
 
 
-def _thinking(said: str, dialect: Dialect, request: ModelRequest, profile: ModelProfile) -> Remedies:
+def _thinking(
+    said: str, dialect: Dialect, request: ModelRequest, profile: ModelProfile
+) -> Remedies:
     if "thinking" not in said or not re.search(f"{_UNKNOWN}|does not match", said):
         return
     effort = request.params.get("reasoning_effort")

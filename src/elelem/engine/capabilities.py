@@ -58,6 +58,10 @@ def check_params(
         )
 
 
+def options_needing(capabilities: Sequence[str]) -> set[str]:
+    return {option for option, needed in _CAPABILITY_FOR_OPTION.items() if needed in capabilities}
+
+
 def check_content(model: str, profile: ModelProfile, messages: Iterable[Message]) -> None:
     parts = [(message.role, part) for message in messages for part in message.parts]
     for role, part in parts:

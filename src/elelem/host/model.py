@@ -9,7 +9,7 @@ from elelem.base.secrets import Redactor
 from elelem.engine.driver import Driver
 from elelem.engine.events import Retrying, RoundFinished
 from elelem.engine.options import Options
-from elelem.engine.profile import ModelProfile
+from elelem.engine.profile import Effort, ModelProfile
 from elelem.engine.request import Request
 from elelem.engine.tokens import estimate
 from elelem.host.attempts import Attempts
@@ -51,6 +51,7 @@ class ChosenModel:
         self._last_used: ModelChoice | None = None  # by a resumed conversation, until a request
         self._driver: Driver | None = None
         self._made: list[Driver] = []
+        self._told: set[str] = parent._told if parent else set()
         self._attempts: Attempts | None = None
 
     @property
@@ -118,13 +119,13 @@ class ChosenModel:
     def bare_request(self) -> Request:
         """A request with no tools, instructions or saving."""
         self._tell_of_a_change()
-        effort = self._settings().effort
         if self._attempts is None or self._attempts.inner is not self.driver:
             self._attempts = Attempts(self.driver, self._pay)
         request = Request(
             self._attempts,
             model=self.id,
-            reasoning_effort=effort and self.profile.nearest_effort(effort),
+            reasoning_effort=self._effort(),
+            max_output_tokens=self._output_limit(),
             max_argument_bytes=_MAX_ARGUMENT_BYTES,
             token_counter=estimate,
             before_sending=OutgoingFilter(self._redact),
@@ -135,6 +136,25 @@ class ChosenModel:
         )
         request = request.on(Retrying, lambda event: self.check_cost())
         return request.on(RoundFinished, lambda event: self._check_priced())
+
+    def _effort(self) -> Effort | None:
+        """The nearest that the model takes. The user is told once if that is another, or none."""
+        if not (wanted := self._settings().effort):
+            return None
+        sent = self.profile.nearest_effort(wanted)
+        if sent != ("minimal" if wanted == "min" else wanted):
+            instead = f"the nearest is {sent}" if sent else "it has no levels, so none is sent"
+            text = f"{self.id} does not take the effort {wanted}; {instead}."
+            if text not in self._told:
+                self._told.add(text)
+                self._emit(Notice(text, "warning"))
+        return sent
+
+    def _output_limit(self) -> int | None:
+        if not (wanted := self._settings().max_output_tokens):
+            return None
+        profile = self.profile
+        return min(filter(None, (wanted, profile.max_output_tokens, profile.context_window)))
 
     def check_cost(self) -> None:
         """Raise if --max-cost allows no further request."""

@@ -53,6 +53,7 @@ class FileSettings(Struct, frozen=True, kw_only=True):
     model: str | None = None
     effort: Effort | Literal["min"] | None = None
     context_window: Count | None = None
+    max_output_tokens: Count | None = None
     system_prompt: str | None = None
     check: str | None = None
     check_retries: Annotated[int, Meta(ge=0)] = 3

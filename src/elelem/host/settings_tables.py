@@ -21,6 +21,7 @@ class ProviderRow(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     window_env: str = ""
     model: str | None = None
     context_window: Count | None = None
+    max_output_tokens: Count | None = None
     headers: dict[str, str] = {}
     streaming: bool = True
     timeout: Seconds = 300

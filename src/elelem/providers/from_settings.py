@@ -91,6 +91,8 @@ def connect(
         raise HostError(f"{problem}; check {row.key_env if 'key' in problem else source}") from None
     if row.context_window:
         driver.amend_profile(model, context_window=row.context_window)
+    if limit := row.max_output_tokens:
+        driver.amend_profile(model, max_output_tokens=limit, default_output_tokens=limit)
     for model_id, table in row.models.items():
         driver.amend_profile(model_id, **profile_fields(name, model_id, table))
     if window:
@@ -118,13 +120,14 @@ def _read(name: str, built_in: dict[str, Any], own: dict[str, Any]) -> ProviderR
 
 def _quirks(name: str, row: ProviderRow, url: str | None) -> Quirks:
     """The row's own, on top of those of the service that its name or its address stands for."""
-    if name in SERVICES and row.protocol != "openai":
+    if name in SERVICES and (name, row.protocol) != ("openai", "openai"):
         usual = SERVICES[name]
     elif url:
         usual = quirks_for(urlsplit(url).hostname or "")
     else:
         usual = SERVICES["anthropic" if row.protocol == "anthropic" else "openai"]
-    return replace(usual, **row.quirks)
+    by_model = {"responses": True} if row.protocol == "openai" else {}
+    return replace(usual, **by_model | row.quirks)
 
 
 def _completed(url: str, row: ProviderRow) -> str:

@@ -19,7 +19,10 @@ def profile_fields(provider: str, model: str, table: dict[str, Any]) -> dict[str
         heading = f'[providers.{provider}.models."{model}"]'
         problem = str(error).replace("`$.", "`")
         raise HostError(f"{heading} in elelem.toml: {problem}; correct it") from None
-    return {field: getattr(profile, field) for field in table}
+    fields = {field: getattr(profile, field) for field in table}
+    if profile.max_output_tokens:  # whoever states the limit expects it to be the one in force
+        fields.setdefault("default_output_tokens", profile.max_output_tokens)
+    return fields
 
 
 def _check(table: dict[str, Any], profile: ModelProfile) -> None:
@@ -28,7 +31,7 @@ def _check(table: dict[str, Any], profile: ModelProfile) -> None:
         if unknown := given.keys() - set(kind.__struct_fields__):
             known = ", ".join(kind.__struct_fields__)
             raise ValueError(f"there is no setting `{min(unknown)}` (there are {known})")
-    for field in ("context_window", "max_output_tokens"):
+    for field in ("context_window", "max_output_tokens", "default_output_tokens"):
         if field in table and getattr(profile, field) < 1:
             raise ValueError(f"`{field}` must be at least 1")
     for field, price in prices.items():
