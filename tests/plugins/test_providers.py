@@ -34,11 +34,11 @@ def driver(user, monkeypatch):
     [
         ("anthropic", "ANTHROPIC", "/v1/messages"),
         ("openai-responses", "OPENAI", "/responses"),
+        ("openai", "OPENAI", "/responses"),
         ("openai-chat", "OPENAI", "/chat/completions"),
         *(
             (name, name.upper(), "/chat/completions")
             for name in (
-                "openai",
                 "openrouter",
                 "gemini",
                 "groq",
@@ -69,7 +69,7 @@ def test_azure_takes_its_endpoint_and_its_own_header(driver, serve):
         driver(AZURE_OPENAI_API_KEY=KEY)
     Request(driver(AZURE_OPENAI_API_KEY=KEY, AZURE_OPENAI_ENDPOINT=f"{server.url}/")).run("go")
     (sent,) = server.requests
-    assert (sent.path, sent.headers["api-key"]) == ("/openai/v1/chat/completions", KEY)
+    assert (sent.path, sent.headers["api-key"]) == ("/openai/v1/responses", KEY)
 
 
 def test_ollama_needs_no_key_and_has_its_servers_window(driver, serve):
@@ -226,3 +226,39 @@ def test_a_password_that_is_not_escaped_is_refused_without_being_shown(login, dr
     with pytest.raises(ElelemError, match="check OLLAMA_HOST") as caught:
         driver("ollama", OLLAMA_HOST=f"{login}@127.0.0.1:1")
     assert "hunter" not in str(caught.value)
+
+
+def test_the_manuals_table_for_one_model_amends_its_profile(driver, user, serve):
+    server, tables = serve({"text": "hi"}), blocks("docs/providers.md", "toml")
+    settings = tables[0] + "\n" + next(table for table in tables if "efforts" in table)
+    user.write("~/.agents/elelem.toml", settings.replace("https://llm.example.com", server.url))
+    made = driver("work", WORK_LLM_KEY=KEY)
+    profile = made.profile("Qwen3-Coder")
+    assert (profile.context_window, profile.efforts) == (262144, ("low", "high"))
+    Request(made).run("go")
+    assert server.requests[0].body["max_tokens"] == 65536
+
+
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ("imagess = false", "there is no setting `imagess`"),
+        ('efforts = ["hard"]', "efforts"),
+        ("max_output_tokens = 0", "at least 1"),
+        ("pricing = { input = -1, output = 1 }", "`pricing.input` must be"),
+    ],
+)
+def test_a_mistake_in_a_models_table_is_named(line, complaint, driver, user):
+    user.write("~/.agents/elelem.toml", f'[providers.groq.models."m"]\n{line}')
+    with pytest.raises(ElelemError, match=rf'providers.groq.models."m".*{complaint}'):
+        driver(GROQ_API_KEY=KEY)
+
+
+def test_the_user_is_told_what_could_not_be_sent_as_asked(user, model):
+    server = model({"status": 400, "message": "Unknown field stream_options"}, {"text": "hi"})
+    user.write("~/.agents/elelem.toml", "max_output_tokens = 900")
+    done = user.run("ask", "--model", "gpt-4o", "--effort", "high", "go")
+    assert (done.returncode, done.stdout) == (0, "hi\n")
+    assert "gpt-4o does not take the effort high" in done.stderr
+    assert "quirks = { stream_usage = false }" in done.stderr
+    assert server.requests[-1].body["max_tokens"] == 900

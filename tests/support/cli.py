@@ -36,6 +36,7 @@ class User:
     def use(self, server):
         """Make a mock server the model."""
         self.env |= {"OPENAI_BASE_URL": f"{server.url}/v1", "OPENAI_API_KEY": "sk-test-key-0123"}
+        self.env.setdefault("OPENAI_MODEL", "gpt-5.2")  # priced, and asked by chat completions
 
     def write(self, path, text):
         """Write a file in the project, or under the home folder if the path starts with ~/."""

@@ -203,8 +203,7 @@ class HttpDriver(Driver):
         path = self._models_path + self._query
         try:
             async with aclosing(await self._send(path, None, 30)) as reply:
-                if not 200 <= reply.status < 300:
-                    raise await _failure_of(reply)
+                await _raise_for_status(reply)
                 try:
                     body = await reply.read_up_to(_MAX_LISTING_BYTES)
                 except HttpFailure as cause:
@@ -280,6 +279,11 @@ def _credentials(url: str) -> tuple[str, str]:
 
 def _is_document(content_type: str) -> bool:
     return "json" in content_type or "html" in content_type
+
+
+async def _raise_for_status(reply: HttpReply) -> None:
+    if not 200 <= reply.status < 300:
+        raise await _failure_of(reply)
 
 
 async def _failure_of(reply: HttpReply) -> ProviderError:

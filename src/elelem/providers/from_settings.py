@@ -126,7 +126,7 @@ def _quirks(name: str, row: ProviderRow, url: str | None) -> Quirks:
         usual = quirks_for(urlsplit(url).hostname or "")
     else:
         usual = SERVICES["anthropic" if row.protocol == "anthropic" else "openai"]
-    by_model = {"responses": True} if row.protocol == "openai" else {}
+    by_model = {"responses": True} if url and row.protocol == "openai" else {}
     return replace(usual, **by_model | row.quirks)
 
 
