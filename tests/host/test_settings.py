@@ -6,6 +6,7 @@ from support.agent import say
 
 def test_flag_then_environment_then_project_then_user(user, model):
     server = model(say(repeat=4))
+    del user.env["OPENAI_MODEL"]
 
     def chosen(*flags, **env):
         user.run("ask", *flags, "hi", env=env)

@@ -8,7 +8,6 @@ from .models import model_named
 from .services import SERVICES
 
 RULES = {}
-NOT_YET = {"tools_with_reasoning"}
 
 
 def rule(*apis):
@@ -100,7 +99,7 @@ class Judge:
         if service is not None and service not in SERVICES:
             raise ValueError(f"no service {service!r}; there are {', '.join(SERVICES)}")
         self.service, self.issued = service, Issued()
-        self._rules = {name: RULES[name] for name in rules or RULES if name not in NOT_YET}
+        self._rules = {name: RULES[name] for name in rules or RULES}
         self._last_key, self._last_items = None, []
 
     def read(self, api, body, headers=None, size=0):
