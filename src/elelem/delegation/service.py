@@ -21,6 +21,7 @@ from elelem.host.host import Host
 from elelem.host.session import Session
 from elelem.host.text import visible
 from elelem.workspace.copies.description import describe
+from elelem.workspace.credential_files import credential_files
 from elelem.workspace.paths import AGENT_CONFIG, Workspace
 from elelem.workspace.shell import Shell
 from elelem.workspace.snapshots import Snapshots
@@ -153,7 +154,9 @@ class HostDelegates(Delegates):
 
     def _shell(self, folder: Path | None = None) -> Shell:
         backend = (self._session or self._host).settings.shell.sandbox
-        return Shell(Workspace(folder or self.root), sandbox=self.sandbox, backend=backend)
+        workspace = Workspace(folder or self.root)
+        workspace.read_denied += credential_files(workspace)
+        return Shell(workspace, sandbox=self.sandbox, backend=backend)
 
     def _checker(self) -> "Checker":
         settings = (self._session or self._host).settings

@@ -28,6 +28,9 @@ _EXTRAS = {
     "durable": ("dbos", "durable workflows"),
     "mcp": ("mcp", "MCP servers"),
     "acp": ("acp", "editors"),
+    "bedrock": ("botocore", "Amazon Bedrock"),
+    "vertex": ("google.auth", "Google Vertex"),
+    "azure": ("azure.identity", "Azure's Entra sign-in"),
     "tracing": ("opentelemetry.sdk", "traces"),  # the mcp extra brings the API alone
 }
 _PROGRAMS = {"git": "the git tool needs it", "rg": "searches are quicker with ripgrep"}

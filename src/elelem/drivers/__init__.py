@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING
 from elelem.base.imports import import_quickly
 
 if TYPE_CHECKING:
+    from elelem.drivers.clouds.azure import Azure
+    from elelem.drivers.clouds.bedrock import Bedrock
+    from elelem.drivers.clouds.vertex import Vertex
     from elelem.drivers.decorator import Decorator
     from elelem.drivers.http import Anthropic, OpenAIChat, OpenAIResponses
     from elelem.drivers.models import MODELS
@@ -18,6 +21,8 @@ __all__ = [
     "MODELS",
     "SERVICES",
     "Anthropic",
+    "Azure",
+    "Bedrock",
     "Decorator",
     "Delta",
     "Driver",
@@ -30,9 +35,13 @@ __all__ = [
     "Retry",
     "TextTools",
     "ToolSpec",
+    "Vertex",
 ]
 
 _HOMES = {
+    "drivers.clouds.azure": ("Azure",),
+    "drivers.clouds.bedrock": ("Bedrock",),
+    "drivers.clouds.vertex": ("Vertex",),
     "drivers.decorator": ("Decorator",),
     "drivers.http": ("Anthropic", "OpenAIChat", "OpenAIResponses"),
     "drivers.models": ("MODELS",),

@@ -46,6 +46,7 @@ _OVERFLOW = (
     "context_length_exceeded|exceed_context_size_error|exceeds the context window"
     "|maximum context length|prompt (is )?too long|input token count.{0,40}exceeds the maximum"
     "|exceeds the available context size|reduce the length of the messages|exceed context limit"
+    "|input is too long"
 )
 _WINDOW = (
     r"(?:maximum context length is|context size \(|tokens allowed \(|tokens >|\d >"
@@ -126,7 +127,7 @@ def _read(body: Any) -> tuple[str, str | None, int | None]:
     if not isinstance(body, dict):
         text = str(body or "")[:_QUOTED_CHARACTERS]
         return re.sub(r"<[^<>]*>", " ", text).strip(), None, None
-    message = str(body.get("message") or body.get("detail") or "")
+    message = str(body.get("message") or body.get("Message") or body.get("detail") or "")
     if isinstance(metadata := body.get("metadata"), dict) and metadata.get("raw"):
         message += f": {metadata['raw']}"
     if message and isinstance(param := body.get("param"), str) and param not in message:

@@ -13,6 +13,7 @@ from elelem.host.access import Access
 from elelem.host.errors import HostError
 from elelem.host.rules import Rule, hosts_in
 from elelem.host.settings import Settings
+from elelem.workspace.credential_files import credential_files
 from elelem.workspace.paths import DEFAULT_READ_DENIED, Workspace
 
 if TYPE_CHECKING:
@@ -69,8 +70,9 @@ class Consent:
         self._allow = rules(given.allow, narrowly=True)
         self._allow += [Rule("network", host) for host in settings.allow_hosts]
         self._ask, self._deny = rules(given.ask), rules(given.deny)
-        self._workspace.read_denied = (*DEFAULT_READ_DENIED, *patterns(self._deny, "read"))
-        self._workspace.read_allowed = patterns(self._allow, "read")
+        allowed = self._workspace.read_allowed = patterns(self._allow, "read")
+        denied = (*patterns(self._deny, "read"), *credential_files(self._workspace, allowed))
+        self._workspace.read_denied = (*DEFAULT_READ_DENIED, *denied)
         self._workspace.unsearched = patterns(self._ask, "read")
         self._workspace.write_denied = patterns(self._deny, "write")
 

@@ -52,7 +52,14 @@ ROWS: dict[str, dict[str, Any]] = {
         "key_env": "CEREBRAS_API_KEY",
         "model": "gpt-oss-120b",
     },
+    "bedrock": {
+        "cloud": "bedrock",
+        "key_env": "AWS_BEARER_TOKEN_BEDROCK",
+        "model": "global.anthropic.claude-sonnet-5-5",
+    },
+    "vertex": {"cloud": "vertex", "model": "claude-sonnet-5-5"},
     "azure": {
+        "cloud": "azure",
         "base_url": "",
         "url_env": "AZURE_OPENAI_ENDPOINT",
         "default_path": "/openai/v1",
@@ -91,6 +98,8 @@ def register(registry: PluginRegistry) -> None:
 
 
 def _has_key(row: dict[str, Any]) -> bool:
+    if row.get("cloud") == "bedrock":  # other programs set AWS's variables, so they are no choice
+        return False
     variables = (str(row[field]) for field in ("key_env", "token_env") if field in row)
     return any(os.environ.get(variable, "").strip() for variable in variables)
 

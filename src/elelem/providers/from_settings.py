@@ -51,12 +51,12 @@ def connect(
     url = _variable(url_env) or row.base_url
     is_elsewhere = url != built_in.get("base_url")
     key, token = _variable(row.key_env), _variable(row.token_env)
-    if url == "":
+    if url == "" and row.cloud in (None, "azure"):
         raise HostError(f"{name} has no address; set {url_env}, or base_url in [providers.{name}]")
     is_stored = not (key or token) and bool(key := stored_key())
     # A server that stands in for a known service may need no key.
     needs_key = row.key_env and not (is_elsewhere and row.key_env == built_in.get("key_env"))
-    if needs_key and not key and not token:
+    if needs_key and not key and not token and not row.cloud:
         raise HostError(f"{name} needs a key; set {row.key_env}, or run `elelem login {name}`")
     if not (model := model or row.model):
         raise HostError(f"{name} has no default model; pass --model, or set {prefix}_MODEL")
@@ -71,6 +71,10 @@ def connect(
             from elelem.providers.ollama import Ollama
 
             make, window = partial(Ollama, window), 0  # what the server says beats the variable
+        if _uses_cloud_driver(row, has_key=bool(key or token)):
+            from elelem.providers.clouds import cloud_driver
+
+            make, key = partial(cloud_driver, row, own.get("protocol")), key or token
         driver = make(
             api_key=key,
             base_url=url,
@@ -101,6 +105,12 @@ def connect(
     key_env = f"the stored key, which `elelem login {name}` replaces" if is_stored else key_env
     policy = RetryPolicy(attempts=row.attempts, patience=0) if row.attempts else RetryPolicy()
     return Retry(_Advice(driver, key_env), **asdict(policy))
+
+
+def _uses_cloud_driver(row: ProviderRow, *, has_key: bool) -> bool:
+    """Given a key, in a variable or among the headers, Azure is a service like any other."""
+    has_header = any(name.lower() in ("authorization", "api-key") for name in row.headers)
+    return not (has_key or has_header) if row.cloud == "azure" else bool(row.cloud)
 
 
 def _read(name: str, built_in: dict[str, Any], own: dict[str, Any]) -> ProviderRow:

@@ -18,6 +18,7 @@ from elelem.toolkit.command_tools import CommandTools, command_line
 from elelem.toolkit.definitions import COMMAND_TOOLS, DEFINITIONS, Arguments
 from elelem.toolkit.file_tools import FileTools
 from elelem.workspace import command_analysis
+from elelem.workspace.credential_files import credential_files
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.paths import DEFAULT_READ_DENIED, Workspace
 from elelem.workspace.secret_filter import SecretFilter
@@ -55,6 +56,7 @@ def coding_tools(
         state_dir=state_folder(),
         read_denied=(*DEFAULT_READ_DENIED, *read_denied),
     )
+    workspace.read_denied += credential_files(workspace)
     for folder in (workspace.root, *workspace.extra_dirs):
         if not folder.is_dir():
             raise InvalidRequest(f"{folder} is not a folder; make it first")
