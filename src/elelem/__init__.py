@@ -2,8 +2,6 @@
 
 from typing import TYPE_CHECKING, Any
 
-from elelem.base.imports import import_quickly
-
 if TYPE_CHECKING:
     from elelem.base.version import __version__ as __version__
     from elelem.coder import Coder as Coder
@@ -94,6 +92,8 @@ __all__ = [name for name in _MODULE_OF if name != "__version__"]
 def __getattr__(name: str) -> Any:
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'elelem' has no attribute {name!r}")
+    from elelem.base.imports import import_quickly
+
     value = globals()[name] = getattr(import_quickly(f"elelem.{_MODULE_OF[name]}"), name)
     return value
 

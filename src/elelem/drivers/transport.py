@@ -78,6 +78,8 @@ class Transport:
             except TimeoutError:
                 raise _silent(patience, "start_timeout") from None
         except HttpFailure as failure:
+            if isinstance(failure, Silence) and patience and patience <= failure.seconds:
+                raise _silent(patience, "start_timeout") from None  # equal timers ring in any order
             raise _unanswered(failure) from None
 
     async def aclose(self) -> None:
