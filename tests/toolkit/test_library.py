@@ -82,7 +82,7 @@ def test_the_calls_of_one_reply_see_each_others_work(user):
         (call("read", path="a", offset="nan"), "offset must be"),
         (call("read", path="a", offset=-1), "from 1"),
         (call("read", path="a\0"), "not a path"),
-        (call("write", path="a", content={"a": 1}), "content must be of type string"),
+        (call("write", path="a", content=["a line"]), "content must be of type string"),
         (call("write", path="a", content="", append=True), "no argument 'append'"),
         (call("edit", path="a", new="b"), "missing old"),
         (call("git", args=[]), "args is empty"),
