@@ -9,9 +9,8 @@ from elelem.drivers import SERVICES, Quirks, anthropic, encoding, openai_chat, o
 from elelem.drivers.schemas import strict_schema
 from elelem.engine.history_rules import units
 from elelem.errors import InvalidTranscript, UnsupportedContent, UnsupportedParameter
-from support.service_rules import history_problem
 from support.streams import STREAMS, TEXT, THOUGHT
-from support.wire import assemble, awkward_history, body, chunk, decode, sse
+from support.wire import assemble, awkward_history, body, chunk, decode, refusal, sse
 
 each_protocol = pytest.mark.parametrize("protocol", STREAMS, ids=lambda module: module.PROTOCOL)
 HI = Message.user("hi")
@@ -30,7 +29,8 @@ def test_chat_services_accept_any_valid_history(service):
     quirks = SERVICES[service]
     for seed in range(100):
         sent = body(openai_chat, *awkward_history(seed), quirks=quirks)
-        assert history_problem("chat", sent) is None
+        refused = refusal("chat", sent, service)
+        assert refused is None or refused.rule == "image_count"  # an encoder drops no content
         roles = " ".join(message["role"] for message in sent["messages"])
         assert roles.endswith(("user", "tool"))
         assert quirks.system_anywhere or re.match("(system )*user(?!.*system)", roles)
@@ -46,14 +46,14 @@ def test_chat_services_accept_any_valid_history(service):
 def test_responses_accepts_any_valid_history():
     for seed in range(300):
         sent = body(openai_responses, *awkward_history(seed))
-        assert history_problem("responses", sent) is None
+        assert refusal("responses", sent) is None
         assert all(item.get("content", True) for item in sent["input"])
 
 
 def test_anthropic_accepts_any_valid_history():
     for seed in range(500):
         sent = body(anthropic, *awkward_history(seed), system=["", "be brief"][seed % 2])
-        assert history_problem("messages", sent) is None
+        assert refusal("messages", sent) is None
         roles = " ".join(message["role"] for message in sent["messages"])
         assert re.fullmatch("(user assistant )*user", roles)
         blocks = [block for message in sent["messages"] for block in message["content"]]

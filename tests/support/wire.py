@@ -18,9 +18,13 @@ from elelem import (
 )
 from elelem.drivers import Anthropic, OpenAIChat, OpenAIResponses, Quirks
 from elelem.engine.reply import ReplyDraft
+from support.pictures import picture
+from support.service_rules import Judge
+from support.service_rules.issued import seal
 
 DRIVERS = (OpenAIChat, OpenAIResponses, Anthropic)
 each_driver = pytest.mark.parametrize("kind", DRIVERS)
+PNG = picture()
 HELLO = ModelRequest(model="m", messages=(Message.user("hello"),))
 
 
@@ -60,6 +64,12 @@ def body(protocol, *messages, quirks=Quirks(), model="m", system="", tools=(), *
     return json.loads(protocol.encode(request, quirks, ModelProfile(), True))
 
 
+def refusal(api, sent, service=None):
+    """Why the service would refuse this body, or None."""
+    judge = Judge(service)
+    return judge.refusal(judge.read(api, sent))
+
+
 async def collect(driver, request=HELLO):
     return [delta async for delta in driver.stream(request)]
 
@@ -71,8 +81,8 @@ def ask(driver, request=HELLO):
 def awkward_history(seed):
     """A valid history of everything that a service might object to."""
     rng = random.Random(seed)
-    png = Image(b"png", "image/png")
-    thinking = [{"type": "thinking", "thinking": "hm", "signature": "sig"}]
+    png = Image(PNG, "image/png")
+    thinking = [{"type": "thinking", "thinking": "hm", "signature": seal("hm")}]
 
     def text():
         return rng.choice(["", " \n", "plain", 'é "q" }]', "\ud83d half"])

@@ -1,7 +1,9 @@
 """What the hosted services refuse, for the mock to refuse too.
 
-Each rule and each row of a table names its source. All were read, in documentation, in the
-official SDKs or in reports that quote a service's answer; none was tried on a live service.
+Each rule and each row of a table names its source: documentation, an official SDK, or a bug report
+that quotes the service's answer. "Hearsay" marks what is commonly reported and was not checked
+against a page. Nothing was tried on a live service, and an error's words may differ from the real.
+
 Nothing here may import elelem: a judge that shared the encoders' tables would share their errors.
 """
 

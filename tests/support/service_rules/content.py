@@ -9,7 +9,7 @@ from .judge import Refusal, rule
 
 @rule()
 def whole_characters(sent):
-    """No half of a surrogate pair. Source: reports of Anthropic's and OpenAI's answers."""
+    """No half of a surrogate pair. Source: hearsay."""
     new = [sent.new_items, sent.body.get("system"), sent.body.get("instructions")]
     try:
         json.dumps(new, ensure_ascii=False).encode()
@@ -19,7 +19,7 @@ def whole_characters(sent):
 
 @rule("messages")
 def blank_text(sent):
-    """Source: reports of Anthropic's answers."""
+    """Source: github.com/anthropics/claude-code/issues/23369."""
     blocks = [*blocks_of(sent.body.get("system") or []), *(block for _, block in sent.new_parts)]
     texts = [block["text"] for block in blocks if block["type"] == "text"]
     texts += [item["content"] for _, item in sent.new_items if isinstance(item["content"], str)]
@@ -29,7 +29,7 @@ def blank_text(sent):
 
 @rule("messages", "chat")
 def empty_message(sent):
-    """Source: openai's chat_completion_assistant_message_param.py; reports for Anthropic."""
+    """Source: github.com/writingmate/chatlabs/pull/35; hearsay for chat, and for failed calls."""
     for place, message in sent.new_items:
         content = message.get("content")
         refuses_blank = sent.service.strict_order and message["role"] == "assistant"
@@ -62,7 +62,11 @@ def prefill(sent):
 
 @rule("messages", "chat")
 def cache_marks(sent):
-    """Four at most, the longer-lived first. Source: reports of Anthropic's answers."""
+    """Four at most, the longer-lived first, and none on empty text.
+
+    Source: github.com/router-for-me/CLIProxyAPI/issues/3398,
+    github.com/anthropics/claude-code/issues/62379.
+    """
     body = sent.body
     if sent.api == "chat" and sent.model.maker != "anthropic":
         return

@@ -8,10 +8,10 @@ BINDING_BETA = "thinking-binding-controls-2026-08-01"
 # anthropic 2.25.0: types/*_block_param.py, tool_param.py and thinking_config_*_param.py
 _BLOCK_FIELDS = {
     "text": names("type text cache_control citations"),
-    "image": names("type source cache_control"),
+    "image": names("type source cache_control transformations"),
     "document": names("type source cache_control citations context title"),
-    "tool_use": names("type id name input cache_control caller"),
-    "tool_result": names("type tool_use_id content is_error cache_control"),
+    "tool_use": names("type id name input cache_control caller toolset_name"),
+    "tool_result": names("type tool_use_id content is_error status cache_control toolset_name"),
     "thinking": names("type thinking signature"),
     "redacted_thinking": names("type data"),
 }
@@ -86,7 +86,7 @@ def request_size(sent):
 
 @rule("chat")
 def tool_list(sent):
-    """Options for tools need tools, and not too many. Source: reports of OpenAI's answers."""
+    """Options for tools need tools, and not too many. Source: hearsay."""
     tools = sent.body.get("tools")
     if tools == [] or len(tools or ()) > (sent.service.tool_count or len(tools or ())):
         yield Refusal(f"Invalid 'tools': an array of length {len(tools)} is not allowed.", "tools")
@@ -97,7 +97,7 @@ def tool_list(sent):
 
 @rule()
 def tool_schemas(sent):
-    """Source: anthropic's types/tool_param.py; reports for combinators at the top, and OpenAI."""
+    """Source: anthropic's types/tool_param.py; hearsay for combinators at the top, and OpenAI."""
     for tool in sent.tools:
         schema = tool["input_schema"] if sent.api == "messages" else tool.get("parameters")
         if schema and schema.get("type") != "object":

@@ -6,6 +6,7 @@ import math
 from functools import lru_cache
 
 from .judge import Refusal, rule
+from .services import MB
 
 _KINDS = ("image", "image_url", "input_image")
 
@@ -54,7 +55,9 @@ def image_role(sent):
 
 @rule()
 def image_type(sent):
-    """Source: anthropic's types/base64_image_source_param.py; reports for a type that is untrue."""
+    """Source: anthropic's types/base64_image_source_param.py,
+    github.com/anthropics/claude-code/issues/15746.
+    """
     for place, media_type, data in _inline(sent.new_parts):
         if media_type not in sent.service.image_types:
             message = f"{place}: unsupported image format {media_type}"
@@ -68,13 +71,13 @@ def image_bytes(sent):
     """Source: the service's row."""
     for place, _, data in _inline(sent.new_parts):
         if (most := sent.service.image_bytes) and len(data) * 3 // 4 > most:
-            message = f"{place}: image exceeds the maximum: {len(data)} bytes > {most * 4 // 3}"
+            message = f"{place}: image exceeds {round(most * 4 / 3 / MB)} MB maximum, in base64"
             yield Refusal(message, place, "image_too_large")
 
 
 @rule()
 def image_decodes(sent):
-    """Source: reports of Anthropic's and OpenAI's answers."""
+    """Source: hearsay."""
     for _, _, data in _inline(sent.new_parts):
         if _decoded(data):
             continue

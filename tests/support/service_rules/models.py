@@ -22,6 +22,8 @@ class Model:
     binds_thinking: bool = False
     forced_tools: bool = True
     prefill: bool = True
+    # DeepSeek
+    thinks_unasked: bool = True
     # Google
     signs_calls: bool = False
 
@@ -56,7 +58,7 @@ MODELS = {
     "gpt-oss": Model(efforts="low medium high", images=False),
     # Efforts: learn.microsoft.com/en-us/javascript/api/@azure/ai-projects/reasoningeffort up to
     # 5.2, and docs.comfy.org/zh/built-in-nodes/OpenAIChatNodeV2 from 5.5. Output:
-    # vercel.com/ai-gateway/models/gpt-6.2-sol.md. The limits of older models are from reports.
+    # vercel.com/ai-gateway/models/gpt-6.2-sol.md. The limits of older models are hearsay.
     r"gpt-3\.5": replace(_GPT, output_tokens=4096, images=False),
     "gpt-4o": replace(_GPT, output_tokens=16_384),
     r"gpt-4\.1": replace(_GPT, output_tokens=32_768),
@@ -65,6 +67,7 @@ MODELS = {
     r"o[134]\b": replace(_GPT_5, efforts="low medium high", output_tokens=100_000),
     "gpt-5-pro": replace(_GPT_5, efforts="high", output_tokens=None),
     r"gpt-5(-|$)": replace(_GPT_5, efforts="minimal low medium high"),
+    r"gpt-5\.1-codex-max": replace(_GPT_5, efforts="low medium high xhigh"),
     r"gpt-5\.1": replace(_GPT_5, efforts="none low medium high"),
     r"gpt-5\.\d-pro": replace(_GPT_5_4, efforts="medium high xhigh"),
     r"gpt-5\.[23]": replace(_GPT_5, efforts="none low medium high xhigh"),
@@ -74,7 +77,7 @@ MODELS = {
     # platform.claude.com/docs/en/models/sonnet-5-5/whats-new-sonnet-5-5, the overviews beside it,
     # and build-with-claude/preserved-thinking/fix-bound-to-a-different-conversation.md. Which
     # models can stop thinking: docs.apiyi.com/en/live/2026-11/claude-thinking-guide-refresh.
-    # The rows before 5 are from reports.
+    # The rows before 5 are hearsay.
     "claude-opus-4-(0|1|2025)": replace(_CLAUDE_4, output_tokens=32_000),
     "claude-opus-4-5": replace(_CLAUDE_4, efforts="low medium high"),
     "claude-(sonnet|haiku)-4-(0|5|2025)": _CLAUDE_4,
@@ -88,14 +91,15 @@ MODELS = {
     # gemini-3.8-flash, and apidog.com/blog/gemini-3-7-to-3-8-flash-migration-guide
     r"gemini-3\.[78]": replace(_GEMINI_3, efforts="low medium high"),
     "gemini-3": _GEMINI_3,
-    # api-docs.deepseek.com/guides/thinking_mode.md, and a public recording of a refused image
-    "deepseek-(v4-pro|v4-flash$|chat|reasoner)": Model(
+    # api-docs.deepseek.com/guides/thinking_mode.md, and public recordings of its answers
+    "deepseek-chat": Model("deepseek", images=False, thinks_unasked=False),
+    "deepseek-(v4-pro|v4-flash$|reasoner)": Model(
         "deepseek", "minimal low medium high xhigh max", images=False
     ),
-    # docs.mistral.ai/capabilities/reasoning, as quoted in
-    # github.com/NousResearch/hermes-agent/issues/11243; the two levels are from reports.
+    # docs.mistral.ai/capabilities/reasoning/adjustable, and for the models that take no effort
+    # github.com/NousResearch/hermes-agent/issues/11243
     "mistral-(medium-3-5|small-2603)": Model("mistral", "none high"),
-    "mistral-large": Model("mistral", ""),
+    "mistral-large-2": Model("mistral", ""),
     "codestral": Model("mistral", "", images=False),
 }
 

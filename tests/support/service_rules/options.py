@@ -52,7 +52,7 @@ def thinking_budget(sent):
 
 @rule("messages")
 def forced_tool(sent):
-    """Source: the model's row; reports for manual thinking."""
+    """Source: the model's row; hearsay for manual thinking."""
     if (sent.body.get("tool_choice") or {}).get("type") in ("any", "tool"):
         if not sent.model.forced_tools:
             yield 'tool_choice: type "tool" and "any" are not supported for this model.'
@@ -91,7 +91,7 @@ def sampling(sent):
 
 @rule()
 def output_limit(sent):
-    """Source: the model's row; reports for the least that Responses takes."""
+    """Source: the model's row; hearsay for the least that Responses takes."""
     least, most = 16 if sent.api == "responses" else 1, sent.model.output_tokens
     for name in _LIMITS:
         if (asked := sent.body.get(name)) is None:

@@ -65,23 +65,26 @@ def _new_calls(sent):
 
 @rule()
 def calls_paired(sent):
-    """Every call has one result, ahead of anything else. Source: reports, for each protocol."""
+    """Every call has one result, ahead of anything else.
+
+    Source: github.com/claude-php/claude-php-agent/releases/tag/v1.4.6; hearsay for OpenAI.
+    """
     if problem := history_problem(sent.api, sent.body):
         yield problem
 
 
 @rule()
 def call_id_form(sent):
-    """Source: the service's row. Reports give Responses 64 characters."""
+    """Source: the service's row; hearsay for the 64 characters of Responses."""
     form = ".{1,64}" if sent.api == "responses" else sent.service.call_id
     for place, call_id, _, _ in _new_calls(sent):
         if not re.fullmatch(form, call_id):
-            yield Refusal(f"{place}: tool call id {call_id!r} should match '^{form}$'", place)
+            yield Refusal(sent.service.bad_call_id.format(id=call_id, form=form), place)
 
 
 @rule("messages")
 def call_ids_unique(sent):
-    """Source: reports of Anthropic's answer."""
+    """Source: hearsay."""
     ids = [block["id"] for block in sent.parts if block["type"] == "tool_use"]
     if len(set(ids)) < len(ids):
         yield "messages: `tool_use` ids must be unique"
@@ -89,7 +92,7 @@ def call_ids_unique(sent):
 
 @rule()
 def call_arguments(sent):
-    """Source: anthropic's types/tool_use_block_param.py; reports on vLLM and llama.cpp."""
+    """Source: anthropic's types/tool_use_block_param.py; hearsay for vLLM and llama.cpp."""
     for place, _, _, arguments in _new_calls(sent):
         if sent.api == "messages" and not isinstance(arguments, dict):
             yield f"{place}.tool_use.input: Input should be a valid dictionary"

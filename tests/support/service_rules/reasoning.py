@@ -29,7 +29,7 @@ def _start_of_turn(sent):
 
 @rule("messages")
 def thinking_signed(sent):
-    """Source: anthropic's types/thinking_block_param.py; reports for the answer."""
+    """Source: anthropic's types/thinking_block_param.py."""
     for place, block in sent.new_parts:
         if block["type"] in THINKING:
             signature = block["signature" if block["type"] == "thinking" else "data"]
@@ -39,9 +39,9 @@ def thinking_signed(sent):
 
 @rule("messages")
 def thinking_in_place(sent):
-    """Source: anthropic's types/thinking_block_param.py; reports for the answer.
+    """Leaving out all of a reply's thinking is allowed, except under manual thinking.
 
-    Leaving out all of a reply's thinking is allowed, except under manual thinking.
+    Source: anthropic's types/thinking_block_param.py; hearsay for what may be left out.
     """
     if len(sent.items) < 2 or sent.items[-2]["role"] != "assistant":
         return
@@ -83,7 +83,8 @@ def thinking_bound(sent):
 @rule("chat")
 def reasoning_content(sent):
     """Source: api-docs.deepseek.com/guides/thinking_mode.md. It holds for requests with tools."""
-    if sent.service.wants_reasoning_back and sent.tools and sent.thinking.get("type") != "disabled":
+    thinks = sent.thinking["type"] == "enabled" if sent.thinking else sent.model.thinks_unasked
+    if sent.service.wants_reasoning_back and sent.tools and thinks:
         for message, issued in _chat_replies(sent):
             returned = message.get("reasoning_content")
             if (issued and returned != issued) or (returned is None and "tool_calls" in message):
@@ -92,7 +93,10 @@ def reasoning_content(sent):
 
 @rule("chat")
 def reasoning_details(sent):
-    """Those of this turn's calls come back whole and in order. Source: reports on OpenRouter."""
+    """Those of this turn's calls come back whole. OpenRouter insists only for some models.
+
+    Source: github.com/karthink/gptel/issues/1190.
+    """
     if sent.service.reasoning == "reasoning_details":
         for message, issued in _chat_replies(sent, _start_of_turn(sent)):
             if issued and message.get("tool_calls") and message.get("reasoning_details") != issued:
@@ -117,7 +121,9 @@ def thought_signature(sent):
 
 @rule("responses")
 def reasoning_item_whole(sent):
-    """Source: openai's types/responses/response_reasoning_item_param.py; reports for answers."""
+    """Source: openai's types/responses/response_reasoning_item_param.py,
+    github.com/openai/openai-agents-python/issues/2265.
+    """
     for place, item in sent.new_items:
         if item.get("type") != "reasoning":
             continue
@@ -138,7 +144,10 @@ def reasoning_item_whole(sent):
 
 @rule("responses")
 def reasoning_item_paired(sent):
-    """A reasoning item and the item that followed it come together. Source: reports."""
+    """A reasoning item and the item that followed it come together.
+
+    Source: github.com/OpenHands/software-agent-sdk/pull/2178; hearsay for the item on its own.
+    """
     followers = sent.issued.followers
     leaders = {follower: leader for leader, follower in followers.items()}
     for item, after in pairwise([{}, *sent.items, {}]):

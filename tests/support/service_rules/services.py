@@ -73,6 +73,7 @@ class Service:
     unknown_field: str = "Unknown parameter: '{}'."
     unknown_field_status: int = 400
     call_id: str = ".+"
+    bad_call_id: str = "Invalid tool call id {id!r}: string should match pattern '^{form}$'"
     tool_name: str = "[a-zA-Z0-9_-]{1,64}"
     tool_count: int | None = None
     strict_order: bool = False
@@ -91,7 +92,7 @@ class Service:
 
 # The image limits are those of platform.openai.com/docs/guides/images-vision, as quoted at
 # docs.apiyi.com/en/live/2026-12/openai-vision-image-limits. OpenAI ignores unknown fields of a
-# message. The length of an id and the number of tools are from reports.
+# message. The length of an id and the number of tools are hearsay.
 _OPENAI = Service(
     chat_fields=CHAT_FIELDS,
     call_id=".{1,40}",
@@ -106,8 +107,9 @@ SERVICES = {
     "compatible": Service(),
     "openai": _OPENAI,
     "azure": _OPENAI,
-    # platform.claude.com/docs/en/build-with-claude/vision.md. The 5 MB, counted in base64, is the
-    # lowest limit of the platforms that serve Claude. Ids and names are from reports.
+    # platform.claude.com/docs/en/build-with-claude/vision.md. The 5 MB, counted in base64, is from
+    # github.com/anthropics/claude-code/issues/19631; later reports give 10.
+    # Ids and names are hearsay.
     "anthropic": Service(
         error=_anthropic_error,
         unknown_field="{}: Extra inputs are not permitted",
@@ -119,9 +121,9 @@ SERVICES = {
         image_count=600,
         request_bytes=32 * MB,
     ),
-    # api-docs.deepseek.com/guides/thinking_mode.md; the lack of json_schema is from reports.
+    # api-docs.deepseek.com/guides/thinking_mode.md; the lack of json_schema is hearsay.
     "deepseek": Service(wants_reasoning_back=True, json_schema=False),
-    # ai.google.dev/gemini-api/docs/thought-signatures. The fields and the error are from reports.
+    # ai.google.dev/gemini-api/docs/thought-signatures. The fields and the error are hearsay.
     "gemini": Service(
         error=_gemini_error,
         chat_fields=CHAT_FIELDS - names("store seed logit_bias metadata") | names("extra_body"),
@@ -136,7 +138,7 @@ SERVICES = {
         tool_count=128,
         reasoning="reasoning",
     ),
-    # From reports, which quote the same answer as Groq's.
+    # Hearsay.
     "cerebras": Service(
         chat_fields=CHAT_FIELDS | names("reasoning_format"),
         message_fields=_MESSAGE_FIELDS | {"reasoning"},
@@ -144,18 +146,20 @@ SERVICES = {
         reasoning="reasoning",
     ),
     # github.com/NousResearch/hermes-agent/pull/11390, github.com/zed-industries/zed/issues/37021.
-    # The ids, the list of fields and the number of images are from reports.
+    # Ids: github.com/anomalyco/opencode/issues/1680. Fields: chatcompletionrequest.py in
+    # github.com/mistralai/client-python. The number of images is hearsay.
     "mistral": Service(
         error=_mistral_error,
         chat_fields=names("""
             frequency_penalty max_tokens messages metadata model n parallel_tool_calls prediction
-            presence_penalty prompt_cache_key prompt_mode random_seed reasoning_effort
+            presence_penalty prompt_mode random_seed reasoning_effort
             response_format safe_prompt stop stream temperature tool_choice tools top_p
         """),
         message_fields=_MESSAGE_FIELDS | {"prefix"},
         unknown_field="Extra inputs are not permitted",
         unknown_field_status=422,
         call_id="[a-zA-Z0-9]{9}",
+        bad_call_id="Tool call id was {id} but must be a-z, A-Z, 0-9, with a length of 9.",
         strict_order=True,
         reasoning="content",
         image_count=8,
