@@ -8,7 +8,6 @@ import sys
 from pathlib import Path
 
 from benchmarks.solving.task import Attempt
-from elelem.local.guide.guided import UNFINISHED
 
 ELELEM = Path(sys.executable).with_name("elelem")
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
@@ -33,7 +32,7 @@ def attempt(task, project, *, flags, timeout):
     kinds = ("input_tokens", "cache_read_tokens", "output_tokens")
     return Attempt(
         answer=answer,
-        claimed=process.returncode == 0 and not answer.startswith(UNFINISHED),
+        claimed=process.returncode == 0,
         cpu=_cpu() - cpu,
         tokens=tuple(sum(each.get(kind, 0) for each in usage) for kind in kinds),
         transcript=output,

@@ -98,7 +98,7 @@ class EditorOutput(Output):
             case host.TurnFinished(result):
                 for text in closing_remarks(result):
                     self.say(text)
-                if result.status == "stopped":
+                if result.status == "stopped" and self.stop_reason == "end_turn":
                     self.stop_reason = "max_turn_requests"
             case host.ApprovalDecided(question) if question.kind == "tests" and question.answer:
                 approved = question.answer.approved

@@ -218,10 +218,6 @@ class TerminalOutput(Output):
             self._remark(f"Stopped: {result.reason}. Send a message to go on.", "", "yellow")
         elif result.status == "blocked":
             self._remark(f"Blocked: {result.reason}", "", "yellow")
-        elif result.status == "done" and not (
-            result.text.strip() or result.changes or result.proof
-        ):
-            self._remark("The model gave an empty reply.", "", "yellow")
 
     def _remark(self, text: str, indent: str = "", style: str = "dim") -> None:
         self._screen.rows(self._screen.wrapped(visible(text), style, first=indent, rest=indent))

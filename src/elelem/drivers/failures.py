@@ -70,6 +70,8 @@ def failure(
     if re.search(_NO_CREDIT, said) or status == 402:
         kind = RateLimited if status != 402 else ProviderError
         transient, advice = None, "check the account's credit"
+    elif status == 413 and not re.search(_OVERFLOW, said):  # Groq calls it a rate limit
+        transient, advice = None, "send less"
     elif transient == "rate_limited" and re.search(_NONE_TODAY, whole):
         kind, transient, advice = RateLimited, None, "no quota is left today, so use another model"
     elif transient == "rate_limited":

@@ -37,6 +37,9 @@ _REASONS: dict[str, FinishReason] = {
     "function_call": "function_call",
     "length": "length",
     "model_length": "length",
+    "max_tokens": "length",
+    "tool_use": "tool_calls",
+    **dict.fromkeys(("eos", "eos_token", "end", "end_turn", "stop_sequence", "complete"), "stop"),
     "content_filter": "content_filter",
 }
 # Gemini refuses a call without a signature, and documents this one for calls it did not make.
@@ -237,7 +240,7 @@ class ChatDecoder(Decoder):
             if reason := choice.get("finish_reason"):
                 if reason == "error":
                     raise failure(choice.get("error") or {"code": "server_error"})
-                self.whole, self.reason = True, _REASONS.get(reason)
+                self.whole, self.reason = True, _REASONS.get(str(reason).lower())
 
     def done(self) -> None:
         self.reason = self.reason if self.whole else "stop"

@@ -116,13 +116,13 @@ class ChosenModel:
                 text = f"This conversation was with {before}, and now goes to {now}."
                 self._emit(Notice(text, "warning"))
 
-    def bare_request(self) -> Request:
+    def bare_request(self, wrap: Callable[[Driver], Driver] | None = None) -> Request:
         """A request with no tools, instructions or saving."""
         self._tell_of_a_change()
         if self._attempts is None or self._attempts.inner is not self.driver:
             self._attempts = Attempts(self.driver, self._pay)
         request = Request(
-            self._attempts,
+            wrap(self._attempts) if wrap else self._attempts,
             model=self.id,
             reasoning_effort=self._effort(),
             max_output_tokens=self._output_limit(),

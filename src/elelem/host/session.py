@@ -36,6 +36,7 @@ from elelem.host.listeners import Listeners
 from elelem.host.model import ChosenModel
 from elelem.host.outgoing import with_texts
 from elelem.host.questions import Questions
+from elelem.host.recovery.left_out import LeftOut
 from elelem.host.resources import SharedResources
 from elelem.host.rule_changes import RuleChanges
 from elelem.host.settings import Settings
@@ -417,10 +418,9 @@ class Session:
         conversation = self.conversation
         with conversation.held():
             self.drop_waiting()
-            self.window.measure(conversation.messages)
-            await self.window.make_room(
-                conversation.rewrite, conversation.messages, focus=focus, everything=True
-            )
+            left_out = LeftOut(conversation, self._model, self.emit, in_turn=False)
+            whole, window = conversation.messages, self.window
+            conversation.rewrite(await left_out.compacted(window, whole, focus, everything=True))
 
     def undo(self) -> tuple[Message | None, TurnChanges | None]:
         """Take back the last turn, files and messages. Gives its prompt and what was restored."""
@@ -606,11 +606,11 @@ class Session:
         """The one that --check names now, or else the last that it named in this conversation."""
         return self.host.flags.get("check") or self.conversation.flags.get("check")
 
-    async def _make_request(self) -> Request:
+    async def _make_request(self, wrap: Callable[[Driver], Driver]) -> Request:
         await self.prepare()
         system = self.system_prompt()
         self.window.measure_preface(system, self.toolbox)
-        return self._model.bare_request().replace(system=system).replace(**self.options)
+        return self._model.bare_request(wrap).replace(system=system).replace(**self.options)
 
     def _message(self, prompt: Prompt) -> Message:
         if not isinstance(prompt, Message):

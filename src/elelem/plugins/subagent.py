@@ -29,7 +29,7 @@ def _setup(session: Session) -> None:
             raise ToolError(f"The sub-agent is blocked: {result.reason}")
         if result.status != "done":
             raise ToolError(f"The sub-agent did not finish: {result.reason or result.status}.")
-        return result.text or "The sub-agent finished without a report."
+        return result.text
 
     async def interview(question: str, context: ToolContext) -> str:
         """Ask the user what only they can decide."""

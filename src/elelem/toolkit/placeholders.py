@@ -30,6 +30,7 @@ _KINDS = {
     "text that was cut": r"\[(?:\.\.\.|…) (?:[\d,]+ characters left out|cut) (?:\.\.\.|…)\]"
     r"|…\[truncated\]|\[Lines \d+-\d+(?: of \d+)?\. Next: offset=\d+\]"
     r"|\[Only the first \d+ (?:are shown\. Use search with a glob|MB were read)\.\]",
+    "what a provider refused": r"\[[\w ]+ left out: the provider refused it\]",
     "no content": r"\(empty file\)",
     "bytes that are not UTF-8": "\ufffd\ufffd*",
 }

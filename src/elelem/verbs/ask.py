@@ -79,10 +79,6 @@ def _finish(
         result = run_blocking(turn())
     if result.text.strip() and not session.settings.json:
         print(visible(result.text.replace("\r\n", "\n").rstrip("\n")))
-    elif result.status == "done" and not (
-        result.text.strip() or result.changes or result.check_passed
-    ):
-        raise HostError("the model gave an empty reply; try again, or try another model")
     return result.exit_status
 
 

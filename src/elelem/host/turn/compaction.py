@@ -8,12 +8,13 @@ import msgspec
 from msgspec.structs import replace
 
 from elelem.base.text import clip
-from elelem.engine.errors import ContextExceeded
+from elelem.engine.errors import ProviderError
 from elelem.engine.history_rules import units
 from elelem.engine.messages import Message, Part, Text
 from elelem.engine.request import Request
 from elelem.engine.tokens import estimate, message_tokens
 from elelem.host.errors import HostError
+from elelem.host.recovery.refusals import hints_at_size
 
 _INSTRUCTIONS = (
     "You summarise a coding session so that an agent can go on with it from the summary alone. "
@@ -108,8 +109,8 @@ async def _summarise(text: str, request: Request, room: int, focus: str) -> str:
         words = min(max(tokens // 4, 50), 1500)
         try:
             summary = await _whole_summary(request, f"{so_far}The session:\n{part}", words)
-        except ContextExceeded:
-            if (overflows := overflows + 1) > _MAX_OVERFLOWS:
+        except ProviderError as error:
+            if not hints_at_size(error) or (overflows := overflows + 1) > _MAX_OVERFLOWS:
                 raise
             tokens = max(estimate(part) // 2, 2)  # two hold any character
             summary = _clip_tokens(summary, tokens)

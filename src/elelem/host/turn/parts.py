@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from msgspec import Struct
 
 from elelem.engine import events
+from elelem.engine.driver import Driver
 from elelem.engine.messages import Message
 from elelem.engine.request import Request
 from elelem.host.model import ChosenModel
@@ -23,7 +24,10 @@ from elelem.workspace.paths import Workspace
 
 
 class TurnParts(Struct, frozen=True, kw_only=True):
-    """What a Session lends to a turn. `make_request` runs the `before_turn` hooks first."""
+    """What a Session lends to a turn.
+
+    `make_request` runs the `before_turn` hooks first. Its argument wraps the driver.
+    """
 
     conversation: Conversation
     saver: TurnSaver
@@ -36,5 +40,5 @@ class TurnParts(Struct, frozen=True, kw_only=True):
     questions: Questions
     steering: deque[Message]
     before_done: Sequence[BeforeDone]
-    make_request: Callable[[], Awaitable[Request]]
+    make_request: Callable[[Callable[[Driver], Driver]], Awaitable[Request]]
     emit: Callable[[events.Event], None]

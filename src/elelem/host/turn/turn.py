@@ -14,7 +14,7 @@ from elelem.base.long_work import reporting_to
 from elelem.base.threads import to_the_end
 from elelem.engine import events
 from elelem.engine.decisions import Allow, Answer, Ask, Decision, Deny
-from elelem.engine.errors import ContextExceeded, ElelemError, ProviderError
+from elelem.engine.errors import ElelemError, ProviderError, ResponseTruncated
 from elelem.engine.hooks import Checkpoint, call_hook
 from elelem.engine.messages import Message, ToolCall
 from elelem.engine.options import Round
@@ -32,6 +32,8 @@ from elelem.host.events import (
     TurnResult,
     TurnStarted,
 )
+from elelem.host.recovery.endings import Ending
+from elelem.host.recovery.recovery import Recovery
 from elelem.host.resumed_model import note_answer
 from elelem.host.setup_additions import BeforeDone
 from elelem.host.store.database import waiting_at_most
@@ -53,11 +55,6 @@ _RELAYED = (
     events.ReasoningDelta,
     events.AssistantMessage,
 )
-_CUT_SHORT: dict[str | None, str] = {
-    "length": "The model's reply hit its length limit.",
-    "content_filter": "The provider refused to give a reply.",
-}
-_MAX_RECOVERIES = 3  # in a row, from overflows
 
 
 class _Blocked(HostError):
@@ -78,7 +75,8 @@ class RunningTurn:
         self._limits, self._usage = Limits(parts.settings, parts.model), Usage()
         self._history = list(parts.conversation.messages)
         self._started: set[str] = set()
-        self._recoveries, self._may_compact = 0, True
+        self._recovery = Recovery(parts, self._add)
+        self._ending = Ending(parts.emit, is_typed=into is not None)
         self._response: Response[Any] | None = None
         self._note: Message | None = None  # of the check, for the next round
 
@@ -169,6 +167,9 @@ class RunningTurn:
             reason = f"the change could not be judged: {self._check.obstacle}"
             self._emit(Notice(f"There is no verdict, because {reason}", "warning"))
             return self._result("check_failed", reason)
+        if self._ending.admits_failure:
+            said = self._ending.text
+            return replace(self._result("blocked", one_line(said, 300)), text=said)
         return self._result("done")
 
     async def _pause(self, response: Response[Any]) -> TurnResult:
@@ -211,7 +212,7 @@ class RunningTurn:
         return TurnResult(
             status=status,
             reason=reason,
-            text=answer.text if answer else "",
+            text=self._ending.text if answer else "",
             value=answer.value if answer else None,
             waiting=tuple(map(self._parts.tool_calls.question, waiting)),
             check_passed=proof.ok if proof else None,
@@ -262,8 +263,9 @@ class RunningTurn:
     # Running the engine.
 
     async def _request(self) -> Request:
-        request, tool_calls = await self._parts.make_request(), self._parts.tool_calls
-        self._window.measure(self._history)
+        tool_calls = self._parts.tool_calls
+        request = await self._parts.make_request(self._recovery.around)
+        self._recovery.measure(self._history)
         request = request.on(events.Retrying, self._discard_broken_reply)
         for kind in _RELAYED:
             request = request.on(kind, self._emit)
@@ -277,20 +279,26 @@ class RunningTurn:
         )
 
     async def _until_it_stops(self, request: Request, decisions: Decisions) -> Response[Any]:
-        """One run of the engine, begun again after a failure that the agent can get over."""
+        """Run the engine, and again after a failure or a reply that is no answer."""
         while True:
             try:
                 response = self._response = await self._launch(request, decisions)
-            except ProviderError as error:
+            except (ProviderError, ResponseTruncated) as error:
                 if error.partial is None:
                     raise
-                decisions, self._history = None, _as_history(error.partial.messages)
-                await self._recover(error)
-                continue
-            self._history = _as_history(response.messages)
-            if warning := _CUT_SHORT.get(response.finish_reason):
-                self._emit(Notice(warning, "warning"))
-            return response
+                response = error.partial
+                if isinstance(error, ProviderError):
+                    decisions, history = None, _as_history(response.messages)
+                    self._history = await self._recovery.history_after(error, history)
+                    continue
+            decisions, self._history = None, _as_history(response.messages)
+            if response.tool_calls:
+                return response
+            tools = [entry.tool.name for entry in self._parts.tool_calls.toolbox]
+            if (objection := self._ending.objection(response, tools)) is None:
+                return response
+            self._history.append(objection)
+            self._add(objection)
 
     async def _launch(self, request: Request, decisions: Decisions) -> Response[Any]:
         conversation = self._conversation
@@ -304,31 +312,17 @@ class RunningTurn:
             return await request.arun(history=self._history)
         return await request.arun_into(None, self._into, history=self._history)
 
-    async def _recover(self, error: ProviderError) -> None:
-        self._recoveries += 1
-        if self._recoveries > _MAX_RECOVERIES:
-            raise error
-        if isinstance(error, ContextExceeded):
-            self._window.learn(error)
-            try:
-                self._history = await self._window.make_room(self._saver.rewrite, self._history)
-            except ElelemError as failure:
-                raise ContextExceeded(
-                    f"the conversation does not fit {self._parts.model.id}, and compacting it "
-                    f"failed ({failure}); shorten the prompt, or use a model with a larger window"
-                ) from error
-        else:
-            raise error
-
     # The engine's hooks.
 
     async def _before_round(self, round: Round) -> Sequence[Message] | None:
-        window, steering = self._window, self._parts.steering
+        if self._recovery.is_trying_a_summary:  # the same round again, so it has had all this
+            return None
+        steering = self._parts.steering
         self._parts.tool_calls.something_waits = False
         if (reason := self._parts.tool_calls.blocked) is not None:
             raise _Blocked(reason)
         if self._within and not self._limits.rounds:  # its history may have come out of a pause
-            window.measure(round.messages)
+            self._recovery.measure(round.messages)
         remark = self._limits.check()
         added = [Message.user(remark)] if remark else []
         if self._note:
@@ -340,13 +334,8 @@ class RunningTurn:
             self._add(message)
         await self._saver.catch_up()
         messages = [*round.messages, *added] if added else None
-        if self._may_compact and window.nearly_full and len(round.messages) > 1:
-            try:
-                messages = await window.make_room(self._saver.rewrite, messages or round.messages)
-                self._may_compact = not window.nearly_full
-            except ElelemError as error:
-                self._may_compact = False
-                self._emit(Notice(f"Could not compact the conversation: {error}", "warning"))
+        if len(round.messages) > 1:
+            return await self._recovery.compacted_if_full(messages or round.messages) or messages
         return messages
 
     async def _review(self, call: ToolCall) -> Allow | Deny | Answer | Ask:
@@ -378,11 +367,12 @@ class RunningTurn:
             self._emit(ReplyDiscarded(event.failure.error))
 
     def _round_finished(self, round: events.RoundFinished) -> None:
-        self._recoveries = 0
+        if round.call_count:
+            self._ending.start_over()
         self._limits.rounds += 1
         self._usage += round.usage
-        self._window.correct(round)
         note_answer(self._conversation)
+        self._recovery.note_round(round)
         self._emit(round)
 
     def _note_cwd(self) -> bool:

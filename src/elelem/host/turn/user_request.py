@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from zlib import crc32
 
 from msgspec.structs import replace
@@ -19,7 +20,7 @@ def note_objection(conversation: Conversation, text: str) -> None:
     conversation.state["objections"] = known[-_OBJECTIONS_REMEMBERED:]
 
 
-def latest_request(conversation: Conversation) -> list[Message]:
+def latest_request(conversation: Conversation, history: Sequence[Message]) -> list[Message]:
     """The prompt, then each steering message. What has been taken out of the history stays out."""
     from elelem.proof.feedback import is_from_the_check
 
@@ -29,7 +30,7 @@ def latest_request(conversation: Conversation) -> list[Message]:
 
     said = [message for message in conversation.latest_turn() if message.role == "user"]
     asked = said[:1] + [message for message in said[1:] if not is_ours(message.text)]
-    sent = [message for message in conversation.messages if message.role == "user"]
+    sent = [message for message in history if message.role == "user"]
     redact, parts = conversation.owner.redact, [part for each in sent for part in each.parts]
     texts = [text for each in sent for text in (each.text, redact(each.text))]
     parts += [Text(redact(part.text)) for part in parts if isinstance(part, Text)]

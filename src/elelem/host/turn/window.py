@@ -76,15 +76,18 @@ class Window:
                 return
         self._learnt[self._model.id] = named or int(0.9 * self.used)
 
+    def unlearn(self) -> None:
+        """The refusal had another cause."""
+        self._learnt.pop(self._model.id, None)
+
     async def make_room(
         self,
-        save: Callable[[Sequence[Message]], None],
         messages: Sequence[Message],
         *,
         focus: str = "",
         everything: bool = False,
     ) -> list[Message]:
-        """Compact and save the history. If that fails, it raises and nothing has changed."""
+        """A shorter history, for the caller to save."""
         before = self.used
         room = self.size or _ASSUMED_WINDOW
         if not messages or (len(messages) == 1 and not everything):
@@ -93,13 +96,12 @@ class Window:
         # Scaled by the estimate's error, as the provider's counts have shown it.
         keep = int(_KEPT_SHARE * min(room, before) * self._messages / max(before, 1))
         request = self._model.bare_request().on(Retrying, self._emit)
-        asked = latest_request(self._conversation())
+        asked = latest_request(self._conversation(), messages)
         shorter = await compacted(
             messages, asked, request, room, keep=0 if everything else keep, focus=focus
         )
         if size(shorter) >= size(messages) and not everything:
             raise HostError("the summary was no shorter than the history")
-        save(shorter)
         self.measure(shorter)
         self._emit(Compacted(before, self.used))
         return shorter

@@ -15,12 +15,12 @@ from elelem.engine.driver import Generation
 from elelem.engine.messages import Message, ToolCall
 from elelem.engine.usage import Usage
 from elelem.events import TextDelta, ToolCallDelta
+from elelem.host.recovery.endings import UNFINISHED
 from elelem.local.guide import prompt, review, steps
 from elelem.local.guide.task import TaskWording
 from elelem.local.guide.task_record import TaskRecord
 from elelem.proof.feedback import is_note, read_feedback
 
-UNFINISHED = "I could not finish"
 _ROUTINE = "routine_"  # begins the id of a call that the guide made, not the model
 _TEMPERATURES = (0.0, 0.6, 0.9)  # one for each attempt at a step
 _MAX_TOKENS = 700

@@ -1,0 +1,1 @@
+"""Getting over a request that is refused, and over a reply that is no answer."""

@@ -1,0 +1,81 @@
+"""Tell a tool call that a model wrote as text from an answer that quotes or explains one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+
+# Each is followed by what a call holds, so the bare name of a mark is none.
+_MARKS = re.compile(
+    r"""<(?:[\w-]+:)?(?:tool_calls?|tool_use|tool_code|function_calls?|toolcall)>\s*[\w<{\[]
+    | <function(?:=|\s+name=)["']?[\w.-]+
+    | <(?:\w+:)?invoke\s+name=
+    | \[TOOL_(?:CALLS|REQUEST)\]\s*(?:[\[{]|[\w.-]+\s*[\[{])
+    | (?:<\|(?:start|channel)\|>[\w ]*|\b(?:assistant)?(?:commentary|analysis)\ )to=functions\.\w
+    | ^to=functions\.\w
+    | <\|(?:python_tag|tool_calls?(?:_section)?_(?:begin|start)|tool_call)\|>\s*[\w<{\[]
+    | <\uff5c(?:tool\u2581calls?\u2581begin\uff5c>|DSML\uff5c)""",
+    re.VERBOSE | re.IGNORECASE | re.MULTILINE,
+)
+_FENCE = re.compile(r"(?ms)^ {0,3}(`{3,}|~{3,})[^\n`]*\n(.*?)(?:^ {0,3}\1[`~]*[ \t]*$|\Z)")
+_QUOTED = re.compile(r"(?m)``[^\n]{1,2000}?``|`[^`\n]{1,2000}`|^ {0,3}>.*")
+_JSON_START = re.compile(r"""(?m)(?:^[ \t]*|(?<=[.:] ))(?:\[\s*)?\{\s*["']""")
+_NAME_KEYS = "name|tool|tool_name|function|action|recipient_name"
+_ARGUMENT_KEYS = "arguments|args|parameters|params|input|tool_input|action_input"
+_SHOWING = re.compile(
+    r"(?i)\b(?:examples?|e\.g|for instance|such as|like (?:this|so)|looks? like|formats?|syntax"
+    r"|would|means|parse[sdr]?|emits?|writes|wrote|sends|returns|returned|contains|expects)\b"
+)
+_INTENDING = re.compile(
+    r"(?i)\b(?:I(?:'|\u2019| wi)ll|I(?:'|\u2019| a)m going to|(?:I|we) (?:need to|should|must)"
+    r"|let(?: me|'s| us)|calling|running|reading)\b(?! (?:show|explain|illustrate|give))"
+)
+_REACH = 300  # characters before a call that say whether it is meant
+_LONGEST_END = 1 << 20  # characters of a reply that are looked at
+
+
+def is_a_call(text: str, tools: Collection[str]) -> bool:
+    """A call stands alone or is announced. One in quotes, or with an explanation, is shown."""
+    text = text.replace("\r\n", "\n").rpartition("</think>")[2].strip()[-_LONGEST_END:]
+    fences = list(_FENCE.finditer(text))
+    if fences and fences[-1].end() == len(text):
+        before, inside = _FENCE.sub("", text).strip(), fences[-1][2].strip()
+        if _start_of_a_call(inside, tools) == 0 and (not before or _is_announced(before)):
+            return True
+    prose = _FENCE.sub("\n", text)
+    if _start_of_a_call(prose, tools) == 0:
+        return _ends_like_a_call(prose) or not _SHOWING.search(_last_words(prose))
+    prose = _QUOTED.sub("code", prose)
+    if (start := _start_of_a_call(prose, tools)) is None:
+        return False
+    before = prose[:start]
+    if _is_announced(before):
+        return _ends_like_a_call(prose) or before.rstrip(" ").endswith("\n")
+    is_marked = bool(_MARKS.match(prose, start))  # plain JSON may be anything
+    return is_marked and _ends_like_a_call(prose) and not _SHOWING.search(before[-_REACH:])
+
+
+def _start_of_a_call(text: str, tools: Collection[str]) -> int | None:
+    starts = [found.start()] if (found := _MARKS.search(text)) else []
+    if found := _JSON_START.search(text):
+        names, data = "|".join(map(re.escape, tools)), text[found.start() :]
+        named = rf"""["'](?:{_NAME_KEYS})["']\s*:\s*["'](?:functions\.)?(?:{names})["']"""
+        has_arguments = re.search(rf"""["'](?:{_ARGUMENT_KEYS})["']\s*:""", data)
+        is_a_definition = re.search(r'"properties"\s*:', data) and '"description"' in data
+        if re.search(named, data) and has_arguments and not is_a_definition:
+            starts.append(found.start())
+    return min(starts, default=None)
+
+
+def _is_announced(before: str) -> bool:
+    paragraph = before.strip().rpartition("\n\n")[2][-_REACH:]
+    intentions = list(_INTENDING.finditer(paragraph))
+    return bool(intentions) and not _SHOWING.search(paragraph, intentions[-1].end())
+
+
+def _last_words(text: str) -> str:
+    return text[max(map(text.rfind, ">}]")) + 1 :]
+
+
+def _ends_like_a_call(text: str) -> bool:
+    return not _last_words(text).strip()

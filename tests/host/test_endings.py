@@ -1,0 +1,108 @@
+"""A reply that is cut, empty or a call written as text never ends a turn as done."""
+
+import asyncio
+
+import pytest
+
+from elelem.drivers import Finish
+from elelem.events import ToolCallDelta
+from elelem.host.recovery.written_calls import is_a_call
+from elelem.testing import Turn, call
+
+JSON = '{"name": "read", "arguments": {"path": "a.py"}}'
+TAGGED = f"<tool_call>\n{JSON}\n</tool_call>"
+CALLS = [
+    TAGGED,
+    f"<tool_call>{JSON}",
+    f"The bug may be in a.py.{TAGGED}",
+    f"<think>It would look like this.</think>\r\n{TAGGED}",
+    f"Let me check what format it uses, with `read`.\n{TAGGED}",
+    f"I'll read the example file.\n{TAGGED}\nThen I can go on.",
+    '<TOOL_CALL>{"name": "made_up", "arguments": {"text": "```\\nx\\n```"}}</TOOL_CALL>',
+    "<tool_call>read\n<arg_key>path</arg_key>\n<arg_value>a.py</arg_value>\n</tool_call>",
+    "<function=read>\n<parameter=path>\na.py\n</parameter>\n</function>",
+    "<function=write>\n<parameter=content>\n```\nfor example\n```\n</parameter>\n</function>",
+    '<function_calls>\n<invoke name="read">\n</invoke>\n</function_calls>',
+    f"[TOOL_CALLS][{JSON}]",
+    '[TOOL_CALLS]read[ARGS]{"path": "a.py"}',
+    '<|channel|>commentary to=functions.read <|constrain|>json<|message|>{"path":"a.py"}<|call|>',
+    f"<|python_tag|>{JSON}",
+    JSON,
+    f"[{JSON}]",
+    '{"name": "list"}',
+    '{"type": "function", "function": {"name": "read", "arguments": "{}"}}',
+    f"```json\n{JSON}\n```",
+    f"I will read the file first.\n\n```json\n{JSON}\n```",
+    f"Let me look: {JSON}",
+]
+ANSWERS = [
+    "The parser now handles <tool_call> tags and [TOOL_CALLS] too.",
+    f"Qwen writes `<tool_call>{JSON}</tool_call>`",
+    f"Qwen writes <tool_call>{JSON}</tool_call> when it calls a tool.",
+    f"A call looks like this:\n\n```\n{TAGGED}\n```",
+    f"For example:\n{TAGGED}",
+    f"{TAGGED}\nis the format that the parser expects.",
+    f"I added this fixture:\n```json\n{JSON}\n```",
+    f"```json\n{JSON}\n```\nThat is the request in the log.",
+    f"Let me show you:\n```json\n{JSON}\n```",
+    f"I'll explain. A call looks like this:\n```json\n{JSON}\n```",
+    f"The log has:\n> <tool_call>{JSON}</tool_call>",
+    f"The request was: {JSON}",
+    '{"name": "left-pad", "arguments": []}',
+    '{"name": "read", "version": "1.0.0"}',
+    '{"name": "read", "description": "Reads.", "parameters": {"properties": {}}}',
+]
+
+
+@pytest.mark.parametrize("text", CALLS + ANSWERS, ids=range(len(CALLS + ANSWERS)))
+def test_a_written_call_is_told_from_an_answer_that_shows_one(text):
+    assert is_a_call(text, ["read", "write", "list"]) == (text in CALLS)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        *(Turn("Half", finish=why) for why in ("length", "content_filter", "paused", None)),
+        Turn("Half", finish="context_exceeded"),
+        Turn(" \n\u200b", reasoning="Hm."),
+        Turn("<think>Hm.</think>"),
+        Turn(TAGGED),
+    ],
+    ids=lambda turn: f"{turn.finish}-{len(turn.text)}",
+)
+def test_no_answer_is_asked_for_again_and_is_never_done(agent, reply):
+    session = agent(*[reply] * 20)
+    result = asyncio.run(session.aturn("go"))
+    assert (result.status, result.exit_status, result.text) == ("stopped", 1, "")
+    assert 2 <= len(session.provider.requests) <= 8
+
+
+@pytest.mark.parametrize(
+    "rest", [" the whole answer.", "the first half of the whole answer.", None], ids=range(3)
+)
+def test_a_cut_reply_goes_on_and_is_given_once(agent, rest):
+    whole = "This is the first half of the whole answer."
+    session = agent(Turn("This is the first half of", finish="length"), "", rest or whole)
+    assert session.turn("go") == whole
+
+
+def test_cut_words_before_a_call_are_no_part_of_the_answer(agent):
+    session = agent(Turn("I will no", finish="length"), call("list"), TAGGED, "Done.")
+    assert session.turn("go") == "Done."
+
+
+def test_a_cut_typed_answer_is_asked_for_anew(agent):
+    session = agent(Turn("[1, 2", finish="length"), "[1, 2, 3]")
+    assert asyncio.run(session.aturn("go", into=list[int])).value == [1, 2, 3]
+
+
+@pytest.mark.parametrize("reason", ["length", "paused", None])
+def test_a_call_that_was_cut_before_its_arguments_does_not_run(agent, reason):
+    session = agent(Turn(deltas=[ToolCallDelta(0, "a", "list"), Finish(reason)]), "Done.")
+    session.turn("go")
+    assert "was not run" in session.provider.requests[1].messages[-1].text
+
+
+def test_giving_up_in_words_is_not_done(agent):
+    result = asyncio.run(agent("I could not finish: I found no sound step.").aturn("go"))
+    assert (result.status, result.exit_status) == ("blocked", 1) and "no sound" in result.text
