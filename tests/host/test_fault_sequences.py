@@ -131,7 +131,9 @@ def walk(agent, user, monkeypatch):
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
-@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 20))])
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 20))]
+)
 def test_a_conversation_outlives_its_faults(walk, protocol, seed):
     walk(protocol, seed)
 

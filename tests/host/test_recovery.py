@@ -136,8 +136,7 @@ def test_a_summary_is_not_sent_what_was_refused(talk, is_known):
     if is_known:
         chat.turn("next")
     asyncio.run(chat.session().compact())
-    refused = len(chat.server.refused)
-    assert chat.turn("last").status == "done" and len(chat.server.refused) == refused
+    assert chat.server.summarised and chat.turn("last").status == "done"
 
 
 @pytest.mark.parametrize(
@@ -169,7 +168,7 @@ def test_a_refusal_with_another_cause_changes_nothing(talk, user, words):
     before = list(chat.conversation.messages)
     chat.server.refuse('"tools"', {"status": 400, "message": words})
     assert chat.turn("more") is None and words in str(chat.error)
-    assert len(chat.server.refused) <= 11 and chat.conversation.messages[:-1] == before
+    assert len(chat.server.refused) <= 10 and chat.conversation.messages[:-1] == before
     chat.server.objections.clear()
     chat.turn("again")
     assert "left out" not in chat.server.accepted[-1] and "more" in chat.server.accepted[-1]

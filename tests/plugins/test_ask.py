@@ -173,8 +173,9 @@ def test_an_unreachable_server_is_named(user):
 
 
 def test_an_empty_reply_fails(user, model):
-    model(say(""))
-    assert "empty reply" in one_line(user.run("ask", "hi"))
+    model(say("", repeat=4))
+    done = user.run("ask", "hi")
+    assert done.returncode == 1 and "Stopped: the model gave an empty reply" in done.stderr
 
 
 def test_a_full_disk_is_named_and_nothing_is_lost(user, model):

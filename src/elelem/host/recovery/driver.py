@@ -33,6 +33,7 @@ class RecoveringDriver(Driver):
     ) -> None:
         self.inner, self._left_out, self._mend, self._accepted = inner, left_out, mend, accepted
         self.model, self.token_counter = inner.model, inner.token_counter
+        self.known_refusal: ProviderError | None = None  # of the next request, so it is not sent
 
     def profile(self, model: str) -> ModelProfile:
         """The history keeps its media, for a model that reads them."""
@@ -44,7 +45,10 @@ class RecoveringDriver(Driver):
         has_output, reply = False, None
         refusal: ElelemError | None = None
         finish: Finish | None = None
+        known, self.known_refusal = self.known_refusal, None
         try:
+            if known:
+                raise known
             async with aclosing(self.inner.stream(sent)) as deltas:
                 async for delta in deltas:
                     if isinstance(delta, Finish):

@@ -85,9 +85,11 @@ class Ladder:
         if may_summarise and (is_size or is_large):
             self.wants_a_summary = True
             return False
-        if await search.among_media() or await search.among_the_rest():
-            return True
-        return not is_overflow and await search.among_all()
+        if is_overflow:  # the older history is for a summary, which may work another time
+            return await search.among_new_results()
+        return (
+            await search.among_media() or await search.among_the_rest() or await search.among_all()
+        )
 
     async def _send(self, pieces: Group) -> bool:
         self._before_each()

@@ -46,7 +46,8 @@ class Recovery:
         return self._on_trial is not None
 
     def around(self, driver: Driver) -> Driver:
-        return RecoveringDriver(driver, self._left_out, self._mend, self._accepted)
+        self._driver = RecoveringDriver(driver, self._left_out, self._mend, self._accepted)
+        return self._driver
 
     def measure(self, messages: Sequence[Message]) -> None:
         self._window.measure(self._left_out.applied(messages))
@@ -96,6 +97,7 @@ class Recovery:
             self._shorten_later(self._first, self._whole)
             raise self._given_up(self._first)
         self._has_tried_all, self._summaries = True, _MOST_SUMMARIES
+        self._driver.known_refusal = self._first
         return self._whole  # for the smaller requests that the summary came before
 
     async def _summarised(

@@ -40,6 +40,10 @@ class Search:
         prompts = [p for p in self._prompts(self._new) if p.characters >= at_least]
         return await self._guess(self._shortest_first(prompts))
 
+    async def among_new_results(self) -> bool:
+        results = [p for p in _of("text", self._new) if self._messages[p.index].role == "tool"]
+        return await self._guess(self._shortest_first(results))
+
     async def among_the_rest(self) -> bool:
         """Reasoning, then the texts that are new, and then the previous prompt."""
         texts = _of("text", self._new)

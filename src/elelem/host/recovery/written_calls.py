@@ -62,7 +62,8 @@ def _start_of_a_call(text: str, tools: Collection[str]) -> int | None:
         named = rf"""["'](?:{_NAME_KEYS})["']\s*:\s*["'](?:functions\.)?(?:{names})["']"""
         has_arguments = re.search(rf"""["'](?:{_ARGUMENT_KEYS})["']\s*:""", data)
         is_a_definition = re.search(r'"properties"\s*:', data) and '"description"' in data
-        if re.search(named, data) and has_arguments and not is_a_definition:
+        is_bare = re.fullmatch(rf"\s*\{{\s*{named}\s*\}}\s*", data)
+        if is_bare or (re.search(named, data) and has_arguments and not is_a_definition):
             starts.append(found.start())
     return min(starts, default=None)
 
@@ -70,7 +71,11 @@ def _start_of_a_call(text: str, tools: Collection[str]) -> int | None:
 def _is_announced(before: str) -> bool:
     paragraph = before.strip().rpartition("\n\n")[2][-_REACH:]
     intentions = list(_INTENDING.finditer(paragraph))
-    return bool(intentions) and not _SHOWING.search(paragraph, intentions[-1].end())
+    if not intentions:
+        return False
+    sentence, *later = re.split(r"[.!?]\s+", paragraph[intentions[-1].end() :])
+    lead_in = later[-1] if later else sentence if sentence.endswith(":") else ""
+    return not _SHOWING.search(lead_in)
 
 
 def _last_words(text: str) -> str:
