@@ -65,3 +65,11 @@ def test_a_programs_own_driver_gives_way_to_the_default_with_a_notice(ask, agent
     agent("Done.", provider="local").turn("go")
     provider, _, [notice] = ask(latest=True)
     assert provider == "anthropic" and "now goes to" in notice
+
+
+def test_with_no_key_a_conversations_own_provider_counts_as_asked_for(agent):
+    with Host(provider="stub") as host, host.session() as session:
+        session.turn("one")
+    with Host(latest=True) as host, host.session() as session:
+        assert (host.default_provider(), session.provider_name) == ("none", "stub")
+        assert session.turn("two") == "two"

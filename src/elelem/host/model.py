@@ -15,7 +15,6 @@ from elelem.engine.tokens import estimate
 from elelem.host.attempts import Attempts
 from elelem.host.errors import HostError, LimitReached
 from elelem.host.events import Notice
-from elelem.host.flags import Flags
 from elelem.host.outgoing import OutgoingFilter
 from elelem.host.resumed_model import ModelChoice, last_used, to_go_on_with
 from elelem.host.settings import Settings
@@ -90,10 +89,10 @@ class ChosenModel:
         self._made.append(self._driver)
         return self._driver
 
-    def resume(self, conversation: Conversation, flags: Flags) -> None:
+    def resume(self, conversation: Conversation, model_for: Callable[[str], str | None]) -> None:
         """Take up a conversation. A driver that was given stays."""
         self._last_used = last_used(conversation)
-        choice = to_go_on_with(conversation, flags, self._settings())
+        choice = to_go_on_with(conversation, self._settings().provider, model_for)
         if choice is None or self.has_own_driver:
             return
         if not (self._driver and choice.is_same(ModelChoice(self.provider_name, self.id))):

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
-from elelem.host.flags import Flags
-from elelem.host.settings import Settings, model_from_environment
 from elelem.host.store.conversations import Conversation
 
 
@@ -34,9 +33,9 @@ def note_answer(conversation: Conversation) -> None:
 
 
 def to_go_on_with(
-    conversation: Conversation, flags: Flags, settings: Settings
+    conversation: Conversation, provider: str | None, model_for: Callable[[str], str | None]
 ) -> ModelChoice | None:
-    """The conversation's own, but for what a flag, a variable or a setting names.
+    """The conversation's own, but for the `provider` and model that flags or settings name.
 
     None if it has none that a name can make again, or another provider is named.
     """
@@ -44,7 +43,6 @@ def to_go_on_with(
     own = ModelChoice(*answered) if answered else last_used(conversation)
     if own is None or conversation.flags.get("has_own_driver"):
         return None
-    if (settings.provider or own.provider).lower() != own.provider.lower():
+    if (provider or own.provider).lower() != own.provider.lower():
         return None
-    named = flags.get("model") or model_from_environment(own.provider) or settings.model
-    return ModelChoice(own.provider, named or own.model)
+    return ModelChoice(own.provider, model_for(own.provider) or own.model)

@@ -127,7 +127,7 @@ class Session:
             parent=parent._model if parent else None,
         )
         self.window = Window(self._model, lambda: self.conversation, self.emit)
-        self._model.resume(self.conversation, host.flags)
+        self._model.resume(self.conversation, host.default_model)
 
     def _choose_folder(self, root: Path | None) -> None:
         """A sub-agent shares its parent's sandbox, but has a current folder of its own."""
@@ -455,7 +455,7 @@ class Session:
         """Go to another conversation, with the model that it had, or to a new one."""
         self.conversation = conversation or self.host.conversations.new()
         self.workspace.cwd = self.workspace.root
-        self._model.resume(self.conversation, self.host.flags)
+        self._model.resume(self.conversation, self.host.default_model)
         self.window.measure(self.conversation.messages)
 
     # Sub-agents, reloading and the end.
