@@ -16,6 +16,9 @@ MODULE_OF_EXTRA = {
     "durable": "dbos",
     "mcp": "mcp",
     "acp": "acp",
+    "bedrock": "botocore.session",
+    "vertex": "google.auth.transport.requests",
+    "azure": "azure.identity",
     "tracing": "opentelemetry.sdk",
 }
 

@@ -318,6 +318,8 @@ def _holds_a_secret(name: str, value: str) -> bool:
         return True
     if words[-1] in _DESCRIBING or name.startswith("GIT_CONFIG_KEY_"):  # that is a setting's name
         return False
+    if name == "AZURE_TOKEN_CREDENTIALS":  # it names a way to sign in
+        return False
     spelt = "_".join(words)
     if _is_secret_word(words[-1]) or "PASSW" in spelt or spelt.endswith("_PWD"):
         return True

@@ -73,7 +73,7 @@ def test_neither_tools_nor_commands_read_a_file_that_a_variable_names(google, us
 @each_cloud
 def test_a_turn_leaves_no_secret_behind(aws, google, entra, user, cloud, name):
     cloud.script = [(401, {}, {"message": "expired"})]
-    done = user.run("ask", "-p", name, "hi")
+    done = user.run("ask", "-p", name, "hi", env={"AZURE_MODEL": "mine"})
     assert (done.returncode, done.stdout) == (0, "hé\n"), done.stderr
     saved = b"".join(file.read_bytes() for file in user.home.rglob("*") if file.is_file())
     for secret in (AWS_SECRET, CLIENT_SECRET, "made-up-token"):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import socket
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -100,7 +101,19 @@ def test_entra_exchanges_a_client_secret_for_a_token(entra, cloud, export):
     export(AZURE_CLIENT_SECRET="another~made~up~secret")
     with pytest.raises(Unauthenticated, match=r"\[redacted\] is wrong; run `az login`") as caught:
         Request(Azure(model="mine")).run("hi")
+    assert "EnvironmentCredential" in str(caught.value)
     assert "another" not in repr(caught.value.__context__)
+
+
+@pytest.mark.slow
+def test_an_issuer_that_is_down_may_be_tried_again(google, cloud):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = {"token_uri": f"http://127.0.0.1:{closed.getsockname()[1]}/token"}
+        google.write_text(json.dumps(json.loads(google.read_text()) | address))
+        with pytest.raises(TransportError, match="check the network") as caught:
+            Request(Vertex(model=CLAUDE)).run("hi")
+    assert caught.value.transient == "transport" and not cloud.requests
 
 
 def test_a_token_in_a_variable_needs_no_extra(cloud, export, monkeypatch):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 import time
 from collections.abc import Mapping
 from functools import partial
@@ -77,13 +78,18 @@ def _look_up(credential: Any, scope: str) -> Grant:
             try:
                 token, expiry = default.get_token(scope)
             except Exception as error:
-                raise LookupError(_last_attempt(str(error))) from None
+                raise _cause(str(error)) from None
     lifetime = expiry - time.time()
     renewal = expiry - min(_RENEWAL_SECONDS, lifetime / 2)
     return Grant(bearer(token), (token,), lambda: time.time() < renewal)
 
 
-def _last_attempt(report: str) -> str:
-    """The report has a line for each way to sign in. The first that was refused ends the list."""
-    last = report.partition("\nTo mitigate")[0].rpartition("\n\t")[2]
-    return last if "Authentication failed" in last else f"no credentials were found ({last})"
+def _cause(report: str) -> Exception:
+    """The report has a line for each way to sign in. One that was tried and failed ends it."""
+    attempts = report.partition("\nTo mitigate")[0].split("\n\t")
+    if re.search("Failed to establish|Failed to resolve|timed out", attempts[-1]):
+        return ConnectionError(attempts[-1])
+    if "Authentication failed" in attempts[-1]:
+        return LookupError(attempts[-1])
+    likeliest = next((line for line in attempts if line.startswith("AzureCli")), attempts[-1])
+    return LookupError(f"no credentials were found ({likeliest})")

@@ -85,7 +85,8 @@ class SignIn:
             said = f"{said[:_QUOTED_CHARACTERS]}…"
         text = f"was not asked, as signing in to {self._cloud} failed: {said.rstrip('.')}"
         if isinstance(error, ConnectionError):
-            return TransportError(f"{text}; check the network", transient="transport")
+            text += "; check the network"
+            return TransportError(text, code="unreachable", transient="transport")
         return Unauthenticated(f"{text}; {self.advice}")
 
 

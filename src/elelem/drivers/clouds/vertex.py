@@ -76,6 +76,8 @@ class Vertex(CloudDriver):
             fields.setdefault("anthropic_version", _VERSION)
             action = "streamRawPredict" if streamed else "rawPredict"
             path = f"/publishers/anthropic/models/{quote(model, safe='@')}:{action}{self._query}"
+        elif path.startswith("/responses"):
+            fields["model"], path = model, f"/publishers/openai/v1{path}"
         else:
             fields["model"] = model if "/" in model else f"google/{model}"  # its publisher
             path = f"/endpoints/openapi{path}"
