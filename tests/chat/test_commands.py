@@ -66,7 +66,8 @@ def test_commands_that_change_things(chat, model, user):
     assert "try it" in json.dumps(sent(server)) and "change it" not in json.dumps(sent(server))
 
     user.write("~/.agents/plugins/late.py", "def register(registry):\n    1 / 0\n")
-    terminal.ask("/reload", "late.py:2: ZeroDivisionError")
+    terminal.ask("/reload", "Reloaded")
+    assert "ZeroDivisionError" in terminal.text
     user.write(
         "~/.agents/plugins/late.py",
         "def register(registry):\n    registry.setup('late', lambda s: s.commands.register(\n"
