@@ -122,7 +122,8 @@ class Screen:
     def diff(self, text: str, indent: str = "") -> list[str]:
         rows, in_hunk = [], False
         for line in visible(text.replace("\r\n", "\n")).rstrip("\n").split("\n"):
-            in_hunk = line.startswith("@@") or (in_hunk and line[:1] in "+- \\")
+            is_a_name = line.startswith(("--- a/", "--- /dev/null"))
+            in_hunk = line.startswith("@@") or (in_hunk and line[:1] in "+- \\" and not is_a_name)
             style = {"+": "green", "-": "red", "@": "cyan"}.get(line[:1], "") if in_hunk else "bold"
             rows.append(indent + self.paint(line, style))
         return rows

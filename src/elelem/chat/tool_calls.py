@@ -89,13 +89,13 @@ def preview(screen: Screen, question: Question) -> list[str]:
     """All that is being approved, with nothing cut or hidden."""
     name, text = question.call.name, visible(question.preview).rstrip("\n")
     subject = gist(question.call.arguments, 500)
-    if question.kind == "write" and text.startswith("--- "):
+    if question.kind == "write" and _is_of_one_file(text):
         target = text.split("\n", 2)[1].removeprefix("+++ ").removeprefix("b/")
         rows = [
             f"{heading(screen, name, '')} {target}",
             *screen.diff(_hunks(question.preview), "  "),
         ]
-    elif question.kind == "tests":
+    elif question.kind == "tests" or (question.kind == "write" and text.startswith("--- ")):
         rows = [heading(screen, name, subject), *screen.diff(question.preview, "  ")]
     elif "\n" not in text and len(name + text) + 4 < screen.width:
         rows = [f"{heading(screen, name, '')} {text}"]
@@ -109,4 +109,10 @@ def preview(screen: Screen, question: Question) -> list[str]:
 
 def _hunks(diff: str) -> str:
     """One file's diff without its two names, which the heading has given."""
-    return diff.split("\n", 2)[2] if re.match(r"--- .*\n\+\+\+ .*\n", diff) else diff
+    return diff.split("\n", 2)[2] if _is_of_one_file(diff) else diff
+
+
+def _is_of_one_file(diff: str) -> bool:
+    """And does not delete it, which only its names tell."""
+    names = re.findall(r"(?m)^--- (?:a/|/dev/null).*\n\+\+\+ (b/|/dev/null)", diff)
+    return diff.startswith("--- ") and names == ["b/"]

@@ -13,6 +13,7 @@ from elelem.errors import Unauthenticated
 from elelem.events import ToolFinished, ToolStarted
 from elelem.host.access import Access, Approval, Question
 from elelem.host.host import Host
+from elelem.host.io import patched_files
 from elelem.host.session import Session
 from elelem.workspace.errors import WorkspaceError
 
@@ -90,8 +91,14 @@ class _Watch:
 
     def _finished(self, event: ToolFinished) -> None:
         call, path = event.call, event.call.arguments.get("path")
-        if call.name not in ("read", "write", "edit") or not isinstance(path, str):
-            return
+        if call.name in ("read", "write", "edit") and isinstance(path, str):
+            self._touched(event, path)
+        elif call.name in ("apply_patch", "shell"):
+            for each in patched_files(call.arguments):
+                self._touched(event, each)
+
+    def _touched(self, event: ToolFinished, path: str) -> None:
+        call = event.call
         with contextlib.suppress(WorkspaceError):
             path = str(self._child.workspace.resolve(path))
         if not event.result.is_error:

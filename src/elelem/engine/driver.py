@@ -57,12 +57,16 @@ class Generation(TypedDict, total=False):
 
 
 class ToolSpec(Struct, frozen=True):
-    """A tool as the model sees it."""
+    """A tool as the model sees it.
+
+    With a `grammar`, in Lark, its one argument `input` goes as plain text where a protocol allows.
+    """
 
     name: str
     description: str
     schema: dict[str, Any]
     strict: bool = False
+    grammar: str | None = None
 
 
 class ModelRequest(Struct, frozen=True, kw_only=True):

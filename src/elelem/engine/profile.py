@@ -37,6 +37,7 @@ class ModelProfile(Struct, frozen=True, kw_only=True):
     thinking: Literal["adaptive", "budget"] = "adaptive"
     thinking_off: Literal["disabled", "between_tools"] = "disabled"
     thinks_by_default: bool = False
+    patches: bool = False  # it was trained on the tool apply_patch
 
     def nearest_effort(self, level: Effort | Literal["min"]) -> Effort | None:
         """The accepted effort closest to a portable level, or None if the model takes none."""

@@ -27,6 +27,7 @@ class ToolOptions(TypedDict, total=False):
     needs_approval: bool | Callable[[ToolCall], bool]
     aliases: Sequence[str]
     hidden: bool
+    grammar: str | None
     before: ToolHook | None
     on_success: ToolHook | None
     on_error: ToolHook | None
@@ -50,6 +51,7 @@ class Tool(Struct, frozen=True, kw_only=True):
     needs_approval: bool | Callable[[ToolCall], bool] = False
     aliases: Sequence[str] = ()
     hidden: bool = False
+    grammar: str | None = None
     before: ToolHook | None = None
     on_success: ToolHook | None = None
     on_error: ToolHook | None = None
@@ -124,7 +126,9 @@ class ToolSet:
         self._by_name = {each.name: each for each in made}
         self.tools = tuple(self._by_name.values())
         self.specs = tuple(
-            ToolSpec(t.name, t.description, t.schema, t.strict) for t in self.tools if not t.hidden
+            ToolSpec(t.name, t.description, t.schema, t.strict, t.grammar)
+            for t in self.tools
+            if not t.hidden
         )
         self._loosely = {alias.lower(): each for each in self.tools for alias in each.aliases}
         self._loosely |= {each.name.lower(): each for each in self.tools}

@@ -46,6 +46,7 @@ class Access(Struct, frozen=True):
     port: int = 443  # for the kind `network`, whose `subject` is a host
     look: Callable[[Callable[[str], None]], Awaitable[ToolResult | None]] | None = None
     unconfined: bool = False
+    does_work_of: tuple[str, ...] = ()  # tools whose rules bind this call too
 
 
 class UserAnswer(Struct, frozen=True):

@@ -176,7 +176,7 @@ class Consent:
 
     def _allowing(self, tool: str, access: Access) -> list[Rule]:
         rules = (*self._allow, *self.always_rules)
-        return [rule for rule in rules if rule.concerns(tool, access.kind)]
+        return [rule for rule in rules if _concerns(rule, tool, access)]
 
     def _uncovered(self, rules: list[Rule], access: Access) -> list[SimpleCommand]:
         """The simple commands that no rule allows. Beside others, a `cd` or a `tail` needs none."""
@@ -193,7 +193,7 @@ class Consent:
                 return rule  # or `git` would run it, as an alias
             if _names_host(rule, access):
                 return rule
-            if rule.concerns(tool, access.kind) and (
+            if _concerns(rule, tool, access) and (
                 rule.pattern is None
                 or any(self._workspace.matches(p, rule.pattern, loosely=True) for p in access.paths)
                 or any(_runs(rule, simple, loosely=True) for simple in _simple_commands(access))
@@ -228,6 +228,10 @@ def _resolved(rule: Rule, toolbox: Toolbox | None, narrowly: bool) -> Rule:
         return rule
     fixed = next(iter(toolbox.fixed_by(rule.tool).values()), None) if narrowly else None
     return Rule(toolbox.real_name(rule.tool).lower(), str(fixed) if fixed else rule.pattern)
+
+
+def _concerns(rule: Rule, tool: str, access: Access) -> bool:
+    return any(rule.concerns(name, access.kind) for name in (tool, *access.does_work_of))
 
 
 def _names_host(rule: Rule, access: Access) -> bool:

@@ -247,8 +247,19 @@ def approval(answer: str) -> Approval:
 def gist(arguments: dict[str, Any], width: int = 120) -> str:
     """A call's main argument, on one line."""
     first = next(iter(arguments.values()), "")
+    if files := patched_files(arguments):
+        return one_line(", ".join(files), width)
     for name in ("command", "pattern", "glob", "path", "url"):
         if arguments.get(name):
             first = arguments[name]
             break
     return one_line(" ".join(map(str, first)) if isinstance(first, list) else str(first), width)
+
+
+def patched_files(arguments: dict[str, Any]) -> list[str]:
+    """The files that a call's patch names, for display. It need not be a valid patch."""
+    text = arguments.get("input") or arguments.get("command")
+    if not (isinstance(text, str) and text.startswith(("*** Begin Patch", "apply_patch"))):
+        return []
+    lines = (line for line in text.split("\n") if line.startswith("*** ") and " File: " in line)
+    return [line.partition(" File: ")[2].strip() for line in lines]

@@ -3,20 +3,28 @@
 Every byte here is sent with every request, so the schemas are written out and terse.
 """
 
+from __future__ import annotations
+
 import contextlib
 import copy
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import msgspec
 
 from elelem.engine.errors import ToolError
 from elelem.engine.tool_context import ToolContext
 from elelem.engine.tools import Tool
 
+if TYPE_CHECKING:
+    from elelem.workspace.patches.parsing import FilePatch
+
 Arguments = dict[str, Any]
 Perform = Callable[[str, Arguments, ToolContext], Awaitable[object]]
 
 COMMAND_TOOLS = ("shell", "git")
+MAX_EDITS = 1_000
 FIXED_BY_ALIAS: dict[str, tuple[str, Arguments]] = {"glob": ("search", {"pattern_is_glob": True})}
 _PATH = "filepath file_path filename file directory dir"
 
@@ -32,8 +40,9 @@ class Definition:
         required: str = "",
         aliases: str = "",
         unlisted: dict[str, str] | None = None,
+        grammar: str | None = None,
     ) -> None:
-        self.name, self.description = name, description
+        self.name, self.description, self.grammar = name, description, grammar
         self.advertised, self.required = list(parameters), required.split()
         self.aliases = aliases.split()
         self._types: dict[str, str] = {}
@@ -49,9 +58,11 @@ class Definition:
         for each in properties.values():
             if each["type"] == "array":
                 each["items"] = {"type": "string"}
+            elif each["type"] == "edits":
+                each.update(type="array", items=_ONE_EDIT.schema)
         return {"type": "object", "properties": properties, "required": self.required}
 
-    def with_parameter(self, name: str, kind: str, meaning: str) -> "Definition":
+    def with_parameter(self, name: str, kind: str, meaning: str) -> Definition:
         wider = copy.copy(self)
         wider.description, wider.advertised = (
             f"{self.description} {meaning}",
@@ -84,7 +95,18 @@ class Definition:
             arguments.setdefault("pattern", "")
         if missing := [name for name in self.required if name not in arguments]:
             raise self._invalid(f"missing {', '.join(missing)}")
+        if "edits" in self._types:
+            self._require_one_form(arguments)
         return arguments
+
+    def _require_one_form(self, arguments: Arguments) -> None:
+        """Models that fill in every argument leave the other form empty."""
+        if not arguments.get("edits"):
+            arguments.pop("edits", None)
+            if missing := [name for name in ("old", "new") if name not in arguments]:
+                raise self._invalid(f"missing {', '.join(missing)}")
+        elif arguments.pop("old", "") + arguments.pop("new", ""):
+            raise self._invalid("give either old and new, or edits")
 
     def tool(self, perform: Perform) -> Tool:
         def bind(arguments: Arguments, context: ToolContext) -> Callable[[], Awaitable[object]]:
@@ -103,6 +125,7 @@ class Definition:
             bind=bind,
             aliases=self.aliases,
             sequential=True,
+            grammar=self.grammar,
         )
 
     def _convert(self, name: str, value: object) -> object:
@@ -121,7 +144,11 @@ class Definition:
                     return [str(item) for item in items]
                 case "array", str(text):
                     return _split(text)
-        wanted = "a list of strings" if kind == "array" else f"of type {kind}"
+                case "edits", list(items) if len(items) <= MAX_EDITS:
+                    return list(map(_ONE_EDIT.normalize, msgspec.convert(items, list[Arguments])))
+                case "edits", str(text):
+                    return self._convert(name, msgspec.json.decode(text, type=list[Arguments]))
+        wanted = _WANTED.get(kind, f"of type {kind}")
         raise self._invalid(f"{name} must be {wanted}")
 
     def _invalid(self, problem: str) -> ToolError:
@@ -135,15 +162,45 @@ def _is_a_json_file(content: object, given: Arguments) -> bool:
     is_named_so = any(name.endswith(".json") for name in names)
     return isinstance(content, dict) or (isinstance(content, list) and is_named_so)
 
+def patch_in(name: str, arguments: Arguments) -> list[FilePatch] | None:
+    """The patch that a call holds, if it is to `apply_patch` or would run a program so named."""
+    if name == APPLY_PATCH.name:
+        from elelem.workspace.patches.parsing import parse
+
+        return parse(arguments["input"])
+    if name == "shell" and "*** Begin Patch" in arguments["command"]:
+        from elelem.workspace.patches.commands import patch_in_command
+
+        return patch_in_command(arguments["command"])
+    return None
+
 
 def _split(text: str) -> list[str]:
     import shlex
 
-    import msgspec
-
     return msgspec.json.decode(text, type=list[str]) if text[:1] == "[" else shlex.split(text)
 
 
+_WANTED = {"array": "a list of strings", "edits": f"a list of at most {MAX_EDITS:,} {{old, new}}"}
+_OLD_AND_NEW = {
+    "old": "string old_str old_string old_text",
+    "new": "string new_str new_string new_text",
+}
+_ALL = {"all": "boolean replace_all"}
+_ONE_EDIT = Definition("edit with each of edits as ", "", _OLD_AND_NEW, "old new", unlisted=_ALL)
+APPLY_PATCH = Definition(
+    "apply_patch",
+    "Change files, all or none, with a patch from *** Begin Patch to *** End Patch.",
+    {"input": "string patch patch_text"},
+    required="input",
+    aliases="applypatch",
+    grammar=r"""start: "*** Begin Patch\n" file+ "*** End Patch" "\n"?
+file: "*** Add File: " PATH ("+" LINE)+ | "*** Delete File: " PATH | update
+update: "*** Update File: " PATH ("*** Move to: " PATH)? row+ "*** End of File\n"?
+row: "@@\n" | ("@@ " | " " | "-" | "+") LINE
+PATH: /[^\n]+\n/
+LINE: /[^\n]*\n/""",
+)
 DEFINITIONS = (
     Definition(
         "read",
@@ -162,15 +219,11 @@ DEFINITIONS = (
     ),
     Definition(
         "edit",
-        "Replace the exact text old with new in a file. old must occur once, unless all is true.",
-        {
-            "path": f"string {_PATH}",
-            "old": "string old_str old_string old_text",
-            "new": "string new_str new_string new_text",
-            "all": "boolean replace_all",
-        },
-        required="path old new",
-        aliases="edit_file replace_in_file patch_file",
+        "Replace the exact text old with new in a file. old must occur once, unless all is true. "
+        "edits makes several changes in order, all or none.",
+        {"path": f"string {_PATH}", **_OLD_AND_NEW, **_ALL, "edits": "edits"},
+        required="path",
+        aliases="edit_file replace_in_file patch_file multi_edit multiedit",
     ),
     Definition(
         "list",

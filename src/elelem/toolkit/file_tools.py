@@ -1,9 +1,12 @@
-"""read, write, edit, list, search and cd."""
+"""read, write, edit, apply_patch, list, search and cd."""
+
+from __future__ import annotations
 
 import asyncio
 import os
 from collections.abc import MutableMapping
 from functools import partial
+from typing import TYPE_CHECKING
 
 from elelem.engine.messages import Image, ToolResult
 from elelem.engine.tool_context import ToolContext
@@ -14,6 +17,9 @@ from elelem.workspace import pages
 from elelem.workspace.change import Change
 from elelem.workspace.files import Files, Picture, Writing
 from elelem.workspace.paths import Workspace
+
+if TYPE_CHECKING:
+    from elelem.workspace.patches.parsing import FilePatch
 
 _KEPT_DIFF = 20_000  # characters, for displays
 _INLINE_BYTES = 2**20  # work on less than this does not hold up the event loop
@@ -39,9 +45,7 @@ class FileTools:
                 # Nothing is awaited here, so an interrupt cannot leave half a change.
                 plan = partial(self._plan_without_placeholders, name, arguments, context)
                 change = self.files.change(self.workspace.for_writing(arguments["path"]), plan)
-                small = len(change.before or b"") + len(change.after) <= _INLINE_BYTES
-                diff = change.diff()[:_KEPT_DIFF] if small else ""
-                result = ToolResult(change.summary, metadata={"diff": diff})
+                result = await _report([change])
             case "cd":
                 return ToolResult(f"Now in {self.files.change_directory(path)}")
             case "list" if not arguments.get("recursive"):
@@ -57,17 +61,33 @@ class FileTools:
     def plan(self, name: str, arguments: Arguments) -> Change:
         if name == "write":
             return self.files.plan_write(arguments["path"], arguments["content"])
-        path, old, new = arguments["path"], arguments["old"], arguments["new"]
-        return self.files.plan_edit(path, old, new, everywhere=arguments.get("all", False))
+        everywhere = arguments.get("all", False)
+        edits = [(e["old"], e["new"], bool(e.get("all", everywhere))) for e in _edits(arguments)]
+        return self.files.plan_edits(arguments["path"], edits)
+
+    async def apply_patch(self, patch: list[FilePatch], context: ToolContext) -> ToolResult:
+        from elelem.workspace.patches import applying, planning
+
+        changes, placeholders = planning.plan(self.files, patch), self._placeholders(context)
+        added = "".join(file.added for file in patch)
+        whole = {self.workspace.resolve(file.path) for file in patch if file.action == "Add"}
+        for change in changes:
+            placeholders.refuse_in_change(change, added, is_whole=change.path in whole)
+        applying.apply_all(self.files, changes)
+        for change in changes:
+            self.activity.add_file_operation("apply_patch", change.name)
+        return await _report(changes)
 
     def _plan_without_placeholders(
         self, name: str, arguments: Arguments, context: ToolContext
     ) -> Change:
-        change = self.plan(name, arguments)
-        added = arguments["content" if name == "write" else "new"]
-        placeholders = Placeholders(context.messages, self.files.seen, self.activity.literal_marks)
-        placeholders.refuse_in_change(change, added, is_whole=name == "write")
+        change, is_whole = self.plan(name, arguments), name == "write"
+        added = [arguments["content"]] if is_whole else [e["new"] for e in _edits(arguments)]
+        self._placeholders(context).refuse_in_change(change, "\n".join(added), is_whole=is_whole)
         return change
+
+    def _placeholders(self, context: ToolContext) -> Placeholders:
+        return Placeholders(context.messages, self.files.seen, self.activity.literal_marks)
 
     def _named(self, path: str) -> str:
         return self.workspace.display(os.path.normpath(os.path.join(self.workspace.cwd, path)))
@@ -89,3 +109,20 @@ class FileTools:
         pattern, glob = arguments.get("pattern", ""), arguments.get("glob", "")
         limit = arguments.get("max_matches")
         return ToolResult(await search(self.workspace, pattern, path, glob, limit=limit))
+
+
+def _edits(arguments: Arguments) -> list[Arguments]:
+    edits: list[Arguments] = arguments.get("edits") or [arguments]
+    return edits
+
+
+async def _report(changes: list[Change]) -> ToolResult:
+    from elelem.toolkit.syntax_check import warning
+
+    def report() -> ToolResult:
+        lines = [change.summary for change in changes] + list(filter(None, map(warning, changes)))
+        diff = "".join(change.diff() for change in changes) if size <= _INLINE_BYTES else ""
+        return ToolResult("\n".join(lines), metadata={"diff": diff[:_KEPT_DIFF]})
+
+    size = sum(len(change.before or b"") + len(change.after or b"") for change in changes)
+    return report() if size <= _INLINE_BYTES else await asyncio.to_thread(report)

@@ -17,17 +17,20 @@ from elelem.host.events import ToolOutput
 from elelem.host.text import one_line
 from elelem.toolkit.activity import Activity
 from elelem.toolkit.definitions import (
+    APPLY_PATCH,
     COMMAND_TOOLS,
     FIXED_BY_ALIAS,
     IN_A_SESSION,
     Arguments,
     Definition,
+    patch_in,
 )
 
 if TYPE_CHECKING:
     from elelem.host.session import Session
     from elelem.toolkit.command_tools import CommandTools
     from elelem.toolkit.file_tools import FileTools
+    from elelem.workspace.patches.parsing import FilePatch
     from elelem.workspace.shell import Grant
 
 
@@ -38,18 +41,31 @@ class SessionToolkit:
     def install(self) -> None:
         session, enabled = self._session, self._session.settings.toolkit
         for each in IN_A_SESSION:
-            session.toolbox.add(
-                each.tool(self._perform),
-                argument_aliases=each.spellings,
-                access=partial(self._access, each),
-                hidden=not enabled,  # a call by name is still told why it cannot run
-            )
+            self._add(each, hidden=not enabled)  # a call by name is still told why it cannot run
+        self._add(APPLY_PATCH, hidden=True)
         for alias, (name, arguments) in FIXED_BY_ALIAS.items():
             session.toolbox.alias(alias, name, **arguments)
         if enabled:
+            session.before_turn(self._offer_patches)
             session.context.add("CODER_STATUS", lambda: self._activity.status(session.workspace))
             session.context.add("CODE_HELP", partial(_block, "help", session))
             session.context.add("CODE_SETTINGS", partial(_block, "settings", session))
+
+    def _add(self, definition: Definition, *, hidden: bool) -> None:
+        self._session.toolbox.add(
+            definition.tool(self._perform),
+            argument_aliases=definition.spellings,
+            access=partial(self._access, definition),
+            hidden=hidden,
+        )
+
+    def _offer_patches(self) -> None:
+        """Any model may call it, but only those that were trained on it are told of it."""
+        session = self._session
+        entry = session.toolbox.get(APPLY_PATCH.name)
+        hidden = not session.provider.profile(session.model).patches
+        if entry and entry.tool.grammar == APPLY_PATCH.grammar and entry.tool.hidden != hidden:
+            self._add(APPLY_PATCH, hidden=hidden)
 
     @property
     def _activity(self) -> Activity:
@@ -69,6 +85,8 @@ class SessionToolkit:
             raise ToolError("The coding tools are off. The user can unset CODER_ENABLED.")
         name, arguments = definition.name, definition.normalize(given)
         workspace = self._session.workspace
+        if patch := patch_in(name, arguments):
+            return self._patch_access(patch)
         if name in COMMAND_TOOLS:
             return self._command_access(name, arguments)
         if name in ("write", "edit"):
@@ -76,6 +94,16 @@ class SessionToolkit:
             plan = partial(self._file_tools().plan, name, arguments)
             return Access("write", paths, preview=lambda: plan().diff(), planned=plan, scan=False)
         return Access("read", (workspace.resolve(arguments.get("path", ".")),))
+
+    def _patch_access(self, patch: list[FilePatch]) -> Access:
+        from elelem.workspace.patches.planning import paths_in, plan
+
+        def preview() -> str:
+            return "".join(change.diff() for change in plan(self._file_tools().files, patch))
+
+        paths = tuple(dict.fromkeys(map(self._session.workspace.for_writing, paths_in(patch))))
+        tools = {"write" if file.action == "Add" else "edit" for file in patch} | {"apply_patch"}
+        return Access("write", paths, preview=preview, scan=False, does_work_of=tuple(tools))
 
     def _command_access(self, name: str, arguments: Arguments) -> Access:
         from elelem.toolkit.command_tools import command_line, reason_to_leave_sandbox
@@ -105,6 +133,8 @@ class SessionToolkit:
         return await self._command_tools(on_output).look(name, arguments, messages)
 
     async def _perform(self, name: str, arguments: Arguments, context: ToolContext) -> ToolResult:
+        if patch := patch_in(name, arguments):
+            return await self._file_tools().apply_patch(patch, context)
         if name not in COMMAND_TOOLS:
             result = await self._file_tools().perform(name, arguments, context)
             if name in ("read", "write", "edit"):  # for `Output.display_file`

@@ -15,7 +15,7 @@ from elelem.engine.tools import Tool
 from elelem.errors import InvalidRequest
 from elelem.toolkit.activity import Activity
 from elelem.toolkit.command_tools import CommandTools, command_line
-from elelem.toolkit.definitions import COMMAND_TOOLS, DEFINITIONS, Arguments
+from elelem.toolkit.definitions import COMMAND_TOOLS, DEFINITIONS, Arguments, patch_in
 from elelem.toolkit.file_tools import FileTools
 from elelem.workspace import command_analysis
 from elelem.workspace.credential_files import credential_files
@@ -83,6 +83,8 @@ def coding_tools(
 
     async def perform_plainly(name: str, arguments: Arguments, context: ToolContext) -> ToolResult:
         try:
+            if not read_only and (patch := patch_in(name, arguments)):
+                return await file_tools.apply_patch(patch, context)
             if name not in COMMAND_TOOLS:
                 return await file_tools.perform(name, arguments, context)
             if reason := command_analysis.forbidden(command_line(name, arguments), forbidden):

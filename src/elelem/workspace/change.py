@@ -21,13 +21,15 @@ class Change(msgspec.Struct, frozen=True):
     path: Path
     name: str
     before: bytes | None  # None if the file is new
-    after: bytes
+    after: bytes | None  # None if a patch deletes it
     summary: str
+    mode: int | None = None  # for a file that is moved here
 
     def diff(self) -> str:
         """The change as a unified diff."""
         from elelem.workspace.hunks import hunks
 
         source = "/dev/null" if self.before is None else f"a/{self.name}"
-        body = b"".join(hunks(self.before or b"", self.after)).decode(errors="replace")
-        return f"--- {source}\n+++ b/{self.name}\n{body}"
+        target = "/dev/null" if self.after is None else f"b/{self.name}"
+        body = b"".join(hunks(self.before or b"", self.after or b"")).decode(errors="replace")
+        return f"--- {source}\n+++ {target}\n{body}"

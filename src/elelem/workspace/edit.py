@@ -27,7 +27,8 @@ def replace(text: str, old: str, new: str, *, everywhere: bool = False) -> tuple
         old, new = re.sub(_LINE_NUMBER, "", old) or old, re.sub(_LINE_NUMBER, "", new)
     found = _exact(plain, old, new, everywhere) or _shifted(plain, old, new)
     if not found:
-        raise WorkspaceError(_why_missing(plain, old))
+        hint = similar_lines(plain, old)
+        raise WorkspaceError(f"`old` was not found, so nothing was changed.{hint}")
     line = plain.count("\n", 0, found[0][0]) + 1
     if len(plain) != len(text):
         found = _with_line_ends(text, found)
@@ -125,20 +126,20 @@ def _with_line_ends(text: str, found: list[_Replacement]) -> list[_Replacement]:
     return carried
 
 
-def _why_missing(text: str, old: str) -> str:
+def similar_lines(text: str, old: str) -> str:
+    """Sentences, each after a space, that help a model whose `old` is not in the text."""
     lines, wanted = text.split("\n"), _lines(old.strip("\n"))
     squeezed = [["".join(line.split()) for line in each] for each in (lines, wanted)]
-    problem = "`old` was not found, so nothing was changed."
     if "\ufffd" in old:
-        return f"{problem} \ufffd stands for bytes that are not UTF-8: choose text without it."
+        return " \ufffd stands for bytes that are not UTF-8: choose text without it."
     if BLANK in old and BLANK not in text:
-        return f"{problem} {BLANK} stands for a secret in the file: choose text beside it."
+        return f" {BLANK} stands for a secret in the file: choose text beside it."
     if starts := _locate(*squeezed):
-        problem += " Only its whitespace (tabs, spaces, indentation) differs from these lines"
+        problem = " Only its whitespace (tabs, spaces, indentation) differs from these lines"
     elif starts := _nearest(*squeezed):
-        problem += " The most similar lines are these"
+        problem = " The most similar lines are these"
     else:
-        return f"{problem} Read the file, then copy the text to replace exactly."
+        return " Read the file, then copy the text to replace exactly."
     shown = [cut(line, 300) for line in lines[starts[0] :][: min(len(wanted), _HINT_LINES)]]
     return f"{problem}; copy them exactly, without the numbers:\n{numbered(shown, starts[0] + 1)}"
 

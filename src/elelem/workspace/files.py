@@ -8,7 +8,7 @@ import heapq
 import io
 import os
 import re
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -87,52 +87,72 @@ class Files:
         return real
 
     def plan_write(self, path: str, content: str) -> Change:
-        """A file that exists keeps its byte order mark and CRLF line ends, which `read` hides."""
-        real, after = self.workspace.for_writing(path), _encoded(content)
+        real = self.workspace.for_writing(path)
         name = self.workspace.display(real)
-        if path.endswith("/"):
-            raise WorkspaceError(f"{path} names a directory. Write a file in it to create it.")
-        before = self._content(path, real) if os.path.lexists(real) else None
-        # A file never read is pinned as it is now, so that what the user approves is what happens.
-        current = _digest(before)
-        if str(real) not in self.seen:
-            self.seen[str(real)] = current
-        elif self.seen[str(real)] != current and before is not None:
-            raise _stale(name)
-        if before:
-            if "\ufffd" in content and before.decode(errors="ignore").encode() != before:
-                raise WorkspaceError(
-                    f"{name} has bytes that are not UTF-8, and writing \ufffd would lose them. "
-                    "Use edit on the parts to change."
-                )
-            encodings.refuse_mixing(name, before, after, content)
-            if b"\r" not in after and 0 < before.count(b"\r\n") == before.count(b"\n"):
-                after = after.replace(b"\n", b"\r\n")
-            if before.startswith(codecs.BOM_UTF8):
-                after = codecs.BOM_UTF8 + after.removeprefix(codecs.BOM_UTF8)
+        is_there = os.path.lexists(real) and not path.endswith("/")
+        before = self.content(path, real) if is_there else None
+        after = self.replacement(path, before, content)
+        self.require_as_seen(real, before)
         same = " It had this very content already." if before == after else ""
         return Change(real, name, before, after, f"Wrote {len(after)} bytes to {name}.{same}")
 
+    def replacement(self, path: str, before: bytes | None, content: str) -> bytes:
+        """A file that exists keeps its byte order mark and CRLF line ends, which `read` hides."""
+        after = encoded(content)
+        if path.endswith("/"):
+            raise WorkspaceError(f"{path} names a directory. Write a file in it to create it.")
+        if not before:
+            return after
+        name = self.workspace.display(self.workspace.resolve(path))
+        if "\ufffd" in content and before.decode(errors="ignore").encode() != before:
+            raise WorkspaceError(
+                f"{name} has bytes that are not UTF-8, and writing \ufffd would lose them. "
+                "Use edit on the parts to change."
+            )
+        encodings.refuse_mixing(name, before, after, content)
+        if b"\r" not in after and 0 < before.count(b"\r\n") == before.count(b"\n"):
+            after = after.replace(b"\n", b"\r\n")
+        if before.startswith(codecs.BOM_UTF8):
+            after = codecs.BOM_UTF8 + after.removeprefix(codecs.BOM_UTF8)
+        return after
+
+    def require_as_seen(self, real: Path, content: bytes | None) -> None:
+        """A file never read is pinned as it is now, so that what the user approves happens."""
+        current = _digest(content)
+        if str(real) not in self.seen:
+            self.seen[str(real)] = current
+        elif self.seen[str(real)] != current and content is not None:
+            raise _stale(self.workspace.display(real))
+
     def plan_edit(self, path: str, old: str, new: str, *, everywhere: bool = False) -> Change:
+        return self.plan_edits(path, [(old, new, everywhere)])
+
+    def plan_edits(self, path: str, edits: Sequence[tuple[str, str, bool]]) -> Change:
+        """Each is an old text, its new one, and whether everywhere. It sees the earlier ones."""
         from elelem.workspace import edit
 
         real = self.workspace.for_writing(path)
-        name, before = self.workspace.display(real), self._content(path, real)
-        if b"\0" in before[:_SNIFFED_BYTES]:
-            raise _not_text(name)
-        _encoded(old + new)
+        name, before = self.workspace.display(real), self.content(path, real)
+        require_text(name, before)
         body = before.removeprefix(codecs.BOM_UTF8)
-        text = body.decode(errors="surrogateescape")
-        if everywhere and old and text.count(old) * (len(new) - len(old)) > MAX_FILE_BYTES:
-            raise _too_large("The result")
-        try:
-            text, count, line = edit.replace(text, old, new, everywhere=everywhere)
-        except WorkspaceError as error:
-            raise WorkspaceError(f"{name}: {error}") from None
+        text, places = body.decode(errors="surrogateescape"), []
+        for number, (old, new, everywhere) in enumerate(edits, 1):
+            encoded(old + new)
+            if everywhere and old and text.count(old) * (len(new) - len(old)) > MAX_FILE_BYTES:
+                raise _too_large("The result")
+            try:
+                text, count, line = edit.replace(text, old, new, everywhere=everywhere)
+            except WorkspaceError as error:
+                which = f", edit {number} of {len(edits)}" if len(edits) > 1 else ""
+                raise WorkspaceError(f"{name}{which}: {error}") from None
+            if number < len(edits) and len(text) > 2 * MAX_FILE_BYTES:
+                raise _too_large("The result")
+            places.append(
+                f"at line {line}" if count == 1 else f"in {count} places, from line {line}"
+            )
         after = before[: len(before) - len(body)] + text.encode(errors="surrogateescape")
-        encodings.refuse_mixing(name, before, after, new)
-        where = f"at line {line}" if count == 1 else f"in {count} places, from line {line}"
-        return Change(real, name, before, after, f"Edited {name} {where}.")
+        encodings.refuse_mixing(name, before, after, "".join(new for _, new, _ in edits))
+        return Change(real, name, before, after, f"Edited {name} {'; '.join(places)}.")
 
     def apply(self, change: Change) -> None:
         """Make a change that was planned earlier, unless the file has changed since."""
@@ -158,8 +178,10 @@ class Files:
                     continue
                 with self._writing(change) if self._writing else contextlib.nullcontext():
                     if change.before is None:
-                        whole.create(real, change.after)
-                    elif file:
+                        _create(change)
+                    elif file and change.after is None:
+                        file.remove(change.before)
+                    elif file and change.after is not None:
                         file.replace(change.before, change.after)
                         file.flush_soon()
                 self._remember(change)
@@ -172,7 +194,7 @@ class Files:
         if change.before is None or self.seen.get(key, known) == known:
             self.seen[key] = _digest(change.after)
 
-    def _content(self, path: str, real: Path) -> bytes:
+    def content(self, path: str, real: Path) -> bytes:
         self.workspace.for_reading(path)  # a diff or a failed match would show what is there
         with self._explained(real, "change"), disk.open_file(real) as (file, size):
             if size > MAX_FILE_BYTES:
@@ -234,7 +256,7 @@ def _digest(content: bytes | None) -> str:
     return "" if content is None else hashlib.sha256(content).hexdigest()[:32]
 
 
-def _encoded(text: str) -> bytes:
+def encoded(text: str) -> bytes:
     try:
         content = text.encode()
     except UnicodeError:
@@ -253,6 +275,20 @@ def _stale(name: str) -> WorkspaceError:
 
 def _too_large(what: str) -> WorkspaceError:
     return WorkspaceError(f"{what} is over {MAX_FILE_BYTES >> 20} MiB. Use a command instead.")
+
+
+def _create(change: Change) -> None:
+    from elelem.workspace.writing import whole
+
+    whole.create(change.path, change.after or b"", 0o666 if change.mode is None else 0o600)
+    if change.mode is not None:
+        with disk.open_file(change.path) as (file, _):
+            os.fchmod(file, change.mode)
+
+
+def require_text(name: str, content: bytes) -> None:
+    if b"\0" in content[:_SNIFFED_BYTES]:
+        raise _not_text(name)
 
 
 def _not_text(name: str) -> WorkspaceError:

@@ -120,6 +120,9 @@ class Workspace:
             real = os.path.realpath(self.private_copy.twin(real))
         return _as_path(real)
 
+    def is_link(self, path: str) -> bool:
+        return os.path.islink(self._spelt(path))
+
     def display(self, path: Path | str) -> str:
         return _below(str(path), str(self.root)) or str(path)
 

@@ -71,9 +71,16 @@ class TurnWriter:
                 self._open().before_tool_writes(os.fsencode(path))
 
     @contextlib.contextmanager
-    def tool_writing(self, path: Path, content: bytes) -> Iterator[None]:
-        with self._lock, self._open().tool_writing(os.fsencode(path), content):
-            yield
+    def tool_writing(self, path: Path, content: bytes | None) -> Iterator[None]:
+        """With no content, the file is deleted."""
+        with self._lock:
+            if content is not None:
+                with self._open().tool_writing(os.fsencode(path), content):
+                    yield
+            else:
+                self.before_tool_writes([path])
+                yield
+                self.see([path])
 
     def begin_scan(self) -> None:
         with self._lock:

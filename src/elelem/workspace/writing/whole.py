@@ -96,6 +96,11 @@ class HeldFile:
         elif not self._swap(before, after, durable, draft or draft_name(self._name)):
             self._change_in_place(before, after)
 
+    def remove(self, before: bytes) -> None:
+        """Delete the file if it still holds `before`, or raise ChangedMeanwhile."""
+        self._require(before)
+        os.unlink(self._name, dir_fd=self._folder)
+
     def flush_soon(self) -> None:
         """Send the new content to the disk without waiting: until then, a power cut empties it."""
 
