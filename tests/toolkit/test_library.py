@@ -35,7 +35,7 @@ def test_the_tools_have_their_signatures_and_stay_small():
     assert {tool.name: " ".join(tool.schema["properties"]) for tool in tools} == {
         "read": "path offset limit",
         "write": "path content",
-        "edit": "path old new all",
+        "edit": "path old new all edits",
         "list": "path",
         "search": "pattern path glob",
         "cd": "path",

@@ -38,6 +38,25 @@ def repository_top(folder: Path) -> Path | None:
     return next((each for each in chain if os.path.lexists(each / ".git")), None)
 
 
+def current_branch(folder: Path) -> str | None:
+    """Read from the files, since starting git would cost every prompt some milliseconds."""
+
+    def line_after(prefix: str, file: Path) -> str:
+        if not file.is_file():  # a pipe would block
+            return ""
+        with file.open(errors="replace") as text:
+            line = text.readline(4096).strip()
+        return line.removeprefix(prefix) if line.startswith(prefix) else ""
+
+    with contextlib.suppress(OSError, ValueError):
+        if top := repository_top(folder):
+            git = top / (line_after("gitdir: ", top / ".git") or ".git")
+            branch = line_after("ref: refs/heads/", git / "HEAD")
+            if re.fullmatch(r"\S{1,200}", branch) and branch != ".invalid":  # as reftable has it
+                return branch
+    return None
+
+
 def size_of(folder: Path) -> int:
     """The bytes in the files under it. Those that vanish or cannot be seen count for nothing."""
     size = 0

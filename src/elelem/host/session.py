@@ -24,7 +24,7 @@ from elelem.engine.request import Request
 from elelem.engine.state import new_id
 from elelem.engine.tool_context import ToolContext
 from elelem.engine.tool_execution import NOT_RUN
-from elelem.host import saved_flags
+from elelem.host import facts, saved_flags
 from elelem.host.access import Access, Approver, Question, UserAnswer
 from elelem.host.consent import Consent, Mode, Verdict
 from elelem.host.context_blocks import ContextBlocks
@@ -184,6 +184,11 @@ class Session:
         return self._additions.instructions
 
     @property
+    def facts(self) -> dict[str, Callable[[], str]]:
+        """Sentences for the system prompt. When one changes, the model is told in a note."""
+        return self._additions.facts
+
+    @property
     def options(self) -> Options:
         """Request options that override the Session's own."""
         return self._additions.options
@@ -255,8 +260,9 @@ class Session:
 
     def system_prompt(self) -> str:
         """The instructions as they are now, joined."""
+        at_first = facts.as_at_first(self.facts, self.conversation)
         sections = (s() if callable(s) else s for s in self.instructions.values())
-        text = "\n\n".join(filter(None, (self.settings.system_prompt, *sections)))
+        text = "\n\n".join(filter(None, (self.settings.system_prompt, *sections, at_first)))
         return text.encode(errors="replace").decode()  # a path or a flag need not be UTF-8
 
     # Consent and questions.
@@ -346,6 +352,11 @@ class Session:
 
     # Turns.
 
+    @property
+    def check(self) -> str | None:
+        """The command that a turn must pass, by the flags, the conversation or the settings."""
+        return self._flagged_check or self.settings.check
+
     def turn(self, prompt: Prompt) -> str:
         """Take a turn and return the reply. `aturn` tells more."""
         return run_blocking(self.aturn(prompt)).text
@@ -368,6 +379,7 @@ class Session:
         with self.conversation.held():
             self.drop_waiting("Not run: the user went on without approving it.")
             self._tell_of_moved_files()
+            facts.tell_of_changes(self.facts, self.conversation)
             if message:
                 self.conversation.flags = self._flags_to_keep()
                 self.conversation.add(message, starts_turn=True)
@@ -551,7 +563,7 @@ class Session:
             state.setdefault("pending", {})["check"] = {"command": check}
         check = check or state.get("pending", {}).get("check", {}).get("command")
         if self.parent is None:
-            check = check or self._flagged_check or self.settings.check
+            check = check or self.check
             saved = self.workspace.root / state.get("cwd", ".")
             self.workspace.cwd = saved if saved.is_dir() else self.workspace.root
         parts = TurnParts(

@@ -25,6 +25,7 @@ class SetupAdditions:
         self.toolbox = toolbox
         self.context = ContextBlocks()
         self.instructions: dict[str, str | Callable[[], str]] = {}
+        self.facts: dict[str, Callable[[], str]] = {}
         self.options: Options = {}
         self.before_turn: list[Callable[[], object]] = []
         self.before_done: list[BeforeDone] = []

@@ -5,6 +5,7 @@ Each joins a feature to a Host, and imports only documented names from the host 
 
 BUILT_IN = (
     "instructions",
+    "surroundings",
     "progress",
     "providers",
     "local",
@@ -18,6 +19,7 @@ BUILT_IN = (
     "history",
     "undo",
     "prove",
+    "review",
     "trust",
     "login",
     "doctor",

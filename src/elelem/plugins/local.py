@@ -47,6 +47,8 @@ def _driver(registry: PluginRegistry, model: str | None = None) -> Driver:
 def _setup(session: Session) -> None:
     general = {name: session.instructions.get(name, "") for name in ("role", "place")}
 
+    facts = dict(session.facts)
+
     async def prepare() -> None:
         """Start the model where the user sees it. A guided one brings a role of its own."""
         guided = False
@@ -58,6 +60,11 @@ def _setup(session: Session) -> None:
                 driver.server.say = lambda text: session.emit(Notice(text))
                 await driver.start()
                 guided = driver.guided
+        for name, fact in facts.items():
+            if guided:
+                session.facts.pop(name, None)
+            else:
+                session.facts.setdefault(name, fact)
         for name, text in general.items():
             if session.instructions.get(name) in (text, ""):  # unless a plugin has its own
                 session.instructions[name] = "" if guided else text

@@ -1,12 +1,13 @@
 """`ask`, which runs one turn, and `approve` and `deny`, which answer one that waits."""
 
-import os
-import select
-import stat
+from __future__ import annotations
+
 import sys
 from collections.abc import Callable, Coroutine
 from contextlib import redirect_stdout
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
 
 from elelem.base.text import fenced
 from elelem.base.threads import run_blocking
@@ -21,22 +22,30 @@ from elelem.host.no_provider import offer_choices
 from elelem.host.session import Session
 from elelem.host.store.conversations import Conversation
 from elelem.host.text import visible
+from elelem.verbs.piped_input import piped_input
 
-MAX_STDIN_BYTES = 16 << 20
-_QUIET_PIPE_SECONDS = 2
+if TYPE_CHECKING:
+    from elelem.verbs.schema_answer import SchemaAnswer
 
 
 def ask(host: Host, arguments: list[str]) -> int:
     parser = Parser("ask", "Take one turn. The reply goes to stdout, and progress to stderr.")
     parser.add_argument("prompt", nargs="*", help="what to do; piped input joins it")
-    prompt = user_text(" ".join(parser.parse_args(arguments).prompt), "the prompt").strip()
-    piped = _piped_input(may_skip=bool(prompt))
+    parser.add_argument("--schema", metavar="FILE", help="print only JSON that fits this schema")
+    options, answer = parser.parse_args(arguments), None
+    prompt = user_text(" ".join(options.prompt), "the prompt").strip()
+    if options.schema is not None:
+        from elelem.verbs.schema_answer import SchemaAnswer
+
+        answer = SchemaAnswer.from_file(options.schema)
+    piped = piped_input(may_skip=bool(prompt))
     if prompt and piped:
         piped = f"\n\n{fenced(piped)}"
     if not prompt and not piped:
         raise UsageError('the prompt is empty; say what to do, as in: elelem ask "fix the tests"')
     offer_choices(host.default_provider(), host.registry.get_service("first_run"))
-    return _finish(host, None, lambda session: session.aturn(prompt + piped))
+    prompt += piped + (answer.wish if answer else "")
+    return _finish(host, None, lambda session: session.aturn(prompt), answer)
 
 
 def decide(host: Host, verb: str, arguments: list[str]) -> int:
@@ -61,13 +70,19 @@ def decide(host: Host, verb: str, arguments: list[str]) -> int:
     with Host(host.root, **saved_flags.resumed(conversation.flags, host.flags)) as original:
         seen = original.conversations.open(conversation.id)
         seen.pause = conversation.pause
-        return _finish(original, seen, lambda session: session.adecide(decision))
+        answer = None
+        if (schema := seen.state.get("pending", {}).get("schema")) is not None:
+            from elelem.verbs.schema_answer import SchemaAnswer
+
+            answer = SchemaAnswer(schema)
+        return _finish(original, seen, lambda session: session.adecide(decision), answer)
 
 
 def _finish(
     host: Host,
     conversation: Conversation | None,
     take: Callable[[Session], Coroutine[Any, Any, TurnResult]],
+    answer: SchemaAnswer | None,
 ) -> int:
     async def turn() -> TurnResult:
         async with session:
@@ -76,21 +91,11 @@ def _finish(
     # What a plugin prints is progress, not the reply.
     with redirect_stdout(sys.stdout if host.settings.json else sys.stderr):
         session = host.session(conversation)
+        if answer:
+            answer.require_in(session)
         result = run_blocking(turn())
+    if answer:
+        result = replace(result, text=answer.printed(result))
     if result.text.strip() and not session.settings.json:
         print(visible(result.text.replace("\r\n", "\n").rstrip("\n")))
     return result.exit_status
-
-
-def _piped_input(*, may_skip: bool) -> str:
-    if sys.stdin is None or sys.stdin.isatty():
-        return ""
-    mode = os.fstat(sys.stdin.fileno()).st_mode
-    if may_skip and not select.select([sys.stdin], [], [], _QUIET_PIPE_SECONDS)[0]:
-        if stat.S_ISSOCK(mode):  # a launcher's leftover: shells do not pipe through sockets
-            return ""
-        print("Waiting for piped input. If there is none, add </dev/null.", file=sys.stderr)
-    data = sys.stdin.buffer.read(MAX_STDIN_BYTES + 1)
-    if len(data) > MAX_STDIN_BYTES:
-        raise UsageError("the piped input is over 16 MiB; save it to a file and name the file")
-    return user_text(data, "the piped input").strip("\n").rstrip()

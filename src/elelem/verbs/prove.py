@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -16,7 +17,7 @@ from elelem.host.flags import Parser
 from elelem.host.session import Session
 from elelem.host.text import visible
 from elelem.proof import report
-from elelem.proof.change.since_commit import changed_since_commit, find_base
+from elelem.proof.change.since_commit import BaseCommit, changed_since_commit, find_base
 from elelem.proof.kept_baseline import KeptBaseline
 from elelem.proof.prover import Judgement, Prover
 
@@ -28,7 +29,11 @@ _OUTPUT_CHARACTERS = 6000
 
 async def prove(host: Host, arguments: list[str]) -> int:
     options = _parse(host, arguments)
-    judgement = await _judge(host, options.command, options.base, options.timeout)
+    base = await call_off_loop(find_base, host.root, options.base)
+    async with Session(host) as session:
+        session.on(Notice, lambda notice: _say(notice.text))
+        show = (lambda step: _say(f"{step}…")) if sys.stderr.isatty() else None
+        judgement = await judge(session, options.command, base, options.timeout, show)
     proof = judgement.proof
     if proof.verdict == "failed":
         _say(both_ends(host.redact(judgement.check.output), _OUTPUT_CHARACTERS))
@@ -73,26 +78,29 @@ def _parse(host: Host, arguments: list[str]) -> argparse.Namespace:
     return options
 
 
-async def _judge(host: Host, command: str, ref: str, timeout: float) -> Judgement:
-    base = await call_off_loop(find_base, host.root, ref)
+async def judge(
+    session: Session,
+    command: str,
+    base: BaseCommit,
+    timeout: float,
+    on_step: Callable[[str], None] | None = None,
+) -> Judgement:
+    host = session.host
     changed = await call_off_loop(changed_since_commit, host.root, base)
     settings = host.settings
     network = settings.network, settings.allow_hosts
     grants = settings.sandbox, network, settings.add_dirs, settings.permissions
     kept = KeptBaseline(host.project_state_dir / "proved", base, command, grants, settings.shell)
     known = kept.load()
-    async with Session(host) as session:
-        session.on(Notice, lambda notice: _say(notice.text))
-
-        prover = Prover(
-            command,
-            shell_in=session.shell_in,
-            timeout=timeout,
-            before=known,
-            tests_may_change=settings.tests_may_change,
-            on_step=lambda step: _say(f"{step}…") if sys.stderr.isatty() else None,
-        )
-        judgement = await prover.judge_untouched(host.root, changed)
+    prover = Prover(
+        command,
+        shell_in=session.shell_in,
+        timeout=timeout,
+        before=known,
+        tests_may_change=settings.tests_may_change,
+        on_step=on_step or (lambda step: None),
+    )
+    judgement = await prover.judge_untouched(host.root, changed)
     is_patched = any(finding.kind == "dependency" for finding in judgement.proof.suspect)
     # If both runs fail, the cause may be a passing one, such as a service that is down.
     before, is_lasting = prover.before, judgement.check.passed and not is_patched
