@@ -27,9 +27,10 @@ from support.wire import ask, assemble, awkward_history, body, decode
 pytestmark = pytest.mark.xdist_group("sdks")
 SCHEMA = {"type": "object", "properties": {"x": {"type": "string"}}}
 PROMPT = [{"role": "user", "content": "hi"}]
+PLAIN_TEXT = ToolSpec("v", "Takes text.", SCHEMA, grammar='start: "a"+')
 COMMON = {
     "system": "rules",
-    "tools": (ToolSpec("t", "A tool.", SCHEMA, True), ToolSpec("u", "", SCHEMA)),
+    "tools": (ToolSpec("t", "A tool.", SCHEMA, True), ToolSpec("u", "", SCHEMA), PLAIN_TEXT),
     "json_schema": JsonSchema("answer", SCHEMA, True),
     "max_output_tokens": 99,
     "reasoning_effort": "low",

@@ -6,7 +6,8 @@ import shlex
 
 import pytest
 
-from elelem import Allow, ModelProfile, Request, Session, coding_tools
+from elelem import Allow, Coder, ModelProfile, Request, Session, coding_tools
+from elelem.drivers import OpenAIResponses
 from elelem.host.host import Host
 from elelem.host.io import gist
 from elelem.testing import ScriptedDriver, call
@@ -317,3 +318,22 @@ def test_several_edits_are_made_in_order_or_not_at_all(user, start):
     assert path.read_bytes() == b"1\r\ny\r\n2 2\r\n"
     session.toolbox.run("MultiEdit", {"file_path": "a.txt", "edits": '[{"old":"y","new":"z"}]'})
     assert b"z" in path.read_bytes()
+
+
+@pytest.mark.parametrize("streaming", [True, False])
+@pytest.mark.parametrize("more", [{}, {"reasoning": "Hm."}], ids=["plain", "reasoning"])
+def test_on_responses_it_is_a_custom_tool_there_and_back(user, serve, streaming, more):
+    calls = [{"name": "apply_patch", "input": ADD}, {"name": "read", "arguments": {"path": "n"}}]
+    server = serve({"tool_calls": calls, **more}, {"text": "Done."}, {"text": "Still."})
+    driver = OpenAIResponses(base_url=f"{server.url}/v1", streaming=streaming)
+    with Coder(driver=driver, model="gpt-5.5", yes=True) as coder:
+        assert coder.run("Go.").changes
+    with Coder(driver=driver, model="gpt-4.1", latest=True) as coder:
+        coder.run("And?")
+    first, second, other = (request.body for request in server.requests)
+    [offered] = [tool for tool in first["tools"] if tool["name"] == "apply_patch"]
+    assert offered["format"]["syntax"] == "lark" and server.requests[0].size < 5_500
+    kinds = ["custom_tool_call", "function_call", "custom_tool_call_output", "function_call_output"]
+    assert [item["type"] for item in second["input"][-4:]] == kinds
+    assert second["input"][-4]["input"] == ADD
+    assert "custom" not in str(other)

@@ -21,7 +21,9 @@ def _rows(ids: str, window: int | None, **limits: Any) -> dict[str, ModelProfile
 
 _gpt = partial(_rows, prompt_caching=True, audio=False)
 _gpt_reasoning = partial(_gpt, sampling=False, penalties=False)
-_gpt_responses = partial(_gpt, needs_responses=True)
+_gpt_5 = partial(_gpt, patches=True)
+_gpt_5_0 = partial(_gpt_reasoning, patches=True)
+_gpt_responses = partial(_gpt_5, needs_responses=True)
 _claude = partial(_rows, prompt_caching=True, needs_cache_marks=True, max_output_tokens=64_000)
 _claude_4 = partial(_claude, window=200_000, thinking="budget", efforts=("none", *_USUAL, "max"))
 _claude_4_7 = partial(_claude, window=1_000_000, efforts=("none", *_TO_MAX), sampling=False)
@@ -37,11 +39,11 @@ MODELS: dict[str, ModelProfile] = {
     **_gpt_reasoning("o1-mini o1-preview", 128_000, efforts=(), images=False),
     **_gpt_reasoning("o3-mini", 200_000, efforts=_USUAL, images=False),
     **_gpt_reasoning("o1-pro o3-pro", 200_000, efforts=_USUAL, needs_responses=True),
-    **_gpt_reasoning("gpt-5", 400_000, efforts=_FROM_MINIMAL),
-    **_gpt_reasoning("gpt-5-pro", 400_000, efforts=("high",), needs_responses=True),
-    **_gpt_reasoning("gpt-5-codex gpt-5.1-codex", 400_000, efforts=_USUAL, needs_responses=True),
-    **_gpt("gpt-5.1", 400_000, efforts=("none", *_USUAL)),
-    **_gpt("gpt-5.2", 400_000, efforts=("none", *_TO_XHIGH)),
+    **_gpt_5_0("gpt-5", 400_000, efforts=_FROM_MINIMAL),
+    **_gpt_5_0("gpt-5-pro", 400_000, efforts=("high",), needs_responses=True),
+    **_gpt_5_0("gpt-5-codex gpt-5.1-codex", 400_000, efforts=_USUAL, needs_responses=True),
+    **_gpt_5("gpt-5.1", 400_000, efforts=("none", *_USUAL)),
+    **_gpt_5("gpt-5.2", 400_000, efforts=("none", *_TO_XHIGH)),
     **_gpt_responses("gpt-5.1-codex-max gpt-5.2-codex", 400_000, efforts=_TO_XHIGH),
     **_gpt_responses("gpt-5.2-pro", 400_000, efforts=_TO_XHIGH[1:]),
     **_gpt_responses(

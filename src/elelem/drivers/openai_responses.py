@@ -28,6 +28,8 @@ from elelem.engine.profile import EFFORTS, ModelProfile
 PROTOCOL = "openai-responses"
 PATH = "/responses"
 LACKS = ("seed", "stop", "penalties", "audio")
+_CUSTOM = "custom_tool_call"
+_CALLS = ("function_call", _CUSTOM)
 _REASONS: dict[str, FinishReason] = {
     "max_output_tokens": "length",
     "content_filter": "content_filter",
@@ -53,7 +55,8 @@ def encode(request: ModelRequest, quirks: Quirks, profile: ModelProfile, stream:
         fields["include"] = ["reasoning.encrypted_content"]
     if request.tools:
         forced = params.get("force_tool")
-        named = {"type": "function", "name": forced}
+        is_custom = forced and any(t.name == forced and t.grammar for t in request.tools)
+        named = {"type": "custom" if is_custom else "function", "name": forced}
         fields["tool_choice"] = named if forced else params.get("tool_choice")
         fields["parallel_tool_calls"] = params.get("parallel_tool_calls")
     if shape := params.get("json_schema"):
@@ -66,7 +69,15 @@ def encode(request: ModelRequest, quirks: Quirks, profile: ModelProfile, stream:
 
 
 class _ResponsesHistory(EncodedHistory):
+    def __init__(self, model: str, quirks: Quirks) -> None:
+        super().__init__(model, quirks)
+        self._custom_calls: set[str | None] = set()  # their results have a type of their own
+
     def tool(self, spec: ToolSpec) -> Json:
+        if spec.grammar:
+            grammar = {"type": "grammar", "syntax": "lark", "definition": spec.grammar}
+            described = present(name=spec.name, description=spec.description or None)
+            return {"type": "custom", **described, "format": grammar}
         strict = strict_schema(spec.schema, "openai") if spec.strict else None
         return present(
             type="function",
@@ -81,7 +92,16 @@ class _ResponsesHistory(EncodedHistory):
             late = message.role == "system" and self.role not in ("", "system")
             if late and not self.quirks.system_anywhere and whole_text(message):
                 message = Message.user(as_user_text(message))
-            if encoded := self.once(message, self._message):
+            if message.provider_data and message.tool_calls:
+                slots = (slot for slot in self._layout(message) if slot["type"] in _CALLS)
+                pairs = zip(message.tool_calls, slots, strict=True)
+                self._custom_calls |= {call.id for call, slot in pairs if slot["type"] == _CUSTOM}
+            is_custom = message.tool_call_id in self._custom_calls  # not so in every history
+            if (
+                encoded := self._message(message)
+                if is_custom
+                else self.once(message, self._message)
+            ):
                 self.pieces += [b",", encoded]
                 self.role = message.role
 
@@ -105,22 +125,27 @@ class _ResponsesHistory(EncodedHistory):
             content = [_part(part) for part in parts if part != Text("")]
         if is_result:
             call_id = self.call_id(message.tool_call_id)
-            return dump({"type": "function_call_output", "call_id": call_id, "output": content})
+            kind = _CUSTOM if message.tool_call_id in self._custom_calls else "function_call"
+            return dump({"type": f"{kind}_output", "call_id": call_id, "output": content})
         return dump({"role": message.role, "content": content}) if content else b""
 
-    def _reply(self, message: Message) -> list[Json]:
-        text, calls = whole_text(message), list(message.tool_calls)
+    def _layout(self, message: Message) -> list[Json]:
+        text, calls = whole_text(message), message.tool_calls
         layout: list[Json] = self.own_data(message, PROTOCOL) or []
         length = sum(slot.get("length", 0) for slot in layout)
-        call_count = sum(slot["type"] == "function_call" for slot in layout)
+        call_count = sum(slot["type"] in _CALLS for slot in layout)
         if (length, call_count) != (len(text), len(calls)):  # edited, or from another model
             layout = [{"type": "message", "length": len(text)}] if text else []
             layout += [{"type": "function_call"}] * len(calls)
+        return layout
+
+    def _reply(self, message: Message) -> list[Json]:
+        text, calls = whole_text(message), list(message.tool_calls)
         items = []
-        for slot in layout:
+        for slot in self._layout(message):
             if slot["type"] == "reasoning":
                 items.append(slot)
-            elif slot["type"] == "function_call":
+            elif slot["type"] in _CALLS:
                 items.append(self._call(calls.pop(0), slot))
             else:
                 items.append(_said(text[: slot["length"]], slot))
@@ -128,9 +153,10 @@ class _ResponsesHistory(EncodedHistory):
         return items
 
     def _call(self, call: ToolCall, slot: Json) -> Json:
-        arguments = dump(call.arguments).decode()
-        name, call_id = tool_name(call.name), self.call_id(call.id)
-        return {**slot, "call_id": call_id, "name": name, "arguments": arguments}
+        item = {**slot, "call_id": self.call_id(call.id), "name": tool_name(call.name)}
+        if slot["type"] == _CUSTOM:
+            return item | {"input": str(call.arguments.get("input", ""))}
+        return item | {"arguments": dump(call.arguments).decode()}
 
 
 def _said(text: str, slot: Json) -> Json:
@@ -188,7 +214,7 @@ class ResponsesDecoder(Decoder):
                 if event.get("delta"):
                     self._with_arguments.add(index)
                     self.arguments(index, event["delta"])
-            case "response.output_item.added" if event["item"].get("type") == "function_call":
+            case "response.output_item.added" if event["item"].get("type") in _CALLS:
                 index = self._call(event["item"])
                 if event.get("output_index") is not None:
                     self._call_for[event["output_index"]] = index
@@ -225,10 +251,11 @@ class ResponsesDecoder(Decoder):
         kind = item.get("type")
         slot = present(type=kind, id=item.get("id"))
         parts = item.get("content") or ()
-        if kind == "function_call":
+        if kind in _CALLS:
             if (index := self._call(item)) not in self._with_arguments:
                 self._with_arguments.add(index)
-                self.arguments(index, item.get("arguments"))
+                whole = {"input": item.get("input")} if kind == _CUSTOM else item.get("arguments")
+                self.arguments(index, whole)
         elif kind == "message":
             text = "".join(string(part.get("text") or part.get("refusal") or "") for part in parts)
             self.refused |= any(part.get("type") == "refusal" for part in parts)
@@ -256,9 +283,9 @@ class ResponsesDecoder(Decoder):
             and all("id" in slot for slot in layout)
         ):
             return layout
-        if not any("phase" in slot for slot in layout):
+        if not any("phase" in slot or slot["type"] == _CUSTOM for slot in layout):
             return None
-        kept = (slot for slot in layout if slot["type"] in ("message", "function_call"))
+        kept = (slot for slot in layout if slot["type"] in ("message", *_CALLS))
         return [{name: value for name, value in slot.items() if name != "id"} for slot in kept]
 
 

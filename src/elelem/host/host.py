@@ -21,6 +21,7 @@ from elelem.host.plugin_faults import blame
 from elelem.host.project import Project
 from elelem.host.registry import PluginRegistry
 from elelem.host.settings import Settings
+from elelem.host.setup_folders import SetupFolder, setup_folders
 from elelem.host.text import visible
 
 if TYPE_CHECKING:
@@ -104,6 +105,11 @@ class Host(Project):
     def user_dirs(self) -> tuple[Path, ...]:
         """Where the user's own set-up is read from, which is nowhere without `user_settings`."""
         return (self.user_dir,) if self.flags.get("user_settings", True) else ()
+
+    @property
+    def setup_folders(self) -> list[SetupFolder]:
+        """The `.claude` and `.agents` folders of the user and the project. A later one wins."""
+        return setup_folders(self.root, self.user_dir.parent if self.user_dirs else None)
 
     def _undo_limit(self) -> float:
         return self.settings.undo_limit

@@ -162,6 +162,7 @@ def _is_a_json_file(content: object, given: Arguments) -> bool:
     is_named_so = any(name.endswith(".json") for name in names)
     return isinstance(content, dict) or (isinstance(content, list) and is_named_so)
 
+
 def patch_in(name: str, arguments: Arguments) -> list[FilePatch] | None:
     """The patch that a call holds, if it is to `apply_patch` or would run a program so named."""
     if name == APPLY_PATCH.name:
