@@ -11,6 +11,7 @@ from elelem.errors import ContextExceeded
 from elelem.events import ToolStarted
 from elelem.host.errors import HostError
 from elelem.host.events import Compacted
+from elelem.proof.feedback import write_note
 from elelem.testing import ScriptedDriver, Turn, call
 
 
@@ -54,6 +55,14 @@ def test_neither_an_objection_nor_a_note_is_taken_for_the_request(agent):
         assert first.text.endswith("latest request, word for word]\nMend add")
         assert first.parts[0] == Text("A skill.")
     assert "left out" in later.provider.requests[1].messages[0].text
+
+
+def test_the_check_is_still_named_after_compactions(agent):
+    session = agent("Done.", "One.", "Two.")
+    session.turn("go")
+    note = write_note("make test", None, tests_may_change=False, can_block=True)
+    session.conversation.rewrite([Message.user(note), *session.conversation.messages])
+    assert [compact(session).text.count("`make test` passes") for _ in range(2)] == [1, 1]
 
 
 def test_a_request_that_was_taken_out_of_the_history_does_not_come_back(agent):

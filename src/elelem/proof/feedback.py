@@ -57,6 +57,12 @@ def is_note(message: str, command: str | None = None) -> bool:
     return message.startswith(_NOTE_OPENING + (f"{command}{_NOTE_MIDDLE}" if command else ""))
 
 
+def gist_of_note(message: str) -> str | None:
+    """The opening sentence of the first note in a message, as a note of its own."""
+    command, found, _ = message.partition(_NOTE_OPENING)[2].partition(_NOTE_MIDDLE)
+    return f"{_NOTE_OPENING}{command}{_NOTE_MIDDLE}]" if found else None
+
+
 def read_feedback(message: str) -> tuple[str, str] | None:
     """The command and what is wrong, if `write_feedback` or `write_suspicion` wrote this."""
     if not (message.startswith(_OPENING) and message.endswith(_CLOSING)):

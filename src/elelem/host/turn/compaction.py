@@ -54,6 +54,7 @@ async def compacted(
     if not older:
         raise HostError("there is nothing older to summarise")
     text = _SUMMARY + await _summarise(_render(older), request, room, focus)
+    text += _check_reminder(older)
     still_there = {message.text for message in kept if message.role == "user"}
     if asked := [message for message in asked if message.text not in still_there]:
         text += _REQUEST + _STEERING.join(message.text for message in asked)
@@ -77,6 +78,17 @@ def _split(
         while older and older[-1][0].role == "user" and older[-1][0].text in asked:
             kept = older.pop() + kept  # nor has the prompt that these follow
     return [message for unit in older for message in unit], kept
+
+
+def _check_reminder(older: Sequence[Message]) -> str:
+    """The check is named once, and its next full note comes only with the next turn."""
+    from elelem.proof.feedback import gist_of_note, is_note
+
+    for message in reversed(older):
+        if message.role == "user" and (is_note(message.text) or message.text.startswith(_SUMMARY)):
+            gist = gist_of_note(message.text.partition(_REQUEST)[0])
+            return f"\n\n{gist}" if gist else ""
+    return ""
 
 
 def _attachments(asked: Sequence[Message], tokens: int) -> list[Part]:
