@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from elelem import Message, ModelRequest, ProviderData, ToolCall, ToolSpec
 from elelem.base.long_work import reporting_to
@@ -135,9 +136,16 @@ def test_each_block_of_a_reply_goes_back_in_its_place(serve):
     sealed = {"type": "redacted_thinking", "data": "sealed"}
     content = [thought("a"), first, use("x"), sealed, thought("b"), second, use("y")]
     whole = {"content": [*content, thought("last")], "stop_reason": "tool_use"}
-    server = serve({"status": 200, "body": whole}, OK, rules=["effort_level"])
-    send(Anthropic, server, "m", *answered(send(Anthropic, server, "m")))
+    server = serve({"status": 200, "body": whole}, OK, OK, rules=["effort_level"])
+    send(Anthropic, server, "m", *answered(reply := send(Anthropic, server, "m")))
     assert server.requests[1].body["messages"][1]["content"] == content
+    send(Anthropic, server, "m", *answered(replace(reply, text=f"{reply.text} [hidden]")))
+    second["text"] += " [hidden]"
+    assert server.requests[2].body["messages"][1]["content"] == content
+
+
+def test_no_model_has_the_minimal_effort_on_anthropics_protocol(serve):
+    assert Anthropic(base_url=serve().url).profile("unknown").nearest_effort("min") == "low"
 
 
 @pytest.mark.parametrize(("stored", "kept"), [("a", "a"), ("ab", "")])
@@ -248,6 +256,11 @@ LESSONS = {
         *(OpenAIResponses, "gpt-5.5", {}),
         [refusal("Your organization must be verified to generate reasoning summaries.")],
         *("encrypted_content", "summary"),
+    ),
+    "include": (
+        *(OpenAIResponses, "gpt-oss-120b", {}),
+        [refusal("Encrypted content is not supported with this model.", param="include")],
+        *("summary", "include"),
     ),
     "thinking off": (
         *(Anthropic, "m", NONE),

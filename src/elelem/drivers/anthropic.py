@@ -33,6 +33,7 @@ from elelem.engine.usage import Usage
 PROTOCOL = "anthropic"
 PATH = "/v1/messages"
 LACKS = ("seed", "penalties", "json_mode", "audio")
+LACKS_EFFORT = "minimal"
 DEFAULT_OUTPUT_TOKENS = 4096
 _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 _MARKS = {name: b',"cache_control":%b}' % dump(mark) for name, mark in CACHE_CONTROL.items()}
@@ -94,7 +95,7 @@ def _thinking(
     if effort == "none":
         return {"type": profile.thinking_off}
     if profile.thinking == "adaptive":
-        if effort == "minimal":
+        if effort == LACKS_EFFORT:
             raise UnsupportedParameter("Anthropic has no reasoning_effort=minimal; use low")
         if quirks.reasoning_summary and (effort or profile.thinks_by_default):
             return {"type": "adaptive", "display": "summarized"}
@@ -222,16 +223,17 @@ def _in_place(layout: list[Json], text: str, blocks: list[Json]) -> list[Json]:
     """A reply's blocks, with its thinking where the model put it."""
     calls = [block for block in blocks if block["type"] == "tool_use"]
     kinds = [slot["type"] for slot in layout]
-    length = sum(slot["length"] for slot in layout if slot["type"] == "text")
-    if (length, kinds.count("tool_use")) != (len(text), len(calls)):
-        # It was edited, or stored without its places. Thinking may be left out, but not moved.
+    if kinds.count("tool_use") != len(calls) or (text and "text" not in kinds):
+        # It was rewritten, or stored without its places. Thinking may be left out, but not moved.
         leading = list(takewhile(lambda slot: slot["type"] in _THINKING, layout))
         is_whole = len(leading) == sum(kind in _THINKING for kind in kinds)
         return leading + blocks if is_whole and kinds.count("thinking") < 2 else blocks
     placed = []
-    for slot in layout:
+    for at, slot in enumerate(layout):
         if slot["type"] == "text":
-            said, text = text[: slot["length"]], text[slot["length"] :]
+            # The last takes the rest, since hiding a secret changes the length.
+            end = slot["length"] if "text" in kinds[at + 1 :] else len(text)
+            said, text = text[:end], text[end:]
             placed += [_part(Text(said))] if said.strip() else []
         else:
             placed.append(calls.pop(0) if slot["type"] == "tool_use" else slot)

@@ -117,7 +117,10 @@ class HttpDriver(Driver):
         profile = find_profile(model, self.profiles) or find_profile(model, MODELS)
         profile = profile or ModelProfile()
         changes: dict[str, Any] = dict.fromkeys(self._lacks, False)
-        return replace(profile, **self._amendments.get(model.lower(), {}) | changes)
+        profile = replace(profile, **self._amendments.get(model.lower(), {}) | changes)
+        if (lacking := getattr(self._protocol, "LACKS_EFFORT", None)) in profile.efforts:
+            return replace(profile, efforts=tuple(e for e in profile.efforts if e != lacking))
+        return profile
 
     def amend_profile(self, model: str, **fields: Any) -> None:
         """Change some fields of the profile of this one id, and keep the rest."""

@@ -50,7 +50,7 @@ def encode(request: ModelRequest, quirks: Quirks, profile: ModelProfile, stream:
     if effort or reasons:  # only a model known to reason takes these
         summary = "auto" if quirks.reasoning_summary and effort != "none" else None
         fields["reasoning"] = present(effort=effort, summary=summary) or None
-        fields["include"] = ["reasoning.encrypted_content"]
+        fields["include"] = ["reasoning.encrypted_content"] if quirks.encrypted_reasoning else None
     if request.tools:
         forced = params.get("force_tool")
         named = {"type": "function", "name": forced}

@@ -29,6 +29,7 @@ class Quirks(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     responses: bool | None = None
     thought_signatures: bool = False
     reasoning_summary: bool = True
+    encrypted_reasoning: bool = True
     cache_marks: bool = True
 
 

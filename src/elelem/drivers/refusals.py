@@ -29,6 +29,7 @@ _QUIRKS: tuple[tuple[str, str, Any, str], ...] = (
     ("cache_control", "cache_marks", False, "placing no cache marks"),
     (r"reasoning[. ]summar|\bdisplay\b", "reasoning_summary", False, "not showing its thinking"),
     (r"\bstrict\b", "strict_field", False, "sending tools that are not strict"),
+    (r"\binclude['\"`:)]", "encrypted_reasoning", False, "not asking for encrypted reasoning"),
     ("thought_signature", "thought_signatures", True, "signing calls with a placeholder"),
     ("role 'user' after role 'tool'", "user_after_tool", False, "putting a reply after results"),
     ("tool call id .* length of 9", "call_id_length", 9, "shortening the ids of calls"),
