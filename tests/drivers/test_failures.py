@@ -108,6 +108,7 @@ def test_a_wait_that_is_named_in_the_body(body, seconds):
     [
         (google({"violations": [{"quotaId": "RequestsPerMinutePerProject"}]}), "rate_limited"),
         (google({"violations": [{"quotaId": "RequestsPerDayPerProject"}]}), None),
+        ({"error": {"message": "Request too large for m: Limit 30000, Requested 41000"}}, None),
         ({"error": {"type": "exceeded_current_quota_error"}}, None),
         ({"error": {"message": "Rate limit exceeded: free-models-per-day"}}, None),
     ],

@@ -72,6 +72,8 @@ def failure(
         transient, advice = None, "check the account's credit"
     elif status == 413 and not re.search(_OVERFLOW, said):  # Groq calls it a rate limit
         transient, advice = None, "send less"
+    elif status == 429 and "request too large" in said:  # over a whole minute's allowance
+        kind, transient, advice = ContextExceeded, None, "shorten the conversation"
     elif transient == "rate_limited" and re.search(_NONE_TODAY, whole):
         kind, transient, advice = RateLimited, None, "no quota is left today, so use another model"
     elif transient == "rate_limited":
