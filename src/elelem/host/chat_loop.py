@@ -17,7 +17,7 @@ from elelem.host.attachments import with_attachments
 from elelem.host.events import TurnFinished
 from elelem.host.failures import explain
 from elelem.host.io import Output, as_output
-from elelem.host.no_provider import NO_PROVIDER
+from elelem.host.no_provider import NO_PROVIDER, NoProvider
 from elelem.proof.feedback import is_from_the_check
 
 if TYPE_CHECKING:
@@ -66,6 +66,8 @@ async def converse(session: Session) -> int:
         except (Exit, BrokenPipeError):
             raise
         except Exception as error:
+            if isinstance(error, NoProvider) and not os.isatty(0):
+                raise  # nobody is there to choose one
             session.output.say(explain(error), "error")
             status = 1 if is_turn else status  # it may have failed before it began
 
