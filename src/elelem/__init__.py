@@ -82,7 +82,8 @@ _EXPORTS = {
     "host.spending": "Prices",
     "host.toolbox": "EditableResult Toolbox",
     "mcp.library": "mcp_tools",
-    "service_types": "AroundDelegate DelegatesService McpService Progress WorkflowRunner",
+    "service_types": "AgentKind AgentKinds AroundDelegate "
+    "DelegatesService McpService Progress WorkflowRunner",
     "toolkit.library": "coding_tools",
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names.split()}

@@ -5,8 +5,10 @@ These join layers that may not import each other, so no package below this one c
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol
+
+from msgspec import Struct
 
 if TYPE_CHECKING:
     from elelem.agentlang import Runner
@@ -22,6 +24,22 @@ AroundDelegate = Callable[[str, str, Callable[[], Awaitable["Result"]]], Awaitab
 
 WorkflowRunner = type["Runner"]
 """The service `workflow_runner`, which is the class that runs every workflow."""
+
+
+class AgentKind(Struct, frozen=True):
+    """A named kind of sub-agent, which the model picks by its `description`.
+
+    `make(parent)` gives `parent.child(...)`, with the kind's tools, instructions and model. It is
+    called for each `task` call, and again when one goes on after a pause.
+    """
+
+    name: str
+    description: str
+    make: Callable[[Session], Session]
+
+
+AgentKinds = Callable[["Session"], Iterable[AgentKind]]
+"""The service `agent_kinds`, which gives the kinds that a Session's `task` tool offers."""
 
 
 class DelegatesService(Protocol):

@@ -100,13 +100,14 @@ class OpenCalls:
         for each in [each for each in self._state.calls if each.result is None]:
             tool = self.tools.find(each.call.name)
             if tool and tool.sequential:
-                await self._together(batch)
+                await self._together(batch, behind_a_wait)
+                behind_a_wait = behind_a_wait or any(map(self._holds_its_place, batch))
                 batch = []
                 await self._advance(each, may_start=not behind_a_wait)
                 behind_a_wait = behind_a_wait or each.result is None
             else:
                 batch.append(each)
-        await self._together(batch)
+        await self._together(batch, behind_a_wait)
         try:
             await self._report()
         except ElelemError as error:
@@ -164,17 +165,24 @@ class OpenCalls:
                     result = replace(each.result, metadata=dict(each.result.metadata))
                     await self._observers.handlers.emit(ToolFinished(each.call.copy(), result))
 
-    async def _together(self, batch: list[CallState]) -> None:
+    def _holds_its_place(self, each: CallState) -> bool:
+        tool = self.tools.find(each.call.name)
+        return bool(tool and tool.in_order and each.result is None)
+
+    async def _together(self, batch: list[CallState], behind_a_wait: bool) -> None:
+        async def advance(each: CallState) -> None:
+            await self._advance(each, may_start=not (behind_a_wait and self._holds_its_place(each)))
+
         workers = min(len(batch), self._options.get("max_concurrent_tools", 8))
         if workers <= 1:
             for each in batch:
-                await self._advance(each)
+                await advance(each)
             return
         queue = iter(batch)
 
         async def work() -> None:
             for each in queue:
-                await self._advance(each)
+                await advance(each)
 
         try:
             async with asyncio.TaskGroup() as group:

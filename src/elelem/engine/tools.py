@@ -24,6 +24,7 @@ class ToolOptions(TypedDict, total=False):
     strict: bool
     timeout: float | None
     sequential: bool
+    in_order: bool
     needs_approval: bool | Callable[[ToolCall], bool]
     aliases: Sequence[str]
     hidden: bool
@@ -48,6 +49,7 @@ class Tool(Struct, frozen=True, kw_only=True):
     strict: bool = False
     timeout: float | None = None
     sequential: bool = False
+    in_order: bool = False  # like `sequential` it waits its turn, but it need not run alone
     needs_approval: bool | Callable[[ToolCall], bool] = False
     aliases: Sequence[str] = ()
     hidden: bool = False

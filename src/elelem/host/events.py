@@ -35,6 +35,7 @@ __all__ = [
     "Notice",
     "Proof",
     "ReplyDiscarded",
+    "TaskStarted",
     "ToolOutput",
     "TurnFinished",
     "TurnResult",
@@ -177,6 +178,19 @@ class Notice(Event, frozen=True):
 
     text: str
     level: Literal["info", "warning"] = "info"
+
+
+class TaskStarted(Event, frozen=True):
+    """A `task` call has its sub-agent, whose events follow as `ChildEvent`s with this `child`.
+
+    `together` is how many calls run side by side, this one included. Their labels differ.
+    """
+
+    call_id: str
+    child: str
+    label: str
+    agent: str
+    together: int
 
 
 class ChildEvent(Event, frozen=True):

@@ -12,6 +12,7 @@ from elelem.engine.options import Options
 from elelem.engine.profile import Effort, ModelProfile
 from elelem.engine.request import Request
 from elelem.engine.tokens import estimate
+from elelem.engine.usage import Pricing
 from elelem.host.attempts import Attempts
 from elelem.host.errors import HostError, LimitReached
 from elelem.host.events import Notice
@@ -73,7 +74,19 @@ class ChosenModel:
 
     @property
     def id(self) -> str:
+        if followed := self._followed:
+            return followed.id
         return self._options().get("model") or self.driver.model or self.provider_name
+
+    @property
+    def _followed(self) -> ChosenModel | None:
+        """The parent, for as long as a sub-agent has no driver or model of its own."""
+        return None if self._driver or self._options().get("model") else self._parent
+
+    @property
+    def _pricing(self) -> Pricing | None:
+        inherited = self._followed._pricing if self._followed else self.profile.pricing
+        return self._options().get("pricing") or inherited
 
     @property
     def profile(self) -> ModelProfile:
@@ -177,8 +190,7 @@ class ChosenModel:
 
     def _pay(self, charge: Charge) -> float | None:
         charge.provider = self.provider_name
-        pricing = self._options().get("pricing") or self.profile.pricing
-        if pricing and charge.cost is None:
+        if (pricing := self._pricing) and charge.cost is None:
             charge.cost = pricing.cost(charge.billed)
         self.spending.charge(charge)
         return self.spending.cost_of(charge) if self._settings().json else charge.cost

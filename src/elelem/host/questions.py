@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 
 from msgspec.structs import replace
 
@@ -28,16 +29,27 @@ class Questions:
         read: Reader | None,
     ) -> None:
         self.approver = approver
+        self.asker = ""  # a sub-agent's label
+        self.one_at_a_time: Callable[[], AbstractAsyncContextManager[None]] = nullcontext
         self._announce, self._recorder, self._read = announce, recorder, read
 
-    async def ask(self, question: Question, approver: Approver | None = None) -> UserAnswer | None:
+    async def ask(
+        self,
+        question: Question,
+        approver: Approver | None = None,
+        *,
+        is_allowed_by_now: Callable[[], bool] = bool,
+    ) -> UserAnswer | None:
         """None if nobody is there, or their input has ended."""
-        self.asked(question)
-        answer = None
-        try:
-            answer = await self.put(question, approver)
-        finally:
-            self.decided(question, answer)
+        question, answer = replace(question, asker=question.asker or self.asker), None
+        async with self.one_at_a_time():
+            if self.asker and is_allowed_by_now():  # by an `always` to another sub-agent
+                return UserAnswer(True)
+            self.asked(question)
+            try:
+                answer = await self.put(question, approver)
+            finally:
+                self.decided(question, answer)
         return answer
 
     # The three steps of `ask`, for a question that is stored and may outlive this process.

@@ -319,9 +319,11 @@ class Session:
     @property
     def seen(self) -> dict[str, str]:
         """Each file's digest as the agent last saw it. Read this anew for each call."""
-        if self.parent and not self._owns_resources:
-            return self.parent.seen
-        return self.conversation.seen
+        if self.workspace.seen is not None:
+            return self.workspace.seen
+        return (
+            self.parent.seen if self.parent and not self._owns_resources else self.conversation.seen
+        )
 
     def recording(self, label: str, turn: str | None = None) -> Recording:
         """What changes under this `with` or `async with` is one turn for `diff` and `undo`."""

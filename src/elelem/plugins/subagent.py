@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from elelem import ToolContext, ToolError
+from elelem import ToolContext
 from elelem.host.access import Question
+from elelem.subagents.tool import add_task
 
 if TYPE_CHECKING:
     from elelem import PluginRegistry, Session
-
-ROLE = "You are a sub-agent. Only your last message goes back, so put all that you found in it."
 
 
 def register(registry: PluginRegistry) -> None:
@@ -18,19 +17,6 @@ def register(registry: PluginRegistry) -> None:
 
 
 def _setup(session: Session) -> None:
-    async def task(prompt: str, context: ToolContext) -> str:
-        """Give a job to a sub-agent with your tools and a fresh context."""
-        if not prompt.strip():
-            raise ToolError("prompt is blank. Describe the whole job: the sub-agent knows nothing.")
-        async with session.child() as child:
-            child.instructions["subagent"] = ROLE
-            result = await child.aturn(prompt, within=context)
-        if result.status == "blocked":
-            raise ToolError(f"The sub-agent is blocked: {result.reason}")
-        if result.status != "done":
-            raise ToolError(f"The sub-agent did not finish: {result.reason or result.status}.")
-        return result.text
-
     async def interview(question: str, context: ToolContext) -> str:
         """Ask the user what only they can decide."""
         answer = await session.ask(Question(context.call, "interview", question.strip()))
@@ -39,7 +25,6 @@ def _setup(session: Session) -> None:
 
     if session.parent:
         return
-    # Neither changes anything itself: each call that a sub-agent makes is judged on its own.
-    session.toolbox.add(task, read_only=True, argument_aliases={"task": "prompt"})
+    add_task(session)
     if session.input.interactive:
         session.toolbox.add(interview, read_only=True)

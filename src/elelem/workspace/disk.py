@@ -7,6 +7,7 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
+FILE_CLOCK_TICK = 0.011  # seconds by which a file's times may lag behind the clock
 # O_PATH needs only leave to pass through a folder, not to list it.
 _FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 

@@ -89,6 +89,7 @@ class Workspace:
         write_denied: Sequence[str] = (),
     ) -> None:
         self.root = self.cwd = _real(root)
+        self.seen: dict[str, str] | None = None  # digests, if a sub-agent has a view of its own
         self.private_copy = _description_of(self.root)
         self.extra_dirs = [_real(folder) for folder in extra_dirs]
         self.state_dir = _real(state_dir) if state_dir else None

@@ -28,7 +28,7 @@ from elelem.host.text import one_line
 from elelem.proof.verdict import Proof
 
 _KILLED = "Interrupted before its result was saved; it may have been partly or wholly done."
-_UNREAD = ""  # matches no file's digest, so the file must be read before it is overwritten
+UNREAD = ""  # matches no file's digest, so the file must be read before it is overwritten
 _FORK = "(fork) "
 _STAMP_SECONDS = 1  # renewing `updated` doubles the pages that a message writes
 _LATEST_VERDICT = """
@@ -246,10 +246,10 @@ class Conversation:
             for turn in turns:
                 turn_rows.add_mark(run, self.id, Mark(self._next, turn, kind))
             for path in set(unread) - self.seen.keys():
-                turn_rows.save_seen(run, self.id, self._next, os.fsencode(path), _UNREAD)
+                turn_rows.save_seen(run, self.id, self._next, os.fsencode(path), UNREAD)
         self._next += 1
         self.messages.append(note)
-        self.seen.update(dict.fromkeys(set(unread) - self.seen.keys(), _UNREAD))
+        self.seen.update(dict.fromkeys(set(unread) - self.seen.keys(), UNREAD))
 
     def mark_started(self, call: ToolCall) -> None:
         statement = "INSERT OR IGNORE INTO started_calls VALUES (?, ?)"

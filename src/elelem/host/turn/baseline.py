@@ -26,11 +26,9 @@ from elelem.proof.results import RunOutcome
 from elelem.proof.runners.probe import read_report
 from elelem.proof.verdict import Finding, Proof
 from elelem.proof.wording import some
-from elelem.workspace.disk import changed_at
+from elelem.workspace.disk import FILE_CLOCK_TICK, changed_at
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.snapshots import TooLarge
-
-_FILE_CLOCK_TICK = 0.011  # seconds by which a file's times may lag behind the clock
 
 
 class BaselineKeeper:
@@ -230,5 +228,5 @@ def _was_installed_in(root: Path, *, since: float) -> bool:
 def _moment() -> float:
     """A time that parts what was written before this call from what is written after it."""
     now = time.time()
-    time.sleep(_FILE_CLOCK_TICK)
+    time.sleep(FILE_CLOCK_TICK)
     return now

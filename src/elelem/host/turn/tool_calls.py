@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from functools import partial
@@ -110,10 +111,16 @@ class ToolCalls:
         if not attended:
             self.something_waits = True
             return Ask(call.arguments)
-        answer = await self._questions.ask(question) or UserAnswer(False)
+        is_allowed = partial(self._is_allowed_outright, call, access)
+        answer = await self._questions.ask(question, is_allowed_by_now=is_allowed)
+        answer = answer or UserAnswer(False)
         if answer.always:
             self._consent.always(call.name, access, answer.rules)
         return Allow(call.arguments) if answer.approved else refused_by_user(answer.text)
+
+    def _is_allowed_outright(self, call: ToolCall, access: Access) -> bool:
+        verdict = self._consent.judge(call.name, access, attended=True)
+        return verdict == "allow" and self._consent.mode != "plan"
 
     async def _only_looks(self, call: ToolCall, access: Access) -> bool:
         """Behind a call that waits, it would look at files that are not yet as it expects."""
@@ -143,7 +150,8 @@ class ToolCalls:
                 access = self._entry(call).access(call.arguments)
             except Exception:
                 access = Access()
-            return self._question(call, access)
+            asker = self._notes("askers").get(call.id.rpartition("/")[0], "")
+            return replace(self._question(call, access), asker=asker)
 
     def allow_always(self, question: Question, rules: tuple[str, ...] = ()) -> None:
         """Stop asking about calls like a saved one."""
@@ -153,23 +161,30 @@ class ToolCalls:
                 self._consent.always(call.name, entry.access(call.arguments), rules)
 
     def save_folder(self, task_call: str) -> None:
-        """Keep a sub-agent's current folder while it waits, under the call that started it."""
+        """Keep a waiting sub-agent's folder, label and view, under the call that started it."""
+        self._notes("askers")[task_call] = self._questions.asker
+        if self._workspace.seen is not None:
+            self._notes("seen")[task_call] = json.dumps(self._workspace.seen)
         self._notes("folders")[task_call] = self._workspace.display(self._workspace.cwd)
 
     def restore_folder(self, task_call: str) -> None:
         if folder := self._notes("folders").pop(task_call, None):
             self._workspace.cwd = self._workspace.root / folder
+        if seen := self._notes("seen").pop(task_call, None):
+            self._workspace.seen = json.loads(seen)
 
     @contextlib.contextmanager
     def _in_the_folder_of(self, waiting: ToolCall) -> Iterator[None]:
         """A sub-agent's call has an id that starts with that of the call that started it."""
-        workspace, here = self._workspace, self._workspace.cwd
-        folder = self._notes("folders").get(waiting.id.partition("/")[0], here)
-        workspace.cwd = workspace.root / folder
+        workspace, task_call = self._workspace, waiting.id.partition("/")[0]
+        here, own_view = workspace.cwd, workspace.seen
+        workspace.cwd = workspace.root / self._notes("folders").get(task_call, here)
+        if seen := self._notes("seen").get(task_call):
+            workspace.seen = json.loads(seen)
         try:
             yield
         finally:
-            workspace.cwd = here
+            workspace.cwd, workspace.seen = here, own_view
 
     async def _call_for_a_plugin(
         self, name: str, arguments: dict[str, Any], approved: bool

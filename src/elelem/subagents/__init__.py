@@ -1,0 +1,1 @@
+"""The `task` tool, which hands jobs to sub-agents."""
