@@ -2,6 +2,7 @@ import asyncio
 import base64
 import functools
 import json
+import re
 import subprocess
 
 import acp
@@ -315,3 +316,32 @@ def test_it_says_when_it_cannot_serve(user):
     )
     user.write("~/.agents/plugins/bare.py", "import sys\nsys.modules['acp'] = None\nregister = id")
     assert "[acp]" in one_line(user.run("acp"))
+
+
+@in_a_loop
+async def test_listing_empty_threads_linked_lines_and_a_patch(user, model, tmp_path):
+    (other := tmp_path / "other").mkdir()
+    long = user.write("long.py", "".join(f"line_{n}\n" for n in range(1, 3001)))
+    user.write("a", "old\n")
+    patch = "*** Begin Patch\n*** Update File: a\n-old\n+new\n*** Add File: b\n+b\n*** End Patch"
+    server = model(say(), call("read", path="a"), call("apply_patch", input=patch), say())
+    async with editing(user) as editor:
+        elsewhere = await editor.open(other)
+        await editor.send("hi")
+        empty = await editor.open()
+    async with editing(user) as editor:
+        agent, where = editor.agent, {"cwd": str(user.project), "mcp_servers": []}
+        assert (await agent.list_sessions(cwd=where["cwd"])).sessions == []
+        await agent.load_session(session_id=empty, **where)
+        editor.answers = ["allow_once"]
+        link = schema.ResourceContentBlock(name="long.py", uri=f"{long.as_uri()}#L2501:2503")
+        await editor.send(link, id=empty)
+        listed = [(each.session_id, each.cwd) for each in (await agent.list_sessions()).sessions]
+        assert listed == [(empty, where["cwd"]), (elsewhere, str(other))]
+        assert (await agent.list_sessions(cwd=str(tmp_path / "gone"))).sessions == []
+        for unknown in ("0123456789", elsewhere, ".."):
+            with pytest.raises(acp.RequestError, match="no conversation"):
+                await agent.load_session(session_id=unknown, **where)
+    assert re.findall(r"line_(\d+)", json.dumps(sent(server))) == ["2501", "2502", "2503"]
+    diffs = [(each.get("oldText"), each["newText"]) for each in editor.questions[0]["content"]]
+    assert diffs == [("old\n", "new\n"), (None, "b\n")]

@@ -16,9 +16,10 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 
-from elelem import Allow, Request, tool
+from elelem import Allow, Request, Session, tool
+from elelem.host.host import Host
 from elelem.testing import ScriptedDriver, call as scripted_call
-from elelem.tracing.agents import traced_request
+from elelem.tracing.agents import traced_request, watch
 from elelem.tracing.spans import Spans
 from support.agent import call, finish, one_line, say, wait_until
 from support.cli import run_script
@@ -85,6 +86,8 @@ def test_a_turn_nests_its_rounds_tools_and_sub_agents_without_content(user, mode
     assert [event.name for event in first.events] == ["elelem.retry"]
     wanted = {"gen_ai.provider.name": "openai", "gen_ai.usage.input_tokens": 70}
     assert wanted.items() <= attributes(last).items()
+    ids = {span.span_id: attributes(span).get("gen_ai.conversation.id") for span in collector.spans}
+    assert ids[last.span_id] and ids[last.span_id] == ids[last.parent_span_id]
     assert b"PRIVATE" not in collector.received
 
 
@@ -269,3 +272,29 @@ def test_names_are_those_of_the_conventions():
     assert set() < set(re.findall(r'"(gen_ai\.[\w.]+)"', source)) <= known
     operations = {each.value for each in gen_ai_attributes.GenAiOperationNameValues}
     assert set(re.findall(r'\.operation\("(\w+)"', source)) <= operations
+
+
+@pytest.mark.parametrize(
+    "provider, wanted",
+    [
+        ("openai-chat", "OPENAI"),
+        ("openai-responses", "OPENAI"),
+        ("bedrock", "AWS_BEDROCK"),
+        ("vertex", "GCP_VERTEX_AI"),
+        ("azure", "AZURE_AI_OPENAI"),
+        ("work", "AWS_BEDROCK"),
+    ],
+)
+def test_providers_have_the_conventions_names(user, monkeypatch, provider, wanted):
+    for name, value in user.env.items():
+        monkeypatch.setenv(name, value)
+    user.write("~/.agents/elelem.toml", '[providers.work]\ncloud = "bedrock"\n')
+    exporter, tracers = InMemorySpanExporter(), TracerProvider()
+    tracers.add_span_processor(SimpleSpanProcessor(exporter))
+    with Host(user.project, provider="stub") as host, Session(host) as session:
+        session.provider = ScriptedDriver("Hello.")
+        session.provider_name = provider
+        watch(Spans(tracers.get_tracer("test")), session)
+        session.turn("hi")
+    names = [span.attributes["gen_ai.provider.name"] for span in exporter.get_finished_spans()]
+    assert names == [gen_ai_attributes.GenAiProviderNameValues[wanted].value] * 2

@@ -38,6 +38,10 @@ def test_an_element_that_only_begins_like_a_hidden_one_is_shown(name):
     [
         ('<a href="../api?a=1&amp;b">API</a>', "[API](https://docs.test/api?a=1&b)"),
         ('<base href="//cdn.test/v2/"><a href=x>x</a>', "[x](https://cdn.test/v2/x)"),
+        ('<code><a href="#f">f</a>()</code>', "[f](#f)()"),
+        ('<a href="#up" aria-label="Up"><svg><title>x</title></svg></a>', "[Up](#up)"),
+        ('<svg><path d=1><p><a href="#on">on</a>', "[on](#on)"),
+        ('<svg><foreignObject><p>no</p></foreignObject></svg><a href="#on">on</a>', "[on](#on)"),
         ('<a href="#usage">Usage</a>', "[Usage](#usage)"),
         ('<a href="javascript:go()">Go</a> <a href>on</a>', "Go on"),
         ('<a href="http://[">odd</a>', "[odd](http://[)"),

@@ -4,16 +4,20 @@ import contextlib
 import os
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from acp import PROTOCOL_VERSION, Client, RequestError, schema
 from acp.connection import StreamEvent
 
+from elelem.acp import threads
 from elelem.acp.editor_session import EditorSession
 from elelem.base.version import __version__
+from elelem.engine.messages import well_formed
 from elelem.host.errors import HostError
 from elelem.host.failures import explain
 from elelem.host.host import Host
+from elelem.host.store.conversations import Conversations
 
 _INVALID_PARAMS, _FAILED, _NOT_FOUND = -32602, -32603, -32002
 _EDITORS_CHOICE = ("latest", "resume", "json")
@@ -69,17 +73,17 @@ class EditorAgent:
     ) -> schema.ListSessionsResponse:
         if cursor and not (cursor.isdecimal() and len(cursor) < 10):
             raise RequestError(_INVALID_PARAMS, "the cursor is not one that elelem gave")
-        start, folder = int(cursor or 0), cwd or str(self._host.root)
-        with self._explained(), self._host_at(folder) as host:
-            found = host.conversations.list(start + _PAGE + 1)[start:]
+        start = int(cursor or 0)
+        with self._explained():
+            found = self._saved(cwd, start + _PAGE + 1)[start:]
         sessions = [
             schema.SessionInfo(
-                session_id=each.id,
-                cwd=folder,
-                title=each.title,
-                updated_at=datetime.fromtimestamp(each.updated, UTC).isoformat(),
+                session_id=id,
+                cwd=well_formed(folder),
+                title=title,
+                updated_at=datetime.fromtimestamp(updated, UTC).isoformat(),
             )
-            for each in found[:_PAGE]
+            for folder, id, title, updated in found[:_PAGE]
         ]
         following = str(start + _PAGE) if len(found) > _PAGE else None
         return schema.ListSessionsResponse(sessions=sessions, next_cursor=following)
@@ -118,8 +122,7 @@ class EditorAgent:
         with self._explained(), contextlib.ExitStack() as on_failure:
             host = on_failure.enter_context(self._host_at(cwd, additional_directories or ()))
             with self._explained(_NOT_FOUND):
-                saved = host.conversations
-                conversation = saved.new() if id is None else saved.open(id)
+                conversation = threads.begin(host) if id is None else threads.load(host, id)
             if id in self._sessions:
                 await self.close_session(id)
                 conversation.refresh()
@@ -128,6 +131,17 @@ class EditorAgent:
             on_failure.pop_all()
             session.add_servers(mcp_servers or ())
         return session
+
+    def _saved(self, cwd: str | None, limit: int) -> Sequence[tuple[str, str, str, float]]:
+        host = self._host
+        if not cwd:
+            return host.conversations.of_all_projects(limit)
+        if not os.path.isabs(cwd):
+            raise RequestError(_INVALID_PARAMS, f"{cwd!r} is not a folder's absolute path")
+        if not os.path.isdir(cwd):
+            return []
+        found = Conversations(host.database, Path(cwd).resolve(), host.redact).list(limit)
+        return [(cwd, each.id, each.title, each.updated) for each in found]
 
     def _host_at(self, cwd: str, extra: Sequence[str] = ()) -> Host:
         for folder in (cwd, *extra):

@@ -2,6 +2,7 @@
 
 import base64
 import os
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -10,7 +11,7 @@ from acp import schema
 
 from elelem.base.text import fenced
 from elelem.engine.messages import Document, Image, Message, Text
-from elelem.host.attachments import with_attachments
+from elelem.host.attachments import LINE_RANGE, with_attachments
 from elelem.host.errors import HostError
 from elelem.host.session import Session
 
@@ -23,7 +24,8 @@ def line_of(blocks: Sequence[Any], session: Session) -> str:
             case schema.TextContentBlock(text=text):
                 line += text
             case schema.ResourceContentBlock(uri=uri):
-                name = _name(uri, session)
+                is_a_range = re.fullmatch(LINE_RANGE, uri.partition("#")[2])
+                name = _name(uri, session, lines=bool(is_a_range))
                 line += _spaced(line, uri if name == uri else f'@"{name}"')
             case schema.EmbeddedResourceContentBlock(resource=resource):
                 line += _spaced(line, f"[{_name(resource.uri, session, lines=True)}]")

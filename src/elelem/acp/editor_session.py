@@ -7,6 +7,7 @@ from typing import Any
 
 from acp import Client, RequestError, schema
 
+from elelem.acp import threads
 from elelem.acp.content import line_of, message_of
 from elelem.acp.editor_output import EditorOutput
 from elelem.acp.updates import Updates
@@ -89,6 +90,7 @@ class EditorSession:
                 self.cancel()  # in case the request itself was cancelled
                 await asyncio.wait([responding])
                 self._responding = None
+                threads.forget_if_stored(self._session.host, self._session.conversation)
                 self._output.end()
                 self._tell_changes()
                 await self.updates.flush()

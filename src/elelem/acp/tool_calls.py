@@ -132,8 +132,11 @@ def _live(shown: _Shown) -> schema.ToolCallProgress | None:
 def _planned(access: Access) -> list[Any]:
     with contextlib.suppress(Exception):  # the preview stands in
         if access.planned:
-            change = access.planned()
-            return _diff(change.path, change.before, change.after)
+            planned = access.planned()
+            changes = planned if isinstance(planned, list) else [planned]
+            diffs = [_diff(each.path, each.before, each.after) for each in changes]
+            if all(diffs):  # or else a file would be approved unseen
+                return [diff for [diff] in diffs]
     return []
 
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 MAX_ATTACHMENTS = 50
 _MENTION = r'(?<![^\s(\[])@(?:"([^"\n]+)"|(\S+))'
+LINE_RANGE = r"L([1-9]\d{0,8})(?:[:-]L?([1-9]\d{0,8}))?"  # after a path and a "#"
 
 
 def with_attachments(session: Session, line: str) -> Message:
@@ -26,7 +27,7 @@ def with_attachments(session: Session, line: str) -> Message:
     paths = []
     for quoted, bare in dict.fromkeys(re.findall(_MENTION, line) if "@" in line else ()):
         spellings = [quoted] if quoted else [bare, bare.rstrip(".,;:!?)]'\"")]
-        paths += [path for path in spellings if _exists(session, path)][:1]
+        paths += [path for path in spellings if _exists(session, _split(session, path)[0])][:1]
     paths = list(dict.fromkeys(paths))
     if len(paths) > MAX_ATTACHMENTS:
         raise HostError(f"a message may attach {MAX_ATTACHMENTS} paths; name their folder instead")
@@ -45,16 +46,26 @@ def _exists(session: Session, path: str) -> bool:
     return bool(path) and os.path.exists(session.workspace.cwd / os.path.expanduser(path))
 
 
+def _split(session: Session, name: str) -> tuple[str, tuple[int, ...]]:
+    """The path, and the offset and limit that an ending such as `#L10-12` stands for."""
+    found = re.fullmatch(f"(.+)#{LINE_RANGE}", name)
+    if not found or _exists(session, name):
+        return name, ()
+    first, last = sorted((int(found[2]), int(found[3] or found[2])))
+    return found[1], (first, last - first + 1)
+
+
 def _read(session: Session, name: str) -> list[Part]:
     from elelem.workspace.files import MAX_FILE_BYTES, Files, Picture
 
-    path, workspace = os.path.expanduser(name), copy.copy(session.workspace)
+    path, lines = _split(session, name)
+    path, workspace = os.path.expanduser(path), copy.copy(session.workspace)
     # Spelling out a place elsewhere grants it. A link in the project that leads there does not.
     if os.path.isabs(path) or path.startswith("../"):
         workspace.readable_dirs = [*workspace.readable_dirs, workspace.resolve(path)]
     files = Files(workspace, session.seen)
     real = workspace.resolve(path)
-    found = files.list(path) if real.is_dir() else files.read(path)
+    found = files.list(path) if real.is_dir() else files.read(path, *lines)
     if isinstance(found, Picture):
         return [Text(f"The image {name}:"), Image(found.data, found.media_type)]
     if ("\ufffd" in found or "\0" in found) and real.is_file():

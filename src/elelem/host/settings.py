@@ -160,7 +160,7 @@ def _read(path: Path) -> Table:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ValueError("it is over 1 MiB")
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        values = tomllib.loads(text := path.read_text(encoding="utf-8-sig"))
         for name, value in values.items():
             _check_name(name, value)
             if name not in FileSettings.__struct_fields__:
@@ -174,6 +174,12 @@ def _read(path: Path) -> Table:
             Rule.parse(rule)
     except UnicodeError:
         raise HostError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        from elelem.base.stray_characters import stray_character
+
+        raise HostError(
+            f"{path}: {error}{stray_character(text, error)}; correct the file"
+        ) from None
     except (ValueError, RecursionError) as error:
         raise HostError(f"{path}: {str(error).replace('`$.', '`')}; correct the file") from None
     return values

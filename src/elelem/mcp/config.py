@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from elelem.base.secrets import can_be_blanked, secrets_in, url_passwords
+from elelem.base.stray_characters import stray_character
 from elelem.engine.errors import ElelemError
 
 if TYPE_CHECKING:
@@ -82,12 +83,12 @@ def read(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ValueError("it is over 1 MiB")
-        text = path.read_text(encoding="utf-8-sig")
-        document = json.loads(_strict(text).rstrip() or "{}", object_pairs_hook=_without_repeats)
+        text = _strict(path.read_text(encoding="utf-8-sig"))
+        document = json.loads(text.rstrip() or "{}", object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
         cause = error.msg.removesuffix(" at").removesuffix(" starting")
         where = f"{path}, line {error.lineno}, column {error.colno}"
-        raise McpError(f"{where}: not valid JSON: {cause}") from None
+        raise McpError(f"{where}: not valid JSON: {cause}{stray_character(text, error)}") from None
     except UnicodeDecodeError:
         raise McpError(f"{path} is not UTF-8; save it as that") from None
     except OSError as error:

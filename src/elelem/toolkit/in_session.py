@@ -98,12 +98,16 @@ class SessionToolkit:
     def _patch_access(self, patch: list[FilePatch]) -> Access:
         from elelem.workspace.patches.planning import paths_in, plan
 
+        planned = partial(plan, self._file_tools().files, patch)
+
         def preview() -> str:
-            return "".join(change.diff() for change in plan(self._file_tools().files, patch))
+            return "".join(change.diff() for change in planned())
 
         paths = tuple(dict.fromkeys(map(self._session.workspace.for_writing, paths_in(patch))))
         tools = {"write" if file.action == "Add" else "edit" for file in patch} | {"apply_patch"}
-        return Access("write", paths, preview=preview, scan=False, does_work_of=tuple(tools))
+        return Access(
+            "write", paths, preview=preview, planned=planned, scan=False, does_work_of=tuple(tools)
+        )
 
     def _command_access(self, name: str, arguments: Arguments) -> Access:
         from elelem.toolkit.command_tools import command_line, reason_to_leave_sandbox

@@ -16,7 +16,16 @@ from elelem.host.session import Session
 from elelem.steps import RoundStep, RunStep, ToolStep
 from elelem.tracing.spans import Spans, record_usage
 
-_CONVENTIONAL_NAMES = {"gemini": "gcp.gemini", "mistral": "mistral_ai", "xai": "x_ai"}
+_CONVENTIONAL_NAMES = {
+    "azure": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "gemini": "gcp.gemini",
+    "mistral": "mistral_ai",
+    "openai-chat": "openai",
+    "openai-responses": "openai",
+    "vertex": "gcp.vertex_ai",
+    "xai": "x_ai",
+}
 _PARAMETERS = {
     "temperature": "gen_ai.request.temperature",
     "top_p": "gen_ai.request.top_p",
@@ -29,12 +38,13 @@ _PARAMETERS = {
 
 def watch(spans: Spans, session: Session) -> None:
     """A turn may take several runs of the engine, so here the turn is the agent's span."""
-    steps, turn = _Steps(spans, lambda: session.provider_name), contextlib.ExitStack()
+    steps = _Steps(spans, lambda: _provider_of(session), lambda: session.conversation.id)
+    turn = contextlib.ExitStack()
 
     def started(event: TurnStarted) -> None:
         name = "subagent" if session.parent else "elelem"
-        about = {"gen_ai.agent.name": name, "gen_ai.conversation.id": session.conversation.id}
-        turn.enter_context(spans.operation("invoke_agent", name, steps.provider | about))
+        about = steps.common | {"gen_ai.agent.name": name}
+        turn.enter_context(spans.operation("invoke_agent", name, about))
 
     def finished(event: TurnFinished) -> None:
         span, result = get_current_span(), event.result
@@ -56,6 +66,13 @@ def watch(spans: Spans, session: Session) -> None:
     )
 
 
+def _provider_of(session: Session) -> str:
+    """A provider of the user's own naming may be one of the clouds."""
+    name = session.provider_name.lower()
+    rows = {key.lower(): row for key, row in session.settings.tables.get("providers", {}).items()}
+    return str(rows.get(name, {}).get("cloud") or name)
+
+
 def traced_request(spans: Spans, request: Request, provider: str | None) -> Request:
     driver = request.driver
     while hasattr(driver, "inner"):
@@ -66,13 +83,18 @@ def traced_request(spans: Spans, request: Request, provider: str | None) -> Requ
 
 
 class _Steps:
-    def __init__(self, spans: Spans, provider: Callable[[], str]) -> None:
-        self._spans, self._provider = spans, provider
+    def __init__(
+        self, spans: Spans, provider: Callable[[], str], conversation: Callable[[], str] = str
+    ) -> None:
+        self._spans, self._provider, self._conversation = spans, provider, conversation
 
     @property
-    def provider(self) -> dict[str, Any]:
+    def common(self) -> dict[str, Any]:
         name = self._provider().lower()
-        return {"gen_ai.provider.name": _CONVENTIONAL_NAMES.get(name, name)}
+        return {
+            "gen_ai.provider.name": _CONVENTIONAL_NAMES.get(name, name),
+            "gen_ai.conversation.id": self._conversation() or None,
+        }
 
     def around(
         self, step: RunStep | RoundStep | ToolStep
@@ -83,7 +105,7 @@ class _Steps:
 
     @contextlib.contextmanager
     def _run(self, step: RunStep) -> Iterator[None]:
-        about = self.provider | {"gen_ai.request.model": step.model}
+        about = self.common | {"gen_ai.request.model": step.model}
         with self._spans.operation("invoke_agent", "", about) as span:
             yield
             assert step.response
@@ -94,7 +116,7 @@ class _Steps:
     @contextlib.contextmanager
     def _round(self, step: RoundStep) -> Iterator[None]:
         spans, request = self._spans, step.request
-        about = self.provider | {"gen_ai.request.model": request.model}
+        about = self.common | {"gen_ai.request.model": request.model}
         about |= {name: request.params.get(option) for option, name in _PARAMETERS.items()}
         with spans.operation("chat", request.model, about) as span:
             if spans.captures:

@@ -89,6 +89,8 @@ class Spans:
 def record_usage(span: Span, usage: Usage) -> None:
     details = {
         "gen_ai.usage.cache_read.input_tokens": usage.cache_read_tokens,
+        "gen_ai.usage.cache_write.input_tokens": usage.cache_write_tokens,
+        # Its earlier name, which the conventions' Python package and many back ends still have.
         "gen_ai.usage.cache_creation.input_tokens": usage.cache_write_tokens,
         "gen_ai.usage.reasoning.output_tokens": usage.reasoning_tokens,
     }

@@ -22,6 +22,7 @@ def markdown(html: str, url: str) -> str:
         match element.name:
             case "a" if element.get("href"):
                 element["href"] = _address(url, str(element["href"]))
+                _keep_address(element)
             case "ol":
                 _number_items(element)
             case "tr":
@@ -44,6 +45,18 @@ def _address(base: str, link: str) -> str:
         return urljoin(base, link)
     except ValueError:
         return link
+
+
+def _keep_address(link: Tag) -> None:
+    """The converter drops a link that has no words, such as an icon, or is inside inline code."""
+    label = link.get("aria-label") or link.get("title")
+    if label and not link.get_text().strip() and not link.find("img", alt=bool):
+        link.string = str(label)
+    around = list(link.parents)
+    if all(each.name != "pre" for each in around):
+        for each in around:
+            if each.name in ("code", "kbd"):
+                each.name = "span"
 
 
 def _number_items(ordered_list: Tag) -> None:

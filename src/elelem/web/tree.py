@@ -24,6 +24,9 @@ BLOCKS = {
 _CELLS = {"td", "th"}
 _KEPT = BLOCKS | _CELLS | {"a", "b", "base", "code", "del", "em", "i", "img", "kbd", "s", "strong"}
 _HIDDEN = ("noscript", "script", "style", "svg", "template")
+# These end an `<svg>` that was left open, except in those parts of it that may hold HTML.
+_NEVER_IN_SVG = BLOCKS - {"title"} | {"b", "code", "em", "i", "img", "span", "strong"}
+_HTML_IN_SVG = ("desc", "foreignobject", "script", "style", "title")
 _EMPTY = {"base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "wbr"}
 # The open elements that a start tag closes, since HTML lets their end tags be left out.
 _CLOSES = {name: {"p"} for name in BLOCKS - {"br"}} | {
@@ -59,6 +62,9 @@ class _TreeBuilder(HTMLParser):
         self._text: list[str] = []
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        is_open = self._open_by_name.get
+        if is_open("svg") and tag in _NEVER_IN_SVG and not any(map(is_open, _HTML_IN_SVG)):
+            self.handle_endtag("svg")
         while self._open and self._open[-1][0] in _CLOSES.get(tag, ()):
             self._close_innermost()
         kept = tag in _KEPT and not self._hidden and self._has_room_for(tag)

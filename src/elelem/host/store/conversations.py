@@ -71,6 +71,14 @@ class Conversations:
             for id, title, made, used, waits, verdict in rows
         ]
 
+    def of_all_projects(self, limit: int) -> Sequence[tuple[str, str, str, float]]:
+        """The folder, id, title and time of the last change of each. The latest first."""
+        query = (
+            "SELECT project, id, title, updated FROM conversations ORDER BY updated DESC LIMIT ?"
+        )
+        rows = self.database.run(query, limit)
+        return [(os.fsdecode(folder), id, title, used) for folder, id, title, used in rows]
+
     def latest(self) -> Conversation:
         for summary in self.list(1):
             return self.open(summary.id)
