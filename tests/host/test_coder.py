@@ -243,3 +243,11 @@ def test_closing_stops_a_turn_and_a_turn_cannot_wait_for_itself():
         with pytest.raises(ElelemError, match="in a turn"):
             coder.undo()
     assert turn.result().status == "interrupted" and last_result(driver) == "refused"
+
+
+def test_a_bare_driver_rides_out_overload_and_is_priced(serve):
+    busy = {"status": 529, "headers": {"retry-after": "0"}}
+    server = serve(busy, busy, {"text": "Here.", "usage": [1_000_000, 0]})
+    with Coder(driver=OpenAIChat(base_url=f"{server.url}/v1", model="gpt-4o")) as coder:
+        assert coder.run("Hello.").text == "Here."
+        assert coder.session.spending.cost == pytest.approx(2.5)
