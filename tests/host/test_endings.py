@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from elelem import Allow
 from elelem.drivers import Finish
 from elelem.events import ToolCallDelta
 from elelem.host.recovery.written_calls import is_a_call
@@ -106,3 +107,12 @@ def test_a_call_that_was_cut_before_its_arguments_does_not_run(agent, reason):
 def test_giving_up_in_words_is_not_done(agent):
     result = asyncio.run(agent("I could not finish: I found no sound step.").aturn("go"))
     assert (result.status, result.exit_status) == ("blocked", 1) and "no sound" in result.text
+
+
+def test_a_sub_agent_that_was_cut_can_wait_for_approval_and_go_on(agent):
+    write = call("write", path="a", content="a")
+    cut = Turn("It is", finish="length")
+    session = agent(call("task", prompt="write"), cut, write, cut, " written.", "Done.")
+    assert asyncio.run(session.aturn("go")).status == "waiting"
+    assert asyncio.run(session.adecide(Allow())).text == "Done."
+    assert session.provider.requests[-1].messages[-1].text == "It is written."

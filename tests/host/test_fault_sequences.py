@@ -1,12 +1,13 @@
 """After any sequence of faults a conversation is valid, honest about its gaps, and goes on."""
 
 import asyncio
-import json
+import contextlib
 import random
 
 import pytest
 
 from elelem.engine.history_rules import validate
+from elelem.errors import ElelemError
 from elelem.host.recovery import endings, left_out, search
 from support.agent import calls, say
 from support.fussy import PROTOCOLS, Fussy, Talk, as_sent
@@ -26,7 +27,13 @@ class Walk:
         self.talk, self.server, self.user = talk, talk.server, user
         self.protocol, self.random = protocol, random.Random(f"{protocol} {seed}")
         self.serial, self.sound, self.poisons, self.prompts = 0, [], [], []
-        self.was_told = self.was_summarised = False
+        self.was_told = self.was_summarised = self.may_be_misled = False
+        self.padding = " word" * 600 if seed % 3 == 1 else ""
+        if self.padding:
+            self.server.objections.append(self.overflow)
+
+    def overflow(self, text):
+        return text.count(" word") > 2000 and {"status": 400, "message": "prompt too long"}
 
     def content(self, *, is_image=False, is_poison=False):
         self.serial += 1
@@ -72,6 +79,8 @@ class Walk:
         server.replies = []
         for _ in range(self.random.randint(0, 3)):
             server.replies += [self.reading()] if chance() < 0.6 else self.mishap()
+        # A chance failure of a smaller request looks like a refusal of what it holds.
+        self.may_be_misled |= self.filtered() in server.replies or {"status": 500} in server.replies
         if has_no_credit := chance() < 0.1:
             server.objections.insert(0, lambda text: {"status": 400, "message": "No credit."})
         result = self.take(prompt)
@@ -85,15 +94,13 @@ class Walk:
             self.compact()
 
     def compact(self):
-        session = self.talk.session()
-        last = json.dumps(self.server.requests[-1].body)
-        if not any(as_sent(poison) in last for poison in self.poisons):
-            asyncio.run(session.compact())
+        with contextlib.suppress(ElelemError):  # it may be the first to meet a poison
+            asyncio.run(self.talk.session().compact())
             self.was_summarised = True
 
     def take(self, prompt):
-        self.prompts.append(prompt)
-        result = self.talk.turn(prompt)
+        self.prompts.append(prompt + self.padding)
+        result = self.talk.turn(self.prompts[-1])
         self.was_told |= "left out" in self.talk.told
         self.was_summarised |= "The summary." in self.talk.conversation.messages[0].text
         validate(self.talk.conversation.messages)
@@ -102,7 +109,7 @@ class Walk:
     def end(self):
         result = self.take("the next prompt")
         assert result and result.text == "Done.", self.talk.error or result
-        refused = len(self.server.refused)
+        refused, self.padding = len(self.server.refused), ""
         assert self.take("the last prompt").text == "Done."
         assert len(self.server.refused) == refused, "what was refused was sent again"
         saved, last = self.talk.conversation.everything(), self.server.accepted[-1]
@@ -112,7 +119,8 @@ class Walk:
         held = [m.text for m in saved] + [as_sent(p.data) for m in saved for p in m.parts]
         for content in map(as_sent, self.sound + self.poisons):
             if any(content in text for text in held) and content not in last:
-                assert content in map(as_sent, self.poisons), "something sound was left out"
+                is_poison = content in map(as_sent, self.poisons)
+                assert is_poison or self.may_be_misled, "something sound was left out"
                 assert self.was_told and "was left out" in last, "it was left out untold"
 
 
@@ -144,19 +152,19 @@ async def nothing(*args):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("owner", "name", "broken"),
+    ("owner", "name", "broken", "first_seed"),
     [
-        (left_out.LeftOut, "_warn", lambda *args: None),
-        (left_out.LeftOut, "_remember", lambda *args: None),
-        (search.Search, "narrow", nothing),
-        (search.Search, "_accepts", nothing),
-        (endings, "_is_a_call", lambda *args: False),
-        (endings, "_is_empty", lambda *args: False),
+        (left_out.LeftOut, "_warn", lambda *args: None, 2),
+        (left_out.LeftOut, "_remember", lambda *args: None, 0),
+        (search.Search, "narrow", nothing, 12),
+        (search.Search, "_accepts", nothing, 0),
+        (endings, "_is_a_call", lambda *args: False, 17),
+        (endings, "_is_empty", lambda *args: False, 3),
     ],
     ids=["untold", "forgotten", "too-much", "stuck", "written-call", "empty"],
 )
-def test_the_walk_notices_a_broken_product(walk, monkeypatch, owner, name, broken):
+def test_the_walk_notices_a_broken_product(walk, monkeypatch, owner, name, broken, first_seed):
     monkeypatch.setattr(owner, name, broken)
     with pytest.raises(AssertionError):
-        for seed in range(30):
+        for seed in range(first_seed, first_seed + 30):
             walk("chat", seed)

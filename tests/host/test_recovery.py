@@ -160,6 +160,16 @@ def test_an_overflow_in_unknown_words_is_compacted(talk, user, failure):
     assert "the request" in chat.server.accepted[-1]
 
 
+def test_an_overflow_whose_summary_is_refused_loses_the_oldest(talk):
+    chat = talk()
+    long_history(chat, 3)
+    overflow = {"status": 400, "message": "prompt is too long"}
+    chat.server.objections.append(lambda text: text.count("word ") > 1900 and overflow)
+    chat.server.refuse("Write the summary now")
+    assert chat.turn("more").status == "done" and "left out" in chat.told
+    assert "Answer 2. word" in chat.server.accepted[-1]
+
+
 @pytest.mark.parametrize("words", ["Unknown thing 'x'", "max_output is too large"])
 def test_a_refusal_with_another_cause_changes_nothing(talk, user, words):
     user.write("good.png", GOOD)

@@ -90,7 +90,7 @@ def _is_a_call(text: str, tools: Collection[str]) -> bool:
 
 def _joined(start: str, rest: str) -> str:
     """A model that is told to go on may begin anew, or repeat its last words."""
-    if rest.lstrip().startswith(start.strip()[:_SAME_OPENING]) and len(rest) >= len(start.strip()):
+    if rest.lstrip().startswith(start.strip()[:_SAME_OPENING]):
         return rest
     for length in range(min(len(start), len(rest), _LONGEST_OVERLAP), _SHORTEST_OVERLAP - 1, -1):
         if start.endswith(rest[:length]):

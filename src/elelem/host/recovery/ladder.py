@@ -13,6 +13,7 @@ from elelem.engine.errors import ContextExceeded, ElelemError, ProviderError, Un
 from elelem.engine.events import Event, Retrying
 from elelem.engine.messages import Message
 from elelem.engine.usage import FailedAttempt
+from elelem.host.errors import HostError
 from elelem.host.recovery.left_out import LeftOut
 from elelem.host.recovery.refusals import (
     FILTERED,
@@ -51,14 +52,27 @@ class Ladder:
         self._reply: list[Delta] = []
         self.wants_a_summary = False
 
-    async def climb(self, *, is_large: bool, may_summarise: bool) -> list[Delta] | None:
-        """The reply, or None if no request was accepted or a summary is wanted."""
+    async def climb(
+        self, *, is_large: bool, may_summarise: bool, no_summary: ElelemError | None
+    ) -> list[Delta] | None:
+        """The reply, or None if no request was accepted or a summary is wanted.
+
+        `no_summary` is why one that was wanted before could not be made.
+        """
         refusal, search = self._refusal, self._search
         is_filtered = getattr(refusal, "code", None) == FILTERED and not status_of(refusal)
         if is_filtered and await self._send(()):  # it was that reply, not the request
             return self._reply
         may_summarise = may_summarise and not may_pass(refusal) and not is_filtered
-        if not await self._find(is_large=is_large, may_summarise=may_summarise):
+        # After an outage a summary may work another time. After a refusal it never will.
+        is_last_way = isinstance(no_summary, HostError) or bool(
+            no_summary and may_be_the_history(no_summary)
+        )
+        if is_last_way and hints_at_size(refusal):
+            is_found = await search.among_all()
+        else:
+            is_found = await self._find(is_large=is_large, may_summarise=may_summarise)
+        if not is_found:
             return None
         for _ in range(_SECOND_LOOKS if may_pass(refusal) else 0):
             if await self._send(()):
@@ -70,11 +84,14 @@ class Ladder:
                 self.wants_a_summary = True
                 return None
             await search.narrow()
+        await search.shorten()
         self._left_out.add(self._messages, search.found, refusal)
         return self._reply
 
     async def _find(self, *, is_large: bool, may_summarise: bool) -> bool:
         refusal, search = self._refusal, self._search
+        if status_of(refusal) == 503:  # nearly always overload, whatever the text
+            return await search.among_media()
         is_size, is_overflow = hints_at_size(refusal), isinstance(refusal, ContextExceeded)
         names_media = status_of(refusal) == 413 or re.search(_MEDIA_WORDS, str(refusal))
         if (names_media or not is_size) and await search.among_media():
@@ -85,7 +102,7 @@ class Ladder:
         if may_summarise and (is_size or is_large):
             self.wants_a_summary = True
             return False
-        if is_overflow:  # the older history is for a summary, which may work another time
+        if is_overflow:  # the older history is for a summary
             return await search.among_new_results()
         return (
             await search.among_media() or await search.among_the_rest() or await search.among_all()

@@ -12,7 +12,7 @@ from elelem.engine.messages import Audio, Document, Image, Message
 from elelem.host.events import Notice
 from elelem.host.model import ChosenModel
 from elelem.host.recovery.pieces import NOTE, Piece, Pieces, described, first_new, in_place_of
-from elelem.host.recovery.refusals import hints_at_size, may_be_the_history, may_pass
+from elelem.host.recovery.refusals import hints_at_size, may_be_the_history
 from elelem.host.store.conversations import Conversation
 from elelem.host.text import one_line
 from elelem.host.turn.user_request import latest_request
@@ -124,7 +124,7 @@ class LeftOut:
             start = first_new(messages)
             new = [p for p in self.candidates(messages) if p.index > start or not start]
             new = [piece for piece in new if piece.kind == "text"]
-            if not (new and may_be_the_history(error)) or may_pass(error) or hints_at_size(error):
+            if not (new and may_be_the_history(error)) or hints_at_size(error):
                 raise
             keys = {piece.key for piece in new} | self._keys("refused")
             try:
@@ -206,7 +206,10 @@ def _with_stale_reasoning(
 ) -> set[str]:
     """Their keys, and those of the reasoning that was signed for a prompt with them in it."""
     keys = {piece.key for piece in left_out}
-    for index in range(min((p.index for p in left_out), default=len(messages)), len(messages)):
-        if (data := messages[index].provider_data) and data.bound:
-            keys |= {p.key for p in pieces.within(messages[index], index) if p.kind == "reasoning"}
+    has_changed = False  # the same content may stand earlier in the history too
+    for index, message in enumerate(messages):
+        within = list(pieces.within(message, index))
+        has_changed = has_changed or any(piece.key in keys for piece in within)
+        if has_changed and message.provider_data and message.provider_data.bound:
+            keys |= {piece.key for piece in within if piece.kind == "reasoning"}
     return keys

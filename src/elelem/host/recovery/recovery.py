@@ -128,7 +128,10 @@ class Recovery:
         )
         may_summarise = not self._first and self._has_much_to_summarise(refusal, request.messages)
         is_large = window.used > (window.size or 2 * _LARGE_WITHOUT_A_WINDOW) / 2
-        if reply := await ladder.climb(is_large=is_large, may_summarise=may_summarise):
+        reply = await ladder.climb(
+            is_large=is_large, may_summarise=may_summarise, no_summary=self._no_summary
+        )
+        if reply:
             self.measure(request.messages)
             self._saver.save_state()
             return reply

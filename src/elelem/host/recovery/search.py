@@ -81,6 +81,10 @@ class Search:
             if not await self._accepts([piece for piece in self.found if piece.key not in keys]):
                 waiting += _halves(group)
 
+    async def shorten(self) -> None:
+        """Put back the two ends of the long texts that were found."""
+        await self._accepts([self._middles.get(piece.key, piece) for piece in self.found])
+
     async def _guess(self, groups: Sequence[Group]) -> bool:
         for group in groups:
             if self._guesses < _MOST_GUESSES and _keys(group) not in self._refused:
@@ -90,7 +94,7 @@ class Search:
         return False
 
     async def _accepts(self, group: Group) -> bool:
-        if _keys(group) in self._refused:
+        if _keys(group) in self._refused or _keys(group) == _keys(self.found):
             return False
         if await self._send(group):
             self.found = group
