@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from elelem import Finish, ModelProfile, Pricing, Usage
+from elelem import Coder, Finish, ModelProfile, Pricing, Usage
 from elelem.errors import StreamCut
 from elelem.events import RoundFinished, TextDelta
 from elelem.host.errors import HostError
@@ -117,3 +117,9 @@ def test_json_gives_the_cost_of_a_listed_model(user, model):
     printed = user.run("ask", "--json", "--model", "gpt-4o", "go").stdout
     events = {event["type"]: event for event in map(json.loads, printed.splitlines())}
     assert events["round_finished"]["cost"] == events["turn_finished"]["result"]["cost"] == 0.25
+
+
+def test_a_coder_gives_the_listed_cost(agent, user):
+    driver = ScriptedDriver(Turn("hi", usage=Usage(100_000)), model="gpt-4o")
+    with Coder(user.project, driver=driver) as coder:
+        assert coder.run("go").cost == 0.25

@@ -1,5 +1,7 @@
 import asyncio
 import json
+import signal
+import subprocess
 
 import pytest
 
@@ -7,6 +9,7 @@ from elelem.errors import ProviderError
 from elelem.events import Retrying
 from elelem.host.events import ReplyDiscarded
 from elelem.testing import ScriptedDriver, Turn
+from support.cli import ELELEM
 from support.waiting import skip_waits
 
 
@@ -104,3 +107,14 @@ def test_a_wait_can_be_interrupted(served):
     session.on(Retrying, lambda event: session.cancel())
     assert asyncio.run(session.aturn("go")).status == "interrupted"
     assert (len(server.requests), session.spending.cost) == (1, 0)
+
+
+@pytest.mark.slow
+def test_ask_shows_a_wait_and_ctrl_c_ends_it(user, model):
+    model({"status": 529, "headers": {"retry-after": "500"}})
+    pipes = {"stdin": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([ELELEM, "ask", "go"], env=user.env, cwd=user.project, **pipes) as ask:
+        shown = ask.stderr.readline()
+        ask.send_signal(signal.SIGINT)
+        ask.communicate()
+    assert shown.startswith("Trying again in 500.0 s") and ask.returncode == 130

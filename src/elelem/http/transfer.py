@@ -86,7 +86,8 @@ class Transfer(HttpReply):
         return b""
 
     async def drain(self, seconds: float) -> None:
-        if not self._outcome.done():  # most replies have ended, which saves two timers and a wait
+        await asyncio.sleep(0)  # by then libcurl has told of the end of most replies
+        if not self._outcome.done():
             await super().drain(seconds)
 
     async def aclose(self) -> None:
