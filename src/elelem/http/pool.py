@@ -47,10 +47,10 @@ class ConnectionPool:
         outcome = self._transfers.pop(curl)
         if not outcome.done():
             self._multi.remove_handle(curl)
-        if self._spare is None and not (outcome.cancelled() or outcome.exception()):
-            self._spare = curl
-        else:
+        if outcome.cancelled() or outcome.exception():
             self._discard(curl)
+        else:  # after pycurl's own callback, which would take the handle's next transfer for this
+            outcome.add_done_callback(lambda _: self._keep(curl))
         if self._closing:
             await self.aclose()
 
@@ -60,6 +60,12 @@ class ConnectionPool:
             self._discard(self._spare)
             self._spare = None
             await self._multi.aclose()
+
+    def _keep(self, curl: pycurl.Curl) -> None:
+        if self._spare is None and not self._closing:
+            self._spare = curl
+        else:
+            self._discard(curl)
 
     def _discard(self, curl: pycurl.Curl | None) -> None:
         if curl is not None:
