@@ -11,8 +11,6 @@ from inspect import signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from msgspec.structs import asdict
-
 from elelem.base.long_work import POLL_SECONDS
 from elelem.base.threads import call_off_loop, run_blocking
 from elelem.engine.decisions import Allow, Decision, Deny
@@ -21,7 +19,6 @@ from elelem.engine.errors import InvalidRequest
 from elelem.engine.events import Event
 from elelem.engine.messages import Prompt
 from elelem.engine.options import unknown_option
-from elelem.engine.retry_policy import RetryPolicy
 from elelem.host.access import Always, Approval, Approver, Question
 from elelem.host.errors import HostError
 from elelem.host.events import Notice, TurnResult
@@ -86,7 +83,7 @@ class Coder:
             **flags,
         )
         self._lock, self._is_closed = threading.Lock(), False
-        own_tools, driver = list(tools), driver and _with_retries(driver)
+        own_tools = list(tools)
 
         def setup(session: Session) -> None:
             if driver:
@@ -226,14 +223,6 @@ class _Listening(NullOutput):
     def attach(self, session: Session) -> None:
         for listener in self._listeners:
             session.on(Event, listener)
-
-
-def _with_retries(driver: Driver) -> Driver:
-    """One that is wrapped already, or is no service's, stays as its owner made it."""
-    from elelem.drivers import Retry
-    from elelem.drivers.http import HttpDriver
-
-    return Retry(driver, **asdict(RetryPolicy())) if isinstance(driver, HttpDriver) else driver
 
 
 def _as_approver(function: Callable[[Question], object]) -> Approver:
