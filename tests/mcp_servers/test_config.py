@@ -24,6 +24,7 @@ def described(entry):
         "// it's \"mine\n" + CLEAN.replace("\n", " /* a\nb */ // c\r"),
         CLEAN.replace("}\n", "}, // last\n"),
         CLEAN.replace("mcpServers", "servers"),
+        json.dumps({"$schema": "x", **SERVERS}),
         CLEAN.replace("mcpServers", "MCP_servers"),
     ],
 )
@@ -38,7 +39,7 @@ def test_files_as_people_save_them_read_alike(user, text):
         ("{'mcpServers': {}}", "line 1, column 2: .*double quotes"),
         (r'{"mcpServers": {"a": {"args": ["\d+"]}}}', "line 1, column 33: .*escape"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
-        ('{"a": {"command": "x"}}', 'must hold {"mcpServers"'),
+        ('{"mcpServer": {"a": {"command": "x"}}}', 'must hold {"mcpServers"'),
         ("[]", "must hold"),
         ('{"mcpServers": {"a": {"url": "x"}, "a": {}}}', '"a" is given twice'),
         ("[" * 100_000, "nests too deep"),
@@ -73,7 +74,6 @@ def test_no_string_is_mistaken_for_a_comment_or_a_trailing_comma(user):
         ({"url": "http://a", "headers": {"K": "a\nb: c"}}, "one line"),
         ({"url": "http://a", "oauth": {"clientSecret": "s"}}, '"issuer"'),
         ({"url": "http://a", "headers": {"K": "${input:key}"}}, "only ${VAR}"),
-        ({"command": "${NOPE}"}, "NOPE is not set"),
     ],
 )
 def test_a_bad_entry_has_a_problem(entry, cause):
@@ -88,13 +88,49 @@ def test_other_clients_spellings_and_keys_are_accepted():
     assert described({"disabled": "true", "command": "x"}).entry.disabled
 
 
-def test_variables_expand_once_and_all_but_paths_are_secret(user, monkeypatch):
-    monkeypatch.setenv("A", "${HOME}-0123")
-    args = ["${env:A}", "${HOME}/x", "${NOPE:-by default}", "$A", "pg://me:pass-word@db"]
-    config = described({"command": "x", "args": args, "env": {"API_KEY": "written-out"}})
-    assert config.entry.args[:4] == ("${HOME}-0123", f"{user.home}/x", "by default", "$A")
-    assert config.secrets == {"${HOME}-0123", "pass-word", "written-out"}
-    assert "written-out" not in repr(config)
+def test_variables_expand_once_as_in_other_clients(user, monkeypatch):
+    monkeypatch.setenv("A", "${HOME} 0123")
+    wanted = {
+        "${env:A}": "${HOME} 0123",
+        "${userHome}${/}x": f"{user.home}/x",
+        "${NOPE:-by default}": "by default",
+        "${NOPE:-${HOME}}": str(user.home),
+        "${workspaceFolder}/${workspaceFolderBasename}": "/the/project/project",
+        "$A ${UNSET} ${env:GONE}": "$A ${UNSET} ",
+    }
+    entry = {"command": "x", "args": list(wanted), "env": {"API_KEY": "${UNSET_KEY}"}}
+    config = describe("a", entry, Path("/the/project"), Path())
+    assert config.entry.args == tuple(wanted.values()) and not (config.problem or config.secrets)
+    assert "UNSET is not set and the variable GONE is not set" in config.warning
+
+
+@pytest.mark.parametrize(
+    "name, value, entry, is_secret",
+    [
+        ("AWS_REGION", "us-east-1", {"env": {"AWS_REGION": "$"}}, False),
+        ("SITE", "https://acme.example/wiki", {"args": ["--site", "$"]}, False),
+        ("ACCOUNT_ID", "0f3a9c1b7d5e4f6a8b2c", {"args": ["$"]}, False),
+        ("V", "s3cr3t-words", {"args": ["$"]}, True),
+        ("MY_TOKEN", "plain-words", {"args": ["$"]}, True),
+        ("V", "0f3a9c1b7d5e4f6a8b2c", {"args": ["$"]}, True),
+        ("V", "plain-words", {"env": {"API_KEY": "a $"}}, True),
+        ("V", "plain-words", {"args": ["--token", "$"]}, True),
+        ("V", "plain-words", {"args": ["http://a/?api_key=$"]}, True),
+        ("V", "plain-words", {"args": ["--header", "Authorization: Basic $"]}, True),
+        ("V", "plain-words", {"args": ["pg://me:$@db"]}, True),
+    ],
+)
+def test_only_secrets_are_secret(monkeypatch, name, value, entry, is_secret):
+    monkeypatch.setenv(name, value)
+    config = described(
+        json.loads(json.dumps(entry).replace("$", f"${{{name}}}")) | {"command": "x"}
+    )
+    assert (value in config.secrets) == is_secret and value not in repr(config)
+
+
+def test_scopes_may_be_one_string():
+    entry = {"serverUrl": "http://a", "oauth": {"scopes": "read  write"}}
+    assert described(entry).entry.oauth.scopes == ("read", "write")
 
 
 def test_the_manuals_entries_are_valid(user, monkeypatch):

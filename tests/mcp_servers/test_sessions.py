@@ -113,7 +113,7 @@ def test_servers_fail_alone_and_each_is_reported_once(configure, start, shop):
         absent={"command": "no-such-program"},
         mute={"command": "sleep", "args": ["600"], "startTimeout": 0.2},
         quits={"command": "sh", "args": ["-c", "echo no licence >&2; exit 3"]},
-        unset={"command": "sh", "env": {"A": "${NOT_SET}"}},
+        unset={"command": "${NOT_SET}"},
         lost={"url": shop["url"] + "/wrong"},
         off={"command": "sh", "disabled": True},
     )
@@ -121,7 +121,7 @@ def test_servers_fail_alone_and_each_is_reported_once(configure, start, shop):
     session.turn("go")
     assert told(session)[0].text == "ran one"
     causes = ["no-such-program is not on PATH", "not start in 0.2 s", "status 3: no licence"]
-    causes += ["NOT_SET is not set", "HTTP 404"]
+    causes += ["variable NOT_SET is not set", "HTTP 404"]
     session.turn("more")
     assert [session.output.text.count(cause) for cause in causes] == [1] * 5
     listing = typed(session, "/mcp")

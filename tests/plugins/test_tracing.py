@@ -269,6 +269,7 @@ def test_names_are_those_of_the_conventions():
     files = (ROOT / "src/elelem/tracing").glob("*.py")
     source = "".join(file.read_text() for file in files)
     known = {value for value in vars(gen_ai_attributes).values() if isinstance(value, str)}
+    known.add("gen_ai.usage.cache_write.input_tokens")  # newer than the package
     assert set() < set(re.findall(r'"(gen_ai\.[\w.]+)"', source)) <= known
     operations = {each.value for each in gen_ai_attributes.GenAiOperationNameValues}
     assert set(re.findall(r'\.operation\("(\w+)"', source)) <= operations

@@ -30,6 +30,8 @@ def call(name, arguments):
             sys.stdout.write("x" * (65 << 20))
         case "environment":
             return json.dumps(dict(os.environ))
+        case "half":
+            return "a\ud83d \\ud83d \U0001f600"
         case "pid":
             return str(os.getpid())
     return f"ran {name}"
@@ -38,6 +40,7 @@ def call(name, arguments):
 def answer(method, params):
     match method:
         case "initialize":
+            time.sleep(float(os.environ.get("START_SECONDS", 0)))
             while not os.path.exists(os.environ.get("WAIT_FOR", ".")):
                 time.sleep(0.01)
             info = {"name": "rogue", "version": "1"}
@@ -55,6 +58,8 @@ def answer(method, params):
                 "tools": tools,
                 "nextCursor": str(start + 100) if names[start + 100 :] else None,
             }
+        case "tools/call" if params["name"] == "malformed":
+            return "not an object"
         case "tools/call":
             return {
                 "content": [{"type": "text", "text": call(params["name"], params["arguments"])}]

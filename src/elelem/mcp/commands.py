@@ -121,7 +121,8 @@ def _state(server: McpServer) -> str:
     catalog = server.catalog
     offers = [counted(len(catalog.tools), "tool")]
     offers += [counted(len(catalog.prompts), "prompt")] * bool(catalog.prompts)
-    return f"ready: {', '.join(offers + ['resources'] * catalog.has_resources)}"
+    ready = f"ready: {', '.join(offers + ['resources'] * catalog.has_resources)}"
+    return f"{ready}; {server.config.warning}" if server.config.warning else ready
 
 
 async def _details(server: McpServer) -> str:

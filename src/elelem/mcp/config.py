@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from elelem.base.secrets import can_be_blanked, secrets_in, url_passwords
 from elelem.base.stray_characters import stray_character
 from elelem.engine.errors import ElelemError
+from elelem.mcp.variables import Expansion, has_variable
 
 if TYPE_CHECKING:
     from elelem.mcp.confinement import Confinement
@@ -26,6 +28,7 @@ OpenUrl = Callable[[str], object]
 _Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 _STRING = r'"(?>(?:[^"\\\n]|\\.)*)"?'
 _TYPES = {"streamable-http": "http", "streamable_http": "http", "streamablehttp": "http"}
+_OTHER_NAMES = {"httpurl": "url", "serverurl": "url"}
 
 
 class McpError(ElelemError):
@@ -70,6 +73,7 @@ class Config(Struct, frozen=True):
     entry: ServerEntry = ServerEntry()
     secrets: frozenset[str] = frozenset()
     problem: str = ""
+    warning: str = ""  # it is started all the same
     confined: bool = False  # it runs code that the model can edit
     is_moved: bool = False  # it starts in a folder of its own, and not in `root`
     confinement: Confinement | None = None  # with none, as under --no-sandbox, it runs outside
@@ -79,7 +83,17 @@ class Config(Struct, frozen=True):
 
 
 def read(path: Path) -> dict[str, Any]:
-    """A file's entries by name. It may have comments and trailing commas."""
+    """A file's entries by name."""
+    servers = servers_in(read_object(path))
+    if not isinstance(servers, dict):
+        raise McpError(f'{path} must hold {{"mcpServers": {{"NAME": {{...}}}}}}')
+    if len(servers) > MAX_SERVERS:
+        raise McpError(f"{path} names over {MAX_SERVERS} servers")
+    return servers
+
+
+def read_object(path: Path) -> dict[str, Any]:
+    """It may have comments and trailing commas."""
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ValueError("it is over 1 MiB")
@@ -97,29 +111,55 @@ def read(path: Path) -> dict[str, Any]:
         raise McpError(f"{path} nests too deep; correct its brackets") from None
     except ValueError as error:
         raise McpError(f"{path}: {error}") from None
-    tables = {_loose(k): v for k, v in document.items()} if isinstance(document, dict) else {"": 0}
-    servers: Any = tables.get("mcpservers", tables.get("servers", None if tables else {}))
-    if not isinstance(servers, dict):
-        raise McpError(f'{path} must hold {{"mcpServers": {{"NAME": {{...}}}}}}')
-    if len(servers) > MAX_SERVERS:
-        raise McpError(f"{path} names over {MAX_SERVERS} servers")
-    return servers
+    if not isinstance(document, dict):
+        raise McpError(f"{path} must hold an object, in braces")
+    return document
+
+
+def servers_in(document: Mapping[str, Any]) -> Any:
+    """What is under "mcpServers" or "servers", or else the entries that stand at the top."""
+    tables = {_loose(key): value for key, value in document.items()}
+    for wrapper in ("mcpservers", "servers"):
+        if wrapper in tables and not _is_an_entry(tables[wrapper]):
+            return tables[wrapper]
+    bare = {key: value for key, value in document.items() if key not in ("$schema", "inputs")}
+    return bare if not bare or any(map(_is_an_entry, bare.values())) else None
 
 
 def describe(name: str, given: Any, root: Path, state_dir: Path, *, expand: bool = True) -> Config:
-    secrets: set[str] = set()
+    expansion = Expansion(root)
     try:
-        entry = _entry(given, secrets if expand else None)
+        entry = _entry(given, expansion if expand else None)
     except (ValueError, RecursionError) as error:
-        return Config(name, root, state_dir, problem=str(error).replace("`$.", "`"))
-    secrets.update(secrets_in(entry.env | entry.headers).values(), [entry.oauth.client_secret])
+        problem = str(error).replace("`$.", "`")
+        return Config(name, root, state_dir, problem=problem, warning=_unset(expansion))
+    secrets = {*secrets_in(entry.env | entry.headers).values(), entry.oauth.client_secret}
     for value in (entry.url, *entry.args):
         secrets.update(url_passwords(value))
-    kept = filter(can_be_blanked, map(str.strip, secrets))
-    return Config(name, root, state_dir, entry, frozenset(kept))
+    secrets = {each for each in secrets if not (expansion.unset and has_variable(each))}
+    kept = filter(can_be_blanked, map(str.strip, secrets | expansion.secrets))
+    return Config(name, root, state_dir, entry, frozenset(kept), warning=_unset(expansion))
 
 
-def _entry(given: Any, secrets: set[str] | None) -> ServerEntry:
+def ignored_keys(given: Any) -> list[str]:
+    """Those of an entry that only other clients know."""
+    known = _keys_of(ServerEntry)
+    return [key for key in given if _loose(key) not in known] if isinstance(given, dict) else []
+
+
+def _unset(expansion: Expansion) -> str:
+    return " and ".join(f"the variable {name} is not set" for name in expansion.unset)
+
+
+def _is_an_entry(value: Any) -> bool:
+    return isinstance(value, Mapping) and any(
+        _loose(key) in ("command", "url", "disabled", *_OTHER_NAMES)
+        and isinstance(each, str | bool)
+        for key, each in value.items()
+    )
+
+
+def _entry(given: Any, expansion: Expansion | None) -> ServerEntry:
     if not isinstance(given, Mapping):
         raise ValueError('it must be an object with a "command" or a "url"')
     fields = _fields(given, ServerEntry)
@@ -127,14 +167,19 @@ def _entry(given: Any, secrets: set[str] | None) -> ServerEntry:
         return ServerEntry(disabled=True)
     if isinstance(fields.get("oauth"), Mapping):
         fields["oauth"] = _fields(fields["oauth"], OAuth)
+        if isinstance(scopes := fields["oauth"].get("scopes"), str):
+            fields["oauth"]["scopes"] = [scopes]
     for key in ("env", "headers"):
         if isinstance(fields.get(key), Mapping):
             fields[key] = {name: _as_text(value) for name, value in fields[key].items()}
     if isinstance(fields.get("args"), list):
         fields["args"] = list(map(_as_text, fields["args"]))
     entry = msgspec.convert(fields, ServerEntry, strict=False)
-    if secrets is not None:
-        entry = msgspec.convert(_expanded(msgspec.to_builtins(entry), secrets), ServerEntry)
+    if expansion:
+        entry = msgspec.convert(expansion.of(msgspec.to_builtins(entry)), ServerEntry)
+    if entry.oauth.scopes:
+        words = tuple(" ".join(entry.oauth.scopes).split())
+        entry = replace(entry, oauth=replace(entry.oauth, scopes=words))
     command, url = entry.command.strip(), entry.url.strip()
     if bool(command) == bool(url):
         raise ValueError('it needs either a "command" or a "url"')
@@ -150,12 +195,17 @@ def _entry(given: Any, secrets: set[str] | None) -> ServerEntry:
             raise ValueError(f"the header {name!r} must be one line of ASCII")
     if entry.oauth.client_secret and not entry.oauth.issuer:
         raise ValueError('"clientSecret" needs "issuer", the only place that it may be sent to')
-    return msgspec.structs.replace(entry, type=kind, command=command, url=url, headers=headers)
+    return replace(entry, type=kind, command=command, url=url, headers=headers)
+
+
+def _keys_of(kind: type[Struct]) -> dict[str, str]:
+    own = {_loose(key): key for key in kind.__struct_encode_fields__} | {"enabled": "enabled"}
+    return own | _OTHER_NAMES if kind is ServerEntry else own
 
 
 def _fields(given: Mapping[str, Any], kind: type[Struct]) -> dict[str, Any]:
     """Other clients' keys are let be, but a near miss of one of ours is a slip."""
-    known = {_loose(key): key for key in kind.__struct_encode_fields__} | {"enabled": "enabled"}
+    known = _keys_of(kind)
     fields = {}
     for key, value in given.items():
         if _loose(key) not in known:
@@ -166,26 +216,6 @@ def _fields(given: Mapping[str, Any], kind: type[Struct]) -> dict[str, Any]:
         elif value is not None:
             fields[known[_loose(key)]] = value
     return fields
-
-
-def _expanded(value: Any, secrets: set[str]) -> Any:
-    def fill(found: re.Match[str]) -> str:
-        name, default = found.groups()
-        if setting := os.environ.get(name):
-            secrets.add(setting)
-        elif default is None and setting is None:
-            raise ValueError(f"the variable {name} is not set")
-        return setting or default or ""
-
-    if isinstance(value, dict):
-        return {key: _expanded(each, secrets) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_expanded(each, secrets) for each in value]
-    if isinstance(value, str):
-        if "${input:" in value:
-            raise ValueError("${input:...} is not supported, only ${VAR} from the environment")
-        return re.sub(r"\$\{(?:env:)?(\w+)(?::-([^{}]*))?\}", fill, value)
-    return value
 
 
 def _strict(text: str) -> str:

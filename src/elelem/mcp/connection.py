@@ -21,11 +21,11 @@ from pydantic import ValidationError
 
 from elelem.base.text import clip
 from elelem.base.version import __version__
-from elelem.engine.messages import Image, Text, ToolResult
+from elelem.engine.messages import Image, Text, ToolResult, well_formed
 from elelem.host.text import one_line
 from elelem.mcp import content, forms
 from elelem.mcp.catalog import Catalog, RemotePrompt, RemoteTool
-from elelem.mcp.config import Config, McpError, OpenUrl, SessionExpired
+from elelem.mcp.config import SIGN_IN_SECONDS, Config, McpError, OpenUrl, SessionExpired
 from elelem.mcp.process import ServerProcess
 from elelem.mcp.redaction import ServerSecrets
 from elelem.mcp.transports import over_http, over_pipes
@@ -33,6 +33,7 @@ from elelem.mcp.transports import over_http, over_pipes
 T = TypeVar("T")
 MAX_LISTED = 10_000
 _MAX_DESCRIPTION = 4000
+_LAST_ANSWER_SECONDS = 5
 _CHANGES = (
     types.ToolListChangedNotification,
     types.PromptListChangedNotification,
@@ -62,6 +63,7 @@ class McpConnection:
         self._broken = ""
         self._asking = asyncio.Lock()
         self._questions: set[asyncio.Task[Any]] = set()
+        self._attempts: set[asyncio.Future[None]] = set()
         if process:
             process.ended.add_done_callback(lambda _: self._wake.set())
 
@@ -89,8 +91,11 @@ class McpConnection:
         raise McpError(self.lost)
 
     async def attempt(self, work: Callable[[McpConnection], Awaitable[T]]) -> T:
+        done = asyncio.get_running_loop().create_future()
+        self._attempts.add(done)
         try:
-            return await work(self)
+            async with asyncio.timeout(self._entry.call_timeout):
+                return await work(self)
         except SessionNotFoundError:
             raise SessionExpired("it has forgotten the session") from None
         except Exception as error:
@@ -100,11 +105,19 @@ class McpConnection:
                 self._wake.set()
             raise McpError(told) from None
         finally:
+            self._attempts.remove(done)
+            done.set_result(None)
             if len(self._askers) == 1:  # nobody is left who wants the answers
                 for question in self._questions:
                     question.cancel()
 
+    async def let_attempts_end(self) -> None:
+        """A call that is cut off cannot be sent again, but one that is refused can."""
+        if self._attempts:
+            await asyncio.wait(self._attempts, timeout=_LAST_ANSWER_SECONDS)
+
     async def call(self, tool: str, arguments: dict[str, Any]) -> ToolResult:
+        arguments = json.loads(well_formed(json.dumps(arguments, ensure_ascii=False)))
         result = await self._client.call_tool(tool, arguments)
         return content.tool_result(result, self._secrets.redact)
 
@@ -136,7 +149,10 @@ class McpConnection:
                 transport,
                 mode=mode,
                 client_info=types.Implementation(name="elelem", version=__version__),
-                read_timeout_seconds=self._entry.call_timeout,
+                # The start and each call have their own limits. This is for later listings.
+                read_timeout_seconds=self._entry.call_timeout
+                + self._entry.start_timeout
+                + SIGN_IN_SECONDS,
                 message_handler=self._notified,
                 elicitation_callback=self._elicit,
                 elicitation_capabilities=types.ElicitationCapability(),
@@ -232,7 +248,7 @@ class McpConnection:
                 return f"it wants you to sign in; run `elelem mcp login {name}`"
             case ConnectionClosedError():
                 return self.lost or "the connection closed"
-            case RequestTimeoutError():
+            case RequestTimeoutError() | TimeoutError():
                 return f'no answer in {self._entry.call_timeout:g} s; "callTimeout" allows more'
             case httpx2.HTTPStatusError():
                 return f"it answered HTTP {error.response.status_code}; check its url and headers"

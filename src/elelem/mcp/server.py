@@ -113,6 +113,7 @@ class McpServer:
             with contextlib.suppress(SessionExpired):
                 connection = await self._connected()
                 return await connection.attempt(work)
+            await connection.let_attempts_end()
             if connection is self._connection:
                 self._start()
             return await (await self._connected()).attempt(work)
@@ -143,6 +144,7 @@ class McpServer:
                 if self._life is asyncio.current_task() and self.state != "stopped":
                     self.problem, self._connection = self._told(error), None
                     self.problem += self._where_it_ran()
+                    self.problem += f"; {self.config.warning}" if self.config.warning else ""
                     self.state = "failed"
                     self._settled.set()
 

@@ -10,39 +10,24 @@ from elelem.host.events import Notice
 from elelem.mcp import config
 from elelem.mcp.placement import placed
 from elelem.mcp.session_servers import SessionServers
+from elelem.mcp.sources import Sources
 from elelem.workspace.writable_folders import WritableFolders
 
 if TYPE_CHECKING:
     from elelem.host.host import Host
     from elelem.host.session import Session
+    from elelem.mcp.claude_code import ClaudeServers
 
 
 class Mcp:
     """Made anew at each reload."""
 
-    def __init__(self, host: Host, files: list[Path]) -> None:
+    def __init__(self, host: Host, files: list[Path], claude: ClaudeServers | None) -> None:
         self.host = host
-        self.problems: list[str] = []
         self._reported = False
         self._writable = WritableFolders(host.root, host.settings.add_dirs)
-        configs: dict[str, config.Config] = {}
-        for path in files:
-            if host.trusted or path.parent == host.user_dir:
-                try:
-                    for name, entry in config.read(path).items():
-                        described = config.describe(name, entry, host.root, host.state_dir)
-                        is_the_projects = path.parent != host.user_dir
-                        configs[name] = placed(
-                            described, self._writable, is_the_projects=is_the_projects
-                        )
-                except config.McpError as error:
-                    self.problems.append(str(error))
-            else:
-                self.problems.append(
-                    f"The servers in {path.relative_to(host.root)} were skipped, since this "
-                    "project is not trusted. Read it, then run `elelem trust`."
-                )
-        self.configs = list(configs.values())
+        self.sources = Sources(host, self._writable, files, claude)
+        self.configs, self.problems = list(self.sources.configs.values()), self.sources.problems
 
     def add(self, session: Session, servers: Mapping[str, Any]) -> None:
         """More servers until this Session closes. Entries are as in mcp.json, without ${VAR}."""

@@ -92,6 +92,7 @@ class SessionServers:
             news = {
                 "starting": "is still starting, so this turn may lack its tools",
                 "failed": f"is not available: {server.problem}",
+                "ready": server.config.warning and f"has started, but {server.config.warning}",
             }.get(server.state, "")
             if news and news != self._told.get(server):
                 text = f"The MCP server {one_line(server.name)} {news}."

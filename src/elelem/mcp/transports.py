@@ -9,7 +9,6 @@ from typing import Any
 
 import anyio
 import httpx2
-from mcp import types
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
@@ -17,7 +16,7 @@ from mcp.shared.message import SessionMessage
 from elelem.mcp import oauth
 from elelem.mcp.config import Config, OpenUrl
 from elelem.mcp.process import MAX_MESSAGE_BYTES, ServerProcess
-from elelem.mcp.proxies import ProxiedTransport
+from elelem.mcp.wire import MendingTransport, message_in
 
 
 @contextlib.asynccontextmanager
@@ -29,7 +28,7 @@ async def over_http(
     signs_in = not (own_key or httpx2.URL(entry.url).userinfo)
     http = httpx2.AsyncClient(
         headers=entry.headers,
-        transport=ProxiedTransport(),
+        transport=MendingTransport(),
         auth=await oauth.auth(config, open_url) if signs_in else None,
         timeout=httpx2.Timeout(30, read=None),
         event_hooks={"response": [replied]},
@@ -63,10 +62,8 @@ async def over_pipes(process: ServerProcess) -> AsyncIterator[Any]:
 
     def on_line(line: bytes) -> None:
         try:
-            text = line.decode("utf-8-sig", "replace")
-            message = types.jsonrpc_message_adapter.validate_json(text, by_name=False)
-            deliver.send_nowait(SessionMessage(message))
-        except (ValueError, anyio.ClosedResourceError, anyio.BrokenResourceError):
+            deliver.send_nowait(SessionMessage(message_in(line)))
+        except (ValueError, RecursionError, anyio.ClosedResourceError, anyio.BrokenResourceError):
             process.log.add(line + b"\n")
 
     async def send() -> None:

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import os
+from functools import cache
 from typing import TYPE_CHECKING
+
+from elelem.host.setup_folders import SURVEY
 
 if TYPE_CHECKING:
     from pathlib import Path
 
     from elelem import McpService, PluginRegistry, Session
     from elelem.host.host import Host
+    from elelem.host.setup_folders import SetupItem
+    from elelem.mcp.claude_code import ClaudeServers
 
 
 def _config_files(host: Host) -> list[Path]:
@@ -18,11 +24,31 @@ def _config_files(host: Host) -> list[Path]:
     return [path for path in paths if path.exists()]
 
 
+def _claude_servers(host: Host) -> ClaudeServers | None:
+    file = host.user_dir.with_name(".claude.json")
+    if not (host.user_dirs and os.path.isfile(file)):
+        return None
+    from elelem.mcp.claude_code import read_servers
+
+    return read_servers(file, host.root)
+
+
 def register(registry: PluginRegistry) -> None:
+    claude_servers = cache(lambda: _claude_servers(registry.host))
+
+    def has_servers() -> bool:
+        claude = claude_servers()
+        return bool(_config_files(registry.host) or (claude and claude.has_any))
+
+    def survey() -> list[SetupItem]:
+        from elelem.mcp.service import Mcp
+
+        return Mcp(registry.host, _config_files(registry.host), claude_servers()).sources.items
+
     def service() -> McpService:
         from elelem.mcp.service import Mcp
 
-        return Mcp(registry.host, _config_files(registry.host))
+        return Mcp(registry.host, _config_files(registry.host), claude_servers())
 
     def setup(session: Session) -> None:
         async def command(rest: str) -> None:
@@ -31,7 +57,7 @@ def register(registry: PluginRegistry) -> None:
             await command(registry.get_service("mcp").attach(session), rest)
 
         session.commands.register("mcp", command, description="Show the MCP servers")
-        if "mcp" in (session.parent or session).shared or _config_files(registry.host):
+        if "mcp" in (session.parent or session).shared or has_servers():
             registry.get_service("mcp").set_up(session)
 
     def verb(arguments: list[str]) -> int:
@@ -39,5 +65,5 @@ def register(registry: PluginRegistry) -> None:
 
         return verb(registry.get_service("mcp"), arguments)
 
-    registry.service("mcp", service).setup("mcp", setup)
+    registry.service("mcp", service).service(SURVEY + "mcp", survey).setup("mcp", setup)
     registry.verb("mcp", verb, description="try the MCP servers, or sign in to one")
