@@ -18,7 +18,8 @@ def chat(host: Host, arguments: list[str]) -> int:
     if extra := parser.parse_known_args(arguments)[1]:
         hint = "see `elelem --help`" if extra[0].startswith("-") else 'try `elelem ask "…"`'
         raise UsageError(f"chat does not take {extra[0]!r}; {hint}")
-    if not host.trusted and sys.stdin.isatty() and sys.stdout.isatty() and _offer_trust(host):
+    awaits_trust = not host.trusted or any(each.skipped for each in host.claude_settings)
+    if awaits_trust and sys.stdin.isatty() and sys.stdout.isatty() and _offer_trust(host):
         host.trust.grant()
         host.load()
         host.load_requested()
@@ -29,7 +30,8 @@ def chat(host: Host, arguments: list[str]) -> int:
 
 def _offer_trust(host: Host) -> bool:
     files, fresh = host.trust.files(), host.trust.untrusted()
-    if not host.skipped and host.trust.untrusted(".agents", ".mcp.json") == [".agents/elelem.toml"]:
+    is_skipping = host.skipped or any(each.skipped for each in host.claude_settings)
+    if not is_skipping and host.trust.untrusted(".agents", ".mcp.json") == [".agents/elelem.toml"]:
         return False  # everything in it is in force already
     files.sort(key=lambda path: path not in fresh)
     print("These files can run code as you, or loosen your rules:")

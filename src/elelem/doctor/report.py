@@ -9,6 +9,7 @@ import msgspec
 from elelem.base import programs
 from elelem.base.threads import call_off_loop
 from elelem.base.version import __version__
+from elelem.doctor import setup
 from elelem.doctor.stores import UNUSABLE, examine_state
 from elelem.doctor.trials import TrialResult, try_guards
 from elelem.errors import ElelemError
@@ -45,7 +46,8 @@ async def report(host: Host, arguments: list[str]) -> int:
     Parser(
         "doctor",
         "Try each guard of the sandbox on decoys, examine the saved state, and list what is "
-        "installed. No model is called. Exits 1 if there is no sandbox, if it allows something "
+        "installed and what is taken over from .claude/ and .agents/. "
+        "No model is called. Exits 1 if there is no sandbox, if it allows something "
         "that it should block, or if saved state cannot be used.",
     ).parse_args(arguments)
     sandbox, fault = await _sandbox(host)
@@ -66,11 +68,15 @@ async def report(host: Host, arguments: list[str]) -> int:
             for name, why in _PROGRAMS.items()
         ],
     }
+    items = setup.survey(host)
     if host.settings.json:
-        print(msgspec.json.encode(sections).decode())
+        taken_over = {"setup": setup.as_json(items)} if items else {}
+        print(msgspec.json.encode({**sections, **taken_over}).decode())
     else:
         for title, findings in sections.items():
             print(visible(_section(title, findings)), end="\n\n")
+        if items:
+            print(visible(setup.section(items, host.root)), end="\n\n")
         print(visible("\n".join([fault or _all_clear(sandbox), *broken])))
     return 1 if fault or broken else 0
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import re
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 from functools import partial
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Literal, get_args
 from elelem.engine.decisions import Deny
 from elelem.host.access import Access
 from elelem.host.errors import HostError
-from elelem.host.rules import Rule, hosts_in
+from elelem.host.rules import Rule, hosts_in, spans_commands
 from elelem.host.settings import Settings
 from elelem.workspace.credential_files import credential_files
 from elelem.workspace.paths import DEFAULT_READ_DENIED, Workspace
@@ -33,7 +34,9 @@ class Consent:
     ) -> None:
         self._workspace, self._parent = workspace, parent
         self._own_mode: Mode | None = None
-        self._mode_of_flags: Mode = "plan" if settings.plan else "yes" if settings.yes else "ask"
+        self._mode_of_flags: Mode = (
+            "plan" if settings.plan else "yes" if settings.yes else settings.default_mode
+        )
         self._always: set[tuple[str, str]] = set()
         self.always_rules: list[Rule] = []  # from answers, until elelem ends
         self.configure(settings)
@@ -116,6 +119,14 @@ class Consent:
         # In plan mode only a command comes this far, and it runs on a read-only project.
         return "allow" if self.mode in ("yes", "plan") or access.kind == "network" else "ask"
 
+    def has_ask_rule(self, tool: str, access: Access) -> bool:
+        return self._first_match(self._ask, tool, access) is not None
+
+    def hook_may_allow(self, tool: str, access: Access) -> bool:
+        """Whether a hook may answer in the user's place: only for what stays in the sandbox."""
+        leaves = access.unconfined or access.warning or access.kind == "network"
+        return not (leaves or self.has_ask_rule(tool, access))
+
     def may_look(self, tool: str, access: Access) -> bool:
         """Whether a call that would ask may first run in a way that can change nothing."""
         return not (
@@ -197,6 +208,7 @@ class Consent:
                 rule.pattern is None
                 or any(self._workspace.matches(p, rule.pattern, loosely=True) for p in access.paths)
                 or any(_runs(rule, simple, loosely=True) for simple in _simple_commands(access))
+                or _is_in_line(rule.pattern, access.command)
                 or (access.subject and fnmatchcase(access.subject.lower(), rule.pattern.lower()))
             ):
                 return rule
@@ -266,6 +278,18 @@ def _simple_commands(access: Access) -> tuple[SimpleCommand, ...]:
     from elelem.workspace.command_analysis import parse
 
     return parse(access.command).simple
+
+
+def _is_in_line(pattern: str, command: str | None) -> bool:
+    """A pattern such as `curl * | sh` fits no simple command, so it is sought in the whole line."""
+    if command is None or not spans_commands(pattern):
+        return False
+
+    def spaced(text: str) -> str:
+        return " ".join(re.sub(r"[|&;<>()\n]", r" \g<0> ", text.lower()).split())
+
+    glob = re.sub(r"[\[?]", r"[\g<0>]", spaced(re.sub(r"[ :]\*$", "", pattern)))
+    return fnmatchcase(f" {spaced(command)} ", f"* {glob} *")
 
 
 def _runs(rule: Rule, command: SimpleCommand, *, loosely: bool = False) -> bool:

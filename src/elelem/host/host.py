@@ -21,10 +21,11 @@ from elelem.host.plugin_faults import blame
 from elelem.host.project import Project
 from elelem.host.registry import PluginRegistry
 from elelem.host.settings import Settings
-from elelem.host.setup_folders import SetupFolder, setup_folders
+from elelem.host.setup_folders import SetupFolder, settings_files, setup_folders
 from elelem.host.text import visible
 
 if TYPE_CHECKING:
+    from elelem.host.claude_settings import ClaudeSettings
     from elelem.host.io import Input, Output
     from elelem.host.session import Session
     from elelem.host.slash_commands import Commands
@@ -43,10 +44,11 @@ class _Loaded:
         *,
         trusted: bool,
         skipped: list[str],
+        claude_settings: list[ClaudeSettings],
         fresh: bool,
     ) -> None:
         self.settings, self.registry = settings, registry
-        self.trusted, self.skipped = trusted, skipped
+        self.trusted, self.skipped, self.claude_settings = trusted, skipped, claude_settings
         self.loader = Loader(
             registry, settings.plugins.disable, fresh, registry.host.trust, settings.add_dirs
         )
@@ -81,16 +83,29 @@ class Host(Project):
         if _same(self.root / ".agents", self.user_dir):
             project = None
         trusted = bool(self.user_dirs) and (project is None or self.trust.covers())
+        taken_over: list[ClaudeSettings] = []
+        if files := settings_files(self.setup_folders):
+            from elelem.host.claude_settings import read_all
+
+            taken_over = read_all(files, self.trust, is_personal=bool(self.user_dirs))
         chosen, skipped = settings.load(
             self.flags,
             self.root,
             self.user_dir / "elelem.toml",
             project and project / "elelem.toml",
             trusted,
+            [(each.file, each.values) for each in taken_over],
         )
         secrets.declare(_key_variables(chosen))
         registry = PluginRegistry(self)
-        self._loaded = _Loaded(chosen, registry, trusted=trusted, skipped=skipped, fresh=fresh)
+        self._loaded = _Loaded(
+            chosen,
+            registry,
+            trusted=trusted,
+            skipped=skipped,
+            claude_settings=taken_over,
+            fresh=fresh,
+        )
         loader = self._loaded.loader
         loader.built_ins()
         if self.user_dirs:
@@ -162,6 +177,11 @@ class Host(Project):
         return self._loaded.skipped
 
     @property
+    def claude_settings(self) -> list[ClaudeSettings]:
+        """Each `settings.json` and `settings.local.json` in the `setup_folders`."""
+        return self._loaded.claude_settings
+
+    @property
     def plugins(self) -> list[Plugin]:
         """Every plugin that was found, in the order of loading."""
         return self._loaded.loader.plugins
@@ -181,6 +201,12 @@ class Host(Project):
             notices.append(
                 f"this project is not trusted, so these parts of .agents/ were skipped: "
                 f"{', '.join(self.skipped)}. Read them, then run `elelem trust`."
+            )
+        if self.claude_settings:
+            from elelem.host import claude_settings
+
+            notices += claude_settings.notices(
+                self.claude_settings, is_personal=bool(self.user_dirs)
             )
         is_bare = all(plugin.origin == "built-in" for plugin in self.plugins)
         if is_bare and not (self.flags.get("plugins") or self.skipped):

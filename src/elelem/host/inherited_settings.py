@@ -33,13 +33,14 @@ def seen_from(root: Path, folder: Path, values: dict[str, Any]) -> dict[str, Any
     """Of `folder`'s untrusted settings, the restrictions, with their paths leading from `root`."""
     kept: dict[str, Any] = {name: values[name] for name in RESTRICTIONS if name in values}
     kept["permissions"] = {
-        kind: [moved for text in texts for moved in _moved(text, root.relative_to(folder))]
+        kind: [moved for text in texts for moved in moved_down(text, root.relative_to(folder))]
         for kind, texts in values.get("permissions", {}).items()
     }
     return kept
 
 
-def _moved(text: str, down: Path) -> list[str]:
+def moved_down(text: str, down: Path) -> list[str]:
+    """A deny or ask rule, as it reads from the subfolder `down`."""
     from elelem.workspace import globs
 
     rule, up = Rule.parse(text), "../" * len(down.parts)

@@ -15,5 +15,6 @@ MEANINGS: dict[Mode, str] = {
 
 def next_mode(mode: Mode, settings: Settings) -> Mode:
     """A key leads to `yes` only for someone who passed --yes."""
-    cycle = [each for each in MEANINGS if each != "yes" or settings.yes or mode == "yes"]
+    is_open = settings.yes or "yes" in (mode, settings.default_mode)
+    cycle = [each for each in MEANINGS if each != "yes" or is_open]
     return cycle[(cycle.index(mode) + 1) % len(cycle)]

@@ -15,6 +15,7 @@ from elelem.host.events import Notice
 from elelem.host.loading import plugin_files
 from elelem.host.project import Project
 from elelem.host.settings import Settings
+from elelem.host.setup_folders import SETTINGS_FILES, setup_folders
 from elelem.host.text import one_line
 from elelem.host.turn.recorder import Recorder, Recording
 from elelem.workspace.paths import Workspace
@@ -115,8 +116,12 @@ class SharedResources:
         for folder in (self._project.user_dir, root / ".agents"):
             named += [folder / name for name in ("elelem.toml", "mcp.json", "plugins")]
             named += plugin_files(folder / "plugins")
+        folders = [each.path for each in setup_folders(root, self._project.user_dir.parent)]
+        named += [folder / name for folder in folders for name in (*SETTINGS_FILES, "hooks")]
         for real in (Path(os.path.realpath(path)) for path in named):
             tops = [top for top in (root, *self.workspace.extra_dirs) if top in real.parents]
-            if tops and not {".agents", ".mcp.json"} & {*real.relative_to(tops[0]).parts}:
+            if tops and not {".agents", ".claude", ".mcp.json"} & {
+                *real.relative_to(tops[0]).parts
+            }:
                 found.append(re.sub(r"[*?\[{\\]", r"\\\g<0>", str(real)))
         return tuple(found)

@@ -19,7 +19,18 @@ _KIND_OF_TOOL: dict[str, Kind] = {
 }
 
 # A rule for one of these is understood even while its plugin is switched off.
-_BUILT_IN = (*_KIND_OF_TOOL, "list", "search", "cd", "git", "fetch", "network", "code", "task")
+_BUILT_IN = (
+    *_KIND_OF_TOOL,
+    "list",
+    "search",
+    "cd",
+    "git",
+    "fetch",
+    "network",
+    "code",
+    "task",
+    "skill",
+)
 _QUOTED = r"""["'`“‘]([^"'`“”‘’]*)["'`”’]"""
 # Each would be read as the name of a file that is not there, and so bind nothing.
 _MISTAKES_IN_PATHS = (
@@ -58,6 +69,8 @@ class Rule(Struct, frozen=True):
                 raise ValueError(f"{text!r} has an empty pattern")
         if pattern and _KIND_OF_TOOL.get(tool) in ("read", "write"):
             pattern = re.sub(r"^\$(?:HOME|\{HOME\})(?=/|$)", "~", pattern)
+            if "/" not in pattern:  # a Windows path, with its backslashes doubled once too often
+                pattern = re.sub(r"\\{2,}", r"\\", pattern)
             for mistake, advice in _MISTAKES_IN_PATHS:
                 if re.search(mistake, pattern):
                     raise ValueError(f"the rule {text!r} cannot be understood: {advice}")
@@ -91,6 +104,11 @@ class Rule(Struct, frozen=True):
 
     def __str__(self) -> str:
         return f"{self.tool}({self.pattern})" if self.pattern else self.tool
+
+
+def spans_commands(pattern: str) -> bool:
+    """Whether a `shell` pattern has more in it than a simple command's words."""
+    return bool(re.search(r"[|&;<>]|^\w+=", re.sub(r"""'[^']*'|"[^"]*"|\\.""", "", pattern)))
 
 
 def hosts_in(rules: Iterable[Rule]) -> tuple[str, ...]:

@@ -112,7 +112,8 @@ class RulesInForce:
             return ListedRule(effect, rule, "a flag")
         file = file or Path(loaded.rule_origins[rule])
         whose = next((name for name, path in self._files.items() if path == file), None)
-        return ListedRule(effect, rule, f"{whose} file" if whose else "inherited", file)
+        other = "taken over" if file.suffix == ".json" else "inherited"
+        return ListedRule(effect, rule, f"{whose} file" if whose else other, file)
 
     def _edit(self, file: Path, effect: Effect, rule: str, *, present: bool) -> None:
         """A project that was trusted stays so. One that was not gains no trust from this."""

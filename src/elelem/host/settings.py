@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -71,6 +72,7 @@ class FileSettings(Struct, frozen=True, kw_only=True):
 class Settings(FileSettings, frozen=True, kw_only=True):
     yes: bool = False
     plan: bool = False
+    default_mode: Literal["ask", "edits", "yes", "plan"] = "ask"  # unless `yes` or `plan` is set
     tests_may_change: bool = False
     sandbox: bool = True
     json: bool = False
@@ -81,7 +83,11 @@ class Settings(FileSettings, frozen=True, kw_only=True):
     tables: dict[str, Table] = {}  # such as [providers.NAME], for the plugins that read them
 
 
-FLAG_NAMES = {*Settings.__struct_fields__, "latest", "resume"} - {"version", "rule_origins"}
+FLAG_NAMES = {*Settings.__struct_fields__, "latest", "resume"} - {
+    "version",
+    "rule_origins",
+    "default_mode",
+}
 
 
 def checked_flags(given: Flags) -> Flags:
@@ -109,9 +115,17 @@ def _plain(value: Any) -> Any:
 
 
 def load(
-    flags: Flags, root: Path, user: Path, project: Path | None, trusted: bool
+    flags: Flags,
+    root: Path,
+    user: Path,
+    project: Path | None,
+    trusted: bool,
+    taken_over: Iterable[tuple[Path, Table]] = (),
 ) -> tuple[Settings, list[str]]:
-    """The settings, and the names of those that were skipped for want of trust."""
+    """The settings, and the names of those that were skipped for want of trust.
+
+    `taken_over` is what other agents' files add, less whatever lacks the trust that it needs.
+    """
     is_personal = flags.get("user_settings", True)
     values, skipped = _read(user) if is_personal else {}, list[str]()
     origins = dict.fromkeys(_rules_in(values), str(user))
@@ -126,7 +140,9 @@ def load(
         own = own if trusted else _without_trust(own, values, skipped)
         add(project, {k: v for k, v in own.items() if is_personal or k in RESTRICTIONS})
     for folder in values.get("add_dirs", ()):
-        _refuse_a_link_in_the_project(root, folder)
+        refuse_a_link_in_the_project(root, folder)
+    for file, layer in taken_over:
+        add(file, _plain(layer))
     _merge(values, _environment())
     given = {name: value for name, value in flags.items() if name in Settings.__struct_fields__}
     given.pop("plugins", None)
@@ -225,7 +241,7 @@ def _check_for_strays(table: str, values: object) -> None:
         _check_for_strays(f"{table}.{name}", value)
 
 
-def _refuse_a_link_in_the_project(root: Path, folder: str) -> None:
+def refuse_a_link_in_the_project(root: Path, folder: str) -> None:
     """A command could aim it anywhere, and so widen the next run's grant."""
     path = root / os.path.expanduser(folder)
     for step in (path, *path.parents):

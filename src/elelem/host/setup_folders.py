@@ -9,6 +9,7 @@ from typing import NamedTuple
 from elelem.base.folders import repository_top
 
 _NAMES = (".claude", ".agents")
+SETTINGS_FILES = ("settings.json", "settings.local.json")
 SURVEY = "survey:"  # a service whose name starts so gives `doctor` a list of `SetupItem`
 
 
@@ -23,6 +24,11 @@ class SetupItem(NamedTuple):
     file: Path
     what: str
     problem: str = ""
+
+
+def settings_files(folders: list[SetupFolder]) -> list[tuple[Path, SetupFolder]]:
+    named = ((folder.path / name, folder) for folder in folders for name in SETTINGS_FILES)
+    return [(file, folder) for file, folder in named if os.path.isfile(file)]
 
 
 def setup_folders(root: Path, home: Path | None) -> list[SetupFolder]:

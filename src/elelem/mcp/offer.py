@@ -9,7 +9,7 @@ import msgspec
 from elelem.engine.errors import ToolError
 from elelem.engine.messages import ToolCall
 from elelem.engine.tools import Tool, tool as make_tool
-from elelem.host.access import Question
+from elelem.host.access import Access, Question
 from elelem.host.session import Session
 from elelem.host.text import one_line
 from elelem.mcp import search
@@ -86,7 +86,10 @@ class Offer:
 
     def _add(self, tool: Tool, *, read_only: bool = False) -> None:
         # A server's own word that a tool only reads is not the user's consent.
-        self._session.toolbox.remove(tool.name).add(tool, read_only=read_only)
+        access = Access(
+            "read" if read_only else "other", does_work_of=self._names.in_full(tool.name)
+        )
+        self._session.toolbox.remove(tool.name).add(tool, access=lambda _: access)
         self._added.append(tool)
 
     def _withdraw(self) -> None:

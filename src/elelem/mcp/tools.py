@@ -48,6 +48,11 @@ class Names:
             self._used.add(name.lower())
         return self._given[server, remote]
 
+    def in_full(self, name: str) -> tuple[str, ...]:
+        """A given name as Claude Code's rules and hooks spell it."""
+        found = (key for key, given in self._given.items() if given == name)
+        return tuple(f"mcp__{plain(server)}__{plain(remote)}" for server, remote in found)
+
 
 AskUser = Callable[[ToolCall, str], Coroutine[Any, Any, str | None]]
 

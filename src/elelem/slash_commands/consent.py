@@ -58,8 +58,9 @@ def complete_permissions(session: Session) -> list[str]:
 
 def _show(session: Session) -> None:
     settings, listed = session.settings, session.permissions.listed()
-    flagged = "plan" if settings.plan else "yes" if settings.yes else "ask"
-    origin = "default" if flagged == "ask" else f"--{flagged}"
+    flagged = "plan" if settings.plan else "yes" if settings.yes else settings.default_mode
+    origin = "default" if flagged == "ask" else "defaultMode"
+    origin = f"--{flagged}" if settings.plan or settings.yes else origin
     origin = origin if session.mode == flagged else "this session"
     session.output.say(f"Mode: {session.mode} ({origin}). {MEANINGS[session.mode]}.")
     rows = [(f"{e.effect:<5} {one_line(e.rule, 200)}", _origin(session, e)) for e in listed]

@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from elelem.host.errors import HostError
+from elelem.host.setup_folders import setup_folders
 from elelem.host.store.database import Database
 from elelem.workspace.paths import AGENT_CONFIG
 
 OWN_CONFIG = (".agents", ".mcp.json")
-_NEEDS_NO_TRUST = (".agents/skills", ".claude/skills", ".agents/AGENTS.md")
+_NEEDS_NO_TRUST = (".agents/skills", ".claude/skills", ".agents/AGENTS.md", ".claude/worktrees")
 _MAX_FILES = 20_000
 _FILE_CLOCK_TICK = 0.02  # files get their time from a coarser clock
 
@@ -48,15 +49,21 @@ class Trust:
         except _TooMany:
             return False
 
+    def covers_folder(self, folder: Path) -> bool:
+        """The same for a `.claude` or `.agents` here or above, where trust may have been given."""
+        return self.covers(os.path.relpath(folder, self.root)) or (
+            folder.parent != self.root and Trust(folder.parent, self._database).covers(folder.name)
+        )
+
     def files(self, *names: str) -> list[str]:
         """The files that need trust."""
         code = [] if names else map(self._shown, self._code_digests())
-        return sorted({*self._digests(names or (*OWN_CONFIG, *AGENT_CONFIG)), *code})
+        return sorted({*self._digests(names or self._all_names()), *code})
 
     def untrusted(self, *names: str) -> list[str]:
         """The files that are new, changed or gone since trust was given."""
         code = set() if names else self._code_digests().items() - self._recorded().items()
-        names = names or (*OWN_CONFIG, *AGENT_CONFIG)
+        names = names or self._all_names()
         changed = self._differences(self._digests(names), names)
         return sorted({*changed, *(self._shown(path) for path, _ in code)})
 
@@ -76,7 +83,7 @@ class Trust:
 
     def grant(self) -> None:
         digests = {"": str(time.time_ns()), **self._code_digests()}
-        digests |= self._digests((*OWN_CONFIG, *AGENT_CONFIG))
+        digests |= self._digests(self._all_names())
         time.sleep(_FILE_CLOCK_TICK)
         with self._database.transaction() as run:
             run("DELETE FROM trust WHERE project = ?", os.fsencode(self.root))
@@ -96,6 +103,11 @@ class Trust:
     def revoke(self) -> None:
         self._database.run("DELETE FROM trust WHERE project = ?", os.fsencode(self.root))
 
+    def _all_names(self) -> tuple[str, ...]:
+        folders = (each.path for each in setup_folders(self.root, None))
+        above = (os.path.relpath(each, self.root) for each in folders if each.parent != self.root)
+        return (*OWN_CONFIG, *AGENT_CONFIG, *above)
+
     def _recorded(self) -> dict[str, str]:
         query = "SELECT path, digest FROM trust WHERE project = ?"
         return {os.fsdecode(p): d for p, d in self._database.run(query, os.fsencode(self.root))}
@@ -108,7 +120,8 @@ class Trust:
         return path.removeprefix(f"{self.root}/")
 
     def _differences(self, now: dict[str, str], names: tuple[str, ...]) -> list[str]:
-        then = {p: digest for p, digest in self._recorded().items() if p.split("/")[0] in names}
+        starts = tuple(f"{name}/" for name in names)
+        then = {p: digest for p, digest in self._recorded().items() if f"{p}/".startswith(starts)}
         return sorted({path for path, _ in now.items() ^ then.items()})
 
     def _digests(self, names: tuple[str, ...]) -> dict[str, str]:
@@ -123,7 +136,7 @@ class Trust:
                 raise _TooMany(
                     f"{name.split('/')[0]} holds over {_MAX_FILES:,} files, too many to trust"
                 )
-            if name in _NEEDS_NO_TRUST or path.name == "__pycache__":
+            if name.replace("../", "") in _NEEDS_NO_TRUST or path.name == "__pycache__":
                 continue
             if os.path.isdir(path) and os.access(path, os.R_OK):
                 pending += [f"{name}/{child}" for child in os.listdir(path)]
