@@ -5,17 +5,14 @@ import random
 from itertools import chain
 
 import pytest
-from msgspec.structs import replace
 
 from elelem import Coder
 from elelem.base.threads import run_blocking
 from elelem.plugins.providers import ROWS
-from support.agent import calls, say
-from support.pictures import picture
+from support.conversation import LEVELS, ask_at_every_effort, script, write_files
 
 pytestmark = pytest.mark.usefixtures("agent")  # for its environment
 
-LEVELS = [None, "none", "min", "low", "medium", "high", "xhigh", "max"]
 OTHER_MODEL = {
     "anthropic": "claude-haiku-4-5",
     "openai": "gpt-5.2",
@@ -23,7 +20,7 @@ OTHER_MODEL = {
     "deepseek": "deepseek-chat",
     "openrouter": "anthropic/claude-sonnet-5.5",
 }
-# A cloud's row signs in with its vendor's library, and is tested beside that.
+# Bedrock and Vertex are in drivers/clouds/, where there are credentials to sign in with.
 PROVIDERS = [name for name, row in ROWS.items() if "cloud" not in row or name == "azure"]
 
 
@@ -39,42 +36,20 @@ def connect(user, serve, monkeypatch):
         monkeypatch.setenv("OLLAMA_CONTEXT_LENGTH", "131072")
         return server
 
-    user.write("shot.png", picture(64, 48))
-    for name in "abc":
-        user.write(f"{name}.txt", f"{name}\n")
+    write_files(user)
     return start
-
-
-def script(rng, turn, with_calls=True):
-    """One turn: reasoning around parallel calls, then an answer."""
-    paths = ["shot.png", *rng.sample(["a.txt", "b.txt", "c.txt", "gone.txt"], rng.randint(1, 3))]
-    rng.shuffle(paths)
-    thoughts = [f"thought {turn}.{n}" for n in range(rng.randint(2, len(paths)))]
-    reads = [("read", {"path": path}) for path in paths]
-    chunk = rng.choice([7, None])
-    asking = calls(*reads, text=rng.choice(["", "Looking."]), reasoning=thoughts, chunk=chunk)
-    answer = say(f"Answer {turn}.", reasoning=f"last thought {turn}", chunk=chunk)
-    return [asking, answer] if with_calls else [answer]
-
-
-def set_effort(coder, level):
-    coder.session.settings = replace(coder.session.settings, effort=level)
 
 
 @pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", PROVIDERS)
 def test_a_conversation_at_every_effort(connect, name, seed):
     rng = random.Random(f"{name} {seed}")
-    levels = rng.sample(LEVELS, len(LEVELS))
-    turns = [script(rng, turn, seed or turn == 0) for turn in range(len(levels))]
+    turns = [script(rng, turn, seed or turn == 0) for turn in range(len(LEVELS))]
     # Chat completions take no tools with the default model. A gateway may, so they are tried once.
     expected = ["tools_with_reasoning"] if name == "openai-chat" else []
     server = connect(name, *chain(*turns), may_refuse=expected)
     with Coder(provider=name) as coder:
-        for turn, level in enumerate(levels):
-            set_effort(coder, level)
-            result = coder.run(f"Question {turn}")
-            assert (result.status, result.text) == ("done", f"Answer {turn}."), level
+        ask_at_every_effort(coder, rng)
     assert [refusal.rule for refusal in server.refusals] == expected
     last = json.dumps(server.requests[-1].body)
     is_text_only = name in ("groq", "deepseek", "cerebras", "ollama")
