@@ -9,6 +9,7 @@ from elelem import Image
 from support.agent import call, calls, say
 from support.fussy import PROTOCOLS, REFUSAL, Fussy, Talk, as_sent
 from support.pictures import picture
+from support.service_rules import RULES
 from support.waiting import skip_waits
 
 GOOD, BAD = picture(8, 8), picture(9, 9)
@@ -219,7 +220,7 @@ def test_the_model_is_told_of_a_call_that_the_provider_could_not_read(talk):
 def test_ask_tells_of_what_was_left_out_and_goes_on(user):
     user.write("cut.png", picture(64, 64)[:50])
     with Fussy(reading("cut.png")) as server:
-        server.may_refuse = {name for name in server.judge._rules if "image" in name}
+        server.may_refuse = {name for name in RULES if "image" in name}
         user.use(server)
         first, second = user.run("ask", "look"), user.run("ask", "-c", "next")
     assert (first.stdout, second.stdout) == ("Done.\n", "Done.\n")
