@@ -114,7 +114,7 @@ def test_format_1_opens_whole(user, model):
     connection.executescript(dump.replace("@PROJECT@", bytes(user.project).hex()))
     connection.close()
     server = model(say())
-    assert user.run("approve").stdout == "Done.\n"
+    assert user.run("approve", "--model", "gpt-5.2").stdout == "Done.\n"
     assert (user.project / "b.txt").read_text() == "saved\n"
     assert [m["role"] for m in sent(server)[1:]] == ["user", *["assistant", "tool"] * 2]
 
