@@ -28,6 +28,7 @@ def test_a_message_may_have_several_lines(chat, model):
         "one\ntwo\nthree": [pasted("one\r\ntwo\rthree")],
         "raw\n\tpaste\nof three": ["raw\r\tpaste\r\nof three"],
         "alt\nenter": ["alt", ESC + ENTER, "enter"],
+        "shift\nenter": ["shift", "\x1b[13;2u", "enter"],
         "back\nslash": ["back\\", ENTER, "slash"],
         "control\nj": ["control", ctrl("j"), "j"],
     }
@@ -41,7 +42,7 @@ def test_a_message_may_have_several_lines(chat, model):
         terminal.press(ENTER)
         terminal.until(lambda count=count: terminal.text.count("Got it.") == count)
         assert last_said(server) == expected
-    assert len(server.requests) == 6
+    assert len(server.requests) == 7
 
 
 def test_history_is_private_searchable_and_kept_for_the_next_chat(chat, model, user):
@@ -184,12 +185,12 @@ def test_every_way_out_restores_the_terminal_and_leaves_no_process(chat, model, 
     wait_until(lambda: not processes_in(user.project))
 
 
-def test_the_prompt_is_drawn_before_rich_pygments_and_the_prices_load(chat, model):
+def test_the_prompt_is_drawn_before_pygments_and_the_prices_load(chat, model):
     model()
     spy = (
         "import os, sys\n"
         "def note(event, args):\n"
-        "    if event == 'import' and args[0] in ('rich', 'pygments', 'genai_prices'):\n"
+        "    if event == 'import' and args[0] in ('pygments', 'genai_prices'):\n"
         "        os.write(1, f'<{args[0]}>'.encode())\n"
         "sys.addaudithook(note)\n"
         "from elelem.cli import main\n"
@@ -198,4 +199,19 @@ def test_the_prompt_is_drawn_before_rich_pygments_and_the_prices_load(chat, mode
     terminal = chat("-c", spy, program=sys.executable, priced=True)
     terminal.until(lambda: "<genai_prices>" in terminal.raw)
     prompt = terminal.raw.index("?2026l")
-    assert all(terminal.raw.index(f"<{n}>") > prompt for n in ("rich", "pygments", "genai_prices"))
+    assert all(terminal.raw.index(f"<{n}>") > prompt for n in ("pygments", "genai_prices"))
+
+
+@pytest.mark.slow
+def test_a_long_paste_is_folded_on_the_line_and_sent_whole(chat, model):
+    server, text = model(say("Got it.", repeat=2)), "".join(f"line {n}\n" for n in range(3000))
+    terminal = chat()
+    terminal.ready()
+    for count, keys in enumerate([pasted(f"{text}end"), UP], 1):
+        terminal.press(keys)
+        terminal.until(lambda: terminal.line.strip() == "end")
+        assert "more characters" in terminal.text
+        terminal.press(ENTER)
+        terminal.until(lambda count=count: terminal.text.count("Got it.") == count)
+        assert last_said(server) == f"{text}end"
+        terminal.ready()

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 OFFERED = 20
 _FILES_SEARCHED = 50_000
 _LISTING_SECONDS = 10
-_LAST_WORD = re.compile(r'(?:^|(?<=\s))(?:@"[^"]*|\S*)\Z')
+_LAST_WORD = re.compile(r'(?:^|(?<=\s))(?:@"[^"]*|(?:\\ |\S)*)\Z')
 
 
 class Completions(Completer):
@@ -54,7 +54,7 @@ class Completions(Completer):
         found = _LAST_WORD.search(text[-1000:])
         word = found[0] if found else ""
         if word.startswith("@"):
-            for path in self._paths(word[1:].removeprefix('"'), anywhere=True):
+            for path in self._paths(word[1:].removeprefix('"').replace("\\ ", " "), anywhere=True):
                 closing = "" if path.endswith("/") else '"'
                 spelt = f'@"{path}{closing}' if " " in path else f"@{path}"
                 yield Completion(spelt, -len(word), display=path)

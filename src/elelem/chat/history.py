@@ -8,6 +8,8 @@ from pathlib import Path
 
 from prompt_toolkit.history import History
 
+from elelem.chat.long_texts import LongTexts
+
 VERSION = 1
 KEPT = 1000
 MAX_CHARACTERS = 100_000  # a longer entry is recalled until elelem ends, but not stored
@@ -15,16 +17,21 @@ MAX_CHARACTERS = 100_000  # a longer entry is recalled until elelem ends, but no
 
 class InputHistory(History):
     def __init__(
-        self, path: Path, redact: Callable[[str], str], warn: Callable[[str], None]
+        self,
+        path: Path,
+        redact: Callable[[str], str],
+        warn: Callable[[str], None],
+        long_texts: LongTexts,
     ) -> None:
         super().__init__()
         self._path, self._redact, self._warn = path, redact, warn
-        self._usable = True
+        self._long_texts, self._usable = long_texts, True
 
     def load_history_strings(self) -> Iterable[str]:
-        return reversed(self._read()[-KEPT:])
+        return map(self._long_texts.fold, reversed(self._read()[-KEPT:]))
 
     def store_string(self, string: str) -> None:
+        string = self._long_texts.unfold(string)
         if self._usable and len(string) <= MAX_CHARACTERS:
             try:
                 self._append(self._path, [self._redact(string)])

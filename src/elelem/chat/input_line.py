@@ -34,6 +34,8 @@ from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.styles import Style
 from prompt_toolkit.widgets import SearchToolbar
 
+from elelem.chat.key_reader import KeyReader
+
 if TYPE_CHECKING:
     from elelem.chat.screen import Screen
 
@@ -95,6 +97,7 @@ class InputLine:
             terminal_size_polling_interval=0.25,  # only the main thread is told of a resize
             before_render=self._begin_frame,
             after_render=lambda app: self._frames.end(),
+            input=KeyReader(sys.stdin),
             output=Vt100_Output(
                 cast(TextIO, self._frames),
                 lambda: Size(screen.height, screen.width),

@@ -10,15 +10,20 @@ from prompt_toolkit.application import get_app, run_in_terminal
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.filters import Condition, has_completions, is_searching
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.keys import Keys
 from prompt_toolkit.search import accept_search, stop_search
+
+from elelem.chat.long_texts import LongTexts
+from elelem.chat.plan_offer import ACCEPTING_KEYS
 
 HELP = {
     "Enter": "send; while the model works, join its next round",
-    "Alt-Enter": "new line; so are Ctrl-J, and \\ then Enter",
+    "Alt-Enter": "new line; so are Shift-Enter, Ctrl-J, and \\ then Enter",
     "Esc, Ctrl-C": "stop the turn",
     "Up, Ctrl-R": "recall or search what you have typed",
     "Tab": "complete; at a question, edit what `always` would allow",
     "Shift-Tab": "move between asking, accepting edits and planning",
+    "Ctrl-Y, Ctrl-T": "accept a finished plan: with edits unasked, or still asked",
     "Ctrl-G": "edit the message in $EDITOR",
     "Ctrl-O": "set the message aside, to answer a question first",
     "Ctrl-D": "leave",
@@ -42,6 +47,9 @@ def bindings(
     next_mode: Callable[[], None],
     offers_rules: Condition,
     edit_rules: Callable[[], None],
+    long_texts: LongTexts,
+    offers_plan: Condition,
+    send: Callable[[str], None],
 ) -> KeyBindings:
     """`in_burst` holds if the key before this one came in the same read."""
     keys, editing = KeyBindings(), ~is_searching
@@ -130,6 +138,21 @@ def bindings(
 
     for key, rows in _PICKER_KEYS.items():
         keys.add(key, filter=editing & picking)(partial(lambda by, event: move_pick(by), rows))
+
+    for key, command in ACCEPTING_KEYS.items():
+        keys.add(key, filter=editing & offers_plan)(partial(lambda line, _: send(line), command))
+
+    @keys.add(Keys.BracketedPaste, filter=editing)
+    def paste(event: KeyPressEvent) -> None:
+        buffer.insert_text(long_texts.fold(event.data.replace("\r\n", "\n").replace("\r", "\n")))
+
+    @Condition
+    def after_mark() -> bool:
+        return bool(long_texts.mark_at_end(buffer.document.text_before_cursor))
+
+    @keys.add("backspace", filter=editing & after_mark)
+    def delete_mark(event: KeyPressEvent) -> None:
+        buffer.delete_before_cursor(len(long_texts.mark_at_end(buffer.document.text_before_cursor)))
 
     @keys.add("c-z")
     def suspend(event: KeyPressEvent) -> None:

@@ -19,8 +19,11 @@ from elelem.chat import key_bindings
 from elelem.chat.completion import Completions
 from elelem.chat.history import InputHistory
 from elelem.chat.input_line import InputLine
+from elelem.chat.long_texts import LongTexts
 from elelem.chat.picker import Picker
+from elelem.chat.plan_offer import PlanOffer
 from elelem.chat.questions import (
+    QUIET_SECONDS,
     Asked,
     QuestionQueue,
     Reply,
@@ -57,6 +60,7 @@ class TerminalInput(StoppableInput):
         self._screen = screen
         self._reader: Reply | None = None
         self._status: list[str] = []
+        self._long_texts = LongTexts()
         self._began = self._last_key = 0.0
         self._in_turn = self._cut_short = self._priced = self._ended = False
         self._ticking = self._in_editor = self._in_burst = False
@@ -69,13 +73,14 @@ class TerminalInput(StoppableInput):
         host, screen = session.host, self._screen
         path = host.project_state_dir / "input-history.jsonl"
         self._buffer = Buffer(
-            history=InputHistory(path, host.redact, session.output.say),
+            history=InputHistory(path, host.redact, session.output.say, self._long_texts),
             completer=ThreadedCompleter(Completions(session)),
             complete_while_typing=Condition(lambda: not self._questions.current),
             tempfile_suffix=".md",
         )
         self._questions: QuestionQueue = QuestionQueue(screen, self._buffer)
         self._unsent = UnsentMessages(screen, session)
+        self._plan = PlanOffer(screen, session)
         bindings = key_bindings.bindings(
             self._buffer,
             in_burst=Condition(lambda: self._in_burst),
@@ -91,6 +96,9 @@ class TerminalInput(StoppableInput):
             next_mode=self._next_mode,
             offers_rules=Condition(lambda: self._questions.offers_rules),
             edit_rules=self._questions.edit_rules,
+            long_texts=self._long_texts,
+            offers_plan=Condition(lambda: self._is_idle and self._plan.has_keys),
+            send=self._send,
         )
         self._line = InputLine(
             screen,
@@ -133,6 +141,8 @@ class TerminalInput(StoppableInput):
             self._screen.gap()
 
     def stop(self) -> None:
+        if not self._working:
+            self._plan.withdraw()
         self._cut_short = self._working
         super().stop()
 
@@ -189,6 +199,7 @@ class TerminalInput(StoppableInput):
             case TurnFinished(result):
                 self._in_turn = False
                 self._cut_short = self._cut_short or result.status != "done"
+                self._plan.turn_finished(result)
             case MessageSaved(message):
                 self._unsent.joined(message)
             case RoundFinished() | Compacted() | ChildEvent(_, RoundFinished()):
@@ -200,8 +211,12 @@ class TerminalInput(StoppableInput):
 
     # On the input line's thread.
 
+    @property
+    def _is_idle(self) -> bool:
+        return not (self._working or self._questions.waiting or self._buffer.text)
+
     def _submit(self) -> None:
-        text, asked = self._buffer.text, self._questions.current
+        text, asked = self._long_texts.unfold(self._buffer.text), self._questions.current
         if asked and asked.picker:
             picked = asked.picker.selected(text)
             if picked is not None and settle(asked.reply, str(picked)):
@@ -215,14 +230,17 @@ class TerminalInput(StoppableInput):
                     self._buffer.reset()
                 self._attend()
         elif text.strip():
-            self._remember(text)
-            try:
-                self._unsent.send(text, in_turn=self._in_turn)
-            except Exception as error:
-                self.session.output.say(explain(error), "error")
-            else:
-                self._buffer.reset()
-                self._hand_over()
+            self._remember(self._buffer.text)
+            self._send(text)
+
+    def _send(self, text: str) -> None:
+        try:
+            self._unsent.send(text, in_turn=self._in_turn)
+        except Exception as error:
+            self.session.output.say(explain(error), "error")
+        else:
+            self._buffer.reset()
+            self._hand_over()
 
     def _move_pick(self, rows: int) -> None:
         if picker := self._questions.picker:
@@ -251,8 +269,10 @@ class TerminalInput(StoppableInput):
     def _open_in_editor(self) -> None:
         def returned(task: object) -> None:
             self._in_editor, self._last_key = False, time.monotonic()
+            self._buffer.text = self._long_texts.fold(self._buffer.text)
 
         self._in_editor = True
+        self._buffer.text = self._long_texts.unfold(self._buffer.text)
         self._buffer.open_in_editor().add_done_callback(returned)
 
     def _pressed(self, processor: Any) -> None:
@@ -282,10 +302,12 @@ class TerminalInput(StoppableInput):
             self._give_back(list(self._unsent.lines))
             self._unsent.lines.clear()
         self._working = self._cut_short = False
+        self._plan.renew()
+        asyncio.get_running_loop().call_later(QUIET_SECONDS + 0.01, self._screen.changed)
         self._hand_over()
 
     def _give_back(self, texts: list[str]) -> None:
-        if texts:
+        if texts := [self._long_texts.fold(text) for text in texts]:
             self._buffer.reset(Document("\n".join(filter(None, [*texts, self._buffer.text]))))
             self._screen.changed()
 
@@ -322,6 +344,8 @@ class TerminalInput(StoppableInput):
             doing = screen.fit(f"{screen.activity} · {seconds:.0f}s · Esc stops", 2)
             rows += [""] if rows or not screen.after_gap else []
             rows.append(f"{spinner} {screen.paint(doing, 'dim')}")
+        elif self._is_idle:
+            rows += self._plan.rows()
         rows += self._unsent.rows()
         return rows[-max(screen.height - 3 - self._buffer.document.line_count, 4) :]
 

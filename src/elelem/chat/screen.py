@@ -8,10 +8,11 @@ import shutil
 import sys
 import threading
 from collections.abc import Callable
+from functools import cache
 
 from elelem.host.text import visible
 
-_ATTRIBUTES = {"bold": "1", "dim": "2", "italic": "3"}
+_ATTRIBUTES = {"bold": "1", "dim": "2", "italic": "3", "underline": "4", "strike": "9"}
 _COLOURS = {"red": "31", "green": "32", "yellow": "33", "blue": "34", "cyan": "36"}
 _LONGEST_WRAPPED = 10_000
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]{0,40}m")
@@ -51,8 +52,7 @@ class Screen:
         return size if size and size.columns and size.lines else shutil.get_terminal_size()
 
     def paint(self, text: str, *styles: str) -> str:
-        known = _ATTRIBUTES | _COLOURS if self.coloured else _ATTRIBUTES
-        codes = ";".join(known[style] for style in styles if style in known)
+        codes = _codes(styles, self.coloured) if styles else ""
         return f"\x1b[{codes}m{text}\x1b[0m" if self.styled and codes and text else text
 
     def write(self, text: str) -> None:
@@ -127,6 +127,12 @@ class Screen:
             style = {"+": "green", "-": "red", "@": "cyan"}.get(line[:1], "") if in_hunk else "bold"
             rows.append(indent + self.paint(line, style))
         return rows
+
+
+@cache
+def _codes(styles: tuple[str, ...], coloured: bool) -> str:
+    known = _ATTRIBUTES | _COLOURS if coloured else _ATTRIBUTES
+    return ";".join(known[style] for style in styles if style in known)
 
 
 def without_colours(output: str) -> str:

@@ -36,8 +36,8 @@ class TextStream:
         return self._line(self._cleaned(self._tail)) if self._tail else []
 
     def _line(self, line: str) -> list[str]:
+        line = line.expandtabs(4) if self._screen.styled else line
         return self._screen.wrapped(line, *self._styles)
 
     def _cleaned(self, line: str) -> str:
-        line = visible(line.removesuffix("\r"))
-        return line.expandtabs(4) if self._screen.styled else line
+        return visible(line.removesuffix("\r"))

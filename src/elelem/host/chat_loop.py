@@ -14,6 +14,7 @@ from elelem.base.threads import call_off_loop, run_blocking
 from elelem.base.user_text import user_text
 from elelem.base.version import __version__
 from elelem.host.attachments import with_attachments
+from elelem.host.display.bell import ring_for
 from elelem.host.events import TurnFinished
 from elelem.host.failures import explain
 from elelem.host.io import Output, as_output
@@ -43,6 +44,7 @@ def chat(host: Host) -> int:
         host.session(output=output, input=make_input.value) as session,
         contextlib.closing(session.input),
     ):
+        ring_for(session)
         hint = " · /help lists the commands" if session.commands.get("help") else ""
         output.say(f"elelem {__version__}{hint}")
         with reporting_to(output.say):

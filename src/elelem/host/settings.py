@@ -62,6 +62,8 @@ class FileSettings(Struct, frozen=True, kw_only=True):
     max_rounds: Count = 200
     max_cost: Amount | None = None
     undo_limit: Amount = 10  # GiB
+    notify: Literal["bell", "desktop", "off"] = "bell"
+    notify_after: Annotated[float, Meta(ge=0)] = 10  # seconds
     network: bool = False
     add_dirs: tuple[str, ...] = ()
     permissions: Permissions = Permissions()
@@ -273,7 +275,7 @@ def _without_trust(project: Table, user: Table, skipped: list[str]) -> Table:
         if name == "plugins.disable":
             return all(each.lower() in built_in("ABILITIES") for each in value)
         return name in (
-            *("version", "effort", "context_window", "system_prompt"),
+            *("version", "effort", "context_window", "system_prompt", "notify", "notify_after"),
             *("permissions.ask", "permissions.deny", "shell.forbidden"),
         )
 

@@ -6,12 +6,14 @@ from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from elelem.host.errors import HostError
+
 if TYPE_CHECKING:
     from elelem import PluginRegistry, Session
 
 # Each is the function of its name in the module given, completed by `complete_NAME` if that exists.
 _COMMANDS = {
-    "help": ("program", "list the commands"),
+    "help": ("program", "[NAME] list the commands, or show one"),
     "clear": ("conversation", "start a new conversation"),
     "resume": ("conversation", "[ID] go back to an earlier conversation"),
     "compact": ("conversation", "[FOCUS] replace the history with a summary"),
@@ -21,7 +23,7 @@ _COMMANDS = {
     "redo": ("turns", "[N] bring back what was taken back"),
     "rewind": ("turns", "[N [files|conversation|both]] go back to before a prompt"),
     "fork": ("conversation", "go on in a copy of this conversation"),
-    "plan": ("project", "[on|off|REQUEST] investigate without changing anything"),
+    "plan": ("project", "[on|off|accept|REQUEST] investigate, and change nothing"),
     "mode": ("consent", "[ask|edits|plan|yes] choose what runs unasked"),
     "permissions": ("consent", "[allow|ask|deny|remove RULE] show or change the rules"),
     "init": ("project", "have a sub-agent write AGENTS.md"),
@@ -34,6 +36,7 @@ _COMMANDS = {
     "reload": ("program", "load the settings and plugins again"),
     "exit": ("program", "leave"),
 }
+_WITHOUT_ARGUMENTS = ("clear", "cost", "reload", "exit")
 _ALIASES = {"clear": ["new"], "exit": ["quit"], "shell": ["!"]}
 
 
@@ -57,6 +60,8 @@ def _module(name: str) -> Any:
 
 
 async def _run(session: Session, name: str, rest: str) -> None:
+    if rest and name in _WITHOUT_ARGUMENTS:
+        raise HostError(f"/{name} takes nothing after it; send it alone")
     await getattr(_module(name), name)(session, rest)
 
 

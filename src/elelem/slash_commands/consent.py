@@ -35,6 +35,8 @@ async def permissions(session: Session, rest: str) -> None:
         return _show(session)
     found = re.fullmatch(r"(\w+) +(?:(--\w+) +)?(.+?)(?: +(--\w+))?", rest, re.DOTALL)
     action, option = (found[1].lower(), found[2] or found[4]) if found else ("", None)
+    if found and found[2] and found[4]:
+        raise HostError(f"give one option; use {_USAGE}")
     effect = next((each for each in EFFECTS if each == action), None)
     if found and effect and option in (None, *_FILES):
         session.permissions.add(effect, found[3], _FILES.get(option))

@@ -11,7 +11,12 @@ from elelem.host.session import Session
 from elelem.host.text import one_line
 
 
-async def help(session: Session, rest: str) -> None:
+async def help(session: Session, name: str) -> None:
+    if name:
+        if (named := session.commands.get(name)) is None:
+            raise HostError(f"there is no command {one_line(name, 40)!r}; /help lists them")
+        session.output.say(f"/{named.name}  {named.description}")
+        return
     rows = [(f"/{command.name}", command.description) for command in session.commands]
     rows += [
         ("@PATH", "attach a file, an image or a folder's listing"),

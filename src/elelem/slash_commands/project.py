@@ -2,7 +2,9 @@
 
 from elelem.engine.messages import Message
 from elelem.host.attachments import with_attachments
+from elelem.host.consent import Mode
 from elelem.host.errors import HostError
+from elelem.host.modes import MEANINGS
 from elelem.host.session import Session
 
 INIT = (
@@ -11,10 +13,14 @@ INIT = (
     "conventions that the code does not make plain. State only what you checked, in under 60 "
     "lines. If the file exists, improve it and keep what is still true."
 )
+ACCEPTED = "I accept the plan, and plan mode is off. Carry it out now."
+_ACCEPTING: dict[str, Mode | None] = {"accept": None, "accept edits": "edits", "accept ask": "ask"}
 _MODE_BEFORE_PLAN = "commands.mode_before_plan"
 
 
 async def plan(session: Session, rest: str) -> None:
+    if (words := " ".join(rest.lower().split())) in _ACCEPTING:
+        return await _accept(session, _ACCEPTING[words])
     on = rest.lower() != "off" if rest else session.mode != "plan"
     if on and session.mode != "plan":
         session.shared[_MODE_BEFORE_PLAN], session.mode = session.mode, "plan"
@@ -28,10 +34,22 @@ async def plan(session: Session, rest: str) -> None:
     )
     if rest.lower() not in ("", "on", "off"):
         await session.aturn(with_attachments(session, rest))
+    return None
+
+
+async def _accept(session: Session, mode: Mode | None) -> None:
+    if session.mode != "plan" or not any(
+        message.role == "assistant" for message in session.conversation.messages
+    ):
+        raise HostError("there is no plan to accept; ask for one with /plan REQUEST")
+    session.shared.pop(_MODE_BEFORE_PLAN, None)
+    session.mode = mode or ("yes" if session.settings.yes else "edits")
+    session.output.say(f"Plan mode is off. {MEANINGS[session.mode]}.")
+    await session.aturn(ACCEPTED)
 
 
 def complete_plan(session: Session) -> list[str]:
-    return ["on", "off"]
+    return ["on", "off", *_ACCEPTING]
 
 
 async def init(session: Session, wishes: str) -> None:
@@ -43,7 +61,7 @@ async def init(session: Session, wishes: str) -> None:
         conversation.add(Message.user(f"/init {wishes}".strip()), starts_turn=True)
         try:
             async with session.recording("/init", conversation.turn_id), session.child() as child:
-                result = await child.aturn(f"{INIT} {wishes}".strip())
+                result = await child.aturn(with_attachments(child, f"{INIT} {wishes}".strip()))
             report = result.text
         finally:
             conversation.add(Message.assistant(report or "I did not finish AGENTS.md."))

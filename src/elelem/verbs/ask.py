@@ -14,6 +14,8 @@ from elelem.base.threads import run_blocking
 from elelem.base.user_text import user_text
 from elelem.engine.decisions import Allow, Deny
 from elelem.host import saved_flags
+from elelem.host.attachments import with_attachments
+from elelem.host.display.bell import ring_for
 from elelem.host.errors import HostError, UsageError
 from elelem.host.events import TurnResult
 from elelem.host.flags import Parser
@@ -44,8 +46,10 @@ def ask(host: Host, arguments: list[str]) -> int:
     if not prompt and not piped:
         raise UsageError('the prompt is empty; say what to do, as in: elelem ask "fix the tests"')
     offer_choices(host.default_provider(), host.registry.get_service("first_run"))
-    prompt += piped + (answer.wish if answer else "")
-    return _finish(host, None, lambda session: session.aturn(prompt), answer)
+    rest = piped + (answer.wish if answer else "")  # an @path in piped text attaches nothing
+    return _finish(
+        host, None, lambda session: session.aturn(with_attachments(session, prompt, rest)), answer
+    )
 
 
 def decide(host: Host, verb: str, arguments: list[str]) -> int:
@@ -91,6 +95,7 @@ def _finish(
     # What a plugin prints is progress, not the reply.
     with redirect_stdout(sys.stdout if host.settings.json else sys.stderr):
         session = host.session(conversation)
+        ring_for(session)
         if answer:
             answer.require_in(session)
         result = run_blocking(turn())

@@ -1,7 +1,9 @@
 """`elelem history`: a list of conversations, or one of them as Markdown or JSON."""
 
 import json
+import re
 import time
+from itertools import pairwise
 
 import msgspec
 
@@ -16,6 +18,9 @@ from elelem.proof.feedback import is_from_the_check
 
 EXPORT_VERSION = 1
 _LISTED = 50
+_MARKUP = re.compile(r"[<`*\[\\~|&$]|(?<!\w)_|^(?:[\s#>+=-]|\d+[.)])(?<!\n)", re.MULTILINE)
+_OWN_HEADINGS = ("user", "assistant", "system", "check", "proof")
+_DEEPEST = 15  # the parser stops looking at 20
 
 
 def history(host: Host, arguments: list[str]) -> int:
@@ -29,7 +34,11 @@ def history(host: Host, arguments: list[str]) -> int:
     options = parser.parse_args(arguments)
     if options.undone and (options.action != "show" or host.settings.json):
         parser.error("--undone is only for `show`, without --json")
+    if options.all and options.action != "list":
+        parser.error("--all is only for `list`")
     if options.action == "list":
+        if options.conversation:
+            parser.error("`list` takes no conversation; use `show`")
         _list(host, -1 if options.all else _LISTED)
         return 0
     named = options.conversation or host.flags.get("resume")
@@ -76,10 +85,30 @@ def _markdown(message: Message) -> str:
     if message.role == "tool":
         return f"{'Error' if message.is_error else 'Result'}:\n{fenced(message.text)}"
     is_check = message.role == "user" and is_from_the_check(message.text)
-    blocks = ["## Check" if is_check else f"## {message.role.title()}", message.text]
+    blocks = ["## Check" if is_check else f"## {message.role.title()}"]
+    text = visible(message.text.replace("\r\n", "\n"))
+    stays_itself = _is_contained(text) if message.role == "assistant" else not _MARKUP.search(text)
+    blocks.append(text if stays_itself else fenced(text))
     blocks += [f"[{type(part).__name__.lower()}]" for part in message.parts]
     for call in message.tool_calls:
-        blocks.append(
-            f"Call {call.name}:\n{fenced(json.dumps(call.arguments, ensure_ascii=False))}"
-        )
+        name = re.sub(r"[^\w.-]", lambda found: f"&#{ord(found[0])};", call.name)
+        blocks.append(f"Call {name}:\n{fenced(json.dumps(call.arguments, ensure_ascii=False))}")
     return "\n\n".join(filter(None, blocks))
+
+
+def _is_contained(reply: str) -> bool:
+    """Whether, as Markdown, it runs and fetches nothing, and leaves the other messages alone."""
+    from markdown_it import MarkdownIt
+
+    found: dict[str, object] = {}
+    blocks = MarkdownIt("commonmark").enable("table").parse(f"{reply}\n\n# end", found)
+    if blocks[-1].type != "heading_close" or found.get("references"):
+        return False
+    for before, token in pairwise(blocks):
+        if before.type == "heading_open" and token.content.strip("*_ ").lower() in _OWN_HEADINGS:
+            return False
+    tokens = (each for block in blocks for each in (block, *(block.children or ())))
+    return not any(
+        token.type in ("html_block", "html_inline", "image") or token.level > _DEEPEST
+        for token in tokens
+    )
