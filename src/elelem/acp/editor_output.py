@@ -7,7 +7,7 @@ from acp import schema
 
 from elelem import events
 from elelem.acp.content import blocks_of
-from elelem.acp.tool_calls import EditorCalls
+from elelem.acp.tool_calls import EditorCalls, asked_in, by_sub_agent
 from elelem.acp.updates import Updates
 from elelem.base.text import fenced
 from elelem.engine.messages import Message, ToolCall, ToolResult
@@ -15,6 +15,7 @@ from elelem.host import events as host
 from elelem.host.access import Access
 from elelem.host.display.wording import closing_remarks, sentence_for, suspicion_handed_back
 from elelem.host.io import Output, Style
+from elelem.host.plan import TOOL as PLAN_TOOL, Plan, latest_plan
 from elelem.host.session import Session
 from elelem.host.text import visible
 from elelem.proof.feedback import is_from_the_check
@@ -34,6 +35,8 @@ class EditorOutput(Output):
         self._printed: processes.BoundedOutput | None = None
         self._gap = ""  # the editor joins chunks, so this parts what was said from what follows
         self._has_text = False
+        self._plan: Plan = ()
+        self._labels: dict[str, str] = {}  # by the sub-agent's id
         self.stop_reason: schema.StopReason = "end_turn"
 
     def attach(self, session: Session) -> None:
@@ -66,8 +69,9 @@ class EditorOutput(Output):
                 self.thinking(message.reasoning)
                 self._write(message.text)
                 for call in message.tool_calls:
-                    asked[call.id] = self._session.toolbox.canonical(call)
-                    self.calls.announce(asked[call.id])
+                    if (real := self._session.toolbox.canonical(call)).name != PLAN_TOOL:
+                        asked[call.id] = real
+                        self.calls.announce(real)
             elif answered := asked.pop(message.tool_call_id, None):
                 self.calls.finish(answered, ToolResult(message.text, message.is_error))
 
@@ -80,7 +84,10 @@ class EditorOutput(Output):
 
     def end(self) -> None:
         self._show_printed()
-        self.calls.abandon(but=[question.call for question in self._session.waiting])
+        self.calls.abandon(but=[asked_in(question) for question in self._session.waiting])
+        self._labels.clear()
+        # A load, an undo or a new conversation changes the plan with no event.
+        self._show_plan(latest_plan(self._session.conversation.messages) or ())
 
     def event(self, event: events.Event) -> None:
         match event:
@@ -93,6 +100,8 @@ class EditorOutput(Output):
                 self.stop_reason = _CUT_SHORT.get(event.finish_reason, "end_turn")
                 self._gap = "\n\n" * self._has_text
                 self._report_usage()
+            case host.PlanChanged(steps):
+                self._show_plan(steps)
             case host.ReplyDiscarded() | host.Compacted():
                 self.say(sentence_for(event))
             case host.TurnFinished(result):
@@ -107,18 +116,20 @@ class EditorOutput(Output):
             case _:
                 self._activity(event)
 
-    def _activity(self, event: events.Event) -> None:
+    def _activity(self, event: events.Event, label: str = "") -> None:
         """What is shown of sub-agents too."""
         match event:
-            case host.ChildEvent(event=inner):
-                self._activity(inner)
-            case events.ToolStarted(call):
-                self.calls.start(call)
+            case host.TaskStarted():
+                self._labels[event.child] = event.label
+            case host.ChildEvent(child, inner):
+                self._activity(inner, self._labels.get(child, label))
+            case events.ToolStarted(call) if call.name != PLAN_TOOL:
+                self.calls.start(by_sub_agent(label, call))
                 self._gap, self._has_text = "", False
-            case events.ToolFinished(call, result):
-                self.calls.finish(call, result)
+            case events.ToolFinished(call, result) if call.name != PLAN_TOOL or result.is_error:
+                self.calls.finish(by_sub_agent(label, call), result)
             case host.ToolOutput(call, text):
-                self.calls.add_output(call or _CHECK, text)
+                self.calls.add_output(by_sub_agent(label, call) if call else _CHECK, text)
             case host.FirstCheckStarted(command) | host.CheckStarted(command):
                 self.calls.start(_CHECK, Access("command", command=command))
             case host.FirstCheckFinished(result=checked) | host.CheckFinished(result=checked):
@@ -136,6 +147,15 @@ class EditorOutput(Output):
             case host.Notice(text, level):
                 if level == "warning" or not self.calls.add_output(None, f"{text}\n"):
                     self.say(text)
+
+    def _show_plan(self, plan: Plan) -> None:
+        if plan != self._plan:
+            self._plan = plan
+            entries = [
+                schema.PlanEntry(content=step.content, status=step.status, priority="medium")
+                for step in plan
+            ]
+            self._updates.post(schema.AgentPlanUpdate(entries=entries))
 
     def _write(self, text: str) -> None:
         for block in blocks_of(text):

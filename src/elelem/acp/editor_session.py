@@ -10,6 +10,7 @@ from acp import Client, RequestError, schema
 from elelem.acp import threads
 from elelem.acp.content import line_of, message_of
 from elelem.acp.editor_output import EditorOutput
+from elelem.acp.tool_calls import asked_in
 from elelem.acp.updates import Updates
 from elelem.base.text import counted
 from elelem.engine.decisions import Deny
@@ -68,7 +69,7 @@ class EditorSession:
         self._output.recap(self._session.conversation.everything())
         waiting = self._session.waiting
         for question in waiting:
-            self._output.calls.announce(question.call)
+            self._output.calls.announce(asked_in(question))
         self._output.end()
         if waiting:
             calls = counted(len(waiting), "call")
@@ -167,7 +168,7 @@ class EditorSession:
         chosen = answer.outcome.option_id
         if chosen != "once" and not (chosen == "always" and question.always):
             return Deny()
-        self._output.calls.approved(question.call)
+        self._output.calls.approved(asked_in(question))
         return "once" if chosen == "once" else "always"
 
     def _tell_changes(self) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 from acp import schema
 from msgspec import Struct
+from msgspec.structs import replace
 
 from elelem.acp.content import blocks_of
 from elelem.acp.updates import Updates
@@ -22,6 +23,7 @@ from elelem.host.text import one_line
 MAX_DIFF_BYTES = 1 << 20
 MAX_SHOWN_CHARACTERS = 16_000
 _LIVE_SECONDS = 0.1  # an update replaces all of a call's content, so they are rationed
+_AFTER_LABEL = "\0"
 _BY_NAME: dict[str, schema.ToolKind] = {"search": "search", "list": "search", "task": "think"}
 _BY_ACCESS: dict[str, schema.ToolKind] = {"write": "edit", "command": "execute", "network": "fetch"}
 
@@ -51,15 +53,15 @@ class EditorCalls:
         return self._open[call.id, call.name]
 
     def question(self, question: Question) -> schema.ToolCallUpdate:
-        access = self.access(question.call)
+        call, access = asked_in(question), self.access(question.call)
         content = _planned(access) or _code(question.preview)
         if question.warning:
             content = [*_blocks(question.warning), *content]
         return schema.ToolCallUpdate(
-            tool_call_id=self.announce(question.call, access).id,
+            tool_call_id=self.announce(call, access).id,
             status="pending",
             content=content,
-            **_about(question.call, access),
+            **_about(call, access),
         )
 
     def approved(self, call: ToolCall) -> None:
@@ -110,12 +112,25 @@ class EditorCalls:
         self._updates.post(schema.ToolCallProgress(tool_call_id=shown.id, **changes))
 
 
+def by_sub_agent(label: str, call: ToolCall) -> ToolCall:
+    """With the sub-agent's label in its id, which keeps it apart and starts its title."""
+    return replace(call, id=f"[{label}] {_AFTER_LABEL}{call.id}") if label else call
+
+
+def asked_in(question: Question) -> ToolCall:
+    """A call that waits has the id of its `task` call before its own."""
+    call = question.call
+    own = replace(call, id=call.id.rpartition("/")[2]) if question.asker else call
+    return by_sub_agent(question.asker, own)
+
+
 def _about(call: ToolCall, access: Access) -> dict[str, Any]:
+    label = call.id.rpartition(_AFTER_LABEL)[0]
     kind = (
         "read" if access.kind == "read" and access.paths else _BY_ACCESS.get(access.kind, "other")
     )
     return {
-        "title": one_line(access.command or f"{call.name} {gist(call.arguments)}"),
+        "title": one_line(label + (access.command or f"{call.name} {gist(call.arguments)}")),
         "kind": _BY_NAME.get(call.name, kind),
         "locations": [schema.ToolCallLocation(path=_named(path)) for path in access.paths],
         "raw_input": call.arguments,

@@ -4,18 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from elelem import events
 from elelem.base.text import counted, fenced
+from elelem.chat import plan_rows
 from elelem.chat.screen import Screen, without_colours
+from elelem.chat.task_rows import TaskRow
 from elelem.chat.text_stream import TextStream
 from elelem.chat.tool_calls import RunningCall, heading
 from elelem.engine.messages import Message, ToolCall, ToolResult
 from elelem.host import events as session_events
 from elelem.host.display.wording import lines_of, sentence_for, suspicion_handed_back
 from elelem.host.io import Output, Style, gist
+from elelem.host.plan import TOOL as PLAN_TOOL, Plan, is_plan_tool, latest_plan
 from elelem.host.text import one_line, visible
+
+if TYPE_CHECKING:
+    from elelem.host.session import Session
 
 _RECAP_LINES = 30
 _FILES_NAMED = 5
@@ -31,6 +37,13 @@ class TerminalOutput(Output):
         self._latest: RunningCall | None = None
         self._previewed: set[RunningCall] = set()
         screen.live, screen.keep_live = self._live, self._keep_output
+        self._tasks: dict[str, TaskRow] = {}  # by the start of their calls' keys
+        self._held: list[str] | None = None  # or they would push a sub-agent's question away
+        self._plan: Plan = ()
+        self._in_turn = False
+
+    def attach(self, session: Session) -> None:
+        self._session = session
 
     def print(self, text: str) -> None:
         self._screen.write(without_colours(text))
@@ -80,7 +93,9 @@ class TerminalOutput(Output):
             if more := len(lines[_RECAP_LINES:]):
                 self._remark(f"… {counted(more, 'more line')}")
             for call in message.tool_calls:
-                self.doing(call.name, call.arguments)
+                if not is_plan_tool(call.name):
+                    self.doing(call.name, call.arguments)
+        self._show_plan(latest_plan(self._session.conversation.messages) or ())
         screen.gap()
 
     def event(self, event: events.Event) -> None:
@@ -90,6 +105,9 @@ class TerminalOutput(Output):
 
     def _show(self, event: events.Event, child: str, indent: str) -> None:
         """Of a sub-agent only the calls are shown. An event of an unknown kind shows nothing."""
+        if task := self._tasks.get(child):
+            task.hear(event)
+        label = f"[{task.label}] " if task and not task.is_alone else ""
         match event:
             case events.TextDelta(text) if not child:
                 self._streamed(text, is_thinking=False)
@@ -97,16 +115,25 @@ class TerminalOutput(Output):
                 self.thinking(text)
             case session_events.TurnStarted() if not child:
                 self._running.clear()  # a call that a stopped command made never finishes
-            case events.RoundStarted():
+                self._in_turn = True
+            case session_events.PlanChanged(steps) if not child:
+                self._show_plan(steps)
+            case session_events.TaskStarted():
+                self._tasks[f"{child}{event.child}/"] = TaskRow(event)
+            case session_events.ApprovalAsked(question) | session_events.ApprovalDecided(question):
+                self._on_question(question.asker, isinstance(event, session_events.ApprovalAsked))
+            case events.RoundStarted() if not task:
                 self.waiting()
             case events.AssistantMessage() if not child:
                 self._end_stream()
-            case events.ToolStarted(call):
-                self._start(child + call.id, call, indent)
+            case events.ToolStarted(call) if call.name != PLAN_TOOL:
+                self._start(child + call.id, call, indent, label)
             case session_events.ToolOutput(call, text):
                 if running := self._running.get(child + (call.id if call else _CHECK)):
                     self._under(running, running.add(text))
             case events.ToolFinished(call, result):
+                if call.name == PLAN_TOOL and result.is_error:
+                    self._start(child + call.id, ToolCall(call.id, call.name), indent, label)
                 self._finish(child + call.id, result)
                 self._screen.previewed.discard(call.id)
             case session_events.FirstCheckStarted(command) | session_events.CheckStarted(command):
@@ -125,15 +152,15 @@ class TerminalOutput(Output):
                 for line in suspicion_handed_back(event):
                     self._remark(line, f"{indent}  ", "yellow")
             case events.Retrying():
-                self._remark(sentence_for(event), indent, "yellow")
+                self._remark(label + sentence_for(event), indent, "yellow")
                 self.waiting()
             case session_events.ReplyDiscarded() if not child:
                 self._end_stream()
                 self._remark(sentence_for(event), indent, "yellow")
             case session_events.Compacted():
-                self._remark(sentence_for(event), indent)
+                self._remark(label + sentence_for(event), indent)
             case session_events.Notice(text, level):
-                self._remark(text, indent, "yellow" if level == "warning" else "dim")
+                self._remark(label + text, indent, "yellow" if level == "warning" else "dim")
             case session_events.ChildEvent(id, inner):
                 self._show(inner, f"{child}{id}/", indent + "  ")
             case session_events.TurnFinished(result) if not child:
@@ -141,8 +168,34 @@ class TerminalOutput(Output):
 
     def _live(self) -> list[str]:
         with self._screen.lock:
-            rows = [row for running in self._running.values() for row in running.tail()]
-            return rows + (self._stream.preview() if self._stream else [])
+            shown = (each for each in self._running.values() if not each.is_beside_others)
+            rows = [row for running in shown for row in running.tail()]
+            rows += self._stream.preview() if self._stream else []
+            rows += [task.row(self._screen) for task in self._tasks.values()]
+            return rows + (plan_rows.live(self._screen, self._plan) if self._in_turn else [])
+
+    def _show_plan(self, plan: Plan) -> None:
+        if plan and plan != self._plan:
+            self._screen.rows(plan_rows.whole(self._screen, plan))
+            self._latest = self._screen.headed = None
+        self._plan = plan
+
+    def _on_question(self, asker: str, is_open: bool) -> None:
+        for task in self._tasks.values():
+            task.is_asking = is_open and task.label == asker
+        if is_open and self._screen.headed:  # the question may have no rows of its own to print
+            self._keep_output()
+        held, self._held = self._held, [] if is_open and asker else None
+        if held:
+            self._screen.rows(held)
+        if asker:
+            self._latest = None
+
+    def _rows(self, rows: list[str]) -> None:
+        if self._held is None:
+            self._screen.rows(rows)
+        else:
+            self._held += rows
 
     def _reply_stream(self) -> TextStream:
         if not self._screen.styled:
@@ -170,36 +223,52 @@ class TerminalOutput(Output):
             self._screen.gap()
             self._stream = None
 
-    def _start(self, key: str, call: ToolCall, indent: str) -> None:
+    def _start(self, key: str, call: ToolCall, indent: str, label: str = "") -> None:
         screen = self._screen
-        self._latest = self._running[key] = RunningCall(screen, call.name, call.arguments, indent)
-        screen.activity = f"Running {one_line(call.name, 30)}"
+        running = RunningCall(screen, call.name, call.arguments, indent, label)
+        self._latest = self._running[key] = running
+        screen.headed = call.id, running.heading
+        if not label:
+            screen.activity = f"Running {one_line(call.name, 30)}"
         if call.id in screen.previewed:
-            self._previewed.add(self._latest)
+            screen.previewed.discard(call.id)  # another sub-agent's call may have the same id
+            self._previewed.add(running)
         else:
-            screen.rows([self._latest.heading])
+            self._rows([running.heading])
 
     def _finish(self, key: str, result: ToolResult) -> None:
         if running := self._running.pop(key, None):
-            self._under(running, running.ending(result, previewed=running in self._previewed))
+            rows = running.ending(result, previewed=running in self._previewed)
+            for child, task in list(self._tasks.items()):
+                if task.call_id == key:
+                    del self._tasks[child]
+                    if not (task.is_alone or result.is_error):
+                        self._remark(f"[{task.label}] done in {task.time}", "  ")
+                        self._latest = None
+            self._under(running, rows)
             self._previewed.discard(running)
+        self._screen.headed = None
 
     def _under(self, running: RunningCall, rows: list[str]) -> None:
         """Calls may overlap, so a call's line is repeated if another's has come since."""
         if rows:
-            self._screen.rows(rows if running is self._latest else [running.heading, *rows])
-            self._latest = running
+            self._rows(rows if running is self._latest else [running.heading, *rows])
+            if running is not self._latest:
+                self._latest, self._screen.headed = running, None
 
-    def _keep_output(self) -> None:
+    def _keep_output(self, *, of_all: bool = False) -> None:
         with self._screen.lock:
             for running in self._running.values():
-                self._under(running, running.take_tail())
+                if of_all or not running.is_beside_others:
+                    self._under(running, running.take_tail())
 
     def _end_turn(self, result: session_events.TurnResult) -> None:
         self._end_stream()
-        self._keep_output()
+        self._keep_output(of_all=True)
         self._running.clear()
         self._previewed.clear()
+        self._tasks.clear()
+        self._in_turn, self._screen.headed = False, None
         self._screen.previewed.clear()
         if result.changes:
             names = ", ".join(one_line(each.path) for each in result.changes[:_FILES_NAMED])
@@ -220,4 +289,4 @@ class TerminalOutput(Output):
             self._remark(f"Blocked: {result.reason}", "", "yellow")
 
     def _remark(self, text: str, indent: str = "", style: str = "dim") -> None:
-        self._screen.rows(self._screen.wrapped(visible(text), style, first=indent, rest=indent))
+        self._rows(self._screen.wrapped(visible(text), style, first=indent, rest=indent))

@@ -50,7 +50,8 @@ def for_approval(screen: Screen, question: Question) -> Asked:
     if question.always:
         tab = "; Tab edits that" if question.rules else ""
         always = f", a (always for {one_line(question.always, 200)} {LASTING}{tab})"
-    title = f"Allow {one_line(question.call.name, 60)}{long}?"
+    asker = f" for [{question.asker}]" if question.asker else ""
+    title = f"Allow {one_line(question.call.name, 60)}{asker}{long}?"
     once = "" if question.kind == "tests" else " (once)"
     choices = f"Type y{once}{always}, n or why not, then Enter"
     return Asked(shown, title, choices, question.call.id, Future(), rules=question.rules)

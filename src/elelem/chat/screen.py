@@ -34,6 +34,7 @@ class Screen:
         self.keep_live: Callable[[], None] = lambda: None  # move live output to the scrollback
         self.activity = ""
         self.previewed: set[str] = set()  # ids of the calls that a question has shown in full
+        self.headed: tuple[str, str] | None = None  # the latest call's id, and its heading
         self.unfinished = ""
         self._finished: list[str] = []
         self.after_gap = True

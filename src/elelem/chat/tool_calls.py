@@ -23,10 +23,13 @@ _LINE_CHARACTERS = 1000
 class RunningCall:
     """A call that has started, and the last lines of its output."""
 
-    def __init__(self, screen: Screen, name: str, arguments: dict[str, Any], indent: str) -> None:
+    def __init__(
+        self, screen: Screen, name: str, arguments: dict[str, Any], indent: str, label: str = ""
+    ) -> None:
         self._screen, self._indent = screen, indent
+        self.is_beside_others = bool(label)  # then its output is shown only when it ends
         subject = "" if name == "interview" else gist(arguments, 500)  # it is about to be asked
-        self.heading = heading(screen, name, subject, indent)
+        self.heading = heading(screen, name, subject, indent + label)
         self._lines: deque[str] = deque(maxlen=OUTPUT_ROWS)
         self._unfinished, self._count, self._shown = "", 0, False
 
@@ -102,6 +105,11 @@ def preview(screen: Screen, question: Question) -> list[str]:
     else:
         rows = [heading(screen, name, "" if question.kind in ("command", "grant") else subject)]
         rows += [f"  {line}" for line in text.split("\n")]
+    if question.asker:
+        rows[0] = f"  [{question.asker}] {rows[0]}"
+    elif screen.headed and screen.headed[0] == question.call.id:
+        # The call has begun, as a look or with a refusal, so its heading stands above.
+        rows = rows[1:] if rows[1:] or rows[0] == screen.headed[1] else rows
     if question.warning:
         rows += screen.wrapped(visible(question.warning), "yellow", first="  ", rest="  ")
     return rows

@@ -33,6 +33,8 @@ __all__ = [
     "JudgingStep",
     "MessageSaved",
     "Notice",
+    "PlanChanged",
+    "PlanStep",
     "Proof",
     "ReplyDiscarded",
     "TaskStarted",
@@ -45,6 +47,7 @@ __all__ = [
 ]
 
 Status = Literal["done", "waiting", "check_failed", "blocked", "stopped", "interrupted", "failed"]
+StepStatus = Literal["pending", "in_progress", "completed"]
 _EXIT_STATUS = {"done": 0, "waiting": 3, "check_failed": 4, "interrupted": 130}
 
 
@@ -178,6 +181,19 @@ class Notice(Event, frozen=True):
 
     text: str
     level: Literal["info", "warning"] = "info"
+
+
+class PlanStep(Struct, frozen=True):
+    """One step of the model's plan."""
+
+    content: str
+    status: StepStatus
+
+
+class PlanChanged(Event, frozen=True):
+    """The whole plan: after a `todo` call, or when a turn starts with another than the last."""
+
+    steps: tuple[PlanStep, ...]
 
 
 class TaskStarted(Event, frozen=True):

@@ -141,6 +141,7 @@ class Input:
         always = f", a = always for {question.always} {LASTING}" if question.always else ""
         if always and question.kind == "command":
             always += ", a shell(PATTERN) = always for that"
+        shown = f"[{question.asker}] asks:\n{shown}" if question.asker else shown
         prompt = f"{shown}\nAllow {question.call.name}? (y = yes{always}, or no and why) "
         return approval(await self.read(visible(prompt)) or "")
 
@@ -247,6 +248,8 @@ def approval(answer: str) -> Approval:
 def gist(arguments: dict[str, Any], width: int = 120) -> str:
     """A call's main argument, on one line."""
     first = next(iter(arguments.values()), "")
+    if "prompt" in arguments:  # a job for a sub-agent, which may have a short name
+        first = arguments.get("description") or arguments["prompt"]
     if files := patched_files(arguments):
         return one_line(", ".join(files), width)
     for name in ("command", "pattern", "glob", "path", "url"):

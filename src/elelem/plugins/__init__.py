@@ -16,6 +16,7 @@ BUILT_IN = (
     "commands",
     "prices",
     "subagent",
+    "todo",
     "history",
     "undo",
     "prove",
@@ -35,4 +36,4 @@ BUILT_IN = (
     "context",
 )
 # These only give the model more that it can do, so an untrusted project may switch them off.
-ABILITIES = ("toolkit", "subagent", "web", "delegation", "skills", "mcp", "context")
+ABILITIES = ("toolkit", "subagent", "todo", "web", "delegation", "skills", "mcp", "context")

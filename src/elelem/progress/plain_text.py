@@ -5,7 +5,7 @@ import sys
 
 from elelem import events
 from elelem.base.text import counted
-from elelem.host.display.wording import lines_of, sentence_for, suspicion_handed_back
+from elelem.host.display.wording import lines_of, progress_of, sentence_for, suspicion_handed_back
 from elelem.host.events import (
     CheckFinished,
     CheckJudged,
@@ -17,20 +17,27 @@ from elelem.host.events import (
     JudgingStep,
     MessageSaved,
     Notice,
+    PlanChanged,
     ReplyDiscarded,
+    TaskStarted,
     TurnFinished,
     TurnResult,
 )
 from elelem.host.io import Output, gist
+from elelem.host.plan import TOOL as PLAN_TOOL
 from elelem.host.text import one_line, visible
 
 _CHECK_LINES = 20
 _FILES_LISTED = 200
 # Most events are these, and a set is quicker than falling through every case.
 _UNSHOWN = {events.TextDelta, events.RoundStarted, events.RoundFinished, MessageSaved}
+_MARKS = {"completed": "[x]", "in_progress": "[>]", "pending": "[ ]"}
 
 
 class PlainProgress(Output):
+    def __init__(self) -> None:
+        self._side_by_side: dict[str, TaskStarted] = {}  # by the sub-agent's id
+
     def print(self, text: str) -> None:
         with contextlib.suppress(OSError):  # nobody watching is no reason to stop halfway
             sys.stderr.write(visible(text))
@@ -40,7 +47,15 @@ class PlainProgress(Output):
         if type(event) in _UNSHOWN:
             return
         match event:
-            case events.ToolStarted(call):
+            case TaskStarted() if event.together > 1:
+                self._side_by_side[event.child] = event
+            case events.ToolFinished(call, result) if task := self._take_task(call.id, indent):
+                ending = f"x {one_line(result.text, 300)}" if result.is_error else "done"
+                self.say(f"{indent}  [{task.label}] {ending}")
+            case PlanChanged(steps) if steps:
+                self.say(f"{indent}Plan: {progress_of(steps)}")
+                self.say("\n".join(f"{indent}  {_MARKS[s.status]} {s.content}" for s in steps))
+            case events.ToolStarted(call) if call.name != PLAN_TOOL:
                 self.say(f"{indent}+ {one_line(call.name)} {gist(call.arguments)}")
             case events.ToolFinished(_, result) if result.is_error:
                 last = result.text.strip().splitlines()[-2:]
@@ -64,10 +79,17 @@ class PlainProgress(Output):
                 self.say("\n".join(f"{indent}  {line}" for line in suspicion_handed_back(event)))
             case Notice(text):
                 self.say(indent + text)
-            case ChildEvent(_, inner):
-                self.event(inner, indent + "  ")
+            case ChildEvent(child, inner):
+                task = self._side_by_side.get(child)
+                self.event(inner, f"{indent}  [{task.label}] " if task else f"{indent}  ")
             case TurnFinished(result) if not indent:
                 self._report(result)
+
+    def _take_task(self, call_id: str, indent: str) -> TaskStarted | None:
+        for task in () if indent else self._side_by_side.values():
+            if task.call_id == call_id:
+                return self._side_by_side.pop(task.child)
+        return None
 
     def _report(self, result: TurnResult) -> None:
         if result.changes:
@@ -89,7 +111,8 @@ class PlainProgress(Output):
         elif result.status == "blocked":
             self.say(f"Blocked: {result.reason}")
         for question in result.waiting:
-            self.say(f"Waiting for approval: {question.call.name}\n{question.preview}")
+            asker = f" for the sub-agent [{question.asker}]" if question.asker else ""
+            self.say(f"Waiting for approval: {question.call.name}{asker}\n{question.preview}")
             self.say(question.warning)
         if result.waiting:
             id = result.conversation

@@ -8,6 +8,7 @@ from elelem.host.events import (
     CheckJudged,
     Compacted,
     FirstCheckFinished,
+    PlanStep,
     ReplyDiscarded,
     TurnResult,
 )
@@ -30,6 +31,10 @@ def sentence_for(event: Retrying | ReplyDiscarded | Compacted | FirstCheckFinish
             return "The check's first run timed out (`check_timeout`), which counts as failing."
         case FirstCheckFinished(_, result):
             return f"The check {'passes' if result.ok else 'fails'} to begin with."
+
+
+def progress_of(plan: tuple[PlanStep, ...]) -> str:
+    return f"{sum(step.status == 'completed' for step in plan)} of {len(plan)} done"
 
 
 def closing_remarks(result: TurnResult) -> list[str]:

@@ -14,7 +14,9 @@ from elelem.engine.messages import Message, Part, Text
 from elelem.engine.request import Request
 from elelem.engine.tokens import estimate, message_tokens
 from elelem.host.errors import HostError
+from elelem.host.plan import for_a_summary, latest_plan
 from elelem.host.recovery.refusals import hints_at_size
+from elelem.host.turn.summary_marks import REQUEST, STEERING, SUMMARY
 
 _INSTRUCTIONS = (
     "You summarise a coding session so that an agent can go on with it from the summary alone. "
@@ -22,9 +24,6 @@ _INSTRUCTIONS = (
     "and their results, the skills to load again, and what is left to do. Be brief and exact. "
     "Reply with the summary only."
 )
-_SUMMARY = "[The earlier part of this conversation, summarised]\n"
-_REQUEST = "\n\n[The user's latest request, word for word]\n"
-_STEERING = "\n\n[The user added, word for word]\n"
 _LEFT_OUT = Text("[Note: something attached to this request was left out to make room.]")
 _FEWEST_TOKENS_A_PART = 64
 _CUT = ("length", "context_exceeded", "content_filter")
@@ -53,11 +52,13 @@ async def compacted(
     older, kept = _split(messages, {message.text for message in asked}, keep)
     if not older:
         raise HostError("there is nothing older to summarise")
-    text = _SUMMARY + await _summarise(_render(older), request, room, focus)
+    text = SUMMARY + await _summarise(_render(older), request, room, focus)
     text += _check_reminder(older)
+    if latest_plan(kept) is None and (plan := latest_plan(older)):
+        text += for_a_summary(plan)
     still_there = {message.text for message in kept if message.role == "user"}
     if asked := [message for message in asked if message.text not in still_there]:
-        text += _REQUEST + _STEERING.join(message.text for message in asked)
+        text += REQUEST + STEERING.join(message.text for message in asked)
     return [Message.user(text, *_attachments(asked, room // 4)), *kept]
 
 
@@ -85,8 +86,8 @@ def _check_reminder(older: Sequence[Message]) -> str:
     from elelem.proof.feedback import gist_of_note, is_note
 
     for message in reversed(older):
-        if message.role == "user" and (is_note(message.text) or message.text.startswith(_SUMMARY)):
-            gist = gist_of_note(message.text.partition(_REQUEST)[0])
+        if message.role == "user" and (is_note(message.text) or message.text.startswith(SUMMARY)):
+            gist = gist_of_note(message.text.partition(REQUEST)[0])
             return f"\n\n{gist}" if gist else ""
     return ""
 
