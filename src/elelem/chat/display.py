@@ -171,7 +171,8 @@ class TerminalOutput(Output):
             shown = (each for each in self._running.values() if not each.is_beside_others)
             rows = [row for running in shown for row in running.tail()]
             rows += self._stream.preview() if self._stream else []
-            rows += [task.row(self._screen) for task in self._tasks.values()]
+            tasks = {task.call_id: task for task in self._tasks.values()}
+            rows += [tasks[key].row(self._screen) for key in self._running if key in tasks]
             return rows + (plan_rows.live(self._screen, self._plan) if self._in_turn else [])
 
     def _show_plan(self, plan: Plan) -> None:
