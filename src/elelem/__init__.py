@@ -50,6 +50,8 @@ if TYPE_CHECKING:
     from elelem.host.toolbox import EditableResult as EditableResult, Toolbox as Toolbox
     from elelem.mcp.library import mcp_tools as mcp_tools
     from elelem.service_types import (
+        AgentKind as AgentKind,
+        AgentKinds as AgentKinds,
         AroundDelegate as AroundDelegate,
         DelegatesService as DelegatesService,
         McpService as McpService,

@@ -43,7 +43,6 @@ def test_chat_has_a_live_row_for_each_and_for_the_plan(chat, model):
     release.set()
     terminal.wait_for("All done.")
     terminal.ready()
-    print(terminal.text)
     assert "• Plan 1 of 2 done\n  ✓ Read\n  ▸ Fix" in terminal.text
     assert "Plan:" not in terminal.text and "Job b ·" not in terminal.text
 
@@ -51,16 +50,13 @@ def test_chat_has_a_live_row_for_each_and_for_the_plan(chat, model):
 @pytest.mark.slow
 def test_a_commands_heading_is_printed_once(chat, model, user):
     outside = user.write("~/notes/a", "before")
-    model(
-        call("shell", command="sleep 1; touch a; echo > ~/notes/a".replace("~", "../home")), say()
-    )
+    model(call("shell", command="sleep 1; touch a; echo > ../home/notes/a"), say())
     terminal = chat(columns=200)
     terminal.ready()
     terminal.send("go")
     terminal.answer("y")
     terminal.answer("n")
     terminal.wait_for("Done.")
-    print(terminal.text)
     assert terminal.text.count("• shell") == 1 and outside.read_text() == "before"
 
 
@@ -68,11 +64,9 @@ def test_a_commands_heading_is_printed_once(chat, model, user):
 def test_ask_says_whose_each_line_is_and_approve_goes_on_with_all(model, user):
     two_writers(model)
     waiting = user.run("ask", "go")
-    print(waiting.stderr)
     assert "Plan: 1 of 2 done\n  [x] Read\n  [>] Fix\n" in waiting.stderr
     assert all(f"write for the sub-agent [Job {name}]" in waiting.stderr for name in "ab")
     done = user.run("approve")
-    print(done.stderr)
     assert done.stdout == "All done.\n"
     assert "  [Job a] + write a\n" in done.stderr and "  [Job b] done\n" in done.stderr
 

@@ -9,21 +9,10 @@ from elelem.engine.errors import ProviderError
 from elelem.engine.history_rules import validate
 from elelem.host.events import TaskStarted
 from elelem.testing import Turn, call
+from support.docs import blocks
 from support.teams import Team
 
 STALE = "has changed since you last saw it"
-KINDS = """
-from elelem import AgentKind
-
-def make(parent):
-    child = parent.child(tools=["read"])
-    child.instructions["role"] = "You audit."
-    return child
-
-def register(registry):
-    kinds = [AgentKind("Auditor", "Finds flaws.", make)]
-    registry.service("agent_kinds", lambda: lambda session: kinds)
-"""
 
 
 def tasks(*prompts):
@@ -191,10 +180,10 @@ def test_they_have_the_parents_model_and_count_towards_its_limit(start):
 def test_kinds_are_advertised_and_bound_by_rules(user, start):
     plain, _ = start({})
     assert list(plain.toolbox.get("task").tool.schema["properties"]) == ["prompt"]
-    user.write("~/.agents/plugins/kinds.py", KINDS)
+    user.write("~/.agents/plugins/kinds.py", blocks("docs/subagents.md", "python")[0])
     user.write("~/.agents/elelem.toml", '[permissions]\ndeny = ["task(general-purpose)"]')
     go = [
-        call("Task", description="Audit", prompt="a", subagent_type="auditor"),
+        call("Task", description="Audit", prompt="a", subagent_type="Auditor"),
         call("task", prompt="b", agent="Explore"),
         call("task", prompt="c"),
         call("task", prompt="d", agent="nobody"),
@@ -203,7 +192,7 @@ def test_kinds_are_advertised_and_bound_by_rules(user, start):
     session, heard = start({"go": [go, "Done."], "a": ["A"], "b": explore}, yes=True)
     session.turn("go")
     assert heard["go"][:2] == ["A", "B"] and not (user.project / "f").exists()
-    assert "deny rule" in heard["go"][2] and "Explore, Auditor" in heard["go"][3]
+    assert "deny rule" in heard["go"][2] and "Explore, auditor" in heard["go"][3]
     first, *others = session.provider.requests
-    assert "Auditor: Finds flaws." in str(first.tools)
-    assert ["read"] in [[tool.name for tool in request.tools] for request in others]
+    assert "auditor: Finds security flaws." in str(first.tools)
+    assert ["read", "search"] in [[tool.name for tool in request.tools] for request in others]

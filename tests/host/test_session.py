@@ -126,6 +126,7 @@ def test_every_event_comes_back_from_json(user, agent):
     session, heard = agent(), []
     session.on(Event, heard.append)
     session.provider = ScriptedDriver(
+        call("todo", todos=[{"content": "Look"}]),
         call("task", prompt="look"),
         call("shell", command="echo hi > 'caf\u00e9'; cat caf*"),
         "Looked.",

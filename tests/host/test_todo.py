@@ -103,11 +103,10 @@ def test_a_sub_agents_plan_is_its_own(agent):
     [(OpenAIResponses, "gpt-5.5", "/v1"), (OpenAIChat, "m", "/v1"), (Anthropic, "claude-x", "")],
     ids=["responses", "chat", "anthropic"],
 )
-def test_todo_is_terse_on_the_wire(agent, serve, driver, name, path):
+def test_todo_is_terse_on_the_wire(user, agent, serve, driver, name, path):
     server, session = serve({"text": "Done."}), agent(input=Person())
     session.provider = driver(model=name, base_url=server.url + path, api_key="k")
     session.turn("Go.")
     tools = [json.dumps(tool, separators=(",", ":")) for tool in server.requests[0].body["tools"]]
     [todo] = [tool for tool in tools if '"name":"todo"' in tool]
-    print(len(todo), server.requests[0].size, todo)
-    assert len(todo) <= 330 and server.requests[0].size < 5_500
+    assert len(todo) <= 330 and server.requests[0].size - len(str(user.project)) < 5_450

@@ -119,7 +119,7 @@ class EditorOutput(Output):
     def _activity(self, event: events.Event, label: str = "") -> None:
         """What is shown of sub-agents too."""
         match event:
-            case host.TaskStarted():
+            case host.TaskStarted() if event.together > 1:
                 self._labels[event.child] = event.label
             case host.ChildEvent(child, inner):
                 self._activity(inner, self._labels.get(child, label))

@@ -228,7 +228,7 @@ class TerminalOutput(Output):
         screen = self._screen
         running = RunningCall(screen, call.name, call.arguments, indent, label)
         self._latest = self._running[key] = running
-        screen.headed = call.id, running.heading
+        screen.headed = call, running.heading
         if not label:
             screen.activity = f"Running {one_line(call.name, 30)}"
         if call.id in screen.previewed:

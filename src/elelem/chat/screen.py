@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable
 from functools import cache
 
+from elelem.engine.messages import ToolCall
 from elelem.host.text import visible
 
 _ATTRIBUTES = {"bold": "1", "dim": "2", "italic": "3", "underline": "4", "strike": "9"}
@@ -34,7 +35,7 @@ class Screen:
         self.keep_live: Callable[[], None] = lambda: None  # move live output to the scrollback
         self.activity = ""
         self.previewed: set[str] = set()  # ids of the calls that a question has shown in full
-        self.headed: tuple[str, str] | None = None  # the latest call's id, and its heading
+        self.headed: tuple[ToolCall, str] | None = None  # the latest call, and its heading
         self.unfinished = ""
         self._finished: list[str] = []
         self.after_gap = True

@@ -107,9 +107,9 @@ def preview(screen: Screen, question: Question) -> list[str]:
         rows += [f"  {line}" for line in text.split("\n")]
     if question.asker:
         rows[0] = f"  [{question.asker}] {rows[0]}"
-    elif screen.headed and screen.headed[0] == question.call.id:
+    elif screen.headed and screen.headed[0] == question.call:
         # The call has begun, as a look or with a refusal, so its heading stands above.
-        rows = rows[1:] if rows[1:] or rows[0] == screen.headed[1] else rows
+        rows = rows[1:] if rows[1:] or rows[0] == screen.headed[1].lstrip() else rows
     if question.warning:
         rows += screen.wrapped(visible(question.warning), "yellow", first="  ", rest="  ")
     return rows

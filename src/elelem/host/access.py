@@ -68,7 +68,7 @@ class Question(Struct, frozen=True):
     `call` is the tool call or task that raised it, and `preview` is what the person is shown.
     `always` says what a yes for good would cover, if that is on offer, and `rules` are the allow
     rules that it would add. Whether a call may run is asked under that call's id, and with the
-    kind of its `Access`. `asker` is the label of the sub-agent that asks, if one does.
+    kind of its `Access`. `asker` is the label of the sub-agent that asks, if it is one of several.
     """
 
     call: ToolCall

@@ -48,10 +48,10 @@ class Tasks:
         group = self._group_of(context)
         label, is_alone = _labels(group)[context.call.id], len(group) == 1
         child.instructions["subagent"] = ROLE if is_alone else ROLE + _NOT_ALONE
-        child.questions.asker, child.questions.one_at_a_time = label, self._questions.turn
         child.workspace.seen = dict(self._session.seen)
         self._session.emit(TaskStarted(context.call.id, child.id, label, kind.name, len(group)))
         if not is_alone:
+            child.questions.asker, child.questions.one_at_a_time = label, self._questions.turn
             # Kept with the turn, since after a pause another process goes on.
             pending = self._session.conversation.state.setdefault("pending", {})
             key = context.idempotency_key.removesuffix(context.call.id) + group[0].id

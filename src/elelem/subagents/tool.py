@@ -31,7 +31,7 @@ def add_task(session: Session) -> None:
     async def task(
         prompt: str, context: ToolContext, agent: str | None = None, description: str | None = None
     ) -> str:
-        """Give a job to a sub-agent with a fresh context. Several calls run at once."""
+        """Give a job to a fresh sub-agent. Calls run in parallel."""
         if not prompt.strip():
             raise ToolError("prompt is blank. Describe the whole job: the sub-agent knows nothing.")
         return await tasks().run(kinds.named(agent), prompt, context)

@@ -29,7 +29,7 @@ def add_todo(session: Session) -> None:
         session.emit(PlanChanged(plan))
 
     async def todo(arguments: dict[str, Any]) -> str:
-        """Set your whole plan, for long jobs."""
+        """Set a long job's whole plan."""
         announce(plan := plan_in(arguments))
         return f"The user sees the plan: {progress_of(plan)}."
 
