@@ -119,13 +119,10 @@ class Consent:
         # In plan mode only a command comes this far, and it runs on a read-only project.
         return "allow" if self.mode in ("yes", "plan") or access.kind == "network" else "ask"
 
-    def has_ask_rule(self, tool: str, access: Access) -> bool:
-        return self._first_match(self._ask, tool, access) is not None
-
     def hook_may_allow(self, tool: str, access: Access) -> bool:
         """Whether a hook may answer in the user's place: only for what stays in the sandbox."""
         leaves = access.unconfined or access.warning or access.kind == "network"
-        return not (leaves or self.has_ask_rule(tool, access))
+        return not (leaves or self._first_match(self._ask, tool, access))
 
     def may_look(self, tool: str, access: Access) -> bool:
         """Whether a call that would ask may first run in a way that can change nothing."""
@@ -196,23 +193,7 @@ class Consent:
         return [each for each in needing or every if not any(_runs(rule, each) for rule in rules)]
 
     def _first_match(self, rules: list[Rule], tool: str, access: Access) -> Rule | None:
-        """A deny or ask rule binds if any part of the call fits it, however that is spelt."""
-        for rule in rules:
-            if rule == Rule("read") and access.kind == "read" and access.paths:
-                return rule  # or `search` would do the reading instead
-            if rule == Rule("shell") and access.kind == "command":
-                return rule  # or `git` would run it, as an alias
-            if _names_host(rule, access):
-                return rule
-            if _concerns(rule, tool, access) and (
-                rule.pattern is None
-                or any(self._workspace.matches(p, rule.pattern, loosely=True) for p in access.paths)
-                or any(_runs(rule, simple, loosely=True) for simple in _simple_commands(access))
-                or _is_in_line(rule.pattern, access.command)
-                or (access.subject and fnmatchcase(access.subject.lower(), rule.pattern.lower()))
-            ):
-                return rule
-        return None
+        return next((rule for rule in rules if binds(rule, tool, access, self._workspace)), None)
 
     def _allows(self, tool: str, access: Access) -> bool:
         """Allow rules count only if they cover every part of the call."""
@@ -232,6 +213,23 @@ class Consent:
         if access.subject:
             return any(fnmatchcase(access.subject.lower(), each.lower()) for each in patterns)
         return all(any(self._workspace.matches(p, each) for each in patterns) for p in access.paths)
+
+
+def binds(rule: Rule, tool: str, access: Access, workspace: Workspace) -> bool:
+    """A deny or ask rule binds if any part of the call fits it, however that is spelt."""
+    if rule == Rule("read") and access.kind == "read" and access.paths:
+        return True  # or `search` would do the reading instead
+    if rule == Rule("shell") and access.kind == "command":
+        return True  # or `git` would run it, as an alias
+    if _names_host(rule, access):
+        return True
+    return _concerns(rule, tool, access) and (
+        rule.pattern is None
+        or any(workspace.matches(path, rule.pattern, loosely=True) for path in access.paths)
+        or any(_runs(rule, simple, loosely=True) for simple in _simple_commands(access))
+        or _is_in_line(rule.pattern, access.command)
+        or bool(access.subject and fnmatchcase(access.subject.lower(), rule.pattern.lower()))
+    )
 
 
 def _resolved(rule: Rule, toolbox: Toolbox | None, narrowly: bool) -> Rule:

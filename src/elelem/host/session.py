@@ -30,6 +30,7 @@ from elelem.host.consent import Consent, Mode, Verdict
 from elelem.host.context_blocks import ContextBlocks
 from elelem.host.errors import HostError
 from elelem.host.events import ChildEvent, Notice, TurnResult
+from elelem.host.hook_points import HookPoints
 from elelem.host.host import Host
 from elelem.host.io import Input, Output, as_input, as_output
 from elelem.host.listeners import Listeners
@@ -42,7 +43,7 @@ from elelem.host.rule_changes import RuleChanges
 from elelem.host.settings import Settings
 from elelem.host.setup_additions import BeforeDone, SetupAdditions
 from elelem.host.slash_commands import Commands
-from elelem.host.spending import Prices, Spending
+from elelem.host.spending import Spending
 from elelem.host.store.conversations import Conversation, Conversations
 from elelem.host.store.database import Database
 from elelem.host.toolbox import Toolbox
@@ -121,12 +122,14 @@ class Session:
             make_driver=host.driver,
             settings=lambda: self.settings,
             options=lambda: self.options,
-            spending=Spending(self._prices, parent.spending if parent else None),
+            spending=Spending(
+                lambda: host.registry.get_service("prices"), parent.spending if parent else None
+            ),
             redact=host.redact,
             emit=self.emit,
             parent=parent._model if parent else None,
         )
-        self.window = Window(self._model, lambda: self.conversation, self.emit)
+        self.window = Window(self._model, lambda: self.conversation, self.emit, lambda: self.hooks)
         self._model.resume(self.conversation, host.default_model)
 
     def _choose_folder(self, root: Path | None) -> None:
@@ -172,6 +175,11 @@ class Session:
     def toolbox(self) -> Toolbox:
         """The tools, and the hooks around them."""
         return self._additions.toolbox
+
+    @property
+    def hooks(self) -> HookPoints:
+        """Hooks before a prompt and around a compaction, and notes for the model."""
+        return self._additions.hooks
 
     @property
     def context(self) -> ContextBlocks:
@@ -376,7 +384,7 @@ class Session:
         `into` asks for a typed `value`. A sub-agent passes the calling tool's context as `within`,
         so that its calls can wait for approval as its parent's do.
         """
-        message = self._message(prompt) if prompt else None
+        message = await self.hooks.admit(self._message(prompt)) if prompt else None
         await self.conversation.owner.database.until_unlocked()
         with self.conversation.held():
             self.drop_waiting("Not run: the user went on without approving it.")
@@ -521,7 +529,7 @@ class Session:
                 self.commands.swap(commands)
                 raise
         additions.close()
-        if _sandbox_of(self.settings) != _sandbox_of(settings):
+        if self.settings.sandbox_grants != settings.sandbox_grants:
             self._warn("The sandbox keeps its old settings until you restart.")
 
     def close(self) -> None:
@@ -579,6 +587,7 @@ class Session:
             tool_calls=self._tool_calls,
             questions=self.questions,
             steering=self.steering,
+            hooks=self.hooks,
             before_done=self._additions.before_done,
             make_request=self._make_request,
             emit=self.emit,
@@ -690,13 +699,5 @@ class Session:
         self._consent.configure(self.settings, self.toolbox)
         self._resources.protect_linked_config()
 
-    def _prices(self) -> Prices | None:
-        prices: Prices | None = self.host.registry.get_service("prices")
-        return prices
-
     def _warn(self, text: str) -> None:
         self.emit(Notice(text, "warning"))
-
-
-def _sandbox_of(settings: Settings) -> object:
-    return settings.network, settings.add_dirs, settings.shell.sandbox, settings.shell.pass_env

@@ -84,6 +84,11 @@ class Settings(FileSettings, frozen=True, kw_only=True):
     rule_origins: dict[str, str] = {}  # the file that each rule came from, by the rule's text
     tables: dict[str, Table] = {}  # such as [providers.NAME], for the plugins that read them
 
+    @property
+    def sandbox_grants(self) -> object:
+        """What a sandbox takes up only when it starts."""
+        return self.network, self.add_dirs, self.shell.sandbox, self.shell.pass_env
+
 
 FLAG_NAMES = {*Settings.__struct_fields__, "latest", "resume"} - {
     "version",

@@ -13,6 +13,7 @@ from elelem.engine.options import Options
 from elelem.host.context_blocks import ContextBlocks
 from elelem.host.errors import HostError
 from elelem.host.events import TurnResult
+from elelem.host.hook_points import HookPoints
 from elelem.host.plugin_faults import blame, must_block
 from elelem.host.registrations import Registration
 from elelem.host.toolbox import Toolbox
@@ -23,6 +24,7 @@ BeforeDone = Callable[[TurnResult], Any]
 class SetupAdditions:
     def __init__(self, toolbox: Toolbox) -> None:
         self.toolbox = toolbox
+        self.hooks = HookPoints()
         self.context = ContextBlocks()
         self.instructions: dict[str, str | Callable[[], str]] = {}
         self.facts: dict[str, Callable[[], str]] = {}

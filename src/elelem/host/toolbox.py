@@ -43,6 +43,7 @@ class Toolbox:
         self._aliases: dict[str, tuple[str, Arguments]] = {}
         self._hooks: dict[str, list[tuple[str | None, Callable[..., object]]]] = {
             "before": [],
+            "question": [],
             "after": [],
         }
         self._shadows: dict[
@@ -132,8 +133,21 @@ class Toolbox:
             self.remove(name)
 
     def before(self, hook: Callable[[ToolCall], object], *, tool: str | None = None) -> Self:
-        """Call `hook(call)` first, which may edit `call.arguments` or raise to veto the call."""
+        """Call `hook(call)` first, which may edit `call.arguments` or raise to veto the call.
+
+        It may return `Deny(reason)`, `Ask()` to have the user asked, or `Allow()` to spare them.
+        """
         self._hooks["before"].append((tool, hook))
+        return self
+
+    def before_question(
+        self, hook: Callable[[ToolCall, bool], object], *, tool: str | None = None
+    ) -> Self:
+        """Like `before`, for a call that the user is about to be asked about.
+
+        `hook(call, may_allow)` is told whether an `Allow()` would count.
+        """
+        self._hooks["question"].append((tool, hook))
         return self
 
     def after(

@@ -34,6 +34,7 @@ BUILT_IN = (
     "acp",
     "tracing",
     "context",
+    "hooks",
 )
 # These only give the model more that it can do, so an untrusted project may switch them off.
 ABILITIES = ("toolkit", "subagent", "todo", "web", "delegation", "skills", "mcp", "context")

@@ -49,6 +49,7 @@ class Tasks:
         label, is_alone = _labels(group)[context.call.id], len(group) == 1
         child.instructions["subagent"] = ROLE if is_alone else ROLE + _NOT_ALONE
         child.workspace.seen = dict(self._session.seen)
+        child.shared["agent_type"] = kind.name  # for hooks
         self._session.emit(TaskStarted(context.call.id, child.id, label, kind.name, len(group)))
         if not is_alone:
             child.questions.asker, child.questions.one_at_a_time = label, self._questions.turn

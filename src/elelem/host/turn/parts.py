@@ -11,6 +11,7 @@ from elelem.engine import events
 from elelem.engine.driver import Driver
 from elelem.engine.messages import Message
 from elelem.engine.request import Request
+from elelem.host.hook_points import HookPoints
 from elelem.host.model import ChosenModel
 from elelem.host.questions import Questions
 from elelem.host.resources import SharedResources
@@ -39,6 +40,7 @@ class TurnParts(Struct, frozen=True, kw_only=True):
     tool_calls: ToolCalls
     questions: Questions
     steering: deque[Message]
+    hooks: HookPoints
     before_done: Sequence[BeforeDone]
     make_request: Callable[[Callable[[Driver], Driver]], Awaitable[Request]]
     emit: Callable[[events.Event], None]

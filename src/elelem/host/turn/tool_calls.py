@@ -7,7 +7,6 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from functools import partial
-from inspect import isawaitable
 from typing import Any
 from zlib import crc32
 
@@ -24,13 +23,13 @@ from elelem.engine.tool_context import ToolContext
 from elelem.engine.tool_execution import failed, result_of_exception, value_of
 from elelem.engine.tools import Tool, ToolSet
 from elelem.host.access import Access, Question, UserAnswer
-from elelem.host.consent import Consent
+from elelem.host.consent import Consent, Verdict
 from elelem.host.errors import HostError
-from elelem.host.plugin_faults import must_not_yield
 from elelem.host.questions import Questions
 from elelem.host.resources import SharedResources
 from elelem.host.toolbox import EditableResult, Toolbox, ToolEntry
 from elelem.host.turn.looks import Looks
+from elelem.host.turn.tool_hooks import Advice, advice_of, finished, said
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.paths import Workspace
 
@@ -93,16 +92,20 @@ class ToolCalls:
         try:
             entry = self._entry(call)
             entry.tool.bind(call.arguments, _context_outside_a_run(call))
-            await self._before_hooks(call)
-            call = call.copy()  # a hook that kept the call cannot change it after the judgement
-            access = entry.access(call.arguments)
-            self._notes("paths")[_digest(call.id, call.arguments)] = _digest(access.paths)
-            verdict = self._consent.judge(call.name, access, attended=attended or approved)
+            advice = await advice_of(self.toolbox.hooks("before", call.name), call)
+            call, access, verdict = self._judged(call, advice, attended=attended or approved)
+            must_ask = isinstance(advice, Ask)
+            if verdict == "ask" and not approved:
+                if not must_ask and await self._only_looks(call, access):
+                    return Allow(call.arguments)
+                if hooks := self.toolbox.hooks("question", call.name):
+                    may_allow = not must_ask and self._consent.hook_may_allow(call.name, access)
+                    advice = await advice_of(hooks, call, may_allow)
+                    advice = advice if may_allow or isinstance(advice, Deny) else Ask()
+                    call, access, verdict = self._judged(call, advice, attended=attended)
             if isinstance(verdict, Deny):
                 return verdict
-            if verdict == "allow" and self._consent.mode == "plan":
-                self._allowed_to_plan.add(_digest(call.id, call.arguments))
-            if verdict == "allow" or approved or await self._only_looks(call, access):
+            if verdict == "allow" or approved:
                 return Allow(call.arguments)
             # An edit that cannot apply is not worth a question, unless it builds on one that waits.
             question = self._question(call, access, must_preview=not self.something_waits)
@@ -121,6 +124,24 @@ class ToolCalls:
     def _is_allowed_outright(self, call: ToolCall, access: Access) -> bool:
         verdict = self._consent.judge(call.name, access, attended=True)
         return verdict == "allow" and self._consent.mode != "plan"
+
+    def _judged(
+        self, call: ToolCall, advice: Advice, *, attended: bool
+    ) -> tuple[ToolCall, Access, Verdict]:
+        """What consent makes of the call as the hooks have left it, and of their advice."""
+        if isinstance(advice, Deny):
+            return call, Access(), advice
+        call = call.copy()  # a hook that kept the call cannot change it after the judgement
+        access, key = self._entry(call).access(call.arguments), _digest(call.id, call.arguments)
+        self._notes("paths")[key] = _digest(access.paths)
+        verdict = self._consent.judge(call.name, access, attended=attended)
+        if verdict == "allow" and isinstance(advice, Ask):
+            verdict = "ask"
+        elif verdict == "ask" and isinstance(advice, Allow):
+            verdict = "allow" if self._consent.hook_may_allow(call.name, access) else "ask"
+        if verdict == "allow" and self._consent.mode == "plan":
+            self._allowed_to_plan.add(key)
+        return call, access, verdict
 
     async def _only_looks(self, call: ToolCall, access: Access) -> bool:
         """Behind a call that waits, it would look at files that are not yet as it expects."""
@@ -261,9 +282,9 @@ class ToolCalls:
         outcome = EditableResult(result.text, result.is_error, result.images, dict(result.metadata))
         try:
             for hook in self.toolbox.hooks("after", call.name):
-                await _finished(hook(call.copy(), outcome))
+                await finished(hook(call.copy(), outcome))
         except Exception as error:
-            return failed(f"The call ran, but a hook on its result failed: {_said(error)}")
+            return failed(f"The call ran, but a hook on its result failed: {said(error)}")
         text = clip(str(outcome.text), MAX_RESULT_CHARACTERS)
         return ToolResult(text, outcome.is_error, outcome.images, outcome.metadata)
 
@@ -286,13 +307,6 @@ class ToolCalls:
         if entry is None:
             raise ToolError(ToolSet(self.tools()).unknown(call.name))
         return entry
-
-    async def _before_hooks(self, call: ToolCall) -> None:
-        try:
-            for hook in self.toolbox.hooks("before", call.name):
-                await _finished(hook(call))
-        except (Exception, SystemExit) as error:
-            raise ToolError(f"Vetoed by a hook: {_said(error)}") from error
 
     def _question(self, call: ToolCall, access: Access, *, must_preview: bool = False) -> Question:
         preview = access.command
@@ -323,12 +337,6 @@ def _not_allowed(name: str, verdict: Deny | Answer | Ask) -> ToolResult:
     )
 
 
-async def _finished(returned_by_hook: object) -> None:
-    must_not_yield(returned_by_hook, "the hook")
-    if isawaitable(returned_by_hook):
-        await returned_by_hook
-
-
 def _digest(*values: object) -> str:
     """Saved in place of the values, which might be large or be redacted."""
     return f"{crc32(ascii(values).encode()):x}"
@@ -352,7 +360,3 @@ def _result_of(name: str, error: Exception) -> ToolResult:
     if isinstance(error, OSError) and error.strerror:
         return failed(f"The tool {name} failed with {type(error).__name__}: {error.strerror}.")
     return result_of_exception(name, error)
-
-
-def _said(error: BaseException) -> str:
-    return str(error) or type(error).__name__

@@ -152,7 +152,9 @@ class RunningTurn:
                     return self._done()
                 hook, objection = objected
                 objections[id(hook)] += 1
-                if objections[id(hook)] > self._parts.settings.check_retries:
+                if objections[id(hook)] > getattr(
+                    hook, "retries", self._parts.settings.check_retries
+                ):
                     return self._given_up(hook, objection)
                 note_objection(self._conversation, objection)
                 self._history.append(Message.user(objection))
@@ -317,7 +319,6 @@ class RunningTurn:
     async def _before_round(self, round: Round) -> Sequence[Message] | None:
         if self._recovery.is_trying_a_summary:  # the same round again, so it has had all this
             return None
-        steering = self._parts.steering
         self._parts.tool_calls.something_waits = False
         if (reason := self._parts.tool_calls.blocked) is not None:
             raise _Blocked(reason)
@@ -328,8 +329,7 @@ class RunningTurn:
         if self._note:
             added.append(self._note)
             self._note = None
-        while steering:
-            added.append(steering.popleft())
+        added += await self._parts.hooks.for_a_round(self._parts.steering, self._emit)
         for message in added:
             self._add(message)
         await self._saver.catch_up()

@@ -11,6 +11,7 @@ from elelem.engine.tokens import estimate, tools_tokens
 from elelem.engine.tools import ToolSet
 from elelem.host.errors import HostError
 from elelem.host.events import Compacted, Notice
+from elelem.host.hook_points import HookPoints
 from elelem.host.model import ChosenModel
 from elelem.host.store.conversations import Conversation
 from elelem.host.toolbox import Toolbox
@@ -30,8 +31,10 @@ class Window:
         model: ChosenModel,
         conversation: Callable[[], Conversation],
         emit: Callable[[Event], None],
+        hooks: Callable[[], HookPoints] = HookPoints,
     ) -> None:
         self._model, self._conversation, self._emit = model, conversation, emit
+        self._hooks = hooks
         self._learnt: dict[str, int] = {}
         self._preface = self._messages = self._correction = 0
 
@@ -92,6 +95,7 @@ class Window:
         room = self.size or _ASSUMED_WINDOW
         if not messages or (len(messages) == 1 and not everything):
             raise HostError("there is nothing older to summarise")
+        await self._hooks().compacting(everything, focus)
         self._emit(Notice("Summarising the conversation to make room."))
         # Scaled by the estimate's error, as the provider's counts have shown it.
         keep = int(_KEPT_SHARE * min(room, before) * self._messages / max(before, 1))
@@ -104,4 +108,5 @@ class Window:
             raise HostError("the summary was no shorter than the history")
         self.measure(shorter)
         self._emit(Compacted(before, self.used))
+        await self._hooks().compacted(everything)
         return shorter

@@ -1,0 +1,1 @@
+"""Command hooks, in Claude Code's format."""

@@ -1,0 +1,102 @@
+"""Where a hook runs: in the sandbox, unless it is the user's and runs nothing of the project's.
+
+Most programs load code from the folder in which they start, so only those listed here count as
+safe. A wrong guess therefore confines a hook that had no need of it, and that is reported.
+"""
+
+import os
+import re
+from pathlib import Path
+
+from elelem.hooks.config import Hook
+from elelem.workspace.command_analysis import parse
+from elelem.workspace.confined_program import installation_of
+from elelem.workspace.writable_folders import WritableFolders
+
+_LOADS_NO_CODE = """
+    : [ [[ break case command continue echo env exit export false hash kill local nohup printf
+    pwd read readonly return set shift sleep test timeout true type unset wait which xargs
+    base64 basename cat cd chmod cp cut date diff dirname egrep grep head hostname id jq ls mkdir
+    mktemp mv readlink realpath rm sha256sum stat tail tee touch tput tr uname uniq wc whoami
+    afplay aplay canberra-gtk-play curl espeak logger notify-send paplay say terminal-notifier
+"""
+_TAKES_A_PROGRAM_FILE = ("awk", "sed", "osascript")
+_GIT_THAT_READS = r"git (?:status|diff|log|show|branch|rev-parse|ls-files|check-ignore)\b"
+_SHELLS = r"(?:ba|da|z)?sh"
+_INTERPRETERS = rf"{_SHELLS}|source|\.|python[\d.]*|node|ruby|perl"
+_STARTS_OR_LOADS = (
+    r"subprocess|child_process|[pP]open|system\b|\bspawn|\bexec|\beval\b|importlib|runpy|pickle"
+    r"|sys\.path|__import__|\bimport\(|\b(?:require|load)\b(?!\(?\s*['\"][\w:/]+['\"]|\(\s*(?:sys\.stdin|f\b))"
+)
+_CHOOSES_CODE = r"\b(?:(?:PYTHON|NODE_)?PATH|BASH_ENV|NODE_OPTIONS|LD_\w+)="
+_MAX_DEPTH = 4
+_MAX_SCRIPT_BYTES = 1 << 18
+
+
+def is_confined(hook: Hook, writable: WritableFolders) -> bool:
+    return not (hook.folder.is_users and _is_safe_line(hook.command, writable, 0))
+
+
+def needs_to_read(hook: Hook, writable: WritableFolders) -> tuple[Path, ...]:
+    """What a confined hook of the user's own has outside the project."""
+    if not hook.folder.is_users:
+        return ()
+    words = [word for each in parse(_expanded(hook.command)).simple for word in each.words]
+    named = [path for path in map(os.path.expanduser, words) if os.path.isabs(path)]
+    found = [path for path in named if os.path.isfile(path) and not writable.reach(path)]
+    own = hook.folder.path / "hooks"
+    beside = [own.resolve()] if own.is_dir() and not writable.reach(str(own)) else []
+    return *beside, *(each for path in found for each in installation_of(path))
+
+
+def _expanded(line: str) -> str:
+    return re.sub(r"\$(?:HOME\b|\{HOME\})|(?<![^\s;&|(])~(?=/)", lambda _: str(Path.home()), line)
+
+
+def _is_safe_line(line: str, writable: WritableFolders, depth: int) -> bool:
+    parsed = parse(_expanded(line))
+    if not parsed.complete or re.search(_CHOOSES_CODE, line):
+        return False
+    functions = re.findall(r"(?m)^\s*(?:function\s+)?([\w-]+)\s*\(\)", line)
+    return all(
+        each.words[0] in functions or _is_safe(each.words, writable, depth)
+        for each in parsed.simple
+    )
+
+
+def _is_safe(words: tuple[str, ...], writable: WritableFolders, depth: int) -> bool:
+    program, *rest = words
+    if "/" in program and not _is_outside(program, writable):
+        return False
+    name = os.path.basename(program)
+    if name in _LOADS_NO_CODE.split() or re.match(_GIT_THAT_READS, " ".join((name, *rest))):
+        return True
+    if name in _TAKES_A_PROGRAM_FILE:
+        is_inline = not any(re.search(r"^-f|^--file|system|shell script", word) for word in rest)
+        return is_inline and (name != "osascript" or rest[:1] == ["-e"])
+    if re.fullmatch(_SHELLS, name) and rest[:1] == ["-c"]:
+        return True  # its commands are among the line's
+    if re.fullmatch(_INTERPRETERS, name):
+        return bool(rest) and _is_safe_script(rest[0], name, writable, depth)
+    return _is_safe_script(program, "", writable, depth)
+
+
+def _is_outside(path: str, writable: WritableFolders) -> bool:
+    return os.path.isabs(path) and os.path.isfile(path) and not writable.reach(path)
+
+
+def _is_safe_script(path: str, interpreter: str, writable: WritableFolders, depth: int) -> bool:
+    if depth >= _MAX_DEPTH or not (_is_outside(path, writable) and os.access(path, os.R_OK)):
+        return False
+    with open(path, errors="replace") as file:
+        text = file.read(_MAX_SCRIPT_BYTES)
+    if "\0" in text or len(text) == _MAX_SCRIPT_BYTES:
+        return False
+    if not interpreter:
+        first = re.match(r"#! ?(?:/usr/bin/env +)?(\S+)", text)
+        interpreter = first[1] if first else "sh"
+        if "/" in interpreter and not _is_outside(interpreter, writable):
+            return False
+    if re.fullmatch(rf"{_SHELLS}|source|\.", name := os.path.basename(interpreter)):
+        return _is_safe_line(text, writable, depth + 1)
+    return bool(re.fullmatch(_INTERPRETERS, name)) and not re.search(_STARTS_OR_LOADS, text)
