@@ -82,11 +82,14 @@ def test_any_text_gives_rules_that_parse_or_a_reason():
 @pytest.mark.parametrize("file", [PROJECTS, ".agents/settings.local.json", USERS])
 def test_a_denial_binds_tools_and_commands_without_trust(user, agent, file):
     user.write("secrets/a", "hidden words")
-    permit(user, file, deny=["Read(./secrets/**)", "Edit(/lock)"])
+    permit(
+        user, file, deny=["Read(./secrets/**)", "Edit(/lock)", "Read(//proc/**)", "Read(//dev/**)"]
+    )
     session = agent(yes=True)
     assert not can_read(session, "secrets/a") and not session.host.notices
     said = session.toolbox.run("shell", {"command": "cat secrets/a; echo >lock"}).text
-    assert "hidden words" not in said and not (user.project / "lock").exists()
+    assert "secrets/a" in said and "hidden words" not in said
+    assert not (user.project / "lock").exists()
 
 
 def test_denials_of_commands(user, agent):
@@ -96,6 +99,13 @@ def test_denials_of_commands(user, agent):
         assert verdict(session, command) == "deny"
     for command in ("npm run dbx", "curl x | shuf", "make"):
         assert verdict(session, command) == "allow"
+
+
+def test_a_whole_line_is_allowed_only_as_it_is_spelt(user, agent):
+    permit(user, USERS, allow=["Bash(cd api && make test)", "Bash(make * && rm *)"])
+    session = agent()
+    commands = "cd api && make test", "cd api && make test && rm a", "make a && rm b"
+    assert [verdict(session, each) for each in commands] == ["allow", "ask", "ask"]
 
 
 def test_what_loosens_needs_trust_which_a_change_ends(user, agent, tmp_path):

@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import re
 import shlex
+from pathlib import Path
 
 import pytest
 
@@ -131,6 +133,14 @@ def test_a_formatters_change_is_told_and_undone_with_the_turn(user, agent):
     assert [each.name for each in user.project.iterdir()] == [".claude"]
 
 
+def test_what_changes_just_before_or_after_a_turn_is_undone_with_it(user, agent):
+    hooked(user, UserPromptSubmit="touch before", SessionEnd="touch after")
+    session = agent(call("write", path="a", content=""), "Done.", yes=True)
+    turn(session)
+    session.close()
+    assert [each.path for each in session.host.changes.undo().files] == ["a", "after", "before"]
+
+
 def test_a_projects_hook_is_confined_and_gets_no_key(user, agent, monkeypatch):
     key = "sk-proj-Zq81hT5xLw09bNc7Rk3VyD2m"
     monkeypatch.setenv("OPENAI_API_KEY", key)
@@ -200,6 +210,7 @@ def test_stop_sends_the_model_back_and_continue_false_ends_the_turn(user, agent)
     assert turn(session).reason.endswith("enough")
 
 
+@pytest.mark.slow
 def test_the_events_of_a_whole_conversation(user, agent):
     events = "SessionStart SubagentStart PostToolUseFailure SubagentStop Stop PreCompact SessionEnd"
     hooked(user, **dict.fromkeys(events.split(), LOG))
@@ -210,6 +221,21 @@ def test_the_events_of_a_whole_conversation(user, agent):
     session.close()
     heard = [each["hook_event_name"] for each in logged(user)]
     assert heard == events.replace("PreCompact", "PreCompact SessionStart").split()
+
+
+@pytest.mark.slow
+def test_the_manuals_example_through_ask_and_approve(user):
+    page = (Path(__file__).parents[2] / "docs/hooks.md").read_text()
+    settings = json.loads(re.search(r"(?s)```json\n(.*?)```", page)[1])
+    settings["hooks"]["SessionEnd"] = [{"hooks": [{"type": "command", "command": LOG}]}]
+    user.write(PROJECTS, json.dumps(settings))
+    assert "hooks. Read them" in user.run("-p", "stub", "ask", "true").stderr
+    assert user.run("trust").returncode == 0
+    assert "Use pnpm" in user.run("-p", "stub", "ask", "echo npm install").stdout
+    assert user.run("-p", "stub", "ask", "touch a").returncode == 3
+    assert user.run("approve").returncode == 0
+    assert user.run("-p", "stub", "chat", input="true\n").returncode == 0
+    assert [each["hook_event_name"] for each in logged(user)] == ["SessionEnd"] * 4
 
 
 def test_if_narrows_a_hook_and_what_cannot_run_is_listed(user, agent):

@@ -21,9 +21,11 @@ from elelem.host.events import Notice
 from elelem.host.rules import Rule
 from elelem.host.session import Session
 from elelem.host.text import one_line
+from elelem.host.turn.recorder import Recording
 
 MAX_TEXT = 10_000  # characters of one reason, message or piece of context
 _MODES = {"ask": "default", "edits": "acceptEdits", "yes": "bypassPermissions", "plan": "plan"}
+_AFTER_A_TURN = ("PreCompact", "PostCompact", "SessionStart", "SessionEnd")
 _NOT_AROUND_CHANGES = ("PreToolUse", "PermissionRequest", "Notification", "SessionEnd")
 
 
@@ -33,6 +35,7 @@ class Dispatcher:
         while self.top.parent:
             self.top = self.top.parent
         self._hooks, self._runner = hooks, HookRunner(session)
+        self.coming_prompt: str | None = None
         self._reported: set[str] = set()
 
     def has(self, *events: str) -> bool:
@@ -63,7 +66,7 @@ class Dispatcher:
         # The sandbox tells undo what a hook writes. Outside it, the project has to be scanned.
         only_read = use is not None and use.access.kind in ("read", "network")
         scan = not (confined or only_read or hook.event in _NOT_AROUND_CHANGES)
-        async with session.recording(f"the {hook}"), session.changing(scan=scan):
+        async with self._recording(hook), session.changing(scan=scan):
             ended = await self._runner.run(hook, given, history, confined=confined)
         reply = reply_to(hook.event, ended.status, ended.stdout, ended.stderr)
         if not hook.may_decide:
@@ -104,6 +107,18 @@ class Dispatcher:
     def close(self) -> None:
         self._runner.close()
 
+    def _recording(self, hook: Hook) -> Recording:
+        """In a turn, any recording joins it. Outside, a hook's changes go with the nearest turn."""
+        conversation, recording = self.top.conversation, self.session.recording
+        if self.coming_prompt is not None:
+            return recording(self.coming_prompt, conversation.next_turn_id)
+        if (
+            hook.event in _AFTER_A_TURN
+            and conversation.turn_id not in self.top.host.changes.undone()
+        ):
+            return recording(conversation.latest_prompt, conversation.turn_id)
+        return recording(f"the {hook}")
+
     def _fits(self, rule: str, use: ToolUse) -> bool:
         workspace = self.session.workspace
         return any(binds(Rule.parse(rule), name, use.access, workspace) for name in use.names)
@@ -126,7 +141,11 @@ class Dispatcher:
         if not (has_failed or reply.problem or ended.notes):
             return
         said = await self.session.without_secrets(hook.command, ended.stderr[-2000:])
-        parts = [reply.problem, clip(" ".join(said.split()), 400), *ended.notes]
+        parts = [
+            reply.problem,
+            clip(" ".join(said.split()), 400),
+            *(f"[{each}]" for each in ended.notes),
+        ]
         status = f" with exit status {ended.status}" if ended.status else ""
         outcome = f"failed{status}" if has_failed else "did not do all that it meant to"
         where = " in the sandbox" if confined and self.session.settings.sandbox else ""

@@ -38,7 +38,9 @@ class HookRunner:
     def __init__(self, session: Session) -> None:
         self._session = session
         workspace = session.workspace
-        self.writable = WritableFolders(session.host.root, map(str, workspace.extra_dirs))
+        self.writable = WritableFolders(
+            session.host.root, map(str, (workspace.root, *workspace.extra_dirs))
+        )
         self._shells: dict[object, Shell] = {}
 
     async def run(
@@ -67,7 +69,7 @@ class HookRunner:
 
     def _line(self, hook: Hook, stdin: str, stdout: str) -> str:
         project = self._session.host.root if hook.folder.is_users else hook.folder.path.parent
-        project_dir, stdin, stdout = map(shlex.quote, (str(project), stdin, stdout))
+        project_dir, stdin, stdout = map(shlex.quote, (str(self._here(project)), stdin, stdout))
         return f"export CLAUDE_PROJECT_DIR={project_dir}; exec <{stdin} >>{stdout}; {hook.command}"
 
     def _folder(self, hook: Hook) -> Path:
@@ -75,7 +77,11 @@ class HookRunner:
         workspace = self._session.workspace
         if hook.folder.is_users:
             return workspace.cwd if workspace.cwd.is_dir() else workspace.root
-        return hook.folder.path.parent
+        return self._here(hook.folder.path.parent)
+
+    def _here(self, folder: Path) -> Path:
+        copy = self._session.workspace.private_copy
+        return Path(copy.translate(str(folder))) if copy else folder
 
     def _shell_for(self, hook: Hook) -> Shell:
         """Apart from the model's commands, which could otherwise forge a hook's answer."""

@@ -40,12 +40,17 @@ class TurnEvents:
         await self._tell("SessionStart", source, source=source, model=session.model)
 
     async def _prompt(self, prompt: Message) -> None:
-        await self._start()
-        if self._session.parent is None:
+        if self._session.parent:
+            return
+        self._dispatcher.coming_prompt = prompt.text
+        try:
+            await self._start()
             replies = await self._dispatcher.fire("UserPromptSubmit", prompt=prompt.text)
-            if why := _refusal(replies):
-                raise HostError(f"a UserPromptSubmit hook refused the prompt: {why}")
-            self._dispatcher.pass_on("UserPromptSubmit", replies)
+        finally:
+            self._dispatcher.coming_prompt = None
+        if why := _refusal(replies):
+            raise HostError(f"a UserPromptSubmit hook refused the prompt: {why}")
+        self._dispatcher.pass_on("UserPromptSubmit", replies)
 
     async def _before_compaction(self, is_manual: bool, focus: str) -> None:
         trigger = "manual" if is_manual else "auto"

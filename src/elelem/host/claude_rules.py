@@ -81,7 +81,7 @@ def _for_mcp(tool: str, pattern: str, allows: bool) -> Translation:
 
 
 def _for_commands(pattern: str, allows: bool) -> Iterator[Rule]:
-    if allows and spans_commands(pattern):
+    if allows and spans_commands(pattern) and re.search(r"\*|^\w+=", pattern):
         raise ValueError("each simple command needs an allow rule of its own")
     # A deny or ask rule keeps its `:*`, which consent reads both as a colon and as a space.
     yield Rule("shell", re.sub(r"\s*:\*$", " *", pattern) if allows else pattern)
@@ -137,6 +137,8 @@ def _restricting_paths(tool: str, pattern: str, folder: SetupFolder, root: Path)
 def _restricted(pattern: str, folder: SetupFolder, root: Path) -> Iterator[str]:
     if pattern.startswith("//**/"):  # as an absolute path, the sandbox would search the whole disk
         yield pattern[2:]
+    elif re.match(r"//(?:proc|dev)(?:/|$)", pattern):  # no sandbox starts without its own
+        yield _from_root(pattern[1:], root)
     elif pattern.startswith("//"):
         yield pattern[1:]
     elif pattern.startswith("/"):

@@ -49,6 +49,8 @@ class ClaudeSettings:
         self.mode: object = permissions.pop("defaultMode", None)
         self.forbids_bypass = permissions.pop("disableBypassPermissionsMode", None) == "disable"
         given.pop("$schema", None)
+        if given.pop("disabledMcpjsonServers", None):  # the `mcp` plugin reads it
+            self._note("disabledMcpjsonServers")
         for key, value in (given | {f"permissions.{k}": v for k, v in permissions.items()}).items():
             self._note(f"the key {key}", _NOT_READ, warn=_restricts({key: value}))
 

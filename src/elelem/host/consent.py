@@ -206,7 +206,8 @@ class Consent:
             from elelem.workspace.command_analysis import parse
 
             parsed = parse(access.command)
-            covered = not self._uncovered(rules, access)
+            is_spelt_out = spans_commands(access.command) and access.command.strip() in patterns
+            covered = is_spelt_out or not self._uncovered(rules, access)
             return parsed.understood and (whole_tool or (covered and not parsed.writes))
         if whole_tool or not (access.paths or access.subject):
             return whole_tool

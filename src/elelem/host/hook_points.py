@@ -15,7 +15,10 @@ __all__ = ["HookPoints"]
 
 
 class HookPoints:
-    """As `session.hooks`. Each hook may be blocking or async, and raises `HostError` to refuse."""
+    """Where a plugin steps in before a prompt and around a compaction, as `session.hooks`.
+
+    Each hook may be blocking or async, and raises `HostError` to refuse.
+    """
 
     def __init__(self) -> None:
         self._before_prompt: list[Callable[[Message], object]] = []
@@ -42,6 +45,7 @@ class HookPoints:
     # For the Session.
 
     async def admit(self, prompt: Message) -> Message:
+        """Run the `before_prompt` hooks, as each turn does."""
         for hook in self._before_prompt:
             await call_hook("before_prompt", hook, prompt)
         return prompt
@@ -49,7 +53,7 @@ class HookPoints:
     async def for_a_round(
         self, steering: deque[Message], emit: Callable[[Event], None]
     ) -> list[Message]:
-        """The steering messages that no hook refuses, and then the notes."""
+        """Take the steering messages that no hook refuses, and then the notes."""
         admitted = []
         while steering:
             try:
@@ -60,9 +64,11 @@ class HookPoints:
         return admitted + notes
 
     async def compacting(self, is_manual: bool, focus: str) -> None:
+        """Run the `before_compaction` hooks."""
         for hook in self._before_compaction:
             await call_hook("before_compaction", hook, is_manual, focus)
 
     async def compacted(self, is_manual: bool) -> None:
+        """Run the `after_compaction` hooks."""
         for hook in self._after_compaction:
             await call_hook("after_compaction", hook, is_manual)

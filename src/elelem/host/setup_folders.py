@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from elelem.base.folders import repository_top
 
+__all__ = ["SURVEY", "SetupItem"]
+
 _NAMES = (".claude", ".agents")
 SETTINGS_FILES = ("settings.json", "settings.local.json")
 SURVEY = "survey:"  # a service whose name starts so gives `doctor` a list of `SetupItem`

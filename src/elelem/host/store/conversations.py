@@ -150,6 +150,7 @@ class Conversation:
         self.state: dict[str, Any] = {}
         self.seen = SeenFiles()
         self.pause: str | None = None
+        self.next_turn_id = _new_turn_id(id)  # for what a hook changes just before that turn
         self._next = 0
         self._updated: float | None = None
 
@@ -231,7 +232,7 @@ class Conversation:
             with self._saving(message.text) as run:
                 self._insert("prompt" if starts_turn else "message", [message])
                 if starts_turn:
-                    turn = f"{self.id}:{os.urandom(6).hex()}"
+                    turn, self.next_turn_id = self.next_turn_id, _new_turn_id(self.id)
                     turn_rows.add_mark(run, self.id, Mark(self._next, turn, "prompt", self._cwd))
         else:
             with self._saving_seen() if self.seen.unsaved else nullcontext():
@@ -478,6 +479,10 @@ class Conversation:
             *(self.id, count),
         )
         return [Mark(*row) for row in rows]
+
+
+def _new_turn_id(conversation: str) -> str:
+    return f"{conversation}:{os.urandom(6).hex()}"
 
 
 def _in_call_order(messages: Sequence[Message]) -> list[Message]:
