@@ -68,7 +68,8 @@ def test_a_denied_file_is_in_no_search(user, start):
     user.write("~/.agents/elelem.toml", '[permissions]\ndeny = ["read(private.txt)"]')
     user.write("private.txt", "word secret")
     user.write("public.txt", "word")
-    assert run(start(), "SEARCH_FILES", pattern="WORD", max_matches=9).text == "public.txt:L1: word"
+    found = run(start(), "SEARCH_FILES", pattern="WORD", max_matches=9).text
+    assert found == "public.txt:L1: word\n[Not searched: 1 denied to reading.]"
 
 
 def test_a_background_command_is_read_awaited_and_stopped(user, start):

@@ -7,6 +7,7 @@ import pytest
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.paths import DEFAULT_READ_DENIED, Workspace
 from elelem.workspace.search import search
+from support.repositories import shell
 
 
 @pytest.fixture(params=["with rg", "without rg"])
@@ -51,15 +52,47 @@ def test_ignored_denied_and_odd_files_are_left_out(user, find):
     os.mkfifo(user.project / "pipe")
     for link, target in {"l1": "private.txt", "l2": user.home, "l3": user.home / "outside"}.items():
         (user.project / link).symlink_to(target)
-    assert find("word") == find("word", ".", "*") == [f"{name}:L1: word" for name in kept]
+    missed = "binary (binary, or UTF-16 with no byte order mark); 3 denied to reading"
+    rows = [*(f"{name}:L1: word" for name in kept), f"[Not searched: {missed}.]"]
+    assert find("word") == find("word", ".", "*") == rows
+    assert find("absent")[1] == rows[-1]
     assert find("word", "src") == ["src/a:L1: word"]
     assert find("word", "out") == ["out/a:L1: word"]
     assert find("word", "a.log") == ["a.log:L1: word"]
-    assert find("word", ".", ".github/**") == [".github/a:L1: word"]
+    assert find("word", ".", ".github/**")[0] == ".github/a:L1: word"
     assert find("word", "pipe")[0] == "No matches."
     for path in ("private.txt", "private", "l1", "l2"):
         with pytest.raises(WorkspaceError):
             find("word", path)
+
+
+def test_every_tracked_file_is_searched_or_named(user, find, programs):
+    tracked = [".rc", "a.log", "a.py", ".github/ci.yml", "build/make.py", "node_modules/x/y"]
+    tracked += ["out/deep/kept"]
+    for name in tracked:
+        user.write(name, "old_name")
+    user.write("wide", "\nold_name\r\n".encode("utf-16"))
+    user.write("blob", b"\0old_name")
+    user.write(".env", "old_name")
+    (user.project / "link").symlink_to("a.py")
+    shell(user.project, "git init -q; git add -f .", PATH=str(programs))
+    user.write("z/.inner", "old_name")
+    shell(user.project / "z", "git init -q; git add .", PATH=str(programs))
+    user.write(".gitignore", "*.log\nout/\n")
+    for name in ("b.log", "out/deep/new", "node_modules/x/z", "dist/a", ".hidden", ".github/new"):
+        user.write(name, "old_name")
+    *rows, note = find("old_name")
+    expected = {*tracked, "wide", "z/.inner", ".github/new"}
+    assert {row.partition(":")[0] for row in rows} == expected and "wide:L2: old_name" in rows
+    assert note == (
+        "[Not searched: link (a link); blob (binary, or UTF-16 with no byte order mark); "
+        "1 denied to reading.]"
+    )
+    assert set(find("", ".", "*")[:-1]) == {*expected, "blob"}
+    assert find("old_name", ".", "*.yml") == [".github/ci.yml:L1: old_name"]
+    assert find("old_name", "node_modules/x")[0] == "node_modules/x/y:L1: old_name"
+    user.write(".git/index", "damaged")
+    assert "git failed" in find("old_name")[-1]
 
 
 def test_globs(user, find):

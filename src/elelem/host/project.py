@@ -62,6 +62,11 @@ class Project:
         return folder
 
     @cached_property
+    def output_dir(self) -> str:
+        """Where the whole of a result that was cut is kept. It may not exist yet."""
+        return f"{os.path.realpath(self.state_dir / 'projects' / self.project_key)}/output"
+
+    @cached_property
     def conversations(self) -> Conversations:
         """The saved conversations, with `list()`, `open(id)` and `latest()`."""
         from elelem.host.store.conversations import Conversations

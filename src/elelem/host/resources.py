@@ -23,6 +23,7 @@ from elelem.workspace.secret_filter import SecretFilter
 from elelem.workspace.shell import Shell
 
 if TYPE_CHECKING:
+    from elelem.workspace.output_keeper import OutputKeeper
     from elelem.workspace.snapshots import Snapshots
 
 
@@ -42,6 +43,9 @@ class SharedResources:
             extra_dirs=[project.root / Path(folder).expanduser() for folder in granted],
             state_dir=project.state_dir,
         )
+        shared = self.workspace.with_commands
+        shared.output, shared.output_lasts = project.output_dir, True
+        self.owner: Callable[[], str] = lambda: "command"  # the id of the user's conversation
         in_project = self.workspace.root == project.root
         self.recorder = Recorder(project.changes if in_project else None, tell)
         self.shell = self.recorder.shell = Shell(
@@ -61,6 +65,7 @@ class SharedResources:
 
     def copy_at(self, root: Path) -> SharedResources:
         there = SharedResources(self._project, self._settings, self._tell, root)
+        there.owner = self.owner
         there.workspace.readable_dirs += self.workspace.readable_dirs
         there.refused_hosts, there.shell.gatekeeper = self.refused_hosts, self.shell.gatekeeper
         return there
@@ -80,6 +85,11 @@ class SharedResources:
                 granted = there.readable_dirs if is_above else there.extra_dirs
                 granted.append(folder if is_above else Path(described.twin(str(folder))))
             yield copy.shell
+
+    def output_keeper(self) -> OutputKeeper:
+        from elelem.workspace.output_keeper import OutputKeeper
+
+        return OutputKeeper(self.workspace, self.secrets, self._project.redact, self.owner)
 
     @cached_property
     def snapshots(self) -> Snapshots:

@@ -137,20 +137,20 @@ class Session:
         parent = self.parent
         self._owns_resources = parent is None or root is not None
         self._resources: SharedResources
-        self._consent: Consent
         if parent is None:
             self._resources = SharedResources(self.host, self.settings, self.emit)
+            self._resources.owner = lambda: self.conversation.id
         else:
             self._resources = parent._resources.copy_at(root) if root else parent._resources
         if parent and not root:
             self.workspace: Workspace = parent.workspace.fork()
             self.shell: Shell = parent.shell.fork(self.workspace)
-            self._consent = parent._consent.fork(self.workspace)
+            self._consent: Consent = parent._consent.fork(self.workspace)
         else:
             self.workspace, self.shell = self._resources.workspace, self._resources.shell
-            self._consent = Consent(
-                self.settings, self.workspace, parent._consent if parent else None
-            )
+            inherited = parent._consent if parent else None
+            self._consent = Consent(self.settings, self.workspace, inherited)
+        self.output_keeper = self._resources.output_keeper  # for the toolkit
 
     def _find_the_user(self) -> None:
         is_there = self.input.interactive

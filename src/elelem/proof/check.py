@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from elelem.base.secrets import Redactor
+from elelem.base.terminal_codes import plain
 from elelem.base.threads import finish_off_loop
 from elelem.proof.bytecode import until_edits_are_noticed
 from elelem.proof.results import RunOutcome, RunResults, joined
@@ -106,7 +107,7 @@ def _without_secrets(results: RunResults, shell: Shell) -> RunResults:
     redact = Redactor()
 
     def filtered(text: str) -> str:
-        return redact(shell.without_denied_lines(text))
+        return redact(shell.without_denied_lines(plain(text)))
 
     def filtered_message(message: str) -> str:
         if len(message) < _CUT_MESSAGE:

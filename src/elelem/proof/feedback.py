@@ -17,7 +17,7 @@ _OPENING, _MIDDLE, _CLOSING = "The check `", "` failed:\n", "\nFix the cause, no
 _SUSPECT = "` passes, but not by the standard that the user set:\n"
 _NOTE_OPENING, _NOTE_MIDDLE = "[Note: the work is done only when the check `", "` passes."
 _WAY_OUT = "If that cannot be done honestly, call `blocked` and say why."
-_OUTPUT_CHARACTERS = 8000
+OUTPUT_CHARACTERS = 8000
 _NOTE_CHARACTERS = 3000
 _FAILURES_NAMED, _FAILURE_CHARACTERS = 20, 300
 
@@ -37,13 +37,14 @@ def write_note(
     return "\n".join(lines) + "]"
 
 
-def write_feedback(command: str, output: str) -> str:
-    return f"{_OPENING}{command}{_MIDDLE}{clip(output, _OUTPUT_CHARACTERS)}{_CLOSING}"
+def write_feedback(command: str, output: str, where_kept: str = "") -> str:
+    shown = "\n".join(filter(None, [clip(output, OUTPUT_CHARACTERS), where_kept]))
+    return f"{_OPENING}{command}{_MIDDLE}{shown}{_CLOSING}"
 
 
 def write_suspicion(command: str, evidence: str, *, refusal: str | None, can_block: bool) -> str:
     """`refusal` is what the user said, if they were asked to accept changed tests and would not."""
-    lines = [clip(evidence, _OUTPUT_CHARACTERS)]
+    lines = [clip(evidence, OUTPUT_CHARACTERS)]
     if refusal is not None:
         lines.append(f"The user refused these changes{f': {refusal}' if refusal else '.'}")
     lines.append("Undo what is suspect.")

@@ -8,6 +8,7 @@ import signal
 import subprocess
 from collections.abc import Callable
 
+from elelem.base.terminal_codes import PlainStream
 from elelem.base.text import fenced
 from elelem.engine.messages import Message
 from elelem.host.errors import HostError
@@ -23,10 +24,11 @@ async def shell(session: Session, line: str) -> None:
     if not command:
         raise HostError("give a command, as in: !git status")
     output, room, last = BoundedOutput(), SHOWN_CHARACTERS, "\n"
+    plain = PlainStream()
 
     def show(text: str) -> None:
         nonlocal room, last
-        output.add(text)
+        output.add(plain.feed(text))
         if room > 0 and text:
             room, last = room - len(text), text[-1]
             session.output.print(text if room > 0 else f"{text}\n[Further output is not shown.]")
@@ -39,6 +41,7 @@ async def shell(session: Session, line: str) -> None:
         session.output.say(f"exit status {status}", "error")
     if private:
         return
+    output.add(plain.flush())
     printed = await session.without_secrets(command, str(output).rstrip())
     with session.conversation.held():
         if session.conversation.pause:

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Collection, Sequence
 
 import msgspec
 
+from elelem.base.terminal_codes import PlainStream
 from elelem.engine.errors import ToolError
 from elelem.engine.messages import Message, ToolResult
 from elelem.engine.tool_context import ToolContext
@@ -14,6 +15,7 @@ from elelem.toolkit.definitions import Arguments
 from elelem.toolkit.job_control import JobStep, job_steps
 from elelem.toolkit.placeholders import Placeholders, literal_marks
 from elelem.workspace.errors import WorkspaceError
+from elelem.workspace.output_keeper import CutCommands
 from elelem.workspace.shell import CommandResult, Grant, Shell
 
 LIVE_OUTPUT = 2**20  # characters of one command that are passed on as they come
@@ -41,7 +43,7 @@ def reason_to_leave_sandbox(arguments: Arguments) -> str:
 class CommandTools(msgspec.Struct, frozen=True, kw_only=True):
     """`ask_for` is given a command and what the sandbox refused it, and may grant that."""
 
-    shell: Shell
+    commands: CutCommands
     activity: Activity
     seen: Collection[str]  # the files that the agent has read
     timeout: float
@@ -49,6 +51,10 @@ class CommandTools(msgspec.Struct, frozen=True, kw_only=True):
     read_only: bool
     on_output: Callable[[str], object] | None = None
     ask_for: Callable[[str, Grant], Awaitable[bool]] | None = None
+
+    @property
+    def shell(self) -> Shell:
+        return self.commands.shell
 
     async def perform(self, name: str, arguments: Arguments, context: ToolContext) -> ToolResult:
         steps, command = job_steps(command_line(name, arguments))
@@ -69,7 +75,7 @@ class CommandTools(msgspec.Struct, frozen=True, kw_only=True):
             return None
         self._refuse_placeholders(command, messages)
         result = await self.shell.look(command, timeout=timeout, on_output=self._passing_on())
-        return self._finished(command, result, timeout) if result else None
+        return await self._finished(command, result, timeout) if result else None
 
     def _timeout(self, arguments: Arguments) -> float:
         asked: float = arguments.get("timeout", 0)
@@ -95,15 +101,15 @@ class CommandTools(msgspec.Struct, frozen=True, kw_only=True):
         result = await self._run(command, timeout, context, grant)
         if result.blocked and self.ask_for and await self.ask_for(command, result.blocked):
             result = await self._run(command, timeout, context, result.blocked)
-        return self._finished(command, result, timeout)
+        return await self._finished(command, result, timeout)
 
-    def _finished(self, command: str, result: CommandResult, timeout: float) -> ToolResult:
+    async def _finished(self, command: str, result: CommandResult, timeout: float) -> ToolResult:
         outcome = "timed out" if result.timed_out else f"exit status {result.status}"
         self._record(command, result.output, outcome)
-        text = result.describe()
+        text = await self.commands.describe(result)
         if result.timed_out and timeout < self.max_timeout:
             text += "\n[If it needs longer, raise timeout, or set background.]"
-        return self._result(text, result)
+        return self._result(text, result, command)
 
     def _passing_on(self) -> Callable[[str], None]:
         room = LIVE_OUTPUT
@@ -121,10 +127,10 @@ class CommandTools(msgspec.Struct, frozen=True, kw_only=True):
     ) -> CommandResult:
         from elelem.workspace.processes import BoundedOutput
 
-        so_far, pass_on = BoundedOutput(), self._passing_on()
+        so_far, plain, pass_on = BoundedOutput(), PlainStream(), self._passing_on()
 
         def on_output(text: str) -> None:
-            so_far.add(text)
+            so_far.add(plain.feed(text))
             pass_on(text)
 
         try:
@@ -132,6 +138,7 @@ class CommandTools(msgspec.Struct, frozen=True, kw_only=True):
                 command, timeout=timeout, read_only=self.read_only, grant=grant, on_output=on_output
             )
         except asyncio.CancelledError:
+            so_far.add(plain.flush())
             context.partial_output = str(so_far)
             self._record(command, str(so_far), "interrupted")
             raise
@@ -151,14 +158,16 @@ class CommandTools(msgspec.Struct, frozen=True, kw_only=True):
             rows = [f"%{n} {command}" for n, command in self.shell.background.items()]
             return ToolResult("\n".join(rows) or "No background command is running.")
         if action == "kill":
-            return ToolResult(self.shell.stop(number).describe())
+            return ToolResult(await self.commands.describe(self.shell.stop(number)))
         result = await self.shell.wait(number, timeout=0 if action == "output" else timeout)
-        return self._result(result.describe() + "\n[Exit status 0.]" * result.ok, result)
+        text = await self.commands.describe(result)
+        return self._result(text + "\n[Exit status 0.]" * result.ok, result)
 
     def _record(self, command: str, output: str, outcome: str) -> None:
         self.activity.add_command(str(self.shell.workspace.cwd), command, output, outcome)
 
-    def _result(self, text: str, result: CommandResult) -> ToolResult:
-        self.activity.literal_marks |= literal_marks(text)
+    def _result(self, text: str, result: CommandResult, command: str = "") -> ToolResult:
+        if self.shell.workspace.with_commands.output not in command:  # marks there are elelem's
+            self.activity.literal_marks |= literal_marks(text)
         metadata = {"exit_status": result.status, "directory": str(self.shell.workspace.cwd)}
         return ToolResult(text, is_error=not (result.ok or result.running), metadata=metadata)

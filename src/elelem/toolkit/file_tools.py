@@ -8,6 +8,8 @@ from collections.abc import MutableMapping
 from functools import partial
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from elelem.engine.messages import Image, ToolResult
 from elelem.engine.tool_context import ToolContext
 from elelem.toolkit.activity import Activity
@@ -38,6 +40,7 @@ class FileTools:
 
     async def perform(self, name: str, arguments: Arguments, context: ToolContext) -> ToolResult:
         path = arguments.get("path") or "."
+        remark = self.workspace.remark_on_spelling(path)
         match name:
             case "read":
                 result = await self._read(path, arguments)
@@ -47,16 +50,20 @@ class FileTools:
                 change = self.files.change(self.workspace.for_writing(arguments["path"]), plan)
                 result = await _report([change])
             case "cd":
-                return ToolResult(f"Now in {self.files.change_directory(path)}")
+                return _with_remarks(
+                    ToolResult(f"Now in {self.files.change_directory(path)}"), remark
+                )
             case "list" if not arguments.get("recursive"):
                 result = ToolResult(await asyncio.to_thread(self.files.list, path))
             case "list":
                 result = await self._search(path, {"glob": "*"})
             case _:
                 result = await self._search(path, arguments)
-        self.activity.literal_marks |= literal_marks(result.text)
+        marks = literal_marks(result.text)
+        if marks and not self.workspace.is_kept_output(self.workspace.resolve(path)):
+            self.activity.literal_marks |= marks
         self.activity.add_file_operation(name, self._named(path))
-        return result
+        return _with_remarks(result, remark)
 
     def plan(self, name: str, arguments: Arguments) -> Change:
         if name == "write":
@@ -73,10 +80,11 @@ class FileTools:
         whole = {self.workspace.resolve(file.path) for file in patch if file.action == "Add"}
         for change in changes:
             placeholders.refuse_in_change(change, added, is_whole=change.path in whole)
+        remarks = dict.fromkeys(map(self.workspace.remark_on_spelling, planning.paths_in(patch)))
         applying.apply_all(self.files, changes)
         for change in changes:
             self.activity.add_file_operation("apply_patch", change.name)
-        return await _report(changes)
+        return _with_remarks(await _report(changes), *remarks)
 
     def _plan_without_placeholders(
         self, name: str, arguments: Arguments, context: ToolContext
@@ -109,6 +117,12 @@ class FileTools:
         pattern, glob = arguments.get("pattern", ""), arguments.get("glob", "")
         limit = arguments.get("max_matches")
         return ToolResult(await search(self.workspace, pattern, path, glob, limit=limit))
+
+
+def _with_remarks(result: ToolResult, *remarks: str) -> ToolResult:
+    if not any(remarks):
+        return result
+    return replace(result, text="\n".join([result.text, *filter(None, remarks)]))
 
 
 def _edits(arguments: Arguments) -> list[Arguments]:

@@ -158,10 +158,11 @@ class SessionToolkit:
         ask_for: Callable[[str, Grant], Awaitable[bool]] | None = None,
     ) -> CommandTools:
         from elelem.toolkit.command_tools import CommandTools
+        from elelem.workspace.output_keeper import CutCommands
 
         session = self._session
         return CommandTools(
-            shell=session.shell,
+            commands=CutCommands(session.shell, session.output_keeper()),
             activity=self._activity,
             seen=session.seen,
             timeout=session.settings.shell.timeout,

@@ -20,6 +20,7 @@ from elelem.toolkit.file_tools import FileTools
 from elelem.workspace import command_analysis
 from elelem.workspace.credential_files import credential_files
 from elelem.workspace.errors import WorkspaceError
+from elelem.workspace.output_keeper import CutCommands, OutputKeeper
 from elelem.workspace.paths import DEFAULT_READ_DENIED, Workspace
 from elelem.workspace.secret_filter import SecretFilter
 from elelem.workspace.shell import Shell
@@ -62,16 +63,16 @@ def coding_tools(
             raise InvalidRequest(f"{folder} is not a folder; make it first")
     activity = Activity()
     file_tools = FileTools(workspace, {}, activity)
+    shell = Shell(workspace, sandbox=sandbox, network=network)
+    secrets = SecretFilter(shell, Redactor())
     command_tools = CommandTools(
-        shell=Shell(workspace, sandbox=sandbox, network=network),
+        commands=CutCommands(shell, OutputKeeper(workspace, secrets)),
         activity=activity,
         seen=file_tools.files.seen,
         timeout=timeout,
         max_timeout=max(timeout, _MAX_TIMEOUT),
         read_only=read_only,
     )
-
-    secrets = SecretFilter(command_tools.shell, Redactor())
 
     async def perform(name: str, arguments: Arguments, context: ToolContext) -> ToolResult:
         await secrets.before_a_call((), may_see_all=True)

@@ -54,7 +54,7 @@ class Files:
         with self._explained(real, "read"), disk.open_file(real) as (file, size):
             whole = size <= MAX_FILE_BYTES
             content = os.pread(file, size if whole else _SNIFFED_BYTES, 0)
-            if whole:
+            if whole and not self.workspace.is_kept_output(real):  # its marks are elelem's
                 self.seen[str(real)] = _digest(content)
             if b"\0" in content[:_SNIFFED_BYTES]:
                 return self._picture(real, content, size)
@@ -237,10 +237,16 @@ class Files:
     def _suggestion(self, missing: Path) -> str:
         import difflib
 
+        from elelem.workspace.look_alikes import spelt_out
+
         with contextlib.suppress(OSError), disk.open_folder(missing.parent) as folder:
             names = {name.lower(): name for name in os.listdir(folder)[:MAX_ENTRIES]}
             for close in difflib.get_close_matches(missing.name.lower(), names, n=1, cutoff=0.75):
                 found = os.path.relpath(missing.with_name(names[close]), self.workspace.cwd)
+                if not (found + missing.name).isascii() or found != found.strip():
+                    return (
+                        f"Did you mean {found}? That is {spelt_out(found)}, not {missing.name!a}."
+                    )
                 return f"Did you mean {found}?"
         return f"Paths start at {self.workspace.cwd}. Use list or search to find the right one."
 

@@ -64,6 +64,8 @@ class SharedWithCommands:
     def __init__(self) -> None:
         self.tmp: str | None = None  # $TMPDIR
         self.is_also_tmp = False  # whether commands see it as /tmp too
+        self.output = ""  # the folder of kept output, which both may only read
+        self.output_lasts = False  # or else it goes with $TMPDIR
         self.repository: Callable[[], list[Path]] = list  # its top, if the project is in one
 
 
@@ -105,6 +107,9 @@ class Workspace:
         """`readable_dirs`, and the rest of the repository, which commands can read too."""
         return [*self.readable_dirs, *self.with_commands.repository()]
 
+    def is_kept_output(self, real: Path | str) -> bool:
+        return bool((folder := self.with_commands.output) and _below(str(real), folder))
+
     def fork(self) -> "Workspace":
         """The same folders and rules, with a current directory of its own."""
         return copy.copy(self)
@@ -130,6 +135,13 @@ class Workspace:
     def for_reading(self, path: str) -> Path:
         """The real path that `path` names, or an error if it may not be read."""
         real = self.resolve(path)
+        if self.is_kept_output(real):
+            if not os.path.lexists(real):
+                raise WorkspaceError(
+                    f"{real} is gone: kept output is deleted when it is old, to make room, or "
+                    "with its conversation. Make the call that gave it again."
+                )
+            return real
         if self._relative(str(real), readable=True) is None:
             raise self._outside(path, real)
         if self._is_private(str(real)):
@@ -145,6 +157,8 @@ class Workspace:
     def for_writing(self, path: str) -> Path:
         """The real path that `path` names, or an error if it may not be written."""
         real = self.resolve(path)
+        if self.is_kept_output(real):
+            raise WorkspaceError(f"{real} is kept output, which can only be read. Change a copy.")
         if self.private_copy and self.private_copy.is_original(str(real)):
             raise WorkspaceError(
                 f"{real} belongs to the original project, which this private copy may only read. "
@@ -188,7 +202,8 @@ class Workspace:
         return any(regex.fullmatch(_composed(name)) for name in names)
 
     def is_read_denied(self, path: Path | str) -> bool:
-        return self._is_private(str(path)) or self._denial(str(path)) is not None
+        is_denied = self._is_private(str(path)) or self._denial(str(path)) is not None
+        return is_denied and not self.is_kept_output(path)
 
     def has_rule_reaching(self, folder: str) -> bool:
         """Whether one of the user's own read denials could name something in `folder`."""
@@ -206,7 +221,24 @@ class Workspace:
                 return True
         return False
 
+    def remark_on_spelling(self, path: str) -> str:
+        """What to say if `path` was taken to mean a name that only looks the same."""
+        if (found := self._spelt(path)) == self._typed(path):
+            return ""
+        from elelem.workspace.look_alikes import spelt_out
+
+        return f"[The name on disk only looks like yours. It is {spelt_out(self.display(found))}.]"
+
     def _spelt(self, path: str) -> str:
+        typed = self._typed(path)
+        is_plain = path.isascii() and not any(each in path for each in " '\\")
+        if is_plain or os.path.lexists(typed):
+            return typed
+        from elelem.workspace.look_alikes import on_disk
+
+        return on_disk(typed)
+
+    def _typed(self, path: str) -> str:
         try:
             valid = b"\0" not in os.fsencode(path)
         except UnicodeError:
@@ -227,6 +259,8 @@ class Workspace:
         described = self.private_copy
         if not described or not described.is_original(real) or described.shares(real):
             return False
+        if self.is_kept_output(real):
+            return False
         return not any(_below(real, os.path.realpath(folder)) for folder in self.readable_dirs)
 
     def _relative_to_original(self, path: str) -> str | None:
@@ -235,7 +269,8 @@ class Workspace:
 
     def _names(self, path: str, real: Path) -> list[str]:
         """A rule about a link's name binds as well as one about its target."""
-        return list(dict.fromkeys([str(real), os.path.normpath(self._spelt(path))]))
+        spellings = map(os.path.normpath, {self._spelt(path), self._typed(path)})
+        return list(dict.fromkeys([str(real), *sorted(spellings)]))
 
     def _relative(self, path: str, *, readable: bool = False) -> str | None:
         """`path` from the first granted folder that holds it."""

@@ -11,6 +11,8 @@ import struct
 import threading
 from collections.abc import Callable
 
+from elelem.base.terminal_codes import PlainStream
+from elelem.workspace.kept_output import WholeOutput
 from elelem.workspace.sandbox.output_filter import without
 
 OUTPUT_LIMIT = 30_000  # characters kept of a command's output, from its start and its end
@@ -44,13 +46,16 @@ class BoundedOutput:
 class Process:
     """A command that a command server started. The event loop follows it, or else a thread."""
 
-    def __init__(self, channel: socket.socket, pipe: int, censored: list[str]) -> None:
+    def __init__(
+        self, channel: socket.socket, pipe: int, censored: list[str], *, keeps_whole: bool = False
+    ) -> None:
         self.status: int | None = None
         self.ended = False
         self._channel, self._pipe = channel, pipe
         self._pipe_open = True
         self._censored, self._heard = censored, 0
-        self._output = BoundedOutput()
+        self._output, self._plain = BoundedOutput(), PlainStream()
+        self._whole = WholeOutput() if keeps_whole else None
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._listener: Callable[[str], None] | None = None
         self._lock = threading.RLock()
@@ -125,11 +130,17 @@ class Process:
             self.close()
         return not self.ended
 
-    def take_output(self) -> str:
-        """What was printed since the last call."""
+    def take_output(self) -> tuple[str, WholeOutput | None]:
+        """What was printed since the last call, as plain text; and all of it, if that is cut."""
         with self._lock:
             self._drain()
+            self._add(self._plain.flush())
             text, self._output = str(self._output), BoundedOutput()
+            whole, self._whole = self._whole, self._whole and WholeOutput()
+        is_cut = whole and whole.length > OUTPUT_LIMIT
+        return self.without_denied_lines(text), whole if is_cut else None
+
+    def without_denied_lines(self, text: str) -> str:
         return without(text, self._censored)
 
     def stop(self) -> None:
@@ -161,11 +172,16 @@ class Process:
                 return False
             self._pipe_open = bool(data)
             if text := self._decoder.decode(data, final=not data):
-                self._output.add(text)
+                self._add(self._plain.feed(text))
                 if self._listener:
                     self._heard += len(text)
                     self._listener(without(text, self._censored if self._heard < _CENSORED else []))
             return self._pipe_open
+
+    def _add(self, text: str) -> None:
+        self._output.add(text)
+        if self._whole:
+            self._whole.add(text)
 
     def _drain(self) -> None:
         for _ in range(_PIPE_CHUNKS):

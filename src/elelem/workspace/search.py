@@ -21,8 +21,8 @@ TIMEOUT = 30.0
 
 _SEARCHER = "import sys; sys.path += sys.argv[1:]; import elelem.workspace.searcher as s; s.main()"
 _SKIPPED = (
-    "Ignored and hidden files, node_modules, dist, build and coverage are searched only when "
-    "given as path."
+    "Unless git tracks them, ignored and hidden files, node_modules, dist, build and coverage are "
+    "searched only when given as path."
 )
 
 
@@ -52,6 +52,7 @@ async def search(
     # What an ask rule names is searched only as `path`, since that is what the user is asked about.
     unasked = [p for p in workspace.unsearched if not workspace.matches(start, p, loosely=True)]
     rg = programs.find("rg", workspace.root, *workspace.extra_dirs)
+    git = programs.find("git", workspace.root, *workspace.extra_dirs, system_first=True)
     job = {
         "workspace": {
             "root": workspace.root,
@@ -64,13 +65,14 @@ async def search(
             "read_denied": [*workspace.read_denied, *unasked],
             "read_allowed": workspace.read_allowed,
         },
-        "query": {"start": start, "pattern": pattern, "glob": glob.strip(), "rg": rg},
+        "query": {"start": start, "pattern": pattern, "glob": glob.strip(), "rg": rg, "git": git},
+        "output": workspace.with_commands.output,
         "rows": limit + 1,
         "timeout": timeout,
     }
     output, in_time = await _run_searcher(json.dumps(job, default=str).encode(), timeout)
     *rows, remark = output.split("\n")
-    notes = [remark] if remark and in_time else []
+    notes: list[str] = json.loads(remark) if remark and in_time else []
     if not in_time:
         notes.append(f"Stopped after {timeout:g} s. Simplify the pattern, or narrow the path.")
         if not rows:

@@ -18,6 +18,7 @@ from elelem.workspace.receipts import RECORDS_FOLDER
 
 if TYPE_CHECKING:
     from elelem.workspace.copies.description import CopyDescription
+    from elelem.workspace.kept_output import CutOutput
     from elelem.workspace.network.gatekeeper import Gatekeeper
     from elelem.workspace.network.ticket import Ticket
     from elelem.workspace.processes import Process
@@ -56,7 +57,7 @@ class CommandResult(msgspec.Struct, frozen=True):
     """How a command ended, or how far it has got, and what it printed."""
 
     status: int | None  # None if it is still running, or was stopped; 128 + N for signal N
-    output: str  # both streams, in order; the start and the end if it was long
+    output: str  # both streams, in order, as plain text; the start and the end if it was long
     timed_out: bool = False
     running: bool = False
     blocked: Grant | None = None  # what the sandbox seems to have refused, if that can be granted
@@ -81,6 +82,7 @@ class _Job(msgspec.Struct):
     jail: "Jail"
     cwd: str
     ticket: "Ticket | None"
+    unconfined: bool
     stopped: bool = False
 
 
@@ -128,6 +130,7 @@ class Shell:
         self._observer, self._shared = observer, _SharedByForks(workspace)
         self._own_env: Mapping[str, str] | None = None
         self._repairs = True
+        self._cut_outputs: dict[str, CutOutput] | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -135,13 +138,16 @@ class Shell:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def fork(self, workspace: Workspace) -> Self:
+    def fork(
+        self, workspace: Workspace, *, cut_outputs: "dict[str, CutOutput] | None" = None
+    ) -> Self:
         """The same sandbox and background commands, starting from `workspace.cwd`.
 
         `workspace` is a fork of this shell's. Closing either shell closes both.
+        A Session passes `cut_outputs`, which is given the whole of each output that is cut.
         """
         fork = shallow_copy(self)
-        fork.workspace = workspace
+        fork.workspace, fork._cut_outputs = workspace, cut_outputs
         return fork
 
     def apart(
@@ -463,8 +469,9 @@ class Shell:
         if self._observer and not (jail.watch or read_only):
             await self._observer.before_unwatched_command()
         censored = self._shared.censored = pool.exposed_lines(jail)
-        process = Process(*jail.spawn(argv, folder, variables), censored)
-        return _Job(text, process, jail, folder, ticket)
+        keeps_whole = self._cut_outputs is not None
+        process = Process(*jail.spawn(argv, folder, variables), censored, keeps_whole=keeps_whole)
+        return _Job(text, process, jail, folder, ticket, unconfined)
 
     def _gatekeeper(self) -> "Gatekeeper":
         from elelem.workspace.network.gatekeeper import Gatekeeper
@@ -490,7 +497,12 @@ class Shell:
         from elelem.workspace.sandbox.refusals import explain
 
         running = job.process.running
-        output = job.process.take_output()
+        output, whole = job.process.take_output()
+        if whole and self._cut_outputs is not None:
+            from elelem.workspace.kept_output import CutOutput
+
+            hide = job.process.without_denied_lines
+            self._cut_outputs[output] = CutOutput(whole, job.command, hide, job.unconfined)
         status = None if job.stopped or running else job.process.status
         notes, self._shared.notes = self._shared.notes, []
         if status is None and not (job.stopped or running):

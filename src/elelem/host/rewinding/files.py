@@ -49,10 +49,13 @@ def not_run(direction: Direction) -> str:
 
 def delete_conversation(project: Project, conversation: Conversation) -> None:
     """With the records of its turns' changes, except those that a fork has too."""
+    from elelem.workspace import kept_output
+
     id, changes = conversation.id, project.changes
     with conversation.held():
         recorded = (*changes.turns(), *changes.undone())  # a withdrawn prompt has left no message
         own = conversation.all_turns() | {turn for turn in recorded if turn.startswith(f"{id}:")}
         for turn in own - project.conversations.turns_of_family(id, but_its_own=True):
             changes.forget(turn)
+        kept_output.forget(project.output_dir, id)
     conversation.delete()

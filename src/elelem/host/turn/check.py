@@ -30,6 +30,8 @@ from elelem.proof.prover import MissingProgram, Prover
 from elelem.proof.report import evidence
 from elelem.proof.results import RunOutcome
 from elelem.proof.verdict import Finding, Proof
+from elelem.workspace.output_keeper import CutCommands
+from elelem.workspace.shell import Shell
 
 
 class TurnCheck:
@@ -95,10 +97,11 @@ class TurnCheck:
 
     async def __call__(self, so_far: TurnResult) -> str | None:
         keeper, users_edits = self._keeper, None
+        commands = CutCommands(self._resources.shell, self._resources.output_keeper())
         while users_edits != keeper.users_edits:  # the user may edit while being asked
             users_edits = keeper.users_edits
             try:
-                checked, strict, lenient = await self._judge()
+                checked, strict, lenient = await self._judge(commands.shell)
                 proof = await self._expectations.settle(strict, lenient, keeper.baseline)
             except STORAGE_FAILURES as error:
                 self.proof, self.obstacle = None, explain(error)
@@ -114,7 +117,8 @@ class TurnCheck:
         self._retries_left -= 1
         await checked.wait_until_edits_are_noticed()
         if proof.verdict == "failed":
-            return self._redact(feedback.write_feedback(self.command, checked.output))
+            kept = await commands.note(checked.run, self.command, feedback.OUTPUT_CHARACTERS)
+            return self._redact(feedback.write_feedback(self.command, checked.output, kept))
         objection = feedback.write_suspicion(
             self.command,
             evidence(proof),
@@ -175,22 +179,24 @@ class TurnCheck:
 
     # When the model is done.
 
-    async def _judge(self) -> tuple[CheckResult, Proof, Proof]:
+    async def _judge(self, shell: Shell) -> tuple[CheckResult, Proof, Proof]:
         """The check's run, the verdict, and the verdict if changed expectations were accepted."""
         patches = await self._keeper.patches_beside_the_users()
         self._emit(CheckStarted(self.command))
         await self._resources.secrets.before_a_call((), may_see_all=True)
         async with self._recorder.changing():
-            judged = await self._prove(patches)
+            judged = await self._prove(shell, patches)
         self._changes_when_judged = self._recorder.changes_begun
         return judged
 
-    async def _prove(self, patches: list[Finding] | None) -> tuple[CheckResult, Proof, Proof]:
+    async def _prove(
+        self, shell: Shell, patches: list[Finding] | None
+    ) -> tuple[CheckResult, Proof, Proof]:
         baseline = self._keeper.baseline
         # The prover cannot tell the user's patches from others, so then it looks for none.
         prover = self._prover(baseline.outcome, baseline.began if patches is None else time.time())
         judgement = await prover.judge(
-            self._resources.shell,
+            shell,
             self._resources.snapshots,
             baseline.snapshot,
             read_only=self._read_only(),

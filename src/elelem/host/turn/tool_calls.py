@@ -285,7 +285,9 @@ class ToolCalls:
                 await finished(hook(call.copy(), outcome))
         except Exception as error:
             return failed(f"The call ran, but a hook on its result failed: {said(error)}")
-        text = clip(str(outcome.text), MAX_RESULT_CHARACTERS)
+        if len(text := str(outcome.text)) > MAX_RESULT_CHARACTERS:
+            note = await self._resources.output_keeper().keep_text(text)
+            text = f"{clip(text, MAX_RESULT_CHARACTERS)}\n{note}"
         return ToolResult(text, outcome.is_error, outcome.images, outcome.metadata)
 
     def _has_moved(self, call: ToolCall, access: Access) -> bool:

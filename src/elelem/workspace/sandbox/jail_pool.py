@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from elelem.workspace import kept_output
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.network.command_network import CommandNetwork
 from elelem.workspace.paths import Workspace
@@ -56,6 +57,8 @@ class JailPool:
         self._workspace, self._env, self._observer = workspace, dict(env), observer
         self._scratch = make_scratch()
         self.tmp = workspace.with_commands.tmp = f"{self._scratch}/tmp"
+        if not workspace.with_commands.output_lasts:
+            workspace.with_commands.output = f"{self._scratch}/{kept_output.FOLDER}"
         self.cache = os.path.realpath(cache) if cache else f"{self._scratch}/cache"
         self.network = CommandNetwork(
             env,
@@ -273,6 +276,8 @@ class JailPool:
     def _base(self, granted: list[str], network: bool, read_only: bool) -> Policy:
         workspace, project = self._workspace, self._project(granted)
         os.makedirs(self.cache, 0o700, exist_ok=True)
+        with contextlib.suppress(OSError):  # a result that is cut will say why it is not kept
+            kept_output.make_folder(workspace.with_commands.output, workspace.state_dir)
         readable = [*project, *map(os.path.realpath, workspace.readable_dirs), self.git.folder]
         readable += [self.network.folder, *self.git.settings.readable]
         areas, links = policy.lay_out(

@@ -128,6 +128,8 @@ def lay_out(
         own = filter(copy.is_original, (COMMAND_SERVER, os.path.realpath(sys.base_prefix)))
         areas |= dict.fromkeys((copy.support, *copy.shared, *own), AccessLevel.READ)
         project += copy.originals
+    if os.path.isdir(output := workspace.with_commands.output) and not os.path.islink(output):
+        areas[output] = AccessLevel.READ
 
     links: dict[str, str] = {}
     shared = private | {f"{home}/{name}" for home in homes() for name in SHARED_FOLDERS}
