@@ -10,6 +10,7 @@ import pytest
 from support.agent import call, calls, say
 from support.editor import editing
 from support.teams import team
+from support.terminal import ENTER
 
 STEPS = [{"content": "Read", "status": "completed"}, {"content": "Fix", "status": "in_progress"}]
 TASKS = calls(*(("task", {"prompt": name, "description": f"Job {name}"}) for name in "ab"))
@@ -32,11 +33,15 @@ def test_chat_has_a_live_row_for_each_and_for_the_plan(chat, model):
     terminal.ready()
     terminal.send("go")
     askers = []
+
+    def new_askers():
+        return set(re.findall(r"Allow write for \[Job (.)\]", terminal.text)) - set(askers)
+
     for _ in "ab":
-        terminal.until(lambda: terminal.line == "?")
-        askers += re.findall(r"Allow write for \[Job (.)\]", terminal.text)
+        terminal.until(lambda: terminal.line == "?" and new_askers())
+        askers += new_askers()
         assert re.search(rf"Job {askers[-1]} · \d+s · waiting for you", terminal.text)
-        terminal.answer("y")
+        terminal.press("y" + ENTER)
     terminal.wait_for("[Job a] done in")
     terminal.until(lambda: re.search(r"Job b · \d+s · thinking", terminal.text))
     assert "Plan: 1 of 2 done · Fix" in terminal.text and sorted(askers) == ["a", "b"]
@@ -54,7 +59,9 @@ def test_a_commands_heading_is_printed_once(chat, model, user):
     terminal = chat(columns=200)
     terminal.ready()
     terminal.send("go")
-    terminal.answer("y")
+    terminal.until(lambda: terminal.line == "?")
+    terminal.press("y" + ENTER)
+    terminal.wait_for("The sandbox refused")
     terminal.answer("n")
     terminal.wait_for("Done.")
     assert terminal.text.count("• shell") == 1 and outside.read_text() == "before"
