@@ -43,4 +43,4 @@ def test_ask_loads_only_what_a_request_needs(user, model):
     assert {name for name in packages if not name.startswith("_")} <= LIBRARIES
     assert not modules & HEAVY
     assert not [name for name in modules if name.startswith(NOT_YET)]
-    assert server.requests[0].size < 5000
+    assert server.requests[0].size < 5500

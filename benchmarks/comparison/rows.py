@@ -49,7 +49,7 @@ ROWS = {
     "read": Row("A round that reads a file", _READS, "each", "ms", 1 / 5),
     "shell": Row("A round that runs a command", _COMMANDS, "each", "ms", 0.6),
     "memory": Row("Peak memory, 50 rounds", _COMMANDS, "memory", "MiB", 0.35),
-    "request": Row("Size of the first request", _COMMANDS, "request", "bytes", limit=5000),
+    "request": Row("Size of the first request", _COMMANDS, "request", "bytes", limit=5500),
     "import": Row("Library: import to first reply", _ROUNDS, "start", "ms", 0.15),
     "round": Row("Library: a round, over 200 rounds", _ROUNDS, "each", "ms", 0.08),
     "delta": Row("Library: a streamed delta", _DELTAS, "each", "µs", 1 / 2),

@@ -14,7 +14,7 @@ def register(registry: PluginRegistry) -> None:
 
 def _setup(session: Session) -> None:
     def context(name: str = "") -> str:
-        """Show a block of facts about this session or its agents. With no name, list them."""
+        """Show facts on this session or its agents. With no name, list them."""
         return session.context.render(name) if name else ", ".join(session.context)
 
     def offer() -> None:

@@ -77,7 +77,7 @@ def _setup(session: Session) -> None:
 
     session.toolbox.add(
         code,
-        description="Hand a self-contained task to another coding agent, for one attempt.",
+        description="Hand a whole task to another coding agent, for one attempt.",
         params={
             "task": {"type": "string"},
             "agent": {"type": "string", "description": "One of CODE_AGENTS. Default: the best."},

@@ -42,4 +42,4 @@ def _sandbox(session: Session) -> str:
     elif hosts:
         named = ", ".join(hosts[:_HOSTS_NAMED]) + " and more" * (len(hosts) > _HOSTS_NAMED)
         network = f"The network reaches only {named}."
-    return f"Commands run in a sandbox, which can write only to {places} and $TMPDIR. {network}"
+    return f"Commands run in a sandbox, and write only to {places} and $TMPDIR. {network}"

@@ -191,7 +191,7 @@ _ALL = {"all": "boolean replace_all"}
 _ONE_EDIT = Definition("edit with each of edits as ", "", _OLD_AND_NEW, "old new", unlisted=_ALL)
 APPLY_PATCH = Definition(
     "apply_patch",
-    "Change files, all or none, with a patch from *** Begin Patch to *** End Patch.",
+    "Change files with a patch from *** Begin Patch on.",
     {"input": "string patch patch_text"},
     required="input",
     aliases="applypatch",
@@ -220,8 +220,8 @@ DEFINITIONS = (
     ),
     Definition(
         "edit",
-        "Replace the exact text old with new in a file. old must occur once, unless all is true. "
-        "edits makes several changes in order, all or none.",
+        "Change the exact text old to new in a file. old must occur once, unless all. "
+        "edits makes several, all or none.",
         {"path": f"string {_PATH}", **_OLD_AND_NEW, **_ALL, "edits": "edits"},
         required="path",
         aliases="edit_file replace_in_file patch_file multi_edit multiedit",
