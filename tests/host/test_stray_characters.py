@@ -37,3 +37,11 @@ def test_it_is_named_in_toml(user, monkeypatch, line, named):
 def test_it_is_named_in_json(user, line, named):
     with pytest.raises(ElelemError, match=named):
         read(user.write("mcp.json", f"{{\n{line}".encode()))
+
+
+def test_it_is_named_in_claude_codes_settings(user, monkeypatch):
+    for name, value in user.env.items():
+        monkeypatch.setenv(name, value)
+    user.write(".claude/settings.json", "{\n\u201cpermissions\u201d: {}}".encode())
+    with pytest.raises(ElelemError, match=r"settings.json.*line 2 has U\+201C"):
+        Host(user.project)

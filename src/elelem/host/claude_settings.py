@@ -161,6 +161,11 @@ def _read(file: Path) -> Table:
             raise ValueError("it must hold a JSON object")
     except UnicodeError:
         raise HostError(f"{file} is not UTF-8 text; save it as UTF-8") from None
+    except json.JSONDecodeError as error:
+        from elelem.base.stray_characters import stray_character
+
+        stray = stray_character(error.doc, error)
+        raise HostError(f"{file}: {error}{stray}; correct the file") from None
     except (OSError, ValueError, RecursionError) as error:
         raise HostError(f"{file}: {error}; correct the file") from None
     return values
