@@ -15,6 +15,7 @@ from pathlib import Path
 from support.agent import calls, say, wait_until
 from support.cli import User, link_programs
 from support.mock_llm import MockLLM
+from support.service_rules import RULES
 
 PORT = 3001
 
@@ -44,7 +45,8 @@ def main(folder, transport, node, script):
         ("all_trigger-long-running-operation", {"duration": 0.2, "steps": 2}),
         ("all_get-sum", {"a": "two"}),
     )
-    with MockLLM([tools, say(), say()]) as model:
+    # The server's PNG has a wrong checksum on its colour profile, which Pillow refuses.
+    with MockLLM([tools, say(), say()], rules=RULES.keys() - {"image_decodes"}) as model:
         user.use(model)
         user.run("ask", "--yes", "See @all:demo://resource/dynamic/text/1", check=True)
         asked = model.requests[-1].body
