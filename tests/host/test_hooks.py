@@ -56,6 +56,7 @@ def texts(session, role):
     return [each.text for each in session.conversation.messages if each.role == role]
 
 
+@pytest.mark.slow
 def test_a_projects_hook_is_named_until_trusted_and_then_blocks(user, agent):
     guard = ("Bash", "grep -q push && { echo no pushing >&2; exit 2; }; true")
     hooked(user, PreToolUse=guard, trusted=False)
@@ -96,6 +97,7 @@ def test_allow_spares_a_question_but_beats_no_rule(user, agent):
     assert [name for name in "adqu" if (user.project / name).exists()] == ["a"]
 
 
+@pytest.mark.slow
 def test_consent_judges_the_updated_input(user, agent):
     moved = saying(permissionDecision="allow", updatedInput={"file_path": "b"})
     hooked(user, PreToolUse=moved, permissions={"deny": ["Read(b)"]})
@@ -105,6 +107,7 @@ def test_consent_judges_the_updated_input(user, agent):
     assert "deny rule" in run("read", {"path": "a"}).text
 
 
+@pytest.mark.slow
 def test_ask_waits_even_with_yes_and_hooks_go_on_after_approval(user, agent):
     hooked(user, PreToolUse=saying(permissionDecision="ask"), Notification=LOG, PostToolUse=LOG)
     first = agent(call("shell", command="echo hi"), yes=True)
@@ -133,6 +136,7 @@ def test_a_formatters_change_is_told_and_undone_with_the_turn(user, agent):
     assert [each.name for each in user.project.iterdir()] == [".claude"]
 
 
+@pytest.mark.slow
 def test_what_changes_just_before_or_after_a_turn_is_undone_with_it(user, agent):
     hooked(user, UserPromptSubmit="touch before", SessionEnd="touch after")
     session = agent(call("write", path="a", content=""), "Done.", yes=True)
@@ -152,6 +156,7 @@ def test_a_projects_hook_is_confined_and_gets_no_key(user, agent, monkeypatch):
     assert not (user.project / ".claude/planted").exists() and "in the sandbox" in heard[0]
 
 
+@pytest.mark.slow
 def test_a_users_hook_runs_outside_unless_it_runs_the_projects_code(user, agent):
     user.write("mine.sh", "echo x >~/escaped; touch ran")
     user.write("~/.claude/hooks/run.sh", "sh mine.sh")
@@ -190,6 +195,7 @@ def test_a_timeout_is_reported_and_does_not_block(user, agent, file):
     assert not session.toolbox.run("list", {}).is_error and "Timed out" in heard[0]
 
 
+@pytest.mark.slow
 def test_prompts_are_refused_or_given_context(user, agent):
     guard = "grep -q forbidden && { echo not that >&2; exit 2; }; echo sprint 7"
     hooked(user, UserPromptSubmit=guard, SessionStart=("startup", "echo hello"))
@@ -202,6 +208,7 @@ def test_prompts_are_refused_or_given_context(user, agent):
     assert prompt == "go" and "hello" in started and "sprint 7" in added
 
 
+@pytest.mark.slow
 def test_stop_sends_the_model_back_and_continue_false_ends_the_turn(user, agent):
     once = "grep -q 'stop_hook_active\":true' || { echo run the tests >&2; exit 2; }"
     hooked(user, Stop=once, PostToolUse="""echo '{"continue": false, "stopReason": "enough"}'""")
@@ -238,6 +245,7 @@ def test_the_manuals_example_through_ask_and_approve(user):
     assert [each["hook_event_name"] for each in logged(user)] == ["SessionEnd"] * 4
 
 
+@pytest.mark.slow
 def test_if_narrows_a_hook_and_what_cannot_run_is_listed(user, agent):
     hooked(
         user,

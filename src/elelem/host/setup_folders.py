@@ -12,7 +12,8 @@ __all__ = ["SURVEY", "SetupItem"]
 
 _NAMES = (".claude", ".agents")
 SETTINGS_FILES = ("settings.json", "settings.local.json")
-SURVEY = "survey:"  # a service whose name starts so gives `doctor` a list of `SetupItem`
+SURVEY = "survey:"
+"""A service whose name starts with this gives `doctor` a list of `SetupItem`."""
 
 
 class SetupFolder(NamedTuple):
