@@ -15,6 +15,8 @@ from elelem.host.errors import HostError
 from elelem.host.events import Notice
 from elelem.host.host import Host
 from elelem.testing import call
+from support.editor import editing
+from support.shells import LINUX_BACKENDS
 
 PROJECTS, USERS = ".claude/settings.json", "~/.claude/settings.json"
 LOG = "cat >>log"
@@ -157,13 +159,15 @@ def test_a_projects_hook_is_confined_and_gets_no_key(user, agent, monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_users_hook_runs_outside_unless_it_runs_the_projects_code(user, agent):
-    user.write("mine.sh", "echo x >~/escaped; touch ran")
+@pytest.mark.parametrize("backend", LINUX_BACKENDS)
+def test_a_users_hook_runs_outside_unless_it_runs_the_projects_code(user, agent, backend):
+    user.write("mine.sh", "echo x >~/escaped; cat ~/.claude/private >ran")
     user.write("~/.claude/hooks/run.sh", "sh mine.sh")
     hooked(user, USERS, PreToolUse="cat >~/log", PostToolUse="sh ~/.claude/hooks/run.sh")
-    agent().toolbox.run("list", {})
+    user.write("~/.claude/private", "mine")
+    agent(shell={"sandbox": backend}).toolbox.run("list", {})
     assert json.loads((user.home / "log").read_text())["tool_name"] == "LS"
-    assert (user.project / "ran").exists() and not (user.home / "escaped").exists()
+    assert (user.project / "ran").read_text() == "" and not (user.home / "escaped").exists()
 
 
 @pytest.mark.parametrize(
@@ -243,6 +247,23 @@ def test_the_manuals_example_through_ask_and_approve(user):
     assert user.run("approve").returncode == 0
     assert user.run("-p", "stub", "chat", input="true\n").returncode == 0
     assert [each["hook_event_name"] for each in logged(user)] == ["SessionEnd"] * 4
+
+
+@pytest.mark.slow
+def test_hooks_run_in_an_editor(user):
+    guard = "grep -q forbidden && { echo not that >&2; exit 2; }; true"
+    hooked(user, USERS, UserPromptSubmit=guard, PreToolUse=LOG, SessionEnd=LOG)
+    user.env["ELELEM_PROVIDER"] = "stub"
+
+    async def work():
+        async with editing(user) as editor:
+            await editor.open()
+            with pytest.raises(Exception, match="not that"):
+                await editor.send("forbidden")
+            await editor.send("echo hi")
+
+    asyncio.run(work())
+    assert [each["hook_event_name"] for each in logged(user)] == ["PreToolUse", "SessionEnd"]
 
 
 @pytest.mark.slow

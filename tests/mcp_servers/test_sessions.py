@@ -68,6 +68,19 @@ def test_rules_hooks_and_the_size_cap_apply(user, configure, start, shop):
     assert "deny rule" in run(session, "shop_stock", item="tea").text
 
 
+@pytest.mark.slow
+def test_rules_and_hooks_know_claude_codes_names(user, configure, start, shop):
+    configure(shop=shop, shop_two=shop)
+    guard = {"matcher": "mcp__shop__e.*", "hooks": [{"command": "cat >&2; exit 2"}]}
+    rules = {"allow": ["mcp__shop"], "deny": ["mcp__shop__stock"]}
+    settings = {"permissions": rules, "hooks": {"PostToolUse": [guard]}}
+    user.write("~/.claude/settings.json", json.dumps(settings))
+    session = start(yes=False)
+    assert '"tool_name":"mcp__shop__echo"' in run(session, "shop_echo", text="a").text
+    assert "deny rule" in run(session, "shop_stock", item="tea").text
+    assert "needs approval" in run(session, "shop_two_echo", text="a").text
+
+
 def test_awkward_names_become_valid_distinct_and_stable(configure, start):
     remote = ["a.b", "a_b", "A_B", "x" * 80, "x" * 81, "é"]
     seen = []
