@@ -7,6 +7,7 @@ import pytest
 
 from elelem.chat.key_reader import KeyReader
 from elelem.chat.long_texts import LongTexts
+from elelem.host.errors import HostError
 
 
 @pytest.fixture
@@ -62,3 +63,7 @@ def test_a_long_text_folds_and_comes_back_whole():
     first = texts.fold("a" * 20_000)
     both = texts.fold(first + "b" * 20_000)
     assert len(both) < 300 and texts.unfold(both) == "a" * 20_000 + "b" * 20_000
+    texts.require_whole_marks(both)
+    for damaged in (both.replace("…]", ""), both.replace("[", ""), both.replace("more", "ore")):
+        with pytest.raises(HostError, match="was edited"):
+            texts.require_whole_marks(damaged)

@@ -49,6 +49,8 @@ _STYLE = {
     "scrollbar.button": "bg:default",
 }
 _FRAME_SECONDS = 1 / 40
+# Text that comes faster than anybody reads is drawn less often, which leaves the time to it.
+_FLOOD_CHANGES, _FLOOD_FRAME_SECONDS = 50, 1 / 6
 
 
 class InputLine:
@@ -106,6 +108,7 @@ class InputLine:
         )
         self.app.ttimeoutlen = 0.05  # how long Esc waits to see whether it begins another key
         self._thread: threading.Thread | None = None
+        self._changes = 0  # since the last frame
 
     def call(self, function: Callable[[], object]) -> bool:
         """Run this on the line's thread, opening the line at first use. False if it has closed."""
@@ -133,7 +136,7 @@ class InputLine:
         started = threading.Event()
 
         def pre_run() -> None:
-            self._screen.redraw = self.app.invalidate
+            self._screen.redraw = self._changed
             sys.stdout = sys.stderr = _ToScreen(self._screen)
             asyncio.get_running_loop().call_soon(started.set)
 
@@ -152,7 +155,13 @@ class InputLine:
         self._thread.start()
         started.wait()
 
+    def _changed(self) -> None:
+        self._changes += 1
+        self.app.invalidate()
+
     def _begin_frame(self, app: Application[Any]) -> None:
+        is_flooded, self._changes = self._changes > _FLOOD_CHANGES, 0
+        app.min_redraw_interval = _FLOOD_FRAME_SECONDS if is_flooded else _FRAME_SECONDS
         self._frames.begin()
         if text := self._screen.take():
             app.renderer.erase()

@@ -235,6 +235,7 @@ class TerminalInput(StoppableInput):
 
     def _send(self, text: str) -> None:
         try:
+            self._long_texts.require_whole_marks(self._buffer.text)
             self._unsent.send(text, in_turn=self._in_turn)
         except Exception as error:
             self.session.output.say(explain(error), "error")

@@ -26,7 +26,7 @@ _COMMANDS = {
     "plan": ("project", "[on|off|accept|REQUEST] investigate, and change nothing"),
     "mode": ("consent", "[ask|edits|plan|yes] choose what runs unasked"),
     "permissions": ("consent", "[allow|ask|deny|remove RULE] show or change the rules"),
-    "init": ("project", "have a sub-agent write AGENTS.md"),
+    "init": ("project", "[WISHES] have a sub-agent write AGENTS.md"),
     "shell": ("user_shell", "COMMAND run it yourself; the same as !COMMAND"),
     "provider": ("models", "[NAME [MODEL]] list the providers, or switch"),
     "model": ("models", "[ID] list the models, or switch"),
