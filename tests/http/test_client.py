@@ -17,6 +17,7 @@ import pytest
 
 from elelem.http import transfer
 from elelem.http.errors import ConnectTimeout, HttpFailure, Silence, Unworkable
+from elelem.http.pool import ConnectionPool
 from elelem.http.urls import Url
 from support.network import Origin, client, exchange, get, read_request, response
 
@@ -342,3 +343,21 @@ def test_any_text_is_refused_or_is_a_url_that_libcurl_reads_alike():
                 assert pycurl.CurlUrl(str(url)).host == url.host
                 accepted += 1
     assert accepted > 500
+
+
+def test_a_handle_is_not_reused_before_pycurl_has_let_go_of_it():
+    """pycurl's callback for the finished transfer would drop the next one, which then hangs."""
+
+    async def main():
+        pool, options = ConnectionPool(), {pycurl.URL: "file:///dev/null"}
+        first = pool.handle(options)
+        outcome = pool.start(first)
+        while not outcome.done():
+            await asyncio.sleep(0)
+        await pool.release(first)
+        second = pool.handle(options)
+        assert second is not first and await pool.start(second) is second
+        await pool.release(second)
+        await pool.aclose()
+
+    asyncio.run(main())
