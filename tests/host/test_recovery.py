@@ -192,6 +192,13 @@ def test_an_outage_that_ends_during_the_tries_costs_nothing(talk, user):
     assert as_sent(GOOD) in chat.server.accepted[-1]
 
 
+def test_an_outage_that_begins_during_the_tries_is_waited_out_only_once(talk, monkeypatch):
+    chat, waits = talk(), skip_waits(monkeypatch)
+    long_history(chat, 3)
+    chat.server.replies += [*[{"status": 500}] * 4, *[{"status": 503}] * 500]
+    assert chat.turn("more") is None and 600 <= sum(waits) <= 620
+
+
 def test_a_text_only_model_is_spared_the_images_and_another_gets_them(talk):
     chat = talk()
     chat.turn(["look", Image(GOOD, "image/png")])

@@ -12,7 +12,7 @@ from elelem.engine.driver import Delta, Driver, Finish, ModelRequest
 from elelem.engine.errors import ContextExceeded, ElelemError, ProviderError, UnsupportedContent
 from elelem.engine.events import Event, Retrying
 from elelem.engine.messages import Message
-from elelem.engine.usage import FailedAttempt
+from elelem.engine.retry_policy import is_overload
 from elelem.host.errors import HostError
 from elelem.host.recovery.left_out import LeftOut
 from elelem.host.recovery.refusals import (
@@ -51,6 +51,8 @@ class Ladder:
         self._search = Search(self._messages, left_out.candidates(self._messages), self._send)
         self._reply: list[Delta] = []
         self.wants_a_summary = False
+        # No try waits again for a failure that has outlasted its retries once.
+        self._waited_out = {_kind_of(refusal)} if may_pass(refusal) else set()
 
     async def climb(
         self, *, is_large: bool, may_summarise: bool, no_summary: ElelemError | None
@@ -117,22 +119,22 @@ class Ladder:
                 async for delta in deltas:
                     if not isinstance(delta, Retrying):
                         reply.append(delta)
-                    elif self._is_the_same(delta.failure):
+                    elif (delta.failure.status or 0, delta.failure.reason) in self._waited_out:
                         return False
                     else:
                         reply.clear()
                         self._emit(Retrying(replace(delta.failure, streamed=False)))
         except (ProviderError, UnsupportedContent) as error:
-            if may_be_the_history(error):
-                return False
-            raise
+            if not may_be_the_history(error):
+                raise
+            if isinstance(error, ProviderError) and is_overload(error, answered=True):
+                self._waited_out.add(_kind_of(error))
+            return False
         if any(isinstance(delta, Finish) and delta.reason == FILTERED for delta in reply):
             return False
         self._reply = reply
         return True
 
-    def _is_the_same(self, failure: FailedAttempt) -> bool:
-        """The failure that is being looked into is not waited out again for each try."""
-        is_same_status = (failure.status or 0) == status_of(self._refusal)
-        is_same_kind = failure.reason == getattr(self._refusal, "transient", None)
-        return may_pass(self._refusal) and is_same_status and is_same_kind
+
+def _kind_of(error: ElelemError) -> tuple[int, str | None]:
+    return status_of(error), getattr(error, "transient", None)
