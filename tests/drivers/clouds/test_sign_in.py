@@ -162,3 +162,27 @@ def test_a_look_up_that_hangs_can_be_left_and_holds_up_no_later_one(monkeypatch)
         asyncio.run(scenario())
     finally:
         released.set()
+
+
+def test_requests_that_share_a_failed_look_up_get_an_error_each():
+    """A run writes its own conversation into its error, as `partial`."""
+    released = threading.Event()
+
+    def look_up():
+        released.wait()
+        raise ConnectionError("down")
+
+    async def scenario():
+        shared = SignIn(look_up, "a cloud", "log in")
+        errors = asyncio.gather(shared.grant(), shared.grant(), return_exceptions=True)
+        await asyncio.sleep(0)
+        released.set()
+        return await errors
+
+    first, second = asyncio.run(scenario())
+    assert first is not second and str(first) == str(second)
+    assert (type(second), second.transient, second.__context__) == (
+        TransportError,
+        "transport",
+        None,
+    )

@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
+from copy import copy
 from dataclasses import dataclass, field
 from importlib import import_module
 
@@ -44,7 +45,7 @@ class SignIn:
         self._look_up, self._cloud, self.advice = look_up, cloud, advice
         self._lock = threading.Lock()
         self._grant: Grant | None = None
-        self._pending: Future[Grant] | None = None
+        self._pending: Future[Grant | ProviderError] | None = None
 
     async def grant(self, refused: Grant | None = None) -> Grant:
         with self._lock:
@@ -55,7 +56,7 @@ class SignIn:
                 self._pending = start_thread(self._renew)
             pending = self._pending
         try:
-            return await asyncio.wait_for(asyncio.wrap_future(pending), LOOK_UP_SECONDS)
+            outcome = await asyncio.wait_for(asyncio.wrap_future(pending), LOOK_UP_SECONDS)
         except TimeoutError:
             raise TransportError(
                 f"was not asked, as signing in to {self._cloud} took over {LOOK_UP_SECONDS} s; "
@@ -65,18 +66,20 @@ class SignIn:
             with self._lock:  # a look-up that hangs must not hold up the next prompt as well
                 if self._pending is pending:
                     self._pending = None
+        if isinstance(outcome, ProviderError):
+            raise copy(outcome)  # each run writes its own conversation into its error
+        return outcome
 
-    def _renew(self) -> Grant:
+    def _renew(self) -> Grant | ProviderError:
+        """A failure is not raised here, where it would get a context that could quote a secret."""
         try:
             grant = self._look_up()
         except Exception as error:  # the libraries raise errors of every kind for a bad file
-            failure = self._failure(error)
-        else:
-            learn(*grant.secrets)
-            with self._lock:
-                self._grant = grant
-            return grant
-        raise failure  # here, so that it has no context that could quote a secret
+            return self._failure(error)
+        learn(*grant.secrets)
+        with self._lock:
+            self._grant = grant
+        return grant
 
     def _failure(self, error: Exception) -> ProviderError:
         said = secrets.blank_key_shapes(secrets.Redactor()(str(error) or type(error).__name__))
