@@ -82,7 +82,8 @@ class Coder:
             user_settings=user_settings,
             **flags,
         )
-        self._lock, self._is_closed = threading.Lock(), False
+        self._lock = threading.Lock()
+        self._takes_work = self._is_open = True
         own_tools = list(tools)
 
         def setup(session: Session) -> None:
@@ -168,13 +169,15 @@ class Coder:
 
     async def aclose(self) -> None:
         """`close`, in an event loop."""
-        if self._is_closed:
+        if not self._is_open:
             return
+        self._takes_work = False  # first, so that no caller who waits for a turn gets one
         self.cancel()
-        async with self._alone():
-            self._is_closed = True
-            with self._host:
-                await self._session.aclose()
+        async with self._alone(to_close=True):
+            if self._is_open:
+                self._is_open = False
+                with self._host:
+                    await self._session.aclose()
 
     def __enter__(self) -> Self:
         return self
@@ -189,7 +192,7 @@ class Coder:
         await self.aclose()
 
     @asynccontextmanager
-    async def _alone(self, *, may_wait: bool = True) -> AsyncIterator[None]:
+    async def _alone(self, *, may_wait: bool = True, to_close: bool = False) -> AsyncIterator[None]:
         """Callers take turns. They may be on different event loops, so no asyncio lock serves."""
         while not self._lock.acquire(blocking=False):
             if self in _at_work.get() or not may_wait:
@@ -197,7 +200,7 @@ class Coder:
             await asyncio.sleep(POLL_SECONDS)
         token = _at_work.set((*_at_work.get(), self))
         try:
-            if self._is_closed:
+            if not (self._takes_work or to_close):
                 raise HostError("this Coder is closed; make another, with resume= to go on")
             yield
         finally:

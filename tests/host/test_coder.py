@@ -11,7 +11,7 @@ import pytest
 from elelem import Allow, Coder, Deny, ElelemError, tool
 from elelem.drivers import OpenAIChat
 from elelem.errors import InvalidRequest, Unauthenticated
-from elelem.events import ToolStarted
+from elelem.events import RoundStarted, ToolStarted
 from elelem.host.events import Notice, TurnFinished
 from elelem.host.host import Host
 from elelem.testing import ScriptedDriver, Turn, call
@@ -243,6 +243,21 @@ def test_closing_stops_a_turn_and_a_turn_cannot_wait_for_itself():
         with pytest.raises(ElelemError, match="in a turn"):
             coder.undo()
     assert turn.result().status == "interrupted" and last_result(driver) == "refused"
+
+
+def test_closing_twice_at_once_is_no_error_and_starts_no_queued_turn():
+    async def scenario():
+        has_asked = asyncio.Event()
+        coder.on(RoundStarted, lambda event: has_asked.set())
+        running = asyncio.create_task(coder.arun("First."))
+        await has_asked.wait()
+        work = running, coder.arun("Second."), coder.aclose(), coder.aclose()
+        return await asyncio.gather(*work, return_exceptions=True)
+
+    coder = Coder(driver=ScriptedDriver(Turn("late", delay=600), "Too late."))
+    running, queued, *closed = asyncio.run(scenario())
+    assert closed == [None, None]
+    assert running.status == "interrupted" and "is closed" in str(queued)
 
 
 def test_a_bare_driver_rides_out_overload_and_is_priced(serve):
