@@ -33,6 +33,11 @@ def test_what_is_not_listed_has_no_price_and_this_machine_is_free(price):
     assert price("local", "any", usage) == 0
 
 
+@pytest.mark.parametrize("model", ["deepseek-r1:7b", "deepseek-r1:latest", "a/deepseek-r1:free"])
+def test_a_tagged_variant_does_not_have_its_makers_price(price, model):
+    assert price("my-own-server", model, Usage(1000)) is None
+
+
 @pytest.mark.parametrize(
     ("provider", "model", "dollars"),
     [
@@ -41,6 +46,7 @@ def test_what_is_not_listed_has_no_price_and_this_machine_is_free(price):
         ("openai", "claude-haiku-4-5", 0.1),
         ("bedrock", "global.anthropic.claude-haiku-4-5-20251001-v1:0", 0.1),
         ("bedrock", "us.anthropic.claude-haiku-4-5-20251001-v1:0", 0.11),
+        ("mine", "anthropic.claude-haiku-4-5-20251001-v1:0", 0.1),
         ("vertex", "claude-haiku-4-5@20251001", 0.1),
         ("vertex", "google/gemini-2.5-flash", 0.03),
     ],

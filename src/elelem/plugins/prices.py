@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,7 @@ _LISTED_AS = {
 }
 # These have prices of their own for other makers' models, so the maker's price would be wrong.
 _OWN_PRICES = ("groq", "cerebras", "ollama")
+_TAG = r":(?!\d+$)[\w.-]+$"  # `:7b` or `:free` marks a variant; Bedrock's `:0` is only a version
 _ON_THIS_MACHINE = ("local", "stub", "ollama")
 
 
@@ -52,7 +54,7 @@ def _load() -> Prices:
 def _listings(provider: str, model: str) -> list[tuple[str | None, str]]:
     """Where to look: under the provider, and then by the model's own name, under its maker."""
     listed = _LISTED_AS.get(provider, provider)
-    if provider in _OWN_PRICES:
+    if provider in _OWN_PRICES or re.search(_TAG, model):
         return [(listed, model)]
     name = model.rpartition("/")[2].replace("@", "-")
     bare = name.rpartition("anthropic.")[2]  # as Bedrock names Claude
