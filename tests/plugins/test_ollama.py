@@ -6,7 +6,7 @@ import json
 import pytest
 
 from elelem import Request
-from elelem.errors import ContextExceeded
+from elelem.errors import ContextExceeded, NotFound
 from elelem.providers.ollama import Ollama
 from support.agent import call, say
 from support.mock_llm import MockLLM
@@ -20,7 +20,9 @@ class OllamaServer(MockLLM):
 
     def route(self, request):
         api, turn, serial = super().route(request)
-        if request.path == "/api/generate":
+        if request.body.get("model") == "absent":
+            turn = {"status": 404, "body": {"error": "model 'absent' not found"}}
+        elif request.path == "/api/generate":
             self.loaded_with, turn = self.window, {"status": 200, "body": {"done": True}}
         elif request.path == "/api/show":
             turn = {
@@ -69,6 +71,13 @@ def test_the_window_is_the_one_in_force(ollama, model, state, window):
     assert driver.profile(model).context_window is None
     Request(driver).run("go")
     assert driver.profile(model).context_window == window
+
+
+def test_a_model_that_is_not_there_is_named_and_given_no_window(ollama):
+    driver = Ollama(0, base_url=f"{ollama().url}/v1", model="absent")
+    with pytest.raises(NotFound, match="ollama pull absent"):
+        Request(driver).run(LOG)
+    assert driver.profile("absent").context_window is None
 
 
 @pytest.mark.slow

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from elelem.drivers.http import OpenAIChat, _raise_for_status
 from elelem.drivers.transport import interrupted
 from elelem.engine.driver import Delta, ModelRequest, TokenCounter
-from elelem.engine.errors import ContextExceeded, ProviderError
+from elelem.engine.errors import ContextExceeded, NotFound, ProviderError
 from elelem.engine.profile import ModelProfile
 from elelem.engine.tokens import byte_length, count_tokens, message_tokens, tools_tokens
 from elelem.http.errors import HttpFailure
@@ -34,9 +34,10 @@ class _LoadedModel(Struct):
 
 
 class _NativeAnswer(Struct):
-    """What is used of the answers of /api/ps and /api/show."""
+    """What is used of the answers of /api/ps, /api/show and /api/generate."""
 
     models: list[_LoadedModel] | None = None
+    error: str = ""
     parameters: str = ""
     remote_host: str = ""
     model_info: dict[str, Any] | None = None
@@ -103,7 +104,9 @@ class Ollama(OpenAIChat):
             self._in_the_cloud.add(model)
             return trained
         # This loads it as the request will, even if another program has it with another window.
-        await self._ask("/api/generate", model)
+        if re.match("model .* not found", (await self._ask("/api/generate", model)).error):
+            advice = f"check its name, or run `ollama pull {model}`"
+            raise NotFound(f"has no model {model}; {advice}", status=404, code="model_not_found")
         if loaded := await self._loaded_window(model):
             return loaded
         own = re.search(r"(?m)^num_ctx\s+(\d{1,9})\s*$", shown.parameters)
