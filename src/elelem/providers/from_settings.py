@@ -1,7 +1,6 @@
 """Make a driver from a provider's row and the environment."""
 
 import math
-import os
 import re
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
@@ -28,6 +27,7 @@ from elelem.drivers.quirks import quirks_for
 from elelem.engine.retry_policy import RetryPolicy
 from elelem.errors import InvalidRequest, ProviderError, Unauthenticated
 from elelem.host.errors import HostError
+from elelem.host.keys.slots import url_variable, variable
 from elelem.host.settings_tables import ProviderRow
 from elelem.providers.model_tables import profile_fields
 
@@ -46,11 +46,10 @@ def connect(
 ) -> Driver:
     row = _read(name, built_in, own)
     prefix = name.upper().replace("-", "_")
-    url_envs = (row.url_env or f"{prefix}_BASE_URL", f"{prefix}_BASE_URL")
-    url_env = next(filter(_variable, url_envs), url_envs[0])
-    url = _variable(url_env) or row.base_url
+    url_env = url_variable(name, row.url_env)
+    url = variable(url_env) or row.base_url
     is_elsewhere = url != built_in.get("base_url")
-    key, token = _variable(row.key_env), _variable(row.token_env)
+    key, token = variable(row.key_env), variable(row.token_env)
     if url == "" and row.cloud in (None, "azure"):
         raise HostError(f"{name} has no address; set {url_env}, or base_url in [providers.{name}]")
     is_stored = not (key or token) and bool(key := stored_key())
@@ -87,7 +86,7 @@ def connect(
             trust_env=not (row.default_port and urlsplit(url or "").hostname in _LOOPBACK),
         )
     except (InvalidRequest, ValueError) as error:
-        source = url_env if _variable(url_env) else f"[providers.{name}]"
+        source = url_env if variable(url_env) else f"[providers.{name}]"
         # urllib's own words may quote a piece of a password.
         problem = (
             str(error) if isinstance(error, InvalidRequest) else "the base URL is not an address"
@@ -147,13 +146,9 @@ def _completed(url: str, row: ProviderRow) -> str:
     return url if parts.path.strip("/") else parts._replace(path=row.default_path).geturl()
 
 
-def _variable(name: str) -> str:
-    return os.environ.get(name, "").strip()
-
-
 def _number(name: str) -> float:
     """The variable's value, or 0 if it is unset."""
-    text = _variable(name)
+    text = variable(name)
     if text and not (re.fullmatch(r"\d*\.?\d+", text) and 0 < float(text) < math.inf):
         raise HostError(f"{name}={text} is not a positive number; correct it or unset it")
     return float(text or 0)

@@ -26,8 +26,8 @@ class KeySlot(Struct, frozen=True):
         variables = tuple(str(row[field]) for field in ("key_env", "token_env") if row.get(field))
         if row.get("key_env"):
             return cls(provider, variables[0], variables, "")
-        names = str(row.get("url_env", "")), f"{provider.upper().replace('-', '_')}_BASE_URL"
-        url = next(filter(None, map(_variable, names)), str(row.get("base_url") or ""))
+        url_env = url_variable(provider, str(row.get("url_env", "")))
+        url = variable(url_env) or str(row.get("base_url") or "")
         server = re.sub(r"(?s)^(\w+://)?(?:[^/?#]*@)?([^/?#]*).*", r"\1\2", url).lower()
         return cls(provider, f"providers.{provider}", variables, server)
 
@@ -36,7 +36,7 @@ class KeySlot(Struct, frozen=True):
         return self.name in self.variables
 
     def winning_variable(self) -> str | None:
-        return next(filter(_variable, self.variables), None)
+        return next(filter(variable, self.variables), None)
 
     def stored(self) -> key_file.StoredKey | None:
         return listed().get(self.name)
@@ -54,5 +54,11 @@ def listed() -> dict[str, key_file.StoredKey]:
         raise HostError(str(error)) from None
 
 
-def _variable(name: str) -> str:
+def url_variable(provider: str, url_env: str) -> str:
+    """The variable that gives the provider's address, or else the one for the user to set."""
+    usual = f"{provider.upper().replace('-', '_')}_BASE_URL"
+    return next(filter(variable, (url_env, usual)), url_env or usual)
+
+
+def variable(name: str) -> str:
     return os.environ.get(name, "").strip()
