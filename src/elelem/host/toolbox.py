@@ -45,9 +45,8 @@ class Toolbox:
             "before": [],
             "after": [],
         }
-        self._shadows: dict[
-            str, str
-        ] = {}  # new tools' names, and the tools that had answered to them
+        # New tools' names, and the tools that had answered to them.
+        self._shadows: dict[str, str] = {}
         self.revision = 0
         self.narrowed_to: frozenset[str] | None = None
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 _OPENAI = {"key_env": "OPENAI_API_KEY", "url_env": "OPENAI_BASE_URL", "model": "gpt-6.2-sol"}
 
-# With no -p, the first row whose key is set is used. `from_settings.Row` describes the fields.
+# With no -p, the first row whose key is set is used. `ProviderRow` describes the fields.
 ROWS: dict[str, dict[str, Any]] = {
     "anthropic": {
         "protocol": "anthropic",
