@@ -5,10 +5,11 @@ import asyncio
 import pytest
 
 from elelem import Allow
-from elelem.drivers import Finish
+from elelem.drivers import Anthropic, Finish, OpenAIChat, OpenAIResponses
 from elelem.events import ToolCallDelta
 from elelem.host.recovery.written_calls import is_a_call
 from elelem.testing import Turn, call
+from support.wire import chunk, sse
 
 JSON = '{"name": "read", "arguments": {"path": "a.py"}}'
 TAGGED = f"<tool_call>\n{JSON}\n</tool_call>"
@@ -116,3 +117,35 @@ def test_a_sub_agent_that_was_cut_can_wait_for_approval_and_go_on(agent):
     assert asyncio.run(session.aturn("go")).status == "waiting"
     assert asyncio.run(session.adecide(Allow())).text == "Done."
     assert session.provider.requests[-1].messages[-1].text == "It is written."
+
+
+def ended(protocol, word):
+    """A whole reply, "Hello.", with `word` where the protocol says why it ended."""
+    text = {"type": "text", "text": "Hello."}
+    events = {
+        OpenAIChat: [chunk(word, content="Hello."), "[DONE]"],
+        OpenAIResponses: [
+            {"type": "response.output_text.delta", "delta": "Hello."},
+            {"type": "response.completed", "response": {"status": word}},
+        ],
+        Anthropic: [
+            {"type": "content_block_start", "index": 0, "content_block": text},
+            {"type": "message_delta", "delta": {"stop_reason": word}},
+            {"type": "message_stop"},
+        ],
+    }
+    return {"raw": sse(*events[protocol])}
+
+
+@pytest.mark.parametrize("protocol", [OpenAIChat, OpenAIResponses, Anthropic])
+@pytest.mark.parametrize(
+    ("word", "is_whole"),
+    [
+        *((word, True) for word in (None, "stop", "normal", "FINISHED")),
+        *((word, False) for word in ("abort", "insufficient_system_resource", "incomplete")),
+    ],
+)
+def test_only_a_finish_reason_that_tells_of_trouble_cuts(agent, serve, protocol, word, is_whole):
+    server, session = serve(ended(protocol, word), {"text": " More."}), agent()
+    session.provider = protocol(base_url=server.url, model="any")
+    assert session.turn("go") == ("Hello." if is_whole else "Hello. More.")

@@ -23,7 +23,7 @@ from elelem.drivers.encoding import (
 from elelem.drivers.failures import failure
 from elelem.drivers.quirks import Quirks
 from elelem.drivers.schemas import strict_schema
-from elelem.engine.driver import FinishReason, Generation, ModelRequest, ToolSpec
+from elelem.engine.driver import Generation, ModelRequest, ToolSpec
 from elelem.engine.errors import ProviderError, UnsupportedContent, UnsupportedParameter
 from elelem.engine.log import note
 from elelem.engine.messages import Document, Image, Message, Part, Text, well_formed
@@ -41,15 +41,6 @@ _LEAST_BUDGET = 1024
 _BUDGETS = {"minimal": _LEAST_BUDGET, "low": 2048, "medium": 8000, "high": 16_000}
 _TOP_BUDGET = 32_000
 _THINKING = ("thinking", "redacted_thinking")
-_REASONS: dict[str, FinishReason] = {
-    "end_turn": "stop",
-    "stop_sequence": "stop_sequence",
-    "tool_use": "tool_calls",
-    "max_tokens": "length",
-    "model_context_window_exceeded": "context_exceeded",
-    "refusal": "content_filter",
-    "pause_turn": "paused",
-}
 
 
 def encode(request: ModelRequest, quirks: Quirks, profile: ModelProfile, stream: bool) -> bytes:
@@ -345,7 +336,7 @@ class AnthropicDecoder(Decoder):
                 code=reason,
             )
         if reason:
-            self.reason = _REASONS.get(reason)
+            self.stopped_for(reason)
 
     def _end(self) -> None:
         for index, arguments in self._whole_input.items():

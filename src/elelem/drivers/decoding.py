@@ -17,6 +17,17 @@ Json = dict[str, Any]
 MAX_REPLY_BYTES = 256 * 2**20
 _COST_FIELDS = ("cost", "estimated_cost", "cost_in_usd_ticks")
 _MISSHAPEN = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
+# One table serves every protocol, as a gateway may pass on the word of the service behind it.
+_REASONS: dict[str, FinishReason] = {
+    **dict.fromkeys(("stop", "end_turn", "eos", "eos_token", "end", "complete"), "stop"),
+    **dict.fromkeys(("tool_calls", "tool_use"), "tool_calls"),
+    **dict.fromkeys(("length", "model_length", "max_tokens"), "length"),
+    **dict.fromkeys(("content_filter", "refusal", "sensitive", "safety"), "content_filter"),
+    "stop_sequence": "stop_sequence",
+    "function_call": "function_call",
+    "model_context_window_exceeded": "context_exceeded",
+    "pause_turn": "paused",
+}
 
 
 def load(data: bytes) -> Any:
@@ -41,7 +52,8 @@ class Decoder(ABC):
         self.deltas: list[Delta] = []
         self.ended = False
         self.whole = False
-        self.reason: FinishReason | None = None
+        self.reason: FinishReason | None = "stop"  # some servers end a reply and name none
+        self._unknown_reason: str | None = None
         self.usage = Usage()
         self.cost: float | None = None
         self.served: object = None
@@ -88,7 +100,13 @@ class Decoder(ABC):
             reason = "content_filter" if self.refused else "stop"
             reason = "tool_calls" if self.call_count else reason
         served = self.served if isinstance(self.served, str) else None
-        self.deltas.append(Finish(reason, self.usage, served or None, self.cost))
+        self.deltas.append(
+            Finish(reason, self.usage, served or None, self.cost, self._unknown_reason)
+        )
+
+    def stopped_for(self, word: object) -> None:
+        self.reason = _REASONS.get(str(word).lower())
+        self._unknown_reason = None if self.reason else str(word)
 
     def text(self, text: Any) -> None:
         if text:

@@ -23,7 +23,7 @@ from elelem.drivers.encoding import (
 from elelem.drivers.failures import failure
 from elelem.drivers.quirks import Quirks
 from elelem.drivers.schemas import strict_schema
-from elelem.engine.driver import FinishReason, ModelRequest, ToolSpec
+from elelem.engine.driver import ModelRequest, ToolSpec
 from elelem.engine.events import ToolCallDelta
 from elelem.engine.history_rules import units
 from elelem.engine.messages import Audio, Document, Image, Message, Part, Text
@@ -31,17 +31,6 @@ from elelem.engine.profile import ModelProfile
 
 PROTOCOL = "openai-chat"
 PATH = "/chat/completions"
-_REASONS: dict[str, FinishReason] = {
-    "stop": "stop",
-    "tool_calls": "tool_calls",
-    "function_call": "function_call",
-    "length": "length",
-    "model_length": "length",
-    "max_tokens": "length",
-    "tool_use": "tool_calls",
-    **dict.fromkeys(("eos", "eos_token", "end", "end_turn", "stop_sequence", "complete"), "stop"),
-    "content_filter": "content_filter",
-}
 # Gemini refuses a call without a signature, and documents this one for calls it did not make.
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 _BRIDGE = Message.assistant("I have the results.")
@@ -240,10 +229,10 @@ class ChatDecoder(Decoder):
             if reason := choice.get("finish_reason"):
                 if reason == "error":
                     raise failure(choice.get("error") or {"code": "server_error"})
-                self.whole, self.reason = True, _REASONS.get(str(reason).lower())
+                self.whole = True
+                self.stopped_for(reason)
 
     def done(self) -> None:
-        self.reason = self.reason if self.whole else "stop"
         self.whole = self.ended = True
 
     def reply(self, reply: Json) -> None:

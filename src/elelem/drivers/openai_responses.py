@@ -195,7 +195,8 @@ class ResponsesDecoder(Decoder):
             case "response.output_item.done":
                 self._item(event["item"])
             case "response.completed" | "response.incomplete" | "response.failed":
-                self.reply({"status": event["type"].partition(".")[2], **event["response"]})
+                status = event["response"].get("status") or event["type"].partition(".")[2]
+                self.reply({**event["response"], "status": status})
             case kind if kind == "error" or event.get("error"):
                 raise failure(event)
 
@@ -209,7 +210,10 @@ class ResponsesDecoder(Decoder):
             for item in reply.get("output") or ():
                 self._item(item)
         cause = (reply.get("incomplete_details") or {}).get("reason")
-        self.reason = "stop" if reply["status"] == "completed" else _REASONS.get(cause or "")
+        if reply["status"] == "incomplete" or (cause and reply["status"] != "completed"):
+            self.reason = _REASONS.get(cause or "")
+        elif reply["status"] not in ("completed", None):
+            self.stopped_for(reply["status"])
         self.whole = self.ended = True
 
     def _call(self, item: Json) -> int:

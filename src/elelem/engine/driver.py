@@ -85,13 +85,14 @@ class ModelRequest(Struct, frozen=True, kw_only=True):
 class Finish(Struct, frozen=True):
     """The last delta of a whole reply. A reason that the driver does not know is None.
 
-    `cost` is in US dollars, if the provider reported it.
+    `unknown_reason` then has the server's word. `cost` is in US dollars, if it was reported.
     """
 
     reason: FinishReason | None = "stop"
     usage: Usage = Usage()
     model: str | None = None
     cost: float | None = None
+    unknown_reason: str | None = None
 
 
 Delta = TextDelta | ReasoningDelta | ToolCallDelta | ProviderData | Retrying | Finish

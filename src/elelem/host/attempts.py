@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import re
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 
@@ -17,6 +18,13 @@ from elelem.engine.provider_call import driver_fault
 from elelem.engine.retry_policy import Outage, RetryPolicy
 from elelem.engine.usage import FailedAttempt, Usage
 from elelem.host.spending import Charge
+
+# Servers have finish reasons of their own for an ordinary end. Only one like these means a cut.
+_TROUBLE = (
+    "abort|block|cancel|compact|cut|deadline|disconnect|error|exceed|exhaust|fail|filter|guardrail"
+    "|incomplete|insufficient|interrupt|length|limit|malformed|max|other|overload|partial|paus"
+    "|progress|prohibit|queue|recitation|refus|repetition|time|truncat|unexpected"
+)
 
 
 class Attempts(Driver):
@@ -98,6 +106,8 @@ class Attempts(Driver):
     def _finished(self, request: ModelRequest, reply: list[Delta], finish: Finish) -> Finish:
         guess = None if finish.usage.total_tokens else estimated(request, reply, finish.usage)
         charge = Charge(request.model, finish.usage, finish.cost, guess=guess, served=finish.model)
+        if finish.unknown_reason and not re.search(_TROUBLE, finish.unknown_reason.lower()):
+            finish = replace(finish, reason="stop")
         return replace(finish, cost=self._pay(charge))
 
 
