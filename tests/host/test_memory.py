@@ -72,7 +72,11 @@ def test_a_request_that_was_taken_out_of_the_history_does_not_come_back(agent):
     assert "refused" not in compact(session).text
 
 
-@pytest.mark.parametrize("bad", [Turn("We began to", finish="length"), " "], ids=["cut", "empty"])
+@pytest.mark.parametrize(
+    "bad",
+    [*(Turn("We began to", finish=why) for why in ("length", "paused", None)), " "],
+    ids=["cut", "paused", "aborted", "empty"],
+)
 def test_a_summary_that_is_not_whole_is_asked_for_again_and_never_kept(agent, bad):
     session = agent("Done.", bad, bad, bad, "Whole. " * 9000)
     session.turn("go")
