@@ -121,6 +121,9 @@ def test_a_repeated_id_and_name_continue_the_call():
 def test_a_call_that_the_server_gave_no_id_is_kept():
     message, _ = read(openai_chat, whole_call("", "one", "{}", index=0), "[DONE]")
     assert [call.name for call in message.tool_calls] == ["one"]
+    start = {"type": "content_block_start", "content_block": {"type": "tool_use", "name": "one"}}
+    message, _ = read(anthropic, start | {"index": 0}, start | {"index": 1}, *STOP)
+    assert [call.name for call in message.tool_calls] == ["one", "one"]
 
 
 def test_half_a_surrogate_pair_in_each_delta_makes_one_character():

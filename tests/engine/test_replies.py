@@ -32,6 +32,11 @@ def test_fragments_join_by_sparse_index_and_calls_need_an_id_of_their_own(caplog
     assert reasons(caplog).count("call_dropped") == 2
 
 
+def test_different_calls_that_share_an_id_are_all_kept():
+    calls = calls_from((0, "a", "f", '{"x": 1}'), (1, "a", "f", '{"x": 2}'), (2, "a", "g"))
+    assert [(c.id, c.arguments) for c in calls] == [("a", {"x": 1}), ("a_2", {"x": 2}), ("a_3", {})]
+
+
 def test_the_size_and_nesting_of_calls_are_capped():
     big = json.dumps({"x": "y" * (1 << 20)})
     assert "over the limit" in calls_from((0, "a", "f", big))[0].problem

@@ -303,7 +303,8 @@ class AnthropicDecoder(Decoder):
                 self.text(block.get("text"))
             case "tool_use":
                 self._place(at, block, "")
-                index = self._call_at[at] = self.start_call(block.get("id"), block.get("name"))
+                call_id = block.get("id") or f"call_{self.call_count}"
+                index = self._call_at[at] = self.start_call(call_id, block.get("name"))
                 self._whole_input[index] = block.get("input") or None
             case "thinking" | "redacted_thinking":
                 self._place(at, block, block.get("thinking"))

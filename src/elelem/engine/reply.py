@@ -58,12 +58,14 @@ class ReplyDraft:
         """The whole reply. `used_ids` are the call ids of the history before it."""
         cut = self.finish is not None and self.finish.reason in _CUT
         calls: dict[str, ToolCall] = {}
-        seen: set[str] = set()
+        seen: set[tuple[str, str, str]] = set()
         for draft in sorted(self._calls, key=lambda draft: draft.index):
-            if not draft.id or draft.id in seen:
+            # Some servers give all of a reply's calls one id, so only a whole repeat is dropped.
+            whole = (draft.id, draft.name, "".join(draft.fragments).strip())
+            if not draft.id or whole in seen:
                 note("call_dropped", f"a call to {draft.name!r} had no id of its own")
                 continue
-            seen.add(draft.id)
+            seen.add(whole)
             call_id, serial = well_formed(draft.id), 1
             while call_id in used_ids or call_id in calls:  # some servers number each reply anew
                 serial += 1
