@@ -13,6 +13,7 @@ from support.wire import chunk, sse
 
 JSON = '{"name": "read", "arguments": {"path": "a.py"}}'
 TAGGED = f"<tool_call>\n{JSON}\n</tool_call>"
+FENCED = '```tool_code\nread(path="a.py")\n```'
 CALLS = [
     TAGGED,
     f"<tool_call>{JSON}",
@@ -36,8 +37,14 @@ CALLS = [
     f"```json\n{JSON}\n```",
     f"I will read the file first.\n\n```json\n{JSON}\n```",
     f"Let me look: {JSON}",
+    '[read(path="a.py"), list(path=".")]',
+    FENCED,
+    f"I will read it first.\n{FENCED}",
 ]
 ANSWERS = [
+    "[list(row) for row in zip(*rows)]",
+    f"Gemma's calls look like this:\n{FENCED}",
+    '{"name": "list", "description": "Lists.", "parameters": {"type": "object"}}',
     "The parser now handles <tool_call> tags and [TOOL_CALLS] too.",
     f"Qwen writes `<tool_call>{JSON}</tool_call>`",
     f"Qwen writes <tool_call>{JSON}</tool_call> when it calls a tool.",
@@ -69,6 +76,7 @@ def test_a_written_call_is_told_from_an_answer_that_shows_one(text):
         Turn(" \n\u200b", reasoning="Hm."),
         Turn("<think>Hm.</think>"),
         Turn(TAGGED),
+        Turn(FENCED),
     ],
     ids=lambda turn: f"{turn.finish}-{len(turn.text)}",
 )

@@ -81,7 +81,7 @@ def _is_empty(text: str) -> bool:
 
 
 def _is_a_call(text: str, tools: Collection[str]) -> bool:
-    if not any(mark in text for mark in "<[{"):
+    if not any(mark in text for mark in ("<", "[", "{", "tool_c")):
         return False
     from elelem.host.recovery.written_calls import is_a_call
 

@@ -22,6 +22,7 @@ _QUOTED = re.compile(r"(?m)``[^\n]{1,2000}?``|`[^`\n]{1,2000}`|^ {0,3}>.*")
 _JSON_START = re.compile(r"""(?m)(?:^[ \t]*|(?<=[.:] ))(?:\[\s*)?\{\s*["']""")
 _NAME_KEYS = "name|tool|tool_name|function|action|recipient_name"
 _ARGUMENT_KEYS = "arguments|args|parameters|params|input|tool_input|action_input"
+_SCHEMA = r'"properties"\s*:|"type"\s*:\s*"object"'
 _SHOWING = re.compile(
     r"(?i)\b(?:examples?|e\.g|for instance|such as|like (?:this|so)|looks? like|formats?|syntax"
     r"|would|means|parse[sdr]?|emits?|writes|wrote|sends|returns|returned|contains|expects)\b"
@@ -37,10 +38,14 @@ _LONGEST_END = 1 << 20  # characters of a reply that are looked at
 def is_a_call(text: str, tools: Collection[str]) -> bool:
     """A call stands alone or is announced. One in quotes, or with an explanation, is shown."""
     text = text.replace("\r\n", "\n").rpartition("</think>")[2].strip()[-_LONGEST_END:]
+    if re.fullmatch(rf"(?s)\[(?:{_any_of(tools)})\(\w+=.*\)\]", text):  # as Llama writes them
+        return True
     fences = list(_FENCE.finditer(text))
     if fences and fences[-1].end() == len(text):
         before, inside = _FENCE.sub("", text).strip(), fences[-1][2].strip()
-        if _start_of_a_call(inside, tools) == 0 and (not before or _is_announced(before)):
+        is_labelled = re.match(r" *[`~]+tool_(?:code|call)\b", fences[-1][0])  # as Gemma does
+        is_call = is_labelled or _start_of_a_call(inside, tools) == 0
+        if is_call and (not before or _is_announced(before)):
             return True
     prose = _FENCE.sub("\n", text)
     if _start_of_a_call(prose, tools) == 0:
@@ -58,14 +63,18 @@ def is_a_call(text: str, tools: Collection[str]) -> bool:
 def _start_of_a_call(text: str, tools: Collection[str]) -> int | None:
     starts = [found.start()] if (found := _MARKS.search(text)) else []
     if found := _JSON_START.search(text):
-        names, data = "|".join(map(re.escape, tools)), text[found.start() :]
+        names, data = _any_of(tools), text[found.start() :]
         named = rf"""["'](?:{_NAME_KEYS})["']\s*:\s*["'](?:functions\.)?(?:{names})["']"""
         has_arguments = re.search(rf"""["'](?:{_ARGUMENT_KEYS})["']\s*:""", data)
-        is_a_definition = re.search(r'"properties"\s*:', data) and '"description"' in data
+        is_a_definition = re.search(_SCHEMA, data) and '"description"' in data
         is_bare = re.fullmatch(rf"\s*\{{\s*{named}\s*\}}\s*", data)
         if is_bare or (re.search(named, data) and has_arguments and not is_a_definition):
             starts.append(found.start())
     return min(starts, default=None)
+
+
+def _any_of(tools: Collection[str]) -> str:
+    return "|".join(map(re.escape, tools))
 
 
 def _is_announced(before: str) -> bool:
