@@ -69,6 +69,11 @@ class Coder:
             raise InvalidRequest("give either a Driver as `driver`, or a name as `provider`")
         if driver is not None and not (model or driver.model):
             raise InvalidRequest("name a `model`, here or in the driver")
+        for name, functions in {"tools": tools, "listeners": listeners}.items():
+            if not isinstance(functions, Iterable) or isinstance(functions, str):
+                raise InvalidRequest(f"`{name}` takes a list of functions, even for one")
+        if approver is not None and not callable(approver):
+            raise InvalidRequest("`approver` takes a function; to approve all, pass yes=True")
         rules = dict(flags.pop("permissions", None) or {})
         for kind, given in {"allow": allow, "ask": ask, "deny": deny}.items():
             rules[kind] = [*rules.get(kind, ()), *([given] if isinstance(given, str) else given)]

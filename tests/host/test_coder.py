@@ -64,6 +64,17 @@ def test_a_wrong_keyword_is_named(make, keywords, words):
         make(**keywords)
 
 
+@pytest.mark.parametrize("name, value", [("tools", len), ("listeners", print), ("approver", True)])
+def test_a_keyword_of_the_wrong_kind_is_named(name, value):
+    with pytest.raises(InvalidRequest, match=f"`{name}` takes"):
+        Coder(**{name: value})
+
+
+def test_a_missing_folder_is_not_blamed_on_a_variable():
+    with pytest.raises(ElelemError, match="missing is not a folder; name the project's folder"):
+        Coder("missing")
+
+
 def test_a_wrong_choice_of_model_is_explained():
     with pytest.raises(InvalidRequest, match="aprover; try approver"):
         Coder(aprover=print)

@@ -36,7 +36,8 @@ class Project:
         except FileNotFoundError:
             raise HostError("the current folder has been deleted; cd to your project") from None
         if not self.root.is_dir():
-            raise HostError(f"{self.root} is not a folder; check CODER_ALLOWED_DIRECTORY")
+            cure = "name the project's folder" if root else "check CODER_ALLOWED_DIRECTORY"
+            raise HostError(f"{self.root} is not a folder; {cure}")
         self.user_dir = Path.home() / ".agents"
         self.state_dir, self.cache_dir = state_folder(), cache_folder()
         self.database = Database(self.state_dir / "state.db")
