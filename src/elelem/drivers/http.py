@@ -184,7 +184,7 @@ class HttpDriver(Driver):
                 break
             async with aclosing(reply):
                 error = await _failure_of(reply)
-            from elelem.drivers.refusals import remedies
+            from elelem.drivers.remedies import remedies
 
             refused.append(encoded)
             for remedy, deed in remedies(error, dialect, request, profile):
