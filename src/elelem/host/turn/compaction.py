@@ -26,7 +26,7 @@ _INSTRUCTIONS = (
 )
 _LEFT_OUT = Text("[Note: something attached to this request was left out to make room.]")
 _FEWEST_TOKENS_A_PART = 64
-_CUT = ("length", "context_exceeded", "content_filter")
+_CUT = ("length", "context_exceeded", "content_filter", "paused", None)
 _MAX_PARTS = 64
 _MAX_OVERFLOWS = 4
 _LONGEST_RESULT_TO_SUMMARISE = 4000
