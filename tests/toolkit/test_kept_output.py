@@ -15,6 +15,7 @@ from elelem.host.rewinding.files import delete_conversation
 from elelem.testing import ScriptedDriver, call
 from elelem.workspace import kept_output
 from elelem.workspace.worktrees import Worktree, copies_folder
+from support import mock_llm
 from support.repositories import shell as in_a_shell
 
 LONG = "seq 20000"
@@ -99,7 +100,7 @@ def test_a_private_copy_shares_it_and_another_project_does_not(user, start, monk
     user.write("a", "a")
     session = start(yes=True)
     copy = Worktree.create(user.project, copies_folder())
-    with copy, session.child(root=copy.root) as child:
+    with copy, session.child(root=copy.path) as child:
         path = kept_by(child, LONG)
         assert path.name.startswith(session.conversation.id)
         for each in (child, session):
@@ -194,3 +195,18 @@ def test_the_librarys_tools_keep_it_in_no_lasting_place(user):
     assert result("shell", command=f"sed -n 9000p {path}") == "9000"
     assert result("read", path=str(path)).startswith("1|1\n")
     assert not path.is_relative_to(user.home)
+
+
+@pytest.mark.slow
+def test_from_ask_through_approve_to_history_delete(user, model):
+    model(mock_llm.call("shell", command=f"touch a; {LONG}"), mock_llm.say("Done."))
+    assert user.run("ask", "Count").returncode == 3
+    assert user.run("approve").returncode == 0
+    [path] = user.home.glob(".local/state/elelem/projects/*/output/*")
+    server = model(mock_llm.call("shell", command=f"grep -c 9000 {path}"), mock_llm.say("Two."))
+    assert user.run("ask", "-c", "--yes", "Go on").returncode == 0
+    messages = server.requests[-1].body["messages"]
+    results = [each["content"] for each in messages if each["role"] == "tool"]
+    assert (kept(results[0]), results[1]) == (path, "2")
+    assert user.run("history", "delete", path.name.partition("-")[0]).returncode == 0
+    assert not path.exists()

@@ -44,6 +44,18 @@ def test_a_code_that_has_only_begun_waits():
     assert pieces == ["a" * 10**5, "", "b\n"]
 
 
+def test_a_progress_bar_of_any_length_leaves_its_last_state():
+    stream = PlainStream()
+    pieces = [stream.feed(f"{number}% {'#' * 900}\r") for number in range(300)]
+    assert "".join(pieces) + stream.feed("\n") == f"299% {'#' * 900}\n"
+
+
+def test_the_end_of_a_huge_output_is_plain_too(run, monkeypatch):
+    monkeypatch.setattr("elelem.workspace.processes.MAX_CHARACTERS", 50_000)
+    text = run("shell", command="seq -f $'\\e[31m%g\\e[0m' 99999").text
+    assert "\x1b" not in text and "".join(f"\n{n}" for n in range(97_000, 100_000)) in text
+
+
 def test_a_command_loses_its_codes_and_a_file_keeps_them(user, run):
     user.write("log", "\x1b[31mred\x1b[0m")
     assert run("shell", command="cat log").text == "red"

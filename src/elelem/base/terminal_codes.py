@@ -43,7 +43,21 @@ class PlainStream:
         text = self._held + text
         end = text.rfind("\n") + 1
         self._held = text[end:]
-        return plain(text[:end]) + (self.flush() if len(self._held) > _LONGEST_LINE else "")
+        done = plain(text[:end])
+        if len(self._held) > _LONGEST_LINE and (at := self._held.rfind("\r")) > 0:
+            lines, newline, frame = plain(self._held[:at]).rpartition("\n")
+            done, self._held = done + lines + newline, f"\r{frame}{self._held[at:]}"
+        return done + self.flush() if len(self._held) > _LONGEST_LINE else done
+
+    def skim(self, text: str) -> int:
+        """Much quicker, where only the end matters: `flush` gives that. Says how much it drops."""
+        self._held += text
+        if len(self._held) <= 4 * _LONGEST_LINE:
+            return 0
+        dropped = len(self._held) - 2 * _LONGEST_LINE
+        dropped = self._held.find("\n", dropped, -_LONGEST_LINE) + 1 or dropped
+        self._held = self._held[dropped:]
+        return dropped
 
     def flush(self) -> str:
         """The line so far, less a code that has only begun."""

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Collection, Sequence
 
 import msgspec
 
-from elelem.base.terminal_codes import PlainStream
+from elelem.base.terminal_codes import plain
 from elelem.engine.errors import ToolError
 from elelem.engine.messages import Message, ToolResult
 from elelem.engine.tool_context import ToolContext
@@ -127,10 +127,10 @@ class CommandTools(msgspec.Struct, frozen=True, kw_only=True):
     ) -> CommandResult:
         from elelem.workspace.processes import BoundedOutput
 
-        so_far, plain, pass_on = BoundedOutput(), PlainStream(), self._passing_on()
+        so_far, pass_on = BoundedOutput(), self._passing_on()
 
         def on_output(text: str) -> None:
-            so_far.add(plain.feed(text))
+            so_far.add(text)
             pass_on(text)
 
         try:
@@ -138,9 +138,8 @@ class CommandTools(msgspec.Struct, frozen=True, kw_only=True):
                 command, timeout=timeout, read_only=self.read_only, grant=grant, on_output=on_output
             )
         except asyncio.CancelledError:
-            so_far.add(plain.flush())
-            context.partial_output = str(so_far)
-            self._record(command, str(so_far), "interrupted")
+            context.partial_output = output = plain(str(so_far))
+            self._record(command, output, "interrupted")
             raise
 
     async def _take(self, step: JobStep, timeout: float) -> list[ToolResult]:

@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable
 
 from elelem.base.terminal_codes import PlainStream
-from elelem.workspace.kept_output import WholeOutput
+from elelem.workspace.kept_output import MAX_CHARACTERS, WholeOutput
 from elelem.workspace.sandbox.output_filter import without
 
 OUTPUT_LIMIT = 30_000  # characters kept of a command's output, from its start and its end
@@ -29,16 +29,21 @@ class BoundedOutput:
         self._head_size = limit // 3
         self._tail_size = limit - self._head_size
         self._head = self._tail = ""
-        self._length = 0
+        self.length = 0
 
     def add(self, text: str) -> None:
-        self._length += len(text)
+        self.length += len(text)
         room = self._head_size - len(self._head)
         self._head += text[:room]
         self._tail = (self._tail + text[room:])[-self._tail_size :]
 
+    def skip(self, length: int) -> None:
+        """Count text that is not given. The start must be full."""
+        self.length += length
+        self._tail = ""
+
     def __str__(self) -> str:
-        left_out = self._length - len(self._head) - len(self._tail)
+        left_out = self.length - len(self._head) - len(self._tail)
         gap = f"\n[... {left_out:,} characters left out ...]\n" if left_out else ""
         return self._head + gap + self._tail
 
@@ -172,11 +177,19 @@ class Process:
                 return False
             self._pipe_open = bool(data)
             if text := self._decoder.decode(data, final=not data):
-                self._add(self._plain.feed(text))
+                self._take_in(text)
                 if self._listener:
                     self._heard += len(text)
                     self._listener(without(text, self._censored if self._heard < _CENSORED else []))
             return self._pipe_open
+
+    def _take_in(self, text: str) -> None:
+        if self._output.length <= MAX_CHARACTERS:
+            self._add(self._plain.feed(text))
+        elif dropped := self._plain.skim(text):
+            self._output.skip(dropped)
+            if self._whole:
+                self._whole.length += dropped
 
     def _add(self, text: str) -> None:
         self._output.add(text)

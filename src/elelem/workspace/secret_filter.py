@@ -12,9 +12,9 @@ from elelem.workspace.shell import Shell
 DENIED_DIFF = "[the changes of a file that is denied to reading]"
 _DIFF = (
     r'(?m)^diff --git (?=.*+\n)"?a/(.+?)"? "?b/(.+?)"?\n'
-    r"(?:(?!diff --git |commit [0-9a-f]{7}).*\n?)*"
+    r"(?s:.*?)(?=^diff --git |^commit [0-9a-f]{7}|\Z)"  # a repeated group would fill memory
 )
-_HUNKS = r"(?m)^@@ .*\n?(?:[-+ \\@].*\n?)*"
+_HUNKS = r"(?ms)^@@ .*?(?:\n(?![-+ \\@])|\Z)"
 
 
 class SecretFilter:
