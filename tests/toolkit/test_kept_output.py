@@ -15,7 +15,7 @@ from elelem.host.rewinding.files import delete_conversation
 from elelem.testing import ScriptedDriver, call
 from elelem.workspace import kept_output
 from elelem.workspace.worktrees import Worktree, copies_folder
-from support import mock_llm
+from support import agent
 from support.repositories import shell as in_a_shell
 
 LONG = "seq 20000"
@@ -199,11 +199,11 @@ def test_the_librarys_tools_keep_it_in_no_lasting_place(user):
 
 @pytest.mark.slow
 def test_from_ask_through_approve_to_history_delete(user, model):
-    model(mock_llm.call("shell", command=f"touch a; {LONG}"), mock_llm.say("Done."))
+    model(agent.call("shell", command=f"touch a; {LONG}"), agent.say("Done."))
     assert user.run("ask", "Count").returncode == 3
     assert user.run("approve").returncode == 0
     [path] = user.home.glob(".local/state/elelem/projects/*/output/*")
-    server = model(mock_llm.call("shell", command=f"grep -c 9000 {path}"), mock_llm.say("Two."))
+    server = model(agent.call("shell", command=f"grep -c 9000 {path}"), agent.say("Two."))
     assert user.run("ask", "-c", "--yes", "Go on").returncode == 0
     messages = server.requests[-1].body["messages"]
     results = [each["content"] for each in messages if each["role"] == "tool"]
