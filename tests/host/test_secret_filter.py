@@ -71,8 +71,10 @@ def test_git_gives_away_no_line_of_a_denied_file_and_keeps_those_of_others(user,
         "git grep -n launch HEAD",
         "git log -p --color=always --no-prefix -- private/ | tail -3",
         "git log -p -- . | grep -A1 soon",
+        "wait %1",
     ]
-    text = sent(after(agent, *(call("shell", command=command) for command in commands)))
+    started = call("shell", command=commands[0], background=True)
+    text = sent(after(agent, started, *(call("shell", command=command) for command in commands)))
     assert "Tuesday" not in text and "public.txt:1:we launch soon" in text
     assert text.count("all rights reserved") == 1
 

@@ -157,9 +157,9 @@ class CommandTools(msgspec.Struct, frozen=True, kw_only=True):
             rows = [f"%{n} {command}" for n, command in self.shell.background.items()]
             return ToolResult("\n".join(rows) or "No background command is running.")
         if action == "kill":
-            return ToolResult(await self.commands.describe(self.shell.stop(number)))
+            return ToolResult(await self.commands.describe_job(number, self.shell.stop(number)))
         result = await self.shell.wait(number, timeout=0 if action == "output" else timeout)
-        text = await self.commands.describe(result)
+        text = await self.commands.describe_job(number, result)
         return self._result(text + "\n[Exit status 0.]" * result.ok, result)
 
     def _record(self, command: str, output: str, outcome: str) -> None:

@@ -31,11 +31,14 @@ class OutputKeeper:
     async def keep_text(self, text: str) -> str:
         return await self.keep(CutOutput(WholeOutput(text)))
 
+    async def filtered(self, command: str, output: str) -> str:
+        await self._secrets.before_a_call((), may_see_all=True)
+        return await self._secrets.after_a_command(command, output)
+
     async def keep(self, cut: CutOutput) -> str:
         """Save it, and give the note that says where."""
         text = await call_off_loop(lambda: cut.without_denied_lines(str(cut.whole)))
-        await self._secrets.before_a_call((), may_see_all=True)
-        text = await self._secrets.after_a_command(cut.command, text)
+        text = await self.filtered(cut.command, text)
         if cut.unconfined:
             await call_off_loop(self._secrets.learn_from_unconfined, text)
         path = f"{self._workspace.with_commands.output}/{self._owner()}-{os.urandom(4).hex()}.txt"
@@ -67,6 +70,11 @@ class CutCommands:
         if not (cut := self._cut.pop(result.output, None)):
             return result.describe()
         return f"{result.describe()}\n{await self._keeper.keep(cut)}"
+
+    async def describe_job(self, number: int, result: CommandResult) -> str:
+        """The call that asks for it does not hold the command, by which output is filtered."""
+        text = await self.describe(result)
+        return await self._keeper.filtered(self.shell.command_of(number), text)
 
     async def note(self, result: CommandResult, command: str, limit: int) -> str:
         """Where the output is, for a reader who is shown only `limit` characters of it."""

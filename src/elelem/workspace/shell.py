@@ -293,6 +293,9 @@ class Shell:
         """The background commands that are still running, by number."""
         return {n: job.command for n, job in self._shared.jobs.items() if job.process.running}
 
+    def command_of(self, number: int) -> str:
+        return self._job(number).command
+
     def read(self, number: int) -> CommandResult:
         """What a background command has printed since it was last read, and its state."""
         job = self._job(number)
