@@ -143,6 +143,16 @@ def test_from_a_subfolder(user, agent, monkeypatch, trusted_in):
     assert verdict(agent(), "make") == "ask"
 
 
+def test_a_skill_and_a_sub_agent_are_denied_by_name(user, agent):
+    for name in ("deploy", "lint"):
+        user.write(f".claude/skills/{name}/SKILL.md", f"---\nname: {name}\ndescription: a\n---\nGo")
+    permit(user, deny=["Skill(deploy)", "Agent(Explore)"])
+    run = agent().toolbox.run
+    assert "deny rule" in run("skill", {"name": "Deploy "}).text
+    assert "deny rule" in run("task", {"prompt": "a", "agent": "explore"}).text
+    assert not run("skill", {"name": "lint"}).is_error
+
+
 def test_modes(user, agent):
     permit(user, USERS, defaultMode="bypassPermissions")
     session = agent()

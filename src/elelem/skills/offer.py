@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from elelem.engine.errors import ToolError
 from elelem.engine.messages import Message, Text
+from elelem.host.access import Access
 from elelem.host.events import Notice
 from elelem.host.session import Session
 from elelem.host.text import one_line
@@ -49,7 +51,7 @@ def offer(session: Session, folders: Sequence[Path], own: Path) -> None:
         completions=[each.name for each in skills.values()],
     )
     if advertised:
-        session.toolbox.add(skill, read_only=True)
+        session.toolbox.add(skill, access=_access)
         session.instructions["skills"] = f"Skills, for the skill tool:\n{_listing(advertised)}"
 
 
@@ -63,6 +65,11 @@ def _task(session: Session, skill: Skill, rest: str) -> Message:
 
 def _instructions(skill: Skill) -> str:
     return f"The skill {skill.name}. Its files are in {skill.folder}.\n\n{skill.body}"
+
+
+def _access(arguments: dict[str, Any]) -> Access:
+    """For a rule such as Skill(deploy)."""
+    return Access("read", subject=str(arguments["name"]).strip().lstrip("/"))
 
 
 def _listing(skills: Sequence[Skill]) -> str:
