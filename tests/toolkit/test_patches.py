@@ -15,6 +15,7 @@ from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.patches.matching import patched
 from elelem.workspace.patches.parsing import parse
 from elelem.workspace.writing import whole
+from support.agent import call as scripted_call, say
 from support.docs import blocks
 from support.folders import put, state
 
@@ -124,12 +125,13 @@ def test_a_patch_made_from_any_change_gives_that_change(seed):
         (wrapped("*** Update File: a\n*** Move to: b"), "use mv"),
         (wrapped("*** Update File: a\n@@ x\n@@ y\n-a"), "line 4"),
         (wrapped("*** Update File: a\n-a\nb"), "line 4"),
+        (wrapped("*** Update File: a\n@@ -1,2 +1 @@\n-a"), "no line numbers"),
         (wrapped("*** Add File: a\n+a\nb"), "starts with +"),
         (wrapped("*** Add File: a\n+a\n\n+b"), "empty line"),
         (wrapped("*** Delete File: a\n-a"), "line 3"),
         (wrapped("\n".join(["*** Delete File: a"] * 1001)), "1,000"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_malformed_patch_is_explained(text, words):
     with pytest.raises(WorkspaceError) as raised:
@@ -337,3 +339,31 @@ def test_on_responses_it_is_a_custom_tool_there_and_back(user, serve, streaming,
     assert [item["type"] for item in second["input"][-4:]] == kinds
     assert second["input"][-4]["input"] == ADD
     assert "custom" not in str(other)
+
+
+def test_a_move_shows_both_names_and_only_what_changes(user, model):
+    user.write("old.txt", "".join(f"line {number}\n" for number in range(99)))
+    patch = wrapped("*** Update File: old.txt\n*** Move to: new.txt\n-line 50\n+fifty")
+    server = model(scripted_call("apply_patch", input=patch), say("Done."))
+    shown = user.run(input="Go.\ny\n").stdout
+    assert all(text in shown for text in ("--- a/old.txt", "+++ b/new.txt", "-line 50", "+fifty"))
+    assert "line 90" not in shown and "Moved old.txt to new.txt." in str(server.requests[1].body)
+
+
+def test_a_move_onto_a_deleted_file_keeps_its_mode_and_hides_nothing(user, start):
+    body = "*** Delete File: a.txt\n*** Update File: old/b.sh\n*** Move to: a.txt\n+x"
+    before = state(user.project)
+    assert apply(start(yes=True), f"{body}\n*** Add File: gone.txt/below\n+x").is_error
+    assert state(user.project) == before
+    session = start(call("apply_patch", input=wrapped(body)), "Done.")
+    assert "-one\n" in asyncio.run(session.aturn("Go.")).waiting[0].preview
+    asyncio.run(session.adecide(Allow()))
+    assert (user.project / "a.txt").stat().st_mode & 0o777 == 0o775
+    session.undo()
+    assert state(user.project) == before
+
+
+def test_lines_that_do_not_go_below_their_anchor_are_told_of(start):
+    session = start(yes=True)
+    assert "END of the file" in apply(session, "*** Update File: a.txt\n@@ one\n+x").text
+    assert apply(session, "*** Update File: a.txt\n@@\n+y").text == "Updated a.txt."

@@ -121,6 +121,7 @@ def _hunks(diff: str) -> str:
 
 
 def _is_of_one_file(diff: str) -> bool:
-    """And does not delete it, which only its names tell."""
-    names = re.findall(r"(?m)^--- (?:a/|/dev/null).*\n\+\+\+ (b/|/dev/null)", diff)
-    return diff.startswith("--- ") and names == ["b/"]
+    """And neither deletes nor moves it, which only its names tell."""
+    names = re.findall(r"(?m)^--- (?:a/|/dev/null)(.*)\n\+\+\+ (?:b/|/dev/null)(.*)", diff)
+    is_one = diff.startswith("--- ") and len(names) == 1
+    return is_one and names[0][1] != "" and names[0][0] in ("", names[0][1])

@@ -134,7 +134,7 @@ async def _report(changes: list[Change]) -> ToolResult:
     from elelem.toolkit.syntax_check import warning
 
     def report() -> ToolResult:
-        lines = [change.summary for change in changes] + list(filter(None, map(warning, changes)))
+        lines = filter(None, [*(change.summary for change in changes), *map(warning, changes)])
         diff = "".join(change.diff() for change in changes) if size <= _INLINE_BYTES else ""
         return ToolResult("\n".join(lines), metadata={"diff": diff[:_KEPT_DIFF]})
 

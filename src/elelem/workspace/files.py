@@ -8,6 +8,7 @@ import heapq
 import io
 import os
 import re
+import stat
 from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from pathlib import Path
 
@@ -184,6 +185,7 @@ class Files:
                     elif file and change.after is not None:
                         file.replace(change.before, change.after)
                         file.flush_soon()
+                        _give_mode(change)
                 self._remember(change)
                 return change
         raise _stale(self.workspace.display(real))
@@ -287,9 +289,14 @@ def _create(change: Change) -> None:
     from elelem.workspace.writing import whole
 
     whole.create(change.path, change.after or b"", 0o666 if change.mode is None else 0o600)
+    _give_mode(change)
+
+
+def _give_mode(change: Change) -> None:
     if change.mode is not None:
         with disk.open_file(change.path) as (file, _):
-            os.fchmod(file, change.mode)
+            if stat.S_IMODE(os.fstat(file).st_mode) != change.mode:  # only its owner may
+                os.fchmod(file, change.mode)
 
 
 def require_text(name: str, content: bytes) -> None:

@@ -11,6 +11,7 @@ from elelem.workspace import disk
 from elelem.workspace.change import Change
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.files import Files
+from elelem.workspace.patches.planning import mode_of
 
 
 def apply_all(files: Files, changes: list[Change]) -> None:
@@ -20,8 +21,9 @@ def apply_all(files: Files, changes: list[Change]) -> None:
     try:
         # Removals come last, so that a kill in mid-move leaves the content in one of its files.
         for change in sorted(changes, key=lambda each: each.after is None):
+            mode = mode_of(change.path)
             files.apply(change)
-            made.append(change)
+            made.append(replace(change, mode=mode))  # the one to put back
     except BaseException as error:
         left = _take_back(files, made, new_folders)
         if not isinstance(error, WorkspaceError):

@@ -43,7 +43,7 @@ def patched(text: str, chunks: list[Chunk]) -> str:
             cursor = finder.find([chunk.anchor], cursor, at_end=False) + 1
             if not cursor:
                 raise _missing(f"`@@ {chunk.anchor[:200]}`", lines, [chunk.anchor])
-        if all(sign == "+" for sign, _ in chunk.rows):
+        if chunk.only_adds:
             appended += [(line, end_near(len(lines) - 1)) for _, line in chunk.rows]
             continue
         cursor, rows = _place(chunk, finder, cursor)

@@ -21,6 +21,10 @@ class Chunk(Struct):
     rows: list[tuple[str, str]] = []
     at_end: bool = False
 
+    @property
+    def only_adds(self) -> bool:
+        return all(sign == "+" for sign, _ in self.rows)
+
 
 class FilePatch(Struct):
     """A new file's lines are the rows of its one chunk."""
@@ -87,6 +91,8 @@ def _take_in_update(line: str, marker: str, file: FilePatch) -> None:
     elif marker == "@@" or marker.startswith("@@ "):
         if chunks and not chunks[-1].rows:
             raise ValueError("give one @@ line, and then the lines to keep, remove and add")
+        if re.match(r"@@ -\d+(?:,\d+)? \+\d+(?:,\d+)? @@", marker):
+            raise ValueError("this format has no line numbers, so write a bare @@")
         chunks.append(Chunk(marker[3:]))
     elif marker == _END_OF_FILE and chunks and chunks[-1].rows:
         chunks[-1].at_end = True
