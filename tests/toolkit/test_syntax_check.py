@@ -57,8 +57,11 @@ def test_a_fault_is_told_beside_one_that_was_there():
         ("a.json", "1" * 5000),
         ("chart.yaml", "{{- if .Values.on }}\na: 1\n{{- end }}\n"),
         ("a.txt", "(("),
+        ("a.ts", "interface A<in T, out U = 1> {}\ninterface B<\n  in out T,\n> {}\n"),
+        ("a.js", "/**\n * @flow strict\n */\nfunction f(a: number) {}\n"),
+        ("a.py", ""),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_what_may_be_sound_passes_in_silence(name, text):
     with warnings.catch_warnings(record=True) as caught:
@@ -77,3 +80,14 @@ def test_each_tool_tells_the_model_and_still_writes(user):
         ]
     assert all("syntax error at line 1" in each.text and not each.is_error for each in results)
     assert all("(" in (user.project / f"{name}.py").read_text() for name in "abc")
+
+
+@pytest.mark.parametrize("after, line", [("", 1), ('["NaN",\nNaN]', 2), ("[-Infinity]", 1)])
+def test_what_only_python_takes_for_json_is_told(after, line):
+    assert f"at line {line}: " in said("a.json", "[]", after)
+
+
+def test_a_fault_that_shows_far_away_points_back_to_the_change():
+    before = '{\n"a": {"b": 1},\n' + '"c": 1,\n' * 20 + '"d": 1}\n'
+    assert "starts at line 2" in said("a.json", before, before.replace("1},", "1,"))
+    assert "starts at" not in said("a.json", before, before.replace("1},", "1}},"))

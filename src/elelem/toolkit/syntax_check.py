@@ -4,6 +4,7 @@ import os
 import re
 import warnings
 from collections.abc import Callable
+from itertools import takewhile
 from typing import NamedTuple
 
 from elelem.proof.reading import syntax
@@ -21,6 +22,9 @@ _NEWER_PYTHON = (
     r"""^\s*(?:type \w+|(?:async )?def \w+\[|class \w+\[|except\*? .*,|lazy (?:import|from) )"""
     r"""|(?i:\b(?:r?[ft]|[ft]r)["'])"""
 )
+# `<in T, out U>`, which TypeScript's grammar here does not know.
+_VARIANCE = rb"(?:(?<=[<,])|(?m:^))([ \t]*)(?:in out|in|out) (?=[A-Z_$])"
+_NEAR = 3  # lines
 
 
 class SyntaxFault(NamedTuple):
@@ -31,7 +35,7 @@ class SyntaxFault(NamedTuple):
 def warning(change: Change) -> str:
     """A sentence for the model, or nothing. Faults that the file had before do not count."""
     find = _finder(change.name)
-    if not (find and change.after) or len(change.after) > syntax.MAX_BYTES:
+    if not find or change.after is None or len(change.after) > syntax.MAX_BYTES:
         return ""
     if not (faults := find(change.name, change.after)):
         return ""
@@ -42,8 +46,22 @@ def warning(change: Change) -> str:
     fault = next((each for each in faults if _line(change.after, each) not in known), faults[0])
     return (
         f"Warning: {change.name} now has a syntax error at line {fault.line}: {fault.problem}\n"
-        f"{fault.line}|{cut(_line(change.after, fault), 200)}"
+        f"{fault.line}|{cut(_line(change.after, fault), 200)}{_pointer(change, fault)}"
     )
+
+
+def _pointer(change: Change, fault: SyntaxFault) -> str:
+    """A lost bracket is noticed at the start or end of what held it, which may be far away."""
+    old, new = (_text(each or b"").split("\n") for each in (change.before, change.after))
+    first = _alike(old, new)
+    last = len(new) - _alike(old[first:][::-1], new[first:][::-1])
+    if not change.before or first + 1 - _NEAR <= fault.line <= last + _NEAR:
+        return ""
+    return f"\nThe cause may be in your change, which starts at line {first + 1}."
+
+
+def _alike(old: list[str], new: list[str]) -> int:
+    return sum(takewhile(bool, map(str.__eq__, old, new)))
 
 
 def _finder(name: str) -> Callable[[str, bytes], list[SyntaxFault]] | None:
@@ -77,6 +95,10 @@ def _in_python(name: str, content: bytes) -> list[SyntaxFault]:
 
 def _in_tree(name: str, content: bytes) -> list[SyntaxFault]:
     root = syntax.parse(name, content)
+    if root and root.has_error and syntax.language_of(name) == "javascript":
+        if re.search(rb"(?m)^[ \t/*]+@flow\b", content[:4096]):
+            return []
+        root = syntax.parse(name, re.sub(_VARIANCE, rb"\1", content))
     faults, pending = [], [root] if root and root.has_error else []
     while pending:
         node = pending.pop()
@@ -91,8 +113,13 @@ def _in_tree(name: str, content: bytes) -> list[SyntaxFault]:
 def _in_json(name: str, content: bytes) -> list[SyntaxFault]:
     import json
 
+    def refuse(word: str) -> None:
+        strings_or_it = re.finditer(rf'"(?:[^"\\]|\\.)*"|{word}', text)
+        place = next(each.start() for each in strings_or_it if each[0] == word)
+        raise json.JSONDecodeError(f"JSON has no {word}", text, place)
+
     try:
-        json.loads(_text(content), parse_int=str)
+        json.loads(text := _text(content), parse_int=str, parse_constant=refuse)
     except json.JSONDecodeError as error:
         return [SyntaxFault(error.lineno, error.msg)]
     except RecursionError:
@@ -106,7 +133,7 @@ def _in_toml(name: str, content: bytes) -> list[SyntaxFault]:
     try:
         tomllib.loads(_text(content))
     except ValueError as error:
-        problem, _, place = str(error).rpartition(" (at ")
+        problem, _, place = str(error).partition(" (at ")
         line = re.search(r"line (\d+)", place)
         return [SyntaxFault(int(line[1]) if line else content.rstrip().count(b"\n") + 1, problem)]
     except RecursionError:
