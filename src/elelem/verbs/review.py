@@ -36,7 +36,11 @@ ROLE = (
     "the line's number in the new file. Leave out praise and taste. If all is well, say so."
 )
 _READING_TOOLS = ("read", "list", "search", "shell", "git", "skill")
-_FINDING = r"(?m)^[-*\d.) \t`]*?(?P<path>[\w./][^\n:`*]*):(?P<line>\d{1,9})[-–\d`*:— ]*(?P<text>.*)"
+_FINDING = (
+    r"(?m)^(?P<indent>[ \t]*)(?:(?:[-*+]|\d+[.)])[ \t]+)?(?:\**\[\w+\]\** )?[*`]*"
+    r"(?P<path>[\w./@(\[][^\n:`*]*):(?P<line>\d{1,9})(?:[-–:]\d+)?[`*]*[-–—: ]*(?:\*\* )?"
+    r"(?P<text>.*(?:\n(?P=indent)[ \t]+(?![-*+] |\s).*)*)"
+)
 
 
 class Review(msgspec.Struct, frozen=True):
@@ -48,6 +52,13 @@ class Review(msgspec.Struct, frozen=True):
         return "\n".join(report.report_lines(self.proof)) if self.proof else ""
 
 
+def findings_in(text: str) -> list[dict[str, object]]:
+    return [
+        {"path": each["path"], "line": int(each["line"]), "text": each["text"].strip()}
+        for each in re.finditer(_FINDING, text)
+    ]
+
+
 def verb(host: Host, arguments: list[str]) -> int:
     async def run() -> Review | None:
         async with host.session() as session:
@@ -57,8 +68,7 @@ def verb(host: Host, arguments: list[str]) -> int:
     offer_choices(host.default_provider(), host.registry.get_service("first_run"))
     review = run_blocking(run())
     if review and host.settings.json:
-        found = (each.groupdict() for each in re.finditer(_FINDING, review.text))
-        findings = [each | {"line": int(each["line"])} for each in found]
+        findings = findings_in(review.text)
         print(json.dumps({"type": "review", **msgspec.to_builtins(review), "findings": findings}))
     elif review:
         print(visible(f"{review.text}\n\n{review.verdict}".strip()))
@@ -102,6 +112,7 @@ async def _review(session: Session, options: argparse.Namespace) -> Review | Non
     async with session.child(tools=_READING_TOOLS) as reviewer:
         reviewer.mode = "plan"
         reviewer.instructions.update(role=ROLE, plan="")
+        reviewer.facts["sandbox"] = lambda: "The project is read-only, and there is no network."
         prompt = _prompt(reviewer, change, " ".join(options.focus))
         proof = await _proof(session, change)
         if proof:

@@ -33,16 +33,28 @@ def find_change(session: Session, ref: str | None) -> ReviewedChange:
         files = re.findall(
             r"(?ms)(^diff --git .*? \"?b/([^\n]*?)\"?\n.*?)(?=^diff --git |\Z)", diff
         )
-        return ReviewedChange({path: text for text, path in files})
+        return _readable(session, {_unquoted(path): text for text, path in files})
     base = find_base(root, ref or "HEAD")
     # What the other branch has gained since is no part of this change.
     if not base.is_ancestor and (parted := git(root, "merge-base", base.id, "HEAD")):
         base = find_base(root, parted.decode().strip())
     changed = changed_since_commit(root, base)
-    hidden = [each.path for each in changed.edits if not _may_read(session, each.path)]
-    notes = [f"Not reviewed, since they may not be read: {some(hidden)}."] if hidden else []
-    diffs = {each.path: _diff(each) for each in changed.edits if each.path not in hidden}
-    return ReviewedChange(diffs, base, (*changed.notes, *notes))
+    diffs = {each.path: _diff(each) for each in changed.edits}
+    return _readable(session, diffs, base, *changed.notes)
+
+
+def _readable(
+    session: Session, diffs: dict[str, str], base: BaseCommit | None = None, *notes: str
+) -> ReviewedChange:
+    shown = {path: diff for path, diff in diffs.items() if _may_read(session, path)}
+    if hidden := [path for path in diffs if path not in shown]:
+        notes += (f"Not reviewed, since they may not be read: {some(hidden)}.",)
+    return ReviewedChange(shown, base, notes)
+
+
+def _unquoted(path: str) -> str:
+    """A diff spells unusual names as C does. A rule must see the real one."""
+    return os.fsdecode(os.fsencode(path).decode("unicode_escape").encode("latin-1"))
 
 
 def _may_read(session: Session, path: str) -> bool:
