@@ -64,3 +64,14 @@ def test_a_silent_pipe_is_waited_for_only_if_another_program_holds_it(has_a_prod
             producer.communicate(b"late")
         assert reader.stdout.read() == ("'late'\n" if producer else "''\n")
     assert said.startswith("Waiting" if producer else "Nothing came")
+
+
+def test_a_wait_for_the_rest_of_the_input_is_explained():
+    read, write = os.pipe()
+    os.write(write, b"one ")
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", READER], stdin=read, **pipes) as reader:
+        said = reader.stderr.readline()
+        os.write(write, b"two")
+        os.close(read), os.close(write)
+        assert reader.stdout.read() == "'one two'\n" and "the rest" in said

@@ -28,10 +28,23 @@ def piped_input(*, may_skip: bool) -> str:
                 "without it. To wait for it, send the prompt there too; to skip it, add </dev/null."
             )
             return ""
-    data = sys.stdin.buffer.read(MAX_STDIN_BYTES + 1)
+    data = _read_to_the_end() if may_skip else sys.stdin.buffer.read(MAX_STDIN_BYTES + 1)
     if len(data) > MAX_STDIN_BYTES:
         raise UsageError("the piped input is over 16 MiB; save it to a file and name the file")
     return user_text(data, "the piped input").strip("\n").rstrip()
+
+
+def _read_to_the_end() -> bytes:
+    """A part of the input is never taken for all of it, but a wait for the rest is explained."""
+    data, has_said = bytearray(), False
+    while len(data) <= MAX_STDIN_BYTES:
+        if data and not has_said and not _is_ready(_QUIET_SECONDS):
+            say("Waiting for the rest of the piped input, which ends when stdin is closed.")
+            has_said = True
+        if not (piece := os.read(sys.stdin.fileno(), 1 << 16)):
+            break
+        data += piece
+    return bytes(data)
 
 
 def _is_ready(seconds: float) -> bool:
