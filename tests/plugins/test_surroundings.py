@@ -27,7 +27,7 @@ def test_what_changes_is_told_without_moving_the_prefix(user, monkeypatch):
     git(user.project, "init", "-qb", "first")
     day, strftime = (2031, 5, 6, 0, 0, 0, 0, 1, 0), time.strftime
     monkeypatch.setattr(time, "strftime", lambda form, when=None: strftime(form, when or day))
-    driver = ScriptedDriver(*["Yes."] * 4)
+    driver = ScriptedDriver(*["Yes."] * 5)
     turn("One.")
     for words in ("2031-05-06", "branch is first", "Linux", "sandbox", "no network"):
         assert words in driver.requests[0].system
@@ -36,6 +36,8 @@ def test_what_changes_is_told_without_moving_the_prefix(user, monkeypatch):
     note, prompt = turn("Three.", allow_hosts=["example.com"])[-2:]
     assert "branch is second" in note and "only example.com" in note and prompt == "Three."
     assert turn("Four.", allow_hosts=["example.com"])[-3:] == ["Three.", "Yes.", "Four."]
+    (user.project / ".git/HEAD").write_text("1" * 40 + "\n")
+    assert "No git branch" in turn("Five.")[-2]
     assert len({request.system for request in driver.requests}) == 1
 
 

@@ -6,7 +6,7 @@ import time
 from functools import partial
 from typing import TYPE_CHECKING
 
-from elelem.base.folders import current_branch
+from elelem.base.folders import current_branch, repository_top
 
 if TYPE_CHECKING:
     from elelem import PluginRegistry, Session
@@ -26,7 +26,10 @@ def _setup(session: Session) -> None:
 
 def _branch(session: Session) -> str:
     branch = current_branch(session.workspace.root)
-    return f"The git branch is {branch}." if branch else ""
+    if branch:
+        return f"The git branch is {branch}."
+    # Silence would leave the model believing in the branch that it was told of before.
+    return "No git branch is known." if repository_top(session.workspace.root) else ""
 
 
 def _sandbox(session: Session) -> str:
