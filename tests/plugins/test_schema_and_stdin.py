@@ -27,6 +27,12 @@ def test_only_fitting_json_is_printed_also_after_an_approval(user, model, ask):
     assert "required" in str(server.requests[0].body) and "$.n" in str(server.requests[2].body)
 
 
+def test_with_json_the_value_is_the_last_line(user, model, ask):
+    model(say('```json\n{"n": 2}\n```'))
+    last = user.run("ask", "--json", "--schema", "schema.json", "Count.").stdout.splitlines()[-1]
+    assert json.loads(last) == {"type": "answer", "value": {"n": 2}}
+
+
 def test_a_reply_that_never_fits_is_not_printed(model, ask):
     server = model(*[say("Two.")] * 3)
     result = ask()

@@ -221,3 +221,26 @@ def test_a_change_made_while_approval_waits_survives_it(user, model, read_first)
     assert user.run("approve").returncode == 0
     assert file.read_text() == "mine"
     assert "Read it again" in server.requests[-1].body["messages"][-1]["content"]
+
+
+def test_a_command_may_come_as_codex_sends_it(user, start):
+    session, patch = start(yes=True), "*** Begin Patch\n*** Add File: p\n+p\n*** End Patch"
+    user.write("a b/keep", "")
+    for command in (["bash", "-lc", "touch x; touch y"], ["touch", "z z"], ["apply_patch", patch]):
+        assert run(session, "shell", command=command, workdir="a b/keep").is_error
+        assert not run(session, "shell", command=command, workdir="a b", timeout_ms=60_000).is_error
+    assert {path.name for path in (user.project / "a b").iterdir()} == {
+        "keep",
+        "p",
+        "x",
+        "y",
+        "z z",
+    }
+    assert not list(user.project.glob("[xyz]*"))
+
+
+def test_in_plan_mode_a_failing_check_is_not_handed_back(start):
+    session = start(plan=True, check="false")
+    session.provider = ScriptedDriver("The plan.")
+    result = asyncio.run(session.aturn("Plan it."))
+    assert (result.status, result.text) == ("check_failed", "The plan.")

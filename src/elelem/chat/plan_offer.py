@@ -27,7 +27,8 @@ class PlanOffer:
         self._since, self._cut_text = 0.0, ""
 
     def turn_finished(self, result: TurnResult) -> None:
-        is_plan = self._session.mode == "plan" and result.status == "done" and result.text.strip()
+        has_answered = result.status in ("done", "check_failed") and result.text.strip()
+        is_plan = self._session.mode == "plan" and has_answered  # a plan leaves the check failing
         self._planned = self._turn() if is_plan and self._session.commands.get("plan") else None
 
     def renew(self) -> None:

@@ -84,6 +84,8 @@ class Definition:
                 from elelem.engine.arguments import as_file_text
 
                 value = as_file_text(value)
+            if self.name == "shell" and name == "command" and isinstance(value, list):
+                value = _as_a_line(value)
             value = self._convert(name, value)
             if arguments.setdefault(name, value) != value:
                 raise self._invalid(f"{name} is given twice")
@@ -95,6 +97,10 @@ class Definition:
             arguments.setdefault("pattern", "")
         if missing := [name for name in self.required if name not in arguments]:
             raise self._invalid(f"missing {', '.join(missing)}")
+        if (folder := arguments.pop("workdir", ".")) not in (".", "") and arguments["command"]:
+            arguments["command"] = _in_folder(folder, arguments["command"])
+        if milliseconds := arguments.pop("timeout_ms", 0):
+            arguments.setdefault("timeout", milliseconds / 1000)
         if "edits" in self._types:
             self._require_one_form(arguments)
         return arguments
@@ -174,6 +180,28 @@ def patch_in(name: str, arguments: Arguments) -> list[FilePatch] | None:
 
         return patch_in_command(arguments["command"])
     return None
+
+
+def _as_a_line(command: object) -> object:
+    """Codex's models give a program and its arguments, which are mostly `bash -lc LINE`."""
+    import shlex
+
+    match command:
+        case ["bash" | "sh" | "/bin/bash" | "/bin/sh", "-c" | "-lc", str(line)]:
+            return line
+        case [_, _, *_] if all(isinstance(word, str) for word in command):
+            return shlex.join(map(str, command))
+        case [str(line)]:
+            return line
+    return command
+
+
+def _in_folder(folder: str, command: str) -> str:
+    """No part of the command runs if the folder is missing."""
+    import shlex
+
+    is_one_command = command.startswith("apply_patch") or not {*command} & {*";|&\n"}
+    return f"cd {shlex.quote(folder)} {'&&' if is_one_command else '|| exit;'} {command}"
 
 
 def _split(text: str) -> list[str]:
@@ -256,6 +284,7 @@ DEFINITIONS = (
         {"command": "string cmd", "timeout": "number", "background": "boolean run_in_background"},
         required="command",
         aliases="execute_shell run_command exec execute bash sh",
+        unlisted={"workdir": "string", "timeout_ms": "number"},
     ),
     Definition(
         "git",

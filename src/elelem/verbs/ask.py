@@ -101,6 +101,8 @@ def _finish(
         result = run_blocking(turn())
     if answer:
         result = replace(result, text=answer.printed(result))
+        if result.text and session.settings.json:
+            print(f'{{"type": "answer", "value": {result.text}}}')
     if result.text.strip() and not session.settings.json:
         print(visible(result.text.replace("\r\n", "\n").rstrip("\n")))
     return result.exit_status

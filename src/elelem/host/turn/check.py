@@ -55,7 +55,8 @@ class TurnCheck:
         self._expectations = ChangedExpectations(
             parts.resources, parts.questions, allowed=parts.settings.tests_may_change
         )
-        self._retries_left = parts.settings.check_retries
+        # In plan mode the model could mend nothing, so a failure is not handed back.
+        self.retries = self._retries_left = 0 if read_only() else parts.settings.check_retries
         self._has_begun = self._must_withdraw_prompt = False
         self._changes_when_judged = 0
         self.proof: Proof | None = None

@@ -24,19 +24,26 @@ def patch_in_command(command: str) -> list[FilePatch] | None:
     if len(words) == 3 and re.match(_SHELLS, command):
         return patch_in_command(words[2])
     if (found := re.fullmatch(_WHOLE_COMMAND, command)) and not (found["rest"] or "").strip():
-        patch, folder = parse(found["patch"]), (found["folder"] or "").strip("'\"")
-        for file in patch:
-            file.path = os.path.join(folder, file.path)
-            file.move_to = file.move_to and os.path.join(folder, file.move_to)
-        return patch
-    if len(words) == 2 and words[0] in _PROGRAMS:
-        return parse(words[1])
+        return _below((found["folder"] or "").strip("'\""), found["patch"])
+    match words:
+        case ["cd", folder, "&&", program, text] if program in _PROGRAMS:
+            return _below(folder, text)
+        case [program, text] if program in _PROGRAMS:
+            return parse(text)
     if any(each.words[0] in _PROGRAMS for each in command_analysis.parse(command).simple):
         raise WorkspaceError(
             "Not run: apply_patch must be the whole command, as in `apply_patch <<'EOF'`. "
             "Send the other commands in a call of their own."
         )
     return None
+
+
+def _below(folder: str, text: str) -> list[FilePatch]:
+    patch = parse(text)
+    for file in patch:
+        file.path = os.path.join(folder, file.path)
+        file.move_to = file.move_to and os.path.join(folder, file.move_to)
+    return patch
 
 
 def _words(command: str) -> list[str]:
