@@ -14,6 +14,8 @@ from support.wire import chunk, sse
 JSON = '{"name": "read", "arguments": {"path": "a.py"}}'
 TAGGED = f"<tool_call>\n{JSON}\n</tool_call>"
 FENCED = '```tool_code\nread(path="a.py")\n```'
+AS_A_TAG = "<read><path>a.py</path></read>"
+TOOLS = {"read": ["path"], "write": ["path", "content"], "list": ["path"], "code": ["task"]}
 CALLS = [
     TAGGED,
     f"<tool_call>{JSON}",
@@ -40,8 +42,21 @@ CALLS = [
     '[read(path="a.py"), list(path=".")]',
     FENCED,
     f"I will read it first.\n{FENCED}",
+    AS_A_TAG,
+    f"The bug may be in a.py.\n\n{AS_A_TAG}",
+    f"Let me read it.\n```xml\n{AS_A_TAG}\n```",
+    "<write>\r\n<file_path>a.html</file_path>\r\n<content><p>Hi</p></content>\r\n</write>",
+    '<read path="a.py" />',
+    '<list>{"path": "."}</list>',
+    "<list></list>",
+    "<read>a.py</read>",
 ]
 ANSWERS = [
+    "<list><item>one</item></list>",
+    "Use <code>len(rows)</code>",
+    "<reader><path>a.py</path></reader>",
+    f"The old format is `{AS_A_TAG}`",
+    f"For example:\n{AS_A_TAG}",
     "[list(row) for row in zip(*rows)]",
     f"Gemma's calls look like this:\n{FENCED}",
     '{"name": "list", "description": "Lists.", "parameters": {"type": "object"}}',
@@ -65,7 +80,7 @@ ANSWERS = [
 
 @pytest.mark.parametrize("text", CALLS + ANSWERS, ids=range(len(CALLS + ANSWERS)))
 def test_a_written_call_is_told_from_an_answer_that_shows_one(text):
-    assert is_a_call(text, ["read", "write", "list"]) == (text in CALLS)
+    assert is_a_call(text, TOOLS) == (text in CALLS)
 
 
 @pytest.mark.parametrize(
@@ -77,6 +92,7 @@ def test_a_written_call_is_told_from_an_answer_that_shows_one(text):
         Turn("<think>Hm.</think>"),
         Turn(TAGGED),
         Turn(FENCED),
+        Turn(AS_A_TAG),
     ],
     ids=lambda turn: f"{turn.finish}-{len(turn.text)}",
 )
@@ -94,6 +110,20 @@ def test_a_cut_reply_goes_on_and_is_given_once(agent, rest):
     whole = "This is the first half of the whole answer."
     session = agent(Turn("This is the first half of", finish="length"), "", rest or whole)
     assert session.turn("go") == whole
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer"),
+    [
+        ("<think>\nHm.\n</think>\n\n    pass", "    pass"),
+        (" <THINKING>Hm.</THINKING><think></think> It ends at </think>.", "It ends at </think>."),
+        ("Use <think>x</think> tags.", "Use <think>x</think> tags."),
+    ],
+    ids=range(3),
+)
+def test_leading_reasoning_is_in_the_history_but_not_in_the_answer(agent, reply, answer):
+    session = agent(reply)
+    assert session.turn("go") == answer and session.conversation.messages[-1].text == reply
 
 
 def test_cut_words_before_a_call_are_no_part_of_the_answer(agent):

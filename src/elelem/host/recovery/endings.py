@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 from elelem.engine.events import Event
 from elelem.engine.messages import Message
@@ -13,6 +13,9 @@ from elelem.host.errors import LimitReached
 from elelem.host.events import Notice
 from elelem.host.recovery.pieces import NOTE
 from elelem.host.recovery.refusals import FILTERED
+
+if TYPE_CHECKING:
+    from elelem.host.recovery.written_calls import Parameters
 
 UNFINISHED = "I could not finish"
 _MOST_TRIES = 3  # further ones, with no call in between
@@ -47,9 +50,10 @@ class Ending:
     def start_over(self) -> None:
         self._start, self._tries = "", 0
 
-    def objection(self, response: Response[Any], tools: Collection[str]) -> Message | None:
+    def objection(self, response: Response[Any], tools: Parameters) -> Message | None:
         """What the model is to be told. Raises `LimitReached` when asking again is of no use."""
-        text, reason, is_typed = response.text, response.finish_reason, self._is_typed
+        text = _without_reasoning(response.text)
+        reason, is_typed = response.finish_reason, self._is_typed
         if reason == FILTERED:  # the driver has asked again already
             raise LimitReached("the provider refused to give a reply (its content filter)")
         start, self._start = self._start, ""
@@ -73,14 +77,17 @@ class Ending:
         return Message.user(f"{NOTE}{advice}]")
 
 
+def _without_reasoning(text: str) -> str:
+    """Some servers leave it at the start of the text. The history keeps it."""
+    thoughts = re.match(r"(?is)(?:\s*<(think|thinking|thought)>.*?(?:</\1>|\Z))+(?:\s*\n| *)", text)
+    return text[thoughts.end() :] if thoughts else text
+
+
 def _is_empty(text: str) -> bool:
-    """Some servers leave the reasoning in the text."""
-    if thought := re.match(r"\s*<(think|thinking)>", text):
-        text = text.partition(f"</{thought[1]}>")[2]
     return not any(each.isprintable() and not each.isspace() for each in text)
 
 
-def _is_a_call(text: str, tools: Collection[str]) -> bool:
+def _is_a_call(text: str, tools: Parameters) -> bool:
     if not any(mark in text for mark in ("<", "[", "{", "tool_c")):
         return False
     from elelem.host.recovery.written_calls import is_a_call

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+
+Parameters = Mapping[str, Collection[str]]  # their names, for each tool that is offered
 
 # Each is followed by what a call holds, so the bare name of a mark is none.
 _MARKS = re.compile(
@@ -22,6 +24,7 @@ _QUOTED = re.compile(r"(?m)``[^\n]{1,2000}?``|`[^`\n]{1,2000}`|^ {0,3}>.*")
 _JSON_START = re.compile(r"""(?m)(?:^[ \t]*|(?<=[.:] ))(?:\[\s*)?\{\s*["']""")
 _NAME_KEYS = "name|tool|tool_name|function|action|recipient_name"
 _ARGUMENT_KEYS = "arguments|args|parameters|params|input|tool_input|action_input"
+_ALSO_MARKUP = ("code", "context", "list", "search", "task")  # tools, and tags around plain text
 _SCHEMA = r'"properties"\s*:|"type"\s*:\s*"object"'
 _SHOWING = re.compile(
     r"(?i)\b(?:examples?|e\.g|for instance|such as|like (?:this|so)|looks? like|formats?|syntax"
@@ -35,7 +38,7 @@ _REACH = 300  # characters before a call that say whether it is meant
 _LONGEST_END = 1 << 20  # characters of a reply that are looked at
 
 
-def is_a_call(text: str, tools: Collection[str]) -> bool:
+def is_a_call(text: str, tools: Parameters) -> bool:
     """A call stands alone or is announced. One in quotes, or with an explanation, is shown."""
     text = text.replace("\r\n", "\n").rpartition("</think>")[2].strip()[-_LONGEST_END:]
     if re.fullmatch(rf"(?s)\[(?:{_any_of(tools)})\(\w+=.*\)\]", text):  # as Llama writes them
@@ -56,12 +59,16 @@ def is_a_call(text: str, tools: Collection[str]) -> bool:
     before = prose[:start]
     if _is_announced(before):
         return _ends_like_a_call(prose) or before.rstrip(" ").endswith("\n")
-    is_marked = bool(_MARKS.match(prose, start))  # plain JSON may be anything
+    # Plain JSON may be anything.
+    is_marked = prose[start] == "<" or bool(_MARKS.match(prose, start))
     return is_marked and _ends_like_a_call(prose) and not _SHOWING.search(before[-_REACH:])
 
 
-def _start_of_a_call(text: str, tools: Collection[str]) -> int | None:
+def _start_of_a_call(text: str, tools: Parameters) -> int | None:
     starts = [found.start()] if (found := _MARKS.search(text)) else []
+    for name, parameters in tools.items():
+        if f"<{name}" in text and (found := re.search(_as_a_tag(name, parameters), text)):
+            starts.append(found.start())
     if found := _JSON_START.search(text):
         names, data = _any_of(tools), text[found.start() :]
         named = rf"""["'](?:{_NAME_KEYS})["']\s*:\s*["'](?:functions\.)?(?:{names})["']"""
@@ -71,6 +78,17 @@ def _start_of_a_call(text: str, tools: Collection[str]) -> int | None:
         if is_bare or (re.search(named, data) and has_arguments and not is_a_definition):
             starts.append(found.start())
     return min(starts, default=None)
+
+
+def _as_a_tag(tool: str, parameters: Collection[str]) -> str:
+    """A pattern for the tool's name as a tag, with arguments as elements, attributes or JSON."""
+    name = re.escape(tool)
+    argument = rf"(?:\w{{1,20}}_)?(?:{_any_of([*parameters, 'arg', 'parameter'])}|{_ARGUMENT_KEYS})"
+    forms = [rf">\s*<{argument}[\s>]", rf"\s+{argument}=", rf">\s*</{name}>", r"\s*/>"]
+    forms.append(rf'>\s*\{{\s*"{argument}"')
+    if tool not in _ALSO_MARKUP:
+        forms.append(rf">[^<]+</{name}>")
+    return f"<{name}(?:{'|'.join(forms)})"
 
 
 def _any_of(tools: Collection[str]) -> str:

@@ -296,7 +296,8 @@ class RunningTurn:
             decisions, self._history = None, _as_history(response.messages)
             if response.tool_calls:
                 return response
-            tools = [entry.tool.name for entry in self._parts.tool_calls.toolbox]
+            toolbox = self._parts.tool_calls.toolbox
+            tools = {each.tool.name: each.tool.schema.get("properties", ()) for each in toolbox}
             if (objection := self._ending.objection(response, tools)) is None:
                 return response
             self._history.append(objection)
