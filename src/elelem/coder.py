@@ -24,6 +24,7 @@ from elelem.host.errors import HostError
 from elelem.host.events import Notice, TurnResult
 from elelem.host.host import Host
 from elelem.host.io import NullOutput
+from elelem.host.no_provider import LOCAL_DOWNLOAD, NoProvider
 from elelem.host.session import Session
 from elelem.host.settings import FLAG_NAMES
 
@@ -34,6 +35,12 @@ if TYPE_CHECKING:
 E = TypeVar("E", bound=Event)
 T = TypeVar("T")
 _GIVEN_DRIVER = "python"  # the provider's name in a saved conversation
+_CHOOSE_A_MODEL = (
+    'no model is chosen. Pass `driver=`, or `provider=` such as "anthropic", or set a key such as '
+    "ANTHROPIC_API_KEY or OPENAI_API_KEY. For a server of your own, pass "
+    "`driver=OpenAIChat(base_url=URL, model=ID)`. For the local model, which downloads "
+    f'{LOCAL_DOWNLOAD} once and needs the extra `[local]`, pass `provider="local"`.'
+)
 _at_work: ContextVar[tuple[Coder, ...]] = ContextVar("at_work", default=())
 
 
@@ -208,6 +215,9 @@ class Coder:
             if not (self._takes_work or to_close):
                 raise HostError("this Coder is closed; make another, with resume= to go on")
             yield
+        except NoProvider as error:
+            error.args = (_CHOOSE_A_MODEL,)
+            raise
         finally:
             _at_work.reset(token)
             self._lock.release()

@@ -1,6 +1,6 @@
 import pytest
 
-from elelem import Session
+from elelem import Coder, Session
 from elelem.errors import ElelemError
 from elelem.host.host import Host
 from elelem.host.settings_editing import with_provider
@@ -38,6 +38,13 @@ def test_without_a_terminal_it_says_what_to_type(arguments, piped, user):
     done = user.run(*arguments, input=piped)
     assert done.returncode == 1
     assert all(words in done.stderr for words in ("elelem login", "-p local", "6.2 GB", "BASE_URL"))
+
+
+@pytest.mark.parametrize("model", [None, "gpt-4o"])
+def test_a_python_program_is_told_what_to_pass(user, at_home, model):
+    with Coder(user.project, model=model) as agent, pytest.raises(ElelemError) as raised:
+        agent.run("hi")
+    assert "driver=" in str(raised.value) and "-p " not in str(raised.value)
 
 
 def test_the_local_model_is_used_only_if_named_or_on_disk(user, at_home):
