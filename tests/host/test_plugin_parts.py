@@ -91,6 +91,24 @@ def test_an_input_and_an_output_need_not_be_subclasses(user, agent):
     assert (user.project / "sub/a.txt").read_text() == "two"
 
 
+@pytest.mark.parametrize("base", [object, Output])
+def test_an_output_needs_no_defaults_for_the_parameters_that_the_manual_lists(user, agent, base):
+    shown = []
+
+    class Strict(base):
+        def say(self, text, style):
+            shown.append((text, style))
+
+        def doing(self, name, arguments, state):
+            shown.append((name, state))
+
+    with Session(Host(provider="stub"), output=Strict()) as session:
+        session.provider = ScriptedDriver(call("list"), "Done.")
+        session.turn("go")
+        session.output.say("Hello.")
+    assert {("list", "+"), ("Done.", "markdown"), ("Hello.", "text")} <= set(shown)
+
+
 class Awaited(Output):
     async def say(self, text, style="text"):
         pass

@@ -6,7 +6,7 @@ import contextlib
 import re
 import sys
 from collections.abc import Awaitable, Mapping, Sequence
-from inspect import iscoroutinefunction
+from inspect import iscoroutinefunction, ismethod, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
@@ -56,24 +56,24 @@ class Output:
 
     def doing(self, name: str, arguments: dict[str, Any], state: str = "+") -> None:
         """Show that a call has started (`+`) or failed (`x`)."""
-        self.say(f"{state} {name} {gist(arguments)}")
+        self.say(f"{state} {name} {gist(arguments)}", "text")
 
     def display_file(self, path: Path | str, fallback: str = "") -> None:
         """Show `fallback` if there is one, or else the file's text.
 
         If it is overridden, `event` calls it for each file that is read, written or edited.
         """
-        self.say(fallback or Path(path).read_text(encoding="utf-8-sig", errors="replace"))
+        self.say(fallback or Path(path).read_text(encoding="utf-8-sig", errors="replace"), "text")
 
     def recap(self, messages: Sequence[Message]) -> None:
         """Show the end of a conversation that is being resumed."""
         for message in messages:
             if message.role == "user":
-                self.say(f"> {one_line(message.text)}")
+                self.say(f"> {one_line(message.text)}", "text")
             elif message.role == "assistant":
                 self.say(message.text, "markdown")
                 for call in message.tool_calls:
-                    self.doing(call.name, call.arguments)
+                    self.doing(call.name, call.arguments, "+")
 
     def close(self) -> None:
         """Called once, when the chat ends."""
@@ -84,14 +84,14 @@ class Output:
             case events.RoundStarted():
                 self.waiting()
             case events.Retrying():
-                self.say(sentence_for(event))
+                self.say(sentence_for(event), "text")
                 self.waiting()
             case events.ReasoningDelta(text):
                 self.thinking(text)
             case events.AssistantMessage(message):
                 self.say(message.text, "markdown")
             case events.ToolStarted(call):
-                self.doing(call.name, call.arguments)
+                self.doing(call.name, call.arguments, "+")
             case events.ToolFinished(call, result) if result.is_error:
                 self.doing(call.name, call.arguments, "x")
             case events.ToolFinished(call, result) if call.name in _FILE_TOOLS:
@@ -100,12 +100,12 @@ class Output:
                 if not is_plain and (path := result.metadata.get("file")):
                     self.display_file(path, result.text)
             case Notice(text) | JudgingStep(text):
-                self.say(text)
+                self.say(text, "text")
             case FirstCheckStarted(command) | CheckStarted(command):
-                self.doing("check", {"command": command})
+                self.doing("check", {"command": command}, "+")
             case TurnFinished(result):
                 for text in closing_remarks(result):
-                    self.say(text)
+                    self.say(text, "text")
 
 
 class NullOutput(Output):
@@ -188,7 +188,20 @@ class _Adopter:
 
 
 class _AdoptedOutput(_Adopter, Output):
-    pass
+    def __getattribute__(self, name: str) -> Any:
+        found = super().__getattribute__(name)
+        if name == "say" and _needs_a_style(found):
+            return lambda text, style="text": found(text, style)
+        return found
+
+
+def _needs_a_style(say: Any) -> bool:
+    """Whether it is written as `say(self, text, style)`, though most callers give no style."""
+    parameters = list(signature(say).parameters.values()) if ismethod(say) else []
+    return any(
+        each.default is each.empty and each.kind is each.POSITIONAL_OR_KEYWORD
+        for each in parameters[1:]
+    )
 
 
 class _AdoptedInput(_Adopter, Input):
@@ -204,7 +217,7 @@ def as_output(given: object) -> Output:
             raise HostError(
                 f"{type(given).__name__}.{name} must be a plain def: no Output is awaited"
             )
-    if isinstance(given, Output):
+    if isinstance(given, Output) and not _needs_a_style(given.say):
         return given
     _require_one_of(given, "Output", ("say", "print", "event"))
     return _AdoptedOutput(given)
