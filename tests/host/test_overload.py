@@ -117,4 +117,5 @@ def test_ask_shows_a_wait_and_ctrl_c_ends_it(user, model):
         shown = ask.stderr.readline()
         ask.send_signal(signal.SIGINT)
         ask.communicate()
+    assert "; " not in shown.splitlines()[0]  # no advice, since nobody need act
     assert shown.startswith("Trying again in 500.0 s") and ask.returncode == 130

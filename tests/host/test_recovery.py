@@ -69,6 +69,7 @@ def test_any_failure_that_one_piece_causes_is_got_over(talk, user, failure):
     chat.server.refuse(BAD, failure)
     assert chat.turn("look").text == "Done."
     assert "1 image left out" in chat.told and len(chat.server.refused) <= 6
+    assert "; check" not in chat.told and "; send less" not in chat.told
 
 
 def test_one_bad_image_is_found_among_many(talk, user):

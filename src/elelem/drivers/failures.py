@@ -109,6 +109,7 @@ def failure(
         retry_after=wait,
         transient=transient,
     )
+    error.advice = advice
     if isinstance(error, ContextExceeded) and (window := re.search(_WINDOW, said)):
         error.context_window = int(window[1] or window[2])
     return error

@@ -40,7 +40,7 @@ def failed_attempt(
     return FailedAttempt(
         number=number,
         reason=error.transient,
-        error=str(error),
+        error=error.without_advice() if delay else str(error),  # then it is tried again anyway
         status=error.status,
         delay=delay,
         streamed=streamed,

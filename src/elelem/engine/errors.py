@@ -96,6 +96,7 @@ class ProviderError(ElelemError):
     """
 
     cost: float | None = None
+    advice = ""  # what the message ends by telling a person to do
 
     def __init__(
         self,
@@ -110,6 +111,16 @@ class ProviderError(ElelemError):
         super().__init__(message)
         self.status, self.code, self.retry_after = status, code, retry_after
         self.transient, self.usage = transient, usage
+
+    def reword_advice(self, advice: str) -> None:
+        """Put other advice in place of the message's own, if it has any."""
+        before, found, after = str(self).rpartition(f"; {self.advice}")
+        if self.advice and found:
+            self.args, self.advice = (f"{before}; {advice}{after}",), advice
+
+    def without_advice(self) -> str:
+        """The message, for a failure that was overcome, so that nobody need act."""
+        return (self.advice and str(self).rpartition(f"; {self.advice}")[0]) or str(self)
 
 
 class Unauthenticated(ProviderError):

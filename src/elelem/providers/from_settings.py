@@ -25,7 +25,7 @@ from elelem.drivers import (
 )
 from elelem.drivers.quirks import quirks_for
 from elelem.engine.retry_policy import RetryPolicy
-from elelem.errors import InvalidRequest, ProviderError, Unauthenticated
+from elelem.errors import InvalidRequest, ProviderError
 from elelem.host.errors import HostError
 from elelem.host.keys.slots import url_variable, variable
 from elelem.host.settings_tables import ProviderRow
@@ -168,8 +168,8 @@ class _Advice(Decorator):
                     self._reached = True
                     yield delta
         except ProviderError as error:
-            if isinstance(error, Unauthenticated):
-                error.args = (str(error).replace("check the API key", f"check {self._key_env}"),)
+            if error.advice == "check the API key":
+                error.reword_advice(f"check {self._key_env}")
             elif error.code == "unreachable" and not self._reached:  # likelier a wrong address
                 error.transient = None
             elif error.code in ("timeout", "start_timeout") and error.status is None:

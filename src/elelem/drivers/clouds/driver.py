@@ -101,10 +101,9 @@ class CloudDriver(HttpDriver):
 
     def _explained(self, error: ProviderError) -> ProviderError:
         # A long token that a server quotes may have been cut, which only a Redactor sees through.
-        text = secrets.Redactor()(str(error))
-        if self._sign_in:
-            text = text.replace("check the API key", self._sign_in.advice)
-        error.args = (text,)
+        error.args = (secrets.Redactor()(str(error)),)
+        if self._sign_in and error.advice == "check the API key":
+            error.reword_advice(self._sign_in.advice)
         explained = super()._explained(error)
         error.args = (str(explained).removesuffix(" (none was given)"),)
         return error

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 
 from msgspec.structs import replace
 
-from elelem.engine.errors import ElelemError
+from elelem.engine.errors import ElelemError, ProviderError
 from elelem.engine.events import Event
 from elelem.engine.messages import Audio, Document, Image, Message
 from elelem.host.events import Notice
@@ -81,7 +81,7 @@ class LeftOut:
         self._remember("refused", _with_stale_reasoning(pieces, messages, self.pieces))
         self._sent.clear()
         self._told.update((piece.key, piece.index) for piece in pieces)
-        self._warn(pieces, f"from now on, after this refusal: {one_line(str(why), 600)}")
+        self._warn(pieces, f"from now on, after this refusal: {_refusal(why)}")
 
     def add_prompt(self, prompt: Message) -> None:
         """The user's present request is too large. Later turns are sent only its two ends."""
@@ -131,7 +131,7 @@ class LeftOut:
                 shorter = await compact([self.pieces.without(each, keys) for each in messages])
             except ElelemError:
                 raise error from None
-            self._warn(new, f"for the summary, after this refusal: {one_line(str(error), 600)}")
+            self._warn(new, f"for the summary, after this refusal: {_refusal(error)}")
             return shorter
 
     def _tell(self, messages: Sequence[Message], sent: Sequence[Message]) -> None:
@@ -199,6 +199,10 @@ class LeftOut:
     @property
     def _name(self) -> str:
         return f"{self._model.provider_name}/{self._model.id}"
+
+
+def _refusal(error: ElelemError) -> str:
+    return one_line(error.without_advice() if isinstance(error, ProviderError) else str(error), 600)
 
 
 def _with_stale_reasoning(
