@@ -73,6 +73,18 @@ def test_the_window_is_the_one_in_force(ollama, model, state, window):
     assert driver.profile(model).context_window == window
 
 
+def test_a_server_that_cannot_report_its_window_is_asked_once_a_round_until_it_does(ollama):
+    server = ollama(say(repeat=3), has_ps=False, window=8192)
+    driver = Ollama(0, base_url=f"{server.url}/v1", model="m")
+    Request(driver).run("go")
+    first = len(server.requests)
+    Request(driver).run("go")
+    assert [each.path for each in server.requests[first:]] == ["/api/ps", "/v1/chat/completions"]
+    server.has_ps = True
+    Request(driver).run("go")
+    assert driver.profile("m").context_window == 8192
+
+
 def test_a_model_that_is_not_there_is_named_and_given_no_window(ollama):
     driver = Ollama(0, base_url=f"{ollama().url}/v1", model="absent")
     with pytest.raises(NotFound, match="ollama pull absent"):

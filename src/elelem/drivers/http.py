@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     import httpx2
 
 _MAX_ERROR_BYTES = 2**16
-_MAX_LISTING_BYTES = 2**25
+_MAX_FETCHED_BYTES = 2**25
 _MAX_ERROR_CHARACTERS = 600
 _SHORTEST_SECRET = 6
 _MAX_REMEDIES = 8  # for one request
@@ -190,7 +190,7 @@ class HttpDriver(Driver):
             for remedy, deed in remedies(error, dialect, request, profile):
                 encoded = remedy.encode(request, profile, streaming)
                 if encoded not in refused and len(refused) <= _MAX_REMEDIES:
-                    cause = self._explained(error)
+                    cause = self._explained(error).without_advice()
                     lessons.append(f"For {request.model}, now {deed}, because {cause}")
                     dialect = remedy
                     break
@@ -203,18 +203,25 @@ class HttpDriver(Driver):
         return reply, dialect.protocol, streamed
 
     async def list_models(self) -> list[str]:
-        path = self._models_path + self._query
+        body = await self.fetch(self._models_path, start_timeout=30)
         try:
-            async with aclosing(await self._send(path, None, 30)) as reply:
-                await _raise_for_status(reply)
+            return [str(row["id"]) for row in load(body)["data"]]
+        except (ValueError, TypeError, LookupError):
+            error = TransportError("sent no list of models; check the base URL")
+            raise self._explained(error) from None
+
+    async def fetch(
+        self, path: str, body: bytes | None = None, *, start_timeout: float | None = None
+    ) -> bytes:
+        """GET a path under the base URL, or POST a JSON body, with this driver's key and errors."""
+        try:
+            async with aclosing(await self._send(path + self._query, body, start_timeout)) as reply:
+                if not 200 <= reply.status < 300:
+                    raise await _failure_of(reply)
                 try:
-                    body = await reply.read_up_to(_MAX_LISTING_BYTES)
+                    return await reply.read_up_to(_MAX_FETCHED_BYTES)
                 except HttpFailure as cause:
                     raise interrupted(cause) from None
-            try:
-                return [str(row["id"]) for row in load(body)["data"]]
-            except (ValueError, TypeError, LookupError):
-                raise TransportError("sent no list of models; check the base URL") from None
         except ProviderError as error:
             raise self._explained(error) from None
 
@@ -282,11 +289,6 @@ def _credentials(url: str) -> tuple[str, str]:
 
 def _is_document(content_type: str) -> bool:
     return "json" in content_type or "html" in content_type
-
-
-async def _raise_for_status(reply: HttpReply) -> None:
-    if not 200 <= reply.status < 300:
-        raise await _failure_of(reply)
 
 
 async def _failure_of(reply: HttpReply) -> ProviderError:

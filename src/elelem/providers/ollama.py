@@ -13,17 +13,14 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from elelem.drivers.http import OpenAIChat, _raise_for_status
-from elelem.drivers.transport import interrupted
+from elelem.drivers.http import OpenAIChat
 from elelem.engine.driver import Delta, ModelRequest, TokenCounter
-from elelem.engine.errors import ContextExceeded, NotFound, ProviderError
+from elelem.engine.errors import ContextExceeded, NotFound, ProviderError, TransportError
 from elelem.engine.profile import ModelProfile
 from elelem.engine.tokens import byte_length, count_tokens, message_tokens, tools_tokens
-from elelem.http.errors import HttpFailure
 
 _SMALLEST_DEFAULT = 4096
 _PROMPT_SHARE = 0.9  # the rest is for the reply, and for a tokenizer that counts more than ours
-_MAX_ANSWER_BYTES = 2**25
 _FAILURES = (401, 429, 500, 502, 503, 504)  # any other status means that it cannot say
 
 
@@ -53,6 +50,7 @@ class Ollama(OpenAIChat):
         self._native = OpenAIChat(base_url=root, **options)
         self._assumed = assumed
         self._windows: dict[str, int | None] = {}
+        self._reported: dict[str, int | None] = {}  # by /api/ps, just after loading
         self._in_the_cloud: set[str] = set()
 
     def profile(self, model: str) -> ModelProfile:
@@ -64,11 +62,8 @@ class Ollama(OpenAIChat):
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[Delta, None]:
         model = request.model
-        try:
-            if not await self._is_unchanged(model):
-                self._windows[model] = await self._window_of(model)
-        except ProviderError as error:
-            raise self._explained(error) from None
+        if not await self._is_unchanged(model):
+            self._windows[model] = await self._window_of(model)
         if (window := self._windows[model]) and model not in self._in_the_cloud:
             _refuse_if_too_long(request, window)
         async with aclosing(super().stream(request)) as deltas:
@@ -86,7 +81,7 @@ class Ollama(OpenAIChat):
         """The server may have been restarted with another window since the last round."""
         if model in self._in_the_cloud:
             return True
-        return model in self._windows and self._windows[model] == await self._loaded_window(model)
+        return model in self._windows and self._reported[model] == await self._loaded_window(model)
 
     async def _window_of(self, model: str) -> int | None:
         shown = await self._ask("/api/show", model)
@@ -104,10 +99,12 @@ class Ollama(OpenAIChat):
             self._in_the_cloud.add(model)
             return trained
         # This loads it as the request will, even if another program has it with another window.
-        if re.match("model .* not found", (await self._ask("/api/generate", model)).error):
+        if re.search("model .* not found", (await self._ask("/api/generate", model)).error):
             advice = f"check its name, or run `ollama pull {model}`"
-            raise NotFound(f"has no model {model}; {advice}", status=404, code="model_not_found")
-        if loaded := await self._loaded_window(model):
+            error = NotFound(f"has no model {model}; {advice}", status=404, code="model_not_found")
+            raise self._explained(error)
+        loaded = self._reported[model] = await self._loaded_window(model)
+        if loaded:
             return loaded
         own = re.search(r"(?m)^num_ctx\s+(\d{1,9})\s*$", shown.parameters)
         assumed = self._assumed or self._chosen_window(model) or _SMALLEST_DEFAULT
@@ -123,17 +120,15 @@ class Ollama(OpenAIChat):
     async def _ask(self, path: str, model: str | None = None) -> _NativeAnswer:
         """An old server, or a proxy that passes only /v1, gives an empty answer."""
         body = msgspec.json.encode({"model": model}) if model else None
-        sent = self._native._send(path + self._query, body, self._start_timeout)
-        async with aclosing(await sent) as reply:
-            if reply.status in _FAILURES:
-                await _raise_for_status(reply)
-            try:
-                answer = await reply.read_up_to(_MAX_ANSWER_BYTES)
-                return msgspec.json.decode(answer, type=_NativeAnswer)
-            except HttpFailure as cause:
-                raise interrupted(cause) from None
-            except (ValueError, msgspec.DecodeError, RecursionError):
-                return _NativeAnswer()
+        try:
+            answer = await self._native.fetch(path, body, start_timeout=self._start_timeout)
+            return msgspec.json.decode(answer, type=_NativeAnswer)
+        except ProviderError as error:
+            if isinstance(error, TransportError) or error.status in _FAILURES:
+                raise
+            return _NativeAnswer(error=str(error))
+        except (ValueError, msgspec.DecodeError, RecursionError):
+            return _NativeAnswer()
 
 
 def _short(name: str) -> str:
