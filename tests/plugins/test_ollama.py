@@ -15,13 +15,15 @@ LOG = "".join(f"{n} an ordinary line of a long log file\n" for n in range(2200))
 
 
 class OllamaServer(MockLLM):
-    window, loaded_with, has_ps = 4096, None, True
+    window, loaded_with, has_ps, login_page = 4096, None, True, None
     shown: dict = {}  # noqa: RUF012
 
     def route(self, request):
         api, turn, serial = super().route(request)
         if request.body.get("model") == "absent":
             turn = {"status": 404, "body": {"error": "model 'absent' not found"}}
+        elif self.login_page and request.path.startswith("/api/"):
+            turn = {"status": 302, "body": {}, "headers": {"location": self.login_page}}
         elif request.path == "/api/generate":
             self.loaded_with, turn = self.window, {"status": 200, "body": {"done": True}}
         elif request.path == "/api/show":
@@ -63,8 +65,9 @@ def ollama(user):
         ("alias", {"shown": {"remote_host": "https://example.invalid"}}, 131072),
         ("m", {"has_ps": False, "shown": {"parameters": 'stop "x"\nnum_ctx    16384'}}, 16384),
         ("gpt-oss:20b", {"has_ps": False}, 4096),
+        ("m", {"window": 8192, "login_page": "/login"}, 4096),
     ],
-    ids=["not-loaded", "loaded-by-another", "cloud", "remote", "modelfile", "silent"],
+    ids=["not-loaded", "loaded-by-another", "cloud", "remote", "modelfile", "silent", "proxy"],
 )
 def test_the_window_is_the_one_in_force(ollama, model, state, window):
     driver = Ollama(0, base_url=f"{ollama(say(), **state).url}/v1", model=model)

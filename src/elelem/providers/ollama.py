@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from elelem.drivers.http import OpenAIChat
 from elelem.engine.driver import Delta, ModelRequest, TokenCounter
-from elelem.engine.errors import ContextExceeded, NotFound, ProviderError, TransportError
+from elelem.engine.errors import ContextExceeded, NotFound, ProviderError
 from elelem.engine.profile import ModelProfile
 from elelem.engine.tokens import byte_length, count_tokens, message_tokens, tools_tokens
 
@@ -124,7 +124,7 @@ class Ollama(OpenAIChat):
             answer = await self._native.fetch(path, body, start_timeout=self._start_timeout)
             return msgspec.json.decode(answer, type=_NativeAnswer)
         except ProviderError as error:
-            if isinstance(error, TransportError) or error.status in _FAILURES:
+            if error.status is None or error.status in _FAILURES:
                 raise
             return _NativeAnswer(error=str(error))
         except (ValueError, msgspec.DecodeError, RecursionError):
