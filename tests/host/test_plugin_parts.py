@@ -167,6 +167,15 @@ def test_only_a_tool_may_yield(agent):
             session.on(Event, handler)
     with pytest.raises(HostError, match="uses yield"):
         with_setup(yields)
+    with pytest.raises(HostError, match="/more uses yield"):
+        session.commands.register("more", yields)
+
+
+@pytest.mark.parametrize("point", ["before_turn", "before_done"])
+def test_a_hook_that_yields_is_named(agent, point):
+    session = getattr(agent("Done."), point)(yields)
+    with pytest.raises(HostError, match=f"the {point} hook .* uses yield"):
+        session.turn("go")
 
 
 def test_an_async_closer_is_awaited(agent):

@@ -6,10 +6,10 @@ from collections import deque
 from collections.abc import Callable
 
 from elelem.engine.events import Event
-from elelem.engine.hooks import call_hook
 from elelem.engine.messages import Message
 from elelem.host.errors import HostError
 from elelem.host.events import Notice
+from elelem.host.plugin_faults import call_plugin_hook
 
 __all__ = ["HookPoints"]
 
@@ -47,7 +47,7 @@ class HookPoints:
     async def admit(self, prompt: Message) -> Message:
         """Run the `before_prompt` hooks, as each turn does."""
         for hook in self._before_prompt:
-            await call_hook("before_prompt", hook, prompt)
+            await call_plugin_hook("before_prompt", hook, prompt)
         return prompt
 
     async def for_a_round(
@@ -66,9 +66,9 @@ class HookPoints:
     async def compacting(self, is_manual: bool, focus: str) -> None:
         """Run the `before_compaction` hooks."""
         for hook in self._before_compaction:
-            await call_hook("before_compaction", hook, is_manual, focus)
+            await call_plugin_hook("before_compaction", hook, is_manual, focus)
 
     async def compacted(self, is_manual: bool) -> None:
         """Run the `after_compaction` hooks."""
         for hook in self._after_compaction:
-            await call_hook("after_compaction", hook, is_manual)
+            await call_plugin_hook("after_compaction", hook, is_manual)

@@ -1,10 +1,11 @@
 """Saying where a plugin's code went wrong."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 
+from elelem.engine.hooks import call_hook
 from elelem.host.errors import HostError
 
 
@@ -25,6 +26,12 @@ def must_not_yield(returned: object, what: str) -> None:
         raise HostError(
             f"{what} ({returned.__name__}) uses yield, so it would never run; remove that"
         )
+
+
+async def call_plugin_hook(name: str, hook: Callable[..., object], *arguments: object) -> object:
+    returned = await call_hook(name, hook, *arguments)
+    must_not_yield(returned, f"the {name} hook")
+    return returned
 
 
 def blame(error: BaseException, source: str) -> str:

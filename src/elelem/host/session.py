@@ -17,7 +17,6 @@ from elelem.engine.capabilities import check_content
 from elelem.engine.decisions import Decision
 from elelem.engine.driver import Driver
 from elelem.engine.events import Event
-from elelem.engine.hooks import call_hook
 from elelem.engine.messages import Message, Prompt
 from elelem.engine.options import Options
 from elelem.engine.request import Request
@@ -36,6 +35,7 @@ from elelem.host.io import Input, Output, as_input, as_output
 from elelem.host.listeners import Listeners
 from elelem.host.model import ChosenModel
 from elelem.host.outgoing import with_texts
+from elelem.host.plugin_faults import call_plugin_hook
 from elelem.host.questions import Questions
 from elelem.host.recovery.left_out import LeftOut
 from elelem.host.resources import SharedResources
@@ -431,7 +431,7 @@ class Session:
         """Run the `before_turn` hooks, as each turn does."""
         self._run_setups(anew=False)
         for hook in self._additions.before_turn:
-            await call_hook("before_turn", hook)
+            await call_plugin_hook("before_turn", hook)
 
     # The conversation.
 

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from inspect import isasyncgenfunction, isgeneratorfunction
 from typing import Any, Self
 
 from msgspec import Struct
+
+from elelem.host.errors import HostError
 
 Completions = Iterable[str] | Callable[[], Iterable[str]]
 
@@ -39,6 +42,8 @@ class Commands:
     ) -> Self:
         """Add `/name`, whose blocking or async handler gets the rest of the line."""
         name = name.removeprefix("/").lower()
+        if isgeneratorfunction(handler) or isasyncgenfunction(handler):
+            raise HostError(f"/{name} uses yield, so it would never run; use session.output.say")
         self._commands[name] = Command(name, handler, description, completions)
         self._aliases |= {alias.removeprefix("/").lower(): name for alias in aliases}
         return self

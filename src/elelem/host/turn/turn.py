@@ -15,7 +15,7 @@ from elelem.base.threads import to_the_end
 from elelem.engine import events
 from elelem.engine.decisions import Allow, Answer, Ask, Decision, Deny
 from elelem.engine.errors import ElelemError, ProviderError, ResponseTruncated
-from elelem.engine.hooks import Checkpoint, call_hook
+from elelem.engine.hooks import Checkpoint
 from elelem.engine.messages import Message, ToolCall
 from elelem.engine.options import Round
 from elelem.engine.request import Request
@@ -32,6 +32,7 @@ from elelem.host.events import (
     TurnResult,
     TurnStarted,
 )
+from elelem.host.plugin_faults import call_plugin_hook
 from elelem.host.recovery.endings import Ending
 from elelem.host.recovery.recovery import Recovery
 from elelem.host.resumed_model import note_answer
@@ -187,7 +188,7 @@ class RunningTurn:
         if self._check:
             hooks.append(self._check)
         for hook in hooks:
-            if objection := await call_hook("before_done", hook, self._result("done")):
+            if objection := await call_plugin_hook("before_done", hook, self._result("done")):
                 return hook, str(objection)
         return None
 
