@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from elelem import Coder, Finish, ModelProfile, Pricing, Usage
+from elelem import Allow, Coder, Finish, ModelProfile, Pricing, Usage
 from elelem.errors import StreamCut
 from elelem.events import RoundFinished, TextDelta
 from elelem.host.errors import HostError
@@ -41,6 +41,19 @@ def test_the_round_that_crosses_the_limit_is_the_last(agent):
     result = take(session)
     assert (result.status, result.rounds) == ("stopped", 3)
     assert result.cost == session.spending.cost == 3
+
+
+@pytest.mark.parametrize("in_a_new_session", [False, True])
+def test_the_limit_holds_across_an_approval(agent, in_a_new_session):
+    turns = [Turn(calls=[call("write", path=name, content="")], usage=MILLION) for name in "abcd"]
+    session = priced(agent(max_cost=2.5), *turns)
+    statuses = [take(session).status]
+    while statuses[-1] == "waiting":
+        if in_a_new_session:
+            later = agent(conversation=session.conversation.id, max_cost=2.5)
+            session = priced(later, *session.provider.turns)
+        statuses.append(asyncio.run(session.adecide(Allow())).status)
+    assert statuses == ["waiting"] * 3 + ["stopped"]
 
 
 @pytest.mark.parametrize("model", ["gpt-4o", "on-no-list"])

@@ -172,7 +172,7 @@ class ChosenModel:
         """Raise if --max-cost allows no further request."""
         if limit := self._settings().max_cost:
             self._check_priced()
-            spent, _ = self.spending.overall.settle()
+            spent = self.spending.overall.settle()[0] + self.spending.overall.elsewhere
             if spent >= limit:
                 raise LimitReached(f"spent ${spent:.4f}, the limit being ${limit:g} (--max-cost)")
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
+from elelem.engine.state import new_id
 from elelem.engine.usage import Usage
 
 Prices = Callable[[str, str, Usage], float | None]
@@ -40,6 +41,7 @@ class Spending:
         self.is_estimated = False
         self.prices_each_turn = False  # even if the list must be loaded for it
         self.overall: Spending = parent.overall if parent else self
+        self.id, self.elsewhere = new_id(), 0.0  # dollars of processes that left a turn waiting
         self._prices, self._parent = prices, parent
         self._known, self._unpriced = 0.0, list[Charge]()
         self._latest_paid: dict[tuple[str, str], Charge] = {}

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from elelem.engine.messages import Message, ToolCall
 from elelem.host.errors import LimitReached
 from elelem.host.model import ChosenModel
@@ -22,6 +24,18 @@ class Limits:
         spending = self._model.spending
         is_read = self._settings.json or spending.prices_each_turn
         return spending.cost_since(self._earlier_charges, may_load=is_read)
+
+    def hand_over(self, pending: dict[str, Any]) -> None:
+        """A turn that waits may go on in another process, where the limit on cost still holds."""
+        if self._settings.max_cost:
+            spending = self._model.spending.overall
+            pending["spent"] = spending.id, spending.settle()[0] + spending.elsewhere
+
+    def take_over(self, pending: dict[str, Any]) -> None:
+        spending = self._model.spending.overall
+        spender, dollars = pending.get("spent", (spending.id, 0.0))
+        if spender != spending.id:
+            spending.elsewhere = max(spending.elsewhere, dollars)
 
     def note_result(self, call: ToolCall, result: Message) -> None:
         self._circling.note_result(call, result)

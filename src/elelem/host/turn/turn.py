@@ -138,6 +138,7 @@ class RunningTurn:
     async def _work(self, decisions: Decisions, *, has_new_prompt: bool) -> TurnResult:
         """Work until the model is done and no hook objects, or something stops it."""
         request = await self._request()
+        self._limits.take_over(self._conversation.state.get("pending", {}))
         if self._check:
             self._note = await self._check.begin(has_new_prompt=has_new_prompt)
         objections = Counter[int]()  # each hook, by its id, gets `check_retries` more tries
@@ -176,6 +177,7 @@ class RunningTurn:
         return self._result("done")
 
     async def _pause(self, response: Response[Any]) -> TurnResult:
+        self._limits.hand_over(self._conversation.state.setdefault("pending", {}))
         await self._saver.pause(response.dumps(), response.tool_calls)
         result = self._result("waiting")
         for question in result.waiting:
