@@ -1,6 +1,6 @@
 """What chat costs in a pseudo-terminal: a long streamed reply of each shape, and a long paste.
 
-Run it from the repository's root, as `python -m benchmarks.chat`. It needs Linux.
+It needs Linux.
 """
 
 import argparse

@@ -95,7 +95,8 @@ def test_a_turn_that_only_reads_stores_nothing_for_undo(user, model):
     user.write("a", "text")
     model(call("read", path="a"), call("shell", command="cat a > $TMPDIR/a"), say())
     assert user.run("ask", "--yes", "go").returncode == 0
-    assert not list(user.home.glob(".local/state/elelem/projects/*/*"))
+    stored = user.home.glob(".local/state/elelem/projects/*/**/*")
+    assert [path.name for path in stored] == ["output"]  # an empty folder that the sandbox shows
 
 
 def test_old_turns_are_pruned_and_recent_ones_still_undo(user, agent, monkeypatch):

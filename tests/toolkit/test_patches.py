@@ -367,3 +367,17 @@ def test_lines_that_do_not_go_below_their_anchor_are_told_of(start):
     session = start(yes=True)
     assert "END of the file" in apply(session, "*** Update File: a.txt\n@@ one\n+x").text
     assert apply(session, "*** Update File: a.txt\n@@\n+y").text == "Updated a.txt."
+
+
+@pytest.mark.parametrize("guard", ["hook", "removal"])
+def test_a_patch_does_not_go_around_a_plugins_guard(user, start, guard):
+    session = start(yes=True)
+    if guard == "hook":
+        session.toolbox.before(lambda call: None, tool="write")
+    else:
+        session.toolbox.remove("edit")
+    calls = [call("apply_patch", input=ADD), call("shell", command=f"apply_patch <<E\n{ADD}\nE")]
+    session.provider = driver = ScriptedDriver(calls, "No.", profile=ModelProfile(patches=True))
+    session.turn("Go.")
+    assert "apply_patch" not in [tool.name for tool in driver.requests[0].tools]
+    assert not (user.project / "n").exists()

@@ -63,9 +63,19 @@ class SessionToolkit:
         """Any model may call it, but only those that were trained on it are told of it."""
         session = self._session
         entry = session.toolbox.get(APPLY_PATCH.name)
-        hidden = not session.provider.profile(session.model).patches
+        is_known = session.provider.profile(session.model).patches
+        hidden = not is_known or self._goes_around_a_plugin(APPLY_PATCH.name)
         if entry and entry.tool.grammar == APPLY_PATCH.grammar and entry.tool.hidden != hidden:
             self._add(APPLY_PATCH, hidden=hidden)
+
+    def _goes_around_a_plugin(self, name: str) -> bool:
+        """Whether a patch sent to that tool would miss a plugin's guard on `edit` or `write`."""
+        toolbox = self._session.toolbox
+        own = toolbox.hooks("before", name)
+        return any(
+            tool not in toolbox or any(hook not in own for hook in toolbox.hooks("before", tool))
+            for tool in ("edit", "write")
+        )
 
     @property
     def _activity(self) -> Activity:
@@ -86,6 +96,8 @@ class SessionToolkit:
         name, arguments = definition.name, definition.normalize(given)
         workspace = self._session.workspace
         if patch := patch_in(name, arguments):
+            if self._goes_around_a_plugin(name):
+                raise ToolError("Not run: patches are off in this session. Use your other tools.")
             return self._patch_access(patch)
         if name in COMMAND_TOOLS:
             return self._command_access(name, arguments)
