@@ -91,7 +91,7 @@ def test_the_system_prompt_has_the_users_and_the_projects_instructions(user, mod
     assert system.startswith("First.") and "\nUse tabs.\n" in system and "Old rules." in system
     user.write("AGENTS.md", "New rules.")
     user.run("ask", "hi")
-    assert "New rules." in sent(server)[0]["content"] and "Old" not in sent(server)[0]["content"]
+    assert "New rules.\n\nInstructions from CLAUDE.md:\nOld rules." in sent(server)[0]["content"]
 
 
 def test_instructions_count_from_the_repository_root_down(user, model):

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from elelem.skills.reading import BadSkill, read
+from elelem.skills.reading import BadDocument, read
 from support.agent import call, results, say, sent
 from support.docs import blocks
 
@@ -41,7 +41,7 @@ def test_later_folders_win_and_need_no_trust(user, model):
     user.write(".agents/skills/c/SKILL.md", skill("c", extra="disable-model-invocation: true\n"))
     server = model(call("skill", name="c"), say())
     assert "trust" not in user.run("ask", "hi").stderr
-    assert sent(server)[0]["content"].endswith("- a: The project's.\n- b: Only here.")
+    assert "- a: The project's.\n- b: Only here.\n\n" in sent(server)[0]["content"]
     assert "no skill 'c'" in results(server)[0]
 
 
@@ -68,7 +68,7 @@ def test_the_slash_command_lists_shows_and_uses(user, model):
     shown = user.run(input="/skills\n/skills release\n/skills release version 2\n").stdout
     assert "release: Cut a release." in shown and "tag the commit" in shown
     message = sent(server)[-1]["content"]
-    assert message.startswith("/skills release version 2\n") and message.endswith("tag the commit.")
+    assert message.startswith("/skills release version 2\n") and "tag the commit." in message
 
 
 def test_a_task_attaches_the_files_that_the_user_names_and_the_skill_attaches_none(user, model):
@@ -94,16 +94,17 @@ def test_a_task_attaches_the_files_that_the_user_names_and_the_skill_attaches_no
     ],
 )
 def test_front_matter_as_people_save_it(user, text, description):
-    found = read(user.write("SKILL.md", text))
+    found = read(user.write("SKILL.md", text), "skill", "x")
     assert (found.name, found.description, found.body) == ("a", description, "Body of a.")
 
 
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("# No front matter", "between two lines of ---"),
-        ("---\nname: a\n---\n", "needs `description"),
-        (skill("a", extra="x: [1\ny: 2\n"), "line 5 is not valid YAML"),
+        ("---\nname: a\nBody", "a line of --- at its end"),
+        ("---\nname: a\n---\n", "it is empty"),
+        (skill("a", extra="disable-model-invocation: maybe\n"), "must be true or false"),
+        (skill("a", extra="x: [1\ny: 2\n"), "line 4 is not valid YAML"),
         (skill("a").encode("utf-16"), "not UTF-8"),
     ],
 )
@@ -120,6 +121,8 @@ def test_any_front_matter_is_read_or_refused(user):
     pieces = [*"[]{}:#&*!|>'\"\\-?\n\t ,\x00é", "\n  ", "name: ", "\\U99999999", "[" * 500]
     for _ in range(400):
         noise = "".join(rng.choices(pieces, k=rng.randint(0, 6)))
-        with contextlib.suppress(BadSkill):
-            readable += bool(read(user.write("SKILL.md", skill("a", extra=noise + "\n"))).name)
+        with contextlib.suppress(BadDocument):
+            readable += bool(
+                read(user.write("SKILL.md", skill("a", extra=noise + "\n")), "skill", "x").name
+            )
     assert 0 < readable < 400

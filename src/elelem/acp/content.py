@@ -34,10 +34,14 @@ def line_of(blocks: Sequence[Any], session: Session) -> str:
 
 def message_of(blocks: Sequence[Any], session: Session) -> Message:
     typed = with_attachments(session, line_of(blocks, session))
-    parts = [*typed.parts, *(part for block in blocks for part in _parts(block, session))]
+    parts = [*typed.parts, *embedded_in(blocks, session)]
     if not parts and not typed.text.strip():
         raise HostError("the message is empty")
     return Message.user(typed.text, *parts)
+
+
+def embedded_in(blocks: Sequence[Any], session: Session) -> list[Text | Image | Document]:
+    return [part for block in blocks for part in _parts(block, session)]
 
 
 def blocks_of(text: str, parts: Sequence[object] = ()) -> Iterator[Any]:

@@ -8,7 +8,7 @@ from typing import Any
 from acp import Client, RequestError, schema
 
 from elelem.acp import threads
-from elelem.acp.content import line_of, message_of
+from elelem.acp.content import embedded_in, line_of, message_of
 from elelem.acp.editor_output import EditorOutput
 from elelem.acp.tool_calls import asked_in
 from elelem.acp.updates import Updates
@@ -124,6 +124,9 @@ class EditorSession:
         elif found and found[0].name == "fork":  # this thread cannot change its conversation
             copy = session.conversation.fork()
             self._output.say(f"Saved a copy of this thread as {copy.id}. Open it in the editor.")
+        elif found and found[0].is_prompt:
+            session.conversation.refresh()
+            await found[0].handler(found[1], *embedded_in(blocks, session))
         elif found:
             with contextlib.suppress(Exit):
                 await respond(session, line)
@@ -176,11 +179,14 @@ class EditorSession:
         if self._mode != self._told_mode:
             self._told_mode = self._mode
             self.updates.post(schema.CurrentModeUpdate(current_mode_id=self._mode))
-        hint = schema.AvailableCommandInput(
-            schema.UnstructuredCommandInput(hint="arguments, if any")
-        )
         commands = [
-            schema.AvailableCommand(name=each.name, description=each.description, input=hint)
+            schema.AvailableCommand(
+                name=each.name,
+                description=each.description,
+                input=schema.AvailableCommandInput(
+                    schema.UnstructuredCommandInput(hint=each.hint or "arguments, if any")
+                ),
+            )
             for each in self._session.commands
             if each.name not in _LEFT_TO_THE_EDITOR
         ]

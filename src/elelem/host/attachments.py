@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from elelem.base.text import fenced
 from elelem.base.user_text import NotUtf8, read_user_text
 from elelem.engine.messages import Image, Message, Part, Text
+from elelem.host.access import Access
 from elelem.host.errors import HostError
 from elelem.host.events import Notice
 from elelem.workspace.errors import WorkspaceError
@@ -29,15 +30,13 @@ LINE_RANGE = r"L([1-9]\d{0,8})(?:[:-]L?([1-9]\d{0,8}))?"  # after a path and a "
 _LIKE_A_FILE = r"[^(]*(?:/.*\.\w{1,5}|\.(?:py|[jt]sx?|go|rs|md|txt|toml|ya?ml|png|jpe?g|csv))"
 
 
-def with_attachments(session: Session, line: str, more: str = "") -> Message:
-    """An @word that names nothing, such as a decorator, is only text, as is all of `more`."""
-    paths, missing = [], []
-    for mention in dict.fromkeys(re.findall(_MENTION, line) if "@" in line else ()):
-        spellings = _spellings(mention)
-        if found := [each for each in spellings if _exists(session, _split(session, each)[0])]:
-            paths.append(found[0])
-        elif spellings and re.fullmatch(_LIKE_A_FILE, _split(session, spellings[-1])[0]):
-            missing.append(spellings[-1])
+def with_attachments(session: Session, line: str, more: str = "", *, quoted: str = "") -> Message:
+    """An @word that names nothing, such as a decorator, is only text, as is all of `more`.
+
+    `quoted` is someone else's text, which attaches only what the model could read unasked.
+    """
+    (typed, missing), (others, absent) = _named(session, line), _named(session, quoted)
+    paths, missing = typed + others, list(dict.fromkeys(missing + absent))
     for path in missing[:_MISSING_NAMED]:
         session.emit(Notice(f"Did not attach {path}: there is no such file", "warning"))
     paths = list(dict.fromkeys(paths))
@@ -46,12 +45,24 @@ def with_attachments(session: Session, line: str, more: str = "") -> Message:
     parts: list[Part] = []
     for path in paths:
         try:
-            parts += _read(session, path)
+            parts += _read(session, path, is_typed=path in typed)
         except (WorkspaceError, NotUtf8) as error:
             session.emit(Notice(f"Did not attach {path}: {error}", "warning"))
         else:
             session.emit(Notice(f"Attached {path}"))
     return Message.user(line + more, *parts)
+
+
+def _named(session: Session, text: str) -> tuple[list[str], list[str]]:
+    """The paths that exist, and the words that look like files and are none."""
+    paths, missing = [], []
+    for mention in dict.fromkeys(re.findall(_MENTION, text) if "@" in text else ()):
+        spellings = _spellings(mention)
+        if found := [each for each in spellings if _exists(session, _split(session, each)[0])]:
+            paths.append(found[0])
+        elif spellings and re.fullmatch(_LIKE_A_FILE, _split(session, spellings[-1])[0]):
+            missing.append(spellings[-1])
+    return paths, missing
 
 
 def _spellings(mention: str) -> list[str]:
@@ -89,16 +100,18 @@ def _split(session: Session, name: str) -> tuple[str, tuple[int, ...]]:
     return found[1], (first, last - first + 1)
 
 
-def _read(session: Session, name: str) -> list[Part]:
+def _read(session: Session, name: str, *, is_typed: bool) -> list[Part]:
     from elelem.workspace.files import MAX_FILE_BYTES, Files, Picture
 
     path, lines = _split(session, name)
     path, workspace = os.path.expanduser(path), copy.copy(session.workspace)
     # Spelling out a place elsewhere grants it. A link in the project that leads there does not.
-    if os.path.isabs(path) or path.startswith("../"):
+    if is_typed and (os.path.isabs(path) or path.startswith("../")):
         workspace.readable_dirs = [*workspace.readable_dirs, workspace.resolve(path)]
     files = Files(workspace, session.seen)
     real = workspace.resolve(path)
+    if not is_typed and session.judge("read", Access("read", paths=(real,))) != "allow":
+        raise WorkspaceError("a rule keeps it from being read unasked")
     found = files.list(path) if real.is_dir() else files.read(path, *lines)
     if isinstance(found, Picture):
         return [Text(f"The image {name}:"), Image(found.data, found.media_type)]

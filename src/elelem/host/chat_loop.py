@@ -81,7 +81,8 @@ async def converse(session: Session) -> int:
         while (line := await session.input.read(PROMPT)) is not None:
             if line.strip():
                 is_silent = False
-                await attempt(respond(session, line), is_turn=not command_in(session, line))
+                found = command_in(session, line)
+                await attempt(respond(session, line), is_turn=not found or found[0].is_prompt)
                 gc.collect(0)  # or the first finished runs would wait hours for a collection
         if is_silent and session.provider_name == NO_PROVIDER and not os.isatty(0):
             session.provider  # noqa: B018  it says what to type, unless a plugin has set a driver

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 
 from elelem.engine.decisions import Deny
@@ -214,6 +215,13 @@ class Consent:
         if access.subject:
             return any(fnmatchcase(access.subject.lower(), each.lower()) for each in patterns)
         return all(any(self._workspace.matches(p, each) for each in patterns) for p in access.paths)
+
+
+def workspace_under_rules(root: Path, settings: Settings) -> Workspace:
+    """For telling what may be read, where there is no Session."""
+    workspace = Workspace(root)
+    Consent(settings, workspace)
+    return workspace
 
 
 def binds(rule: Rule, tool: str, access: Access, workspace: Workspace) -> bool:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -102,6 +103,18 @@ class RulesInForce:
             self._changes.remove(each.effect, each.rule)
         self._take_up()
         return found
+
+    @contextmanager
+    def allowing(self, rules: Iterable[str]) -> Iterator[None]:
+        """Allow these within a `with` block. Deny and ask rules still come first."""
+        lent, answered = list(map(_parsed, rules)), self._consent.always_rules
+        answered += lent
+        try:
+            yield
+        finally:
+            for rule in lent:
+                with suppress(ValueError):  # the user has removed it
+                    answered.remove(rule)
 
     def _with_origin(self, effect: Effect, rule: str) -> ListedRule:
         loaded = self._loaded

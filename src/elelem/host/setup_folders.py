@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from elelem.base.folders import repository_top
+
+if TYPE_CHECKING:
+    from elelem.workspace.paths import Workspace
 
 __all__ = ["SURVEY", "SetupItem"]
 
 _NAMES = (".claude", ".agents")
+_MAX_SUBFOLDERS = 2_000
 SETTINGS_FILES = ("settings.json", "settings.local.json")
 SURVEY = "survey:"
 """A service whose name starts with this gives `doctor` a list of `SetupItem`."""
@@ -32,6 +36,24 @@ class SetupItem(NamedTuple):
 def settings_files(folders: list[SetupFolder]) -> list[tuple[Path, SetupFolder]]:
     named = ((folder.path / name, folder) for folder in folders for name in SETTINGS_FILES)
     return [(file, folder) for file, folder in named if os.path.isfile(file)]
+
+
+def markdown_below(top: Path) -> list[Path]:
+    """Links are followed, as shared files are often linked in, and each folder is read once."""
+    found, visited = [], set[str]()
+    for folder, subfolders, names in os.walk(top, followlinks=True):
+        if (real := os.path.realpath(folder)) in visited or len(visited) >= _MAX_SUBFOLDERS:
+            subfolders.clear()
+            continue
+        visited.add(real)
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        found += [Path(folder, name) for name in sorted(names) if name.lower().endswith(".md")]
+    return list(filter(os.path.isfile, found))
+
+
+def may_be_read(workspace: Workspace, path: Path) -> bool:
+    """By the deny rules, under its own name and that of what it links to."""
+    return not any(map(workspace.is_read_denied, (str(path), os.path.realpath(path))))
 
 
 def setup_folders(root: Path, home: Path | None) -> list[SetupFolder]:

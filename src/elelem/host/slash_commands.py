@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from inspect import isasyncgenfunction, isgeneratorfunction
 from typing import Any, Self
 
@@ -15,9 +15,11 @@ Completions = Iterable[str] | Callable[[], Iterable[str]]
 
 class Command(Struct, frozen=True):
     name: str
-    handler: Callable[[str], Any]
+    handler: Callable[..., Any]
     description: str
     completions: Completions
+    hint: str = ""
+    is_prompt: bool = False
 
     def complete(self, prefix: str) -> list[str]:
         choices = self.completions() if callable(self.completions) else self.completions
@@ -46,6 +48,23 @@ class Commands:
             raise HostError(f"/{name} uses yield, so it would never run; use session.output.say")
         self._commands[name] = Command(name, handler, description, completions)
         self._aliases |= {alias.removeprefix("/").lower(): name for alias in aliases}
+        return self
+
+    def register_prompt(
+        self, name: str, turn: Callable[..., Awaitable[Any]], *, description: str, hint: str = ""
+    ) -> Self:
+        """Add a `/name` that takes one turn, and so works in `elelem ask` too.
+
+        `turn(arguments, *parts)` gives the `TurnResult`. The parts are what came with the line,
+        such as piped text. `hint` says what the arguments are.
+        """
+        name = name.removeprefix("/").lower()
+        self._commands[name] = Command(name, turn, description, (), hint, is_prompt=True)
+        return self
+
+    def alias(self, alias: str, name: str) -> Self:
+        """Give a command another name, which is not listed."""
+        self._aliases[alias.removeprefix("/").lower()] = name.removeprefix("/").lower()
         return self
 
     def get(self, name: str) -> Command | None:

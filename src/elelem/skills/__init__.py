@@ -1,1 +1,1 @@
-"""Agent Skills: names in the prompt, and each body on demand."""
+"""Skills, commands and sub-agents that are written in Markdown, in Claude Code's formats."""

@@ -1,69 +1,91 @@
-"""Read one SKILL.md: YAML front matter, then Markdown."""
+"""Read one skill, command or sub-agent: front matter, then Markdown."""
 
-import json
 import re
 from pathlib import Path
+from typing import Literal
 
-import yaml
 from msgspec import Struct
 
+from elelem.base import front_matter
 from elelem.base.user_text import NotUtf8, read_user_text
 
 MAX_BYTES = 256_000
-MAX_FRONT_MATTER = 16_000
+MAX_NAME = 64
+DocumentKind = Literal["skill", "command", "sub-agent"]
+
+_OF_ALL = "name description model"
+_OF_PROMPTS = (
+    f"{_OF_ALL} when-to-use argument-hint arguments allowed-tools disable-model-invocation "
+    "user-invocable"
+)
+_UNDERSTOOD: dict[DocumentKind, str] = {
+    "skill": _OF_PROMPTS,
+    "command": _OF_PROMPTS,
+    "sub-agent": f"{_OF_ALL} tools disallowed-tools permission-mode max-turns skills",
+}
+_ONLY_INFORMATIVE = "license metadata compatibility version author category tags color"
 
 
-class BadSkill(Exception):
+class BadDocument(Exception):
     """The text says what is wrong with the file."""
 
 
-class Skill(Struct, frozen=True):
+class Document(Struct, frozen=True, kw_only=True):
+    kind: DocumentKind
     name: str
     description: str
     body: str
-    folder: Path
+    fields: front_matter.Fields
+    path: Path
+    is_users: bool
     for_model: bool
+    for_user: bool
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent.resolve()
+
+    @property
+    def title(self) -> str:
+        return f"the {self.kind} {'/' * (self.kind == 'command')}{self.name}"
+
+    @property
+    def ignored_fields(self) -> list[str]:
+        return self.fields.other_than(*f"{_UNDERSTOOD[self.kind]} {_ONLY_INFORMATIVE}".split())
 
 
-def read(path: Path) -> Skill:
+def read(path: Path, kind: DocumentKind, name: str, *, is_users: bool = False) -> Document:
+    """`name` is what the path gives. A skill or a sub-agent may state another."""
     try:
         if path.stat().st_size > MAX_BYTES:
-            raise BadSkill(f"it is over {MAX_BYTES:,} bytes; move details to files beside it")
-        text = read_user_text(path, "it")
-    except NotUtf8 as error:
-        raise BadSkill(str(error)) from None
+            raise BadDocument(f"it is over {MAX_BYTES:,} bytes; move details to files beside it")
+        fields, body = front_matter.split(read_user_text(path, "it"))
+        for key in _UNDERSTOOD[kind].split():
+            fields.text(key)  # what has the wrong shape is refused now, not at its first use
+        is_withheld = fields.flag("disable-model-invocation", default=False)
+        for_user = fields.flag("user-invocable", default=True)
+    except (NotUtf8, front_matter.BadFrontMatter) as error:
+        raise BadDocument(str(error)) from None
     except OSError as error:
-        raise BadSkill(error.strerror) from None
-    found = re.match(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", text, re.DOTALL | re.MULTILINE)
-    if not found:
-        raise BadSkill("it must start with a name and a description between two lines of ---")
-    fields = _fields(found[1], first_line=text.count("\n", 0, found.start(1)) + 1)
-    for key in ("name", "description"):
-        if not fields.get(key):
-            raise BadSkill(f"its front matter needs `{key}: some text`")
-    if len(fields["name"]) > 64:
-        raise BadSkill("its name is over 64 characters")
-    for_model = fields.get("disable-model-invocation", "").lower() != "true"
-    body = text[found.end() :].strip()
-    return Skill(fields["name"], fields["description"], body, path.parent.resolve(), for_model)
-
-
-def _fields(front: str, first_line: int) -> dict[str, str]:
-    """The fields that are text, each on one line. Nothing is taken for a number or a date."""
-    if len(front) > MAX_FRONT_MATTER:
-        raise BadSkill(f"its front matter is over {MAX_FRONT_MATTER:,} characters")
-    # Other agents accept `description: Use when: …` and `Fix #1` unquoted, so skills have them.
-    front = re.sub(
-        r"(?im)^(description|argument-hint):[ \t]+([^\s'\"|>].*)$(?!\n[ \t]+\S)",
-        lambda line: f"{line[1]}: {json.dumps(line[2], ensure_ascii=False)}",
-        front,
+        raise BadDocument(error.strerror) from None
+    is_described = "description" in fields
+    if kind == "sub-agent" and not is_described:
+        raise BadDocument("its front matter needs `description: some text`")
+    if not (body or is_described):
+        raise BadDocument("it is empty")
+    if kind != "command":
+        name = fields.text("name") or name
+        if len(name) > MAX_NAME:
+            raise BadDocument(f"its name is over {MAX_NAME} characters")
+    description = fields.text("description") or re.sub(r"^#+\s*", "", body.partition("\n")[0])
+    return Document(
+        kind=kind,
+        name=name,
+        description=f"{description} {fields.text('when-to-use')}".strip(),
+        body=body,
+        fields=fields,
+        path=path,
+        is_users=is_users,
+        for_model=not is_withheld and (is_described or kind != "command"),
+        for_user=for_user,
     )
-    try:
-        fields = yaml.load(front, yaml.BaseLoader)
-    except yaml.MarkedYAMLError as error:
-        line = first_line + (error.problem_mark.line if error.problem_mark else 0)
-        raise BadSkill(f"line {line} is not valid YAML ({error.problem})") from None
-    except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
-        raise BadSkill("its front matter has a control character, or nests too deep") from None
-    items = fields.items() if isinstance(fields, dict) else ()
-    return {key.lower(): " ".join(value.split()) for key, value in items if isinstance(value, str)}

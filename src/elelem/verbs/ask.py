@@ -13,6 +13,7 @@ from elelem.base.text import fenced
 from elelem.base.threads import run_blocking
 from elelem.base.user_text import user_text
 from elelem.engine.decisions import Allow, Deny
+from elelem.engine.messages import Text
 from elelem.host import saved_flags
 from elelem.host.attachments import with_attachments
 from elelem.host.display.bell import ring_for
@@ -47,9 +48,18 @@ def ask(host: Host, arguments: list[str]) -> int:
         raise UsageError('the prompt is empty; say what to do, as in: elelem ask "fix the tests"')
     offer_choices(host.default_provider(), host.registry.get_service("first_run"))
     rest = piped + (answer.wish if answer else "")  # an @path in piped text attaches nothing
-    return _finish(
-        host, None, lambda session: session.aturn(with_attachments(session, prompt, rest)), answer
-    )
+    return _finish(host, None, lambda session: _take(session, prompt, rest), answer)
+
+
+async def _take(session: Session, prompt: str, rest: str) -> TurnResult:
+    if prompt.startswith("/"):
+        from elelem.host.chat_loop import command_in
+
+        if (found := command_in(session, prompt)) and found[0].is_prompt:
+            parts = [Text(rest.lstrip("\n"))] if rest else []
+            result: TurnResult = await found[0].handler(found[1], *parts)
+            return result
+    return await session.aturn(with_attachments(session, prompt, rest))
 
 
 def decide(host: Host, verb: str, arguments: list[str]) -> int:

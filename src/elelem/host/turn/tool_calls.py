@@ -285,7 +285,8 @@ class ToolCalls:
                 await finished(hook(call.copy(), outcome))
         except Exception as error:
             return failed(f"The call ran, but a hook on its result failed: {said(error)}")
-        if len(text := str(outcome.text)) > MAX_RESULT_CHARACTERS:
+        text = str(outcome.text)
+        if len(text) > MAX_RESULT_CHARACTERS and not outcome.metadata.get("whole"):
             note = await self._resources.output_keeper().keep_text(text)
             text = f"{clip(text, MAX_RESULT_CHARACTERS)}\n{note}"
         return ToolResult(text, outcome.is_error, outcome.images, outcome.metadata)

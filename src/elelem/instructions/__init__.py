@@ -1,0 +1,1 @@
+"""Instruction files: AGENTS.md, CLAUDE.md, rules, and what they import."""
