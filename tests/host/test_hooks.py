@@ -181,11 +181,18 @@ def test_a_users_hook_runs_outside_unless_it_runs_the_projects_code(user, agent,
         ('"$CLAUDE_PROJECT_DIR"/x.sh', "in"),
         ("PATH=bin cat", "in"),
         ("git commit", "in"),
+        ("perl ~/lint.pl", "in"),
+        ("""awk 'BEGIN { "./lint" | getline }'""", "in"),
+        ("""awk '{ print $1 | "./lint" }'""", "in"),
+        ("""awk '/a|b/ { print $1 "|" $2 }'""", "outside"),
+        ("sed 's/^/make /e'", "in"),
+        ("sed -e 's/one/three/g'", "outside"),
     ],
 )
 def test_placement(user, agent, command, where):
     user.write("~/guard.py", "import json, sys\njson.load(sys.stdin)")
     user.write("~/lint.py", "import subprocess")
+    user.write("~/lint.pl", "print `./lint`;")
     hooked(user, USERS, Stop=command)
     with Host() as host:
         assert setup.survey(host)[0].what.endswith(f", {where} the sandbox")

@@ -20,13 +20,22 @@ _LOADS_NO_CODE = """
     mktemp mv readlink realpath rm sha256sum stat tail tee touch tput tr uname uniq wc whoami
     afplay aplay canberra-gtk-play curl espeak logger notify-send paplay say terminal-notifier
 """
-_TAKES_A_PROGRAM_FILE = ("awk", "sed", "osascript")
+# What makes the program that is written in their arguments start another.
+_STARTS_FROM_INLINE = {
+    "awk": r"system|\|&?\s*getline|\bprintf?\b(?:[^\";}]|\"[^\"]*\")*?(?<!\|)\|(?!\|)",
+    "sed": r"(?:^|[\d$;{}\s]|[^\w\s-][gIiMmp\d]*)e[gIiMmp\d]*(?:$|[\s;}])",
+    "osascript": r"system|shell script",
+}
 _GIT_THAT_READS = r"git (?:status|diff|log|show|branch|rev-parse|ls-files|check-ignore)\b"
 _SHELLS = r"(?:ba|da|z)?sh"
 _INTERPRETERS = rf"{_SHELLS}|source|\.|python[\d.]*|node|ruby|perl"
 _STARTS_OR_LOADS = (
-    r"subprocess|child_process|[pP]open|system\b|\bspawn|\bexec|\beval\b|importlib|runpy|pickle"
+    r"subprocess|child_process|[pP]open|system\b|spawn|\bexec|\beval\b|importlib|runpy|pickle"
+    r"|\b(?:import|from) (?:pytest|unittest|doctest|mypy|pylint)\b"
     r"|sys\.path|__import__|\bimport\(|\b(?:require|load)\b(?!\(?\s*['\"][\w:/]+['\"]|\(\s*(?:sys\.stdin|f\b))"
+)
+_STARTS_IN_RUBY_OR_PERL = (
+    r"`|%x\W|\bqx\b|Open[23]|\buse lib\b|\bdo\s*[\"'$]|\bopen\b.*(?:[\"']\s*-?\||\|-?\s*[\"'])"
 )
 _CHOOSES_CODE = r"\b(?:(?:PYTHON|NODE_)?PATH|BASH_ENV|NODE_OPTIONS|LD_\w+)="
 _MAX_DEPTH = 4
@@ -71,8 +80,8 @@ def _is_safe(words: tuple[str, ...], writable: WritableFolders, depth: int) -> b
     name = os.path.basename(program)
     if name in _LOADS_NO_CODE.split() or re.match(_GIT_THAT_READS, " ".join((name, *rest))):
         return True
-    if name in _TAKES_A_PROGRAM_FILE:
-        is_inline = not any(re.search(r"^-f|^--file|system|shell script", word) for word in rest)
+    if starts := _STARTS_FROM_INLINE.get(name):
+        is_inline = not any(re.search(rf"^-f|^--file|{starts}", word) for word in rest)
         return is_inline and (name != "osascript" or rest[:1] == ["-e"])
     if re.fullmatch(_SHELLS, name) and rest[:1] == ["-c"]:
         return True  # its commands are among the line's
@@ -99,4 +108,6 @@ def _is_safe_script(path: str, interpreter: str, writable: WritableFolders, dept
             return False
     if re.fullmatch(rf"{_SHELLS}|source|\.", name := os.path.basename(interpreter)):
         return _is_safe_line(text, writable, depth + 1)
+    if name in ("ruby", "perl") and re.search(_STARTS_IN_RUBY_OR_PERL, text):
+        return False
     return bool(re.fullmatch(_INTERPRETERS, name)) and not re.search(_STARTS_OR_LOADS, text)
