@@ -9,6 +9,7 @@ import re
 from pathlib import Path
 
 from elelem.hooks.config import Hook
+from elelem.workspace.bash_syntax import NOT_FILES
 from elelem.workspace.command_analysis import parse
 from elelem.workspace.confined_program import installation_of
 from elelem.workspace.writable_folders import WritableFolders
@@ -66,11 +67,22 @@ def _is_safe_line(line: str, writable: WritableFolders, depth: int) -> bool:
     parsed = parse(_expanded(line))
     if not parsed.complete or re.search(_CHOOSES_CODE, line):
         return False
+    teed = (word for each in parsed.simple if each.program == "tee" for word in each.words[1:])
+    written = (*parsed.writes, *(word for word in teed if not word.startswith("-")))
+    if any(_may_be_in_the_project(file, line, writable) for file in written):
+        return False  # a link there would send the model's words to any file, such as ~/.bashrc
     functions = re.findall(r"(?m)^\s*(?:function\s+)?([\w-]+)\s*\(\)", line)
     return all(
         each.words[0] in functions or _is_safe(each.words, writable, depth)
         for each in parsed.simple
     )
+
+
+def _may_be_in_the_project(file: str, line: str, writable: WritableFolders) -> bool:
+    if file.startswith("$"):
+        return bool(re.search(r"CLAUDE_PROJECT_DIR|\bPWD\b|\bpwd\b|\.cwd\b", line))
+    file = os.path.expanduser(file)
+    return file not in NOT_FILES and (not os.path.isabs(file) or writable.reach(file))
 
 
 def _is_safe(words: tuple[str, ...], writable: WritableFolders, depth: int) -> bool:
