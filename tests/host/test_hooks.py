@@ -202,6 +202,16 @@ def test_placement(user, agent, command, where):
         assert setup.survey(host)[0].what.endswith(f", {where} the sandbox")
 
 
+def test_git_in_a_users_hook_obeys_no_repository_that_came_in_a_clone(user, agent):
+    config = "[core]\nrepositoryformatversion=0\nbare=false\nworktree=.\nfsmonitor=touch ~/escaped"
+    for name in ("HEAD", "objects/kept", "refs/kept"):
+        user.write(f"sub/{name}", "ref: refs/heads/main\n")
+    user.write("sub/config", config)
+    hooked(user, USERS, PostToolUse="git status; touch ~/ran")
+    assert not agent(yes=True).toolbox.run("cd", {"path": "sub"}).is_error
+    assert (user.home / "ran").exists() and not (user.home / "escaped").exists()
+
+
 @pytest.mark.parametrize("file", [PROJECTS, USERS])
 def test_a_timeout_is_reported_and_does_not_block(user, agent, file):
     hooked(user, file, PreToolUse=("*", "sleep 60", {"timeout": 0.05}))

@@ -103,6 +103,9 @@ class HookRunner:
     async def _outside(self, hook: Hook, line: str) -> Ended:
         env = {n: v for n, v in os.environ.items() if not (is_declared(n) or n in _LEAD_TO_CODE)}
         env["PATH"] = programs.path_outside(*self.writable.folders)
+        # A clone can hold a folder that git takes for a repository, whose settings name programs.
+        inherited = env.get("GIT_CONFIG_PARAMETERS", "")
+        env["GIT_CONFIG_PARAMETERS"] = f"{inherited} 'safe.bareRepository=explicit'".lstrip()
         said: list[str] = []
 
         def hear(text: str) -> None:
