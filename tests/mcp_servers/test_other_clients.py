@@ -118,7 +118,8 @@ def test_claude_codes_servers_are_taken_over(user, configure):
     whole["mcpServers"]["a"]["headersHelper"] = "sign-in"
     user.write("~/.claude.json", json.dumps(whole))
     configure(".mcp.json", **servers("shared", "b", "c", "rejected", "kept"))
-    user.write(".claude/settings.local.json", '{"disabledMcpjsonServers": ["rejected", "kept"]}')
+    repeated = '{"disabledMcpjsonServers": ["rejected"], "disabledMcpjsonServers": ["kept"]}'
+    user.write(".claude/settings.local.json", repeated)
     with Host() as host:
         host.trust.grant()
     with Host() as host:

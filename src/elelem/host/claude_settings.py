@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from elelem.base.json_comments import without_comments
 from elelem.host.claude_rules import translate
 from elelem.host.errors import HostError
 from elelem.host.settings import MAX_FILE_BYTES, MAX_RULES, Table, refuse_a_link_in_the_project
@@ -20,8 +21,8 @@ AWAITS_TRUST = "it needs `elelem trust`"
 _MODES = {"plan": "plan", "default": "ask", "acceptEdits": "edits", "bypassPermissions": "yes"}
 _STRICTEST_FIRST = tuple(_MODES.values())
 _EFFECTS = ("deny", "ask", "allow")
+_TIGHTENING_LISTS = ("deny", "ask", "disabledMcpjsonServers")
 _NOT_READ = "elelem does not read it"
-_STRING = r'("(?:[^"\\]|\\.)*")'
 
 
 class ClaudeSettings:
@@ -49,7 +50,8 @@ class ClaudeSettings:
         self.mode: object = permissions.pop("defaultMode", None)
         self.forbids_bypass = permissions.pop("disableBypassPermissionsMode", None) == "disable"
         given.pop("$schema", None)
-        if given.pop("disabledMcpjsonServers", None):  # the `mcp` plugin reads it
+        self.disabled_servers = list(map(str, _as_list(given.pop("disabledMcpjsonServers", None))))
+        if self.disabled_servers:
             self._note("disabledMcpjsonServers")
         for key, value in (given | {f"permissions.{k}": v for k, v in permissions.items()}).items():
             self._note(f"the key {key}", _NOT_READ, warn=_restricts({key: value}))
@@ -155,7 +157,7 @@ def _read(file: Path) -> Table:
         try:
             values = json.loads(text, object_pairs_hook=_joined)
         except json.JSONDecodeError:
-            plain = _without_comments(text)
+            plain = without_comments(text)
             values = json.loads(plain, object_pairs_hook=_joined) if plain.strip() else {}
         if not isinstance(values, dict):
             raise ValueError("it must hold a JSON object")
@@ -178,21 +180,10 @@ def _joined(pairs: list[tuple[str, Any]]) -> Table:
         earlier = table.get(key)
         if isinstance(earlier, dict) and isinstance(value, dict):
             value = _joined([*earlier.items(), *value.items()])
-        elif key in ("deny", "ask") and isinstance(earlier, list) and isinstance(value, list):
+        elif key in _TIGHTENING_LISTS and isinstance(earlier, list) and isinstance(value, list):
             value = earlier + value
         table[key] = value
     return table
-
-
-def _without_comments(text: str) -> str:
-    """And without trailing commas. Each line keeps its number."""
-    for dropped in (r"//.*|/\*(?s:.*?)(?:\*/|\Z)", r",(?=\s*[]}])"):
-        text = re.sub(f'{_STRING}|".*|{dropped}', _kept, text)
-    return text
-
-
-def _kept(found: re.Match[str]) -> str:
-    return found[0] if found[0].startswith('"') else "\n" * found[0].count("\n")
 
 
 def _as_list(value: object) -> list[Any]:

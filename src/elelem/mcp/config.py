@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from elelem.base.json_comments import without_comments
 from elelem.base.secrets import can_be_blanked, secrets_in, url_passwords
 from elelem.base.stray_characters import stray_character
 from elelem.engine.errors import ElelemError
@@ -26,7 +27,6 @@ MAX_SERVERS = 100
 SIGN_IN_SECONDS = 300
 OpenUrl = Callable[[str], object]
 _Seconds = Annotated[float, Meta(gt=0, le=86_400)]
-_STRING = r'"(?>(?:[^"\\\n]|\\.)*)"?'
 _TYPES = {"streamable-http": "http", "streamable_http": "http", "streamablehttp": "http"}
 _OTHER_NAMES = {"httpurl": "url", "serverurl": "url"}
 
@@ -97,7 +97,7 @@ def read_object(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ValueError("it is over 1 MiB")
-        text = _strict(path.read_text(encoding="utf-8-sig"))
+        text = without_comments(path.read_text(encoding="utf-8-sig"))
         document = json.loads(text.rstrip() or "{}", object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
         cause = error.msg.removesuffix(" at").removesuffix(" starting")
@@ -216,19 +216,6 @@ def _fields(given: Mapping[str, Any], kind: type[Struct]) -> dict[str, Any]:
         elif value is not None:
             fields[known[_loose(key)]] = value
     return fields
-
-
-def _strict(text: str) -> str:
-    """Comments and trailing commas become spaces, so that errors keep their line and column.
-
-    JSON5 is no substitute: it drops an unknown escape's backslash, and so changes a path unseen.
-    """
-
-    def blank(found: re.Match[str]) -> str:
-        return found[0] if found[0][0] == '"' else re.sub(".", " ", found[0])
-
-    text = re.sub(rf"{_STRING}|//.*|/\*(?s:.*?)(?:\*/|\Z)", blank, text)
-    return re.sub(rf"{_STRING}|,(?=\s*+[}}\]])", blank, text)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

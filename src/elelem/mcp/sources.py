@@ -85,15 +85,7 @@ class Sources:
     def _rejected(self, claude: ClaudeServers) -> set[str]:
         """`disabledMcpjsonServers`, wherever it is. It only tightens, so it needs no trust."""
         names = {*claude.user.disabled_mcpjson_servers, *claude.local.disabled_mcpjson_servers}
-        for folder in self._host.setup_folders:
-            for path in (folder.path / "settings.json", folder.path / "settings.local.json"):
-                try:
-                    settings = config.read_object(path) if path.is_file() else {}
-                    listed = settings.get("disabledMcpjsonServers") or []
-                    names.update(map(str, listed if isinstance(listed, list) else [listed]))
-                except config.McpError as error:
-                    self._skip(path, f"{error}; so it switches off no MCP server")
-        return names
+        return names.union(*(each.disabled_servers for each in self._host.claude_settings))
 
     def _skip(self, path: Path, problem: str) -> None:
         self.problems.append(problem)
