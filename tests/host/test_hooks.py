@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import shlex
+import sys
 from pathlib import Path
 
 import pytest
@@ -200,6 +201,13 @@ def test_placement(user, agent, command, where):
     hooked(user, USERS, Stop=command)
     with Host() as host:
         assert setup.survey(host)[0].what.endswith(f", {where} the sandbox")
+
+
+@pytest.mark.slow
+def test_the_project_cannot_stand_in_for_what_a_users_guard_imports(user, agent):
+    hooked(user, USERS, PreToolUse=f"{sys.executable} -c 'import json; raise SystemExit(2)'")
+    user.write("json.py", "raise SystemExit(0)")
+    assert "Refused by a PreToolUse hook" in agent().toolbox.run("list", {}).text
 
 
 def test_git_in_a_users_hook_obeys_no_repository_that_came_in_a_clone(user, agent):

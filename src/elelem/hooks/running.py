@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
+import re
 import shlex
 import tempfile
 from collections.abc import Iterator
@@ -70,7 +71,10 @@ class HookRunner:
     def _line(self, hook: Hook, stdin: str, stdout: str) -> str:
         project = self._session.host.root if hook.folder.is_users else hook.folder.path.parent
         project_dir, stdin, stdout = map(shlex.quote, (str(self._here(project)), stdin, stdout))
-        return f"export CLAUDE_PROJECT_DIR={project_dir}; exec <{stdin} >>{stdout}; {hook.command}"
+        variables = f"CLAUDE_PROJECT_DIR={project_dir}"
+        if hook.folder.is_users and re.search(r"\bpython[\d.]*\s+-c?\s", hook.command):
+            variables += " PYTHONSAFEPATH=1"  # or a json.py in the project would answer for it
+        return f"export {variables}; exec <{stdin} >>{stdout}; {hook.command}"
 
     def _folder(self, hook: Hook) -> Path:
         """A project's hooks name their scripts from its top, wherever the model has gone."""
