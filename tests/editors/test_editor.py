@@ -345,3 +345,17 @@ async def test_listing_empty_threads_linked_lines_and_a_patch(user, model, tmp_p
     assert re.findall(r"line_(\d+)", json.dumps(sent(server))) == ["2501", "2502", "2503"]
     diffs = [(each.get("oldText"), each["newText"]) for each in editor.questions[0]["content"]]
     assert diffs == [("old\n", "new\n"), (None, "b\n")]
+
+
+@pytest.mark.slow
+@in_a_loop
+async def test_a_markdown_command_is_offered_and_takes_a_turn(user, model):
+    user.write(".claude/commands/fix.md", "---\nargument-hint: [issue]\n---\nFix $ARGUMENTS.")
+    server = model(say("Fixed."))
+    async with editing(user) as editor:
+        await editor.open()
+        assert await editor.send("/fix 12") == "end_turn"
+        assert editor.text() == "Fixed."
+    assert "Fix 12." in json.dumps(server.requests[0].body)
+    offered = editor.of("available_commands_update")[0]["availableCommands"]
+    assert [each["input"] for each in offered if each["name"] == "fix"] == [{"hint": "[issue]"}]

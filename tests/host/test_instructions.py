@@ -70,3 +70,13 @@ def test_a_rule_with_paths_comes_with_the_first_file_that_fits(user, agent):
         session.toolbox.run("read", {"path": f"src/{n}"}).text for n in ("a.py", "b.ts", "c.ts")
     ]
     assert ["No any." in text for text in texts] == [False, True, False]
+
+
+def test_a_secret_in_an_import_is_blanked_as_it_is_when_read(user, agent):
+    user.write(".env", "API_TOKEN=decoy-4f9a1c7e2b8d6053")
+    user.write("notes.md", "Log in with decoy-4f9a1c7e2b8d6053.")
+    user.write("AGENTS.md", "@notes.md")
+    session = agent("ok")
+    session.turn("hi")
+    system = session.provider.requests[0].system
+    assert "Log in with" in system and "4f9a1c7e" not in system

@@ -17,7 +17,7 @@ from elelem.host.host import Host
 from elelem.skills.commands import BUILT_IN
 from elelem.skills.templates import filled
 from elelem.testing import ScriptedDriver
-from support.agent import say, sent
+from support.agent import call as scripted_call, say, sent
 from support.docs import blocks
 
 FIX, AUDITOR = blocks("docs/commands.md", "markdown")
@@ -220,3 +220,47 @@ def test_a_sub_agent_has_its_skills_and_its_limit_of_rounds(user, agent):
     user.write(".claude/skills/style/SKILL.md", "Style.\nUse tabs. !`touch made`")
     [request] = delegate(user, agent, "skills: style\nmaxTurns: 1", call("list"), yes=True)
     assert "Use tabs." in request.system and not (user.project / "made").exists()
+
+
+def test_a_sub_agent_has_its_own_model(user, agent):
+    user.write(".claude/agents/a.md", "---\ndescription: Helps.\nmodel: haiku\n---\nBe brief.")
+    session, turns = agent(), (call("task", prompt="go", agent="a"), "done", "back")
+    opus, haiku = models = "claude-opus-5-5", "claude-haiku-4-5"
+    session.provider = ScriptedDriver(*turns, model=opus, models=models)
+    session.turn("go")
+    assert [each.model for each in session.provider.requests] == [opus, haiku, opus]
+
+
+def test_disallowed_tools_bind_sub_agents_too_and_end_with_the_turn(user, agent):
+    fields = "disallowed-tools: Write\narguments:\n  - name: file\n    required: true"
+    user.write(".claude/commands/go.md", f"---\n{fields}\n---\nMake $file.")
+    write = call("write", path="made", content="x")
+    session = agent(write, call("task", prompt="go"), write, "no", "no", write, "ok", yes=True)
+    use(session, "/go made")
+    assert "Make made." in repr(session.provider.requests[0].messages)
+    assert not (user.project / "made").exists()
+    session.turn("now")
+    assert (user.project / "made").exists()
+
+
+def test_the_model_loads_a_skill_with_its_commands_unless_a_rule_denies_it(user, agent):
+    user.write(".claude/skills/a/SKILL.md", "A.\nSaid !`touch made; echo $ARGUMENTS`")
+    user.write(".claude/skills/b/SKILL.md", "B.")
+    user.write(".claude/settings.json", '{"permissions": {"deny": ["Skill(b)"]}}')
+    session = agent(call("Skill", skill="a", args="x;y"), call("skill", name="/B"), "ok", yes=True)
+    session.turn("go")
+    loaded, refused = (each.messages[-1].text for each in session.provider.requests[1:])
+    assert "Said x;y" in loaded and "deny rule" in refused
+    session.undo()
+    assert not (user.project / "made").exists()
+
+
+@pytest.mark.slow
+def test_a_sub_agent_from_a_file_keeps_its_tools_across_an_approval(user, model):
+    user.write(".claude/agents/a.md", "---\ndescription: Helps.\ntools: Write\n---\nBe terse.")
+    write = scripted_call("write", path="made", content="x")
+    server = model(scripted_call("task", prompt="go", agent="a"), write, say(), say())
+    assert user.run("ask", "go").returncode != 0
+    assert user.run("approve").returncode == 0 and (user.project / "made").exists()
+    assert "Be terse." in sent(server, 2)[0]["content"]
+    assert "shell" not in [each["function"]["name"] for each in server.requests[2].body["tools"]]

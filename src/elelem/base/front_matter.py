@@ -50,6 +50,8 @@ class Fields:
         value = self._values.get(_plain(key), "")
         if isinstance(value, str):
             return list(_split(value.removeprefix("[").removesuffix("]")))
+        if isinstance(value, list):  # some describe each item, under its `name`
+            value = [each.get("name") if isinstance(each, dict) else each for each in value]
         if not (isinstance(value, list) and all(isinstance(each, str) for each in value)):
             raise BadFrontMatter(f"`{key}` must be text or a list of texts")
         return [each.strip() for each in value if each.strip()]

@@ -6,7 +6,7 @@ import os
 from typing import TYPE_CHECKING
 
 from elelem.host.events import Notice
-from elelem.instructions.places import InstructionFile, files_in, project_files, users_files
+from elelem.instructions.places import InstructionFile, project_files, subfolders_files, users_files
 
 if TYPE_CHECKING:
     from elelem.engine.messages import Message, ToolCall
@@ -72,7 +72,7 @@ class SessionInstructions:
         for folder in reversed([real, *real.parents]):
             if str(folder) not in self._visited and workspace.root in folder.parents:
                 self._visited.add(str(folder))
-                files += files_in(folder, workspace.root)
+                files += subfolders_files(folder, workspace.root)
         self._visited.add(place)
         return files
 

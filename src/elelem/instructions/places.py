@@ -31,12 +31,20 @@ def project_files(root: Path) -> list[InstructionFile]:
         top = next((f for f in folders if _first(f, _AGENTS) or _first(f, _CLAUDE)), root)
     found = []
     for folder in reversed(folders[: folders.index(top) + 1]):
-        # A repository of dotfiles does not open the home folder to a project inside it.
-        found += files_in(folder, folder if Path.home().is_relative_to(top) else top)
+        found += _files_in(folder, _limit(folder, top))
     return found
 
 
-def files_in(folder: Path, limit: Path) -> list[InstructionFile]:
+def subfolders_files(folder: Path, root: Path) -> list[InstructionFile]:
+    return _files_in(folder, _limit(root, repository_top(root) or root))
+
+
+def _limit(folder: Path, top: Path) -> Path:
+    """A repository of dotfiles does not open the home folder to a project inside it."""
+    return folder if Path.home().is_relative_to(top) else top
+
+
+def _files_in(folder: Path, limit: Path) -> list[InstructionFile]:
     shared = (*_first(folder, _AGENTS), *_first(folder, _CLAUDE))
     return [
         *(InstructionFile(path, limit) for path in shared),

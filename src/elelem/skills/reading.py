@@ -16,7 +16,7 @@ DocumentKind = Literal["skill", "command", "sub-agent"]
 _OF_ALL = "name description model"
 _OF_PROMPTS = (
     f"{_OF_ALL} when-to-use argument-hint arguments allowed-tools disable-model-invocation "
-    "user-invocable"
+    "user-invocable disallowed-tools hide-from-slash-command-tool"
 )
 _UNDERSTOOD: dict[DocumentKind, str] = {
     "skill": _OF_PROMPTS,
@@ -62,7 +62,8 @@ def read(path: Path, kind: DocumentKind, name: str, *, is_users: bool = False) -
         fields, body = front_matter.split(read_user_text(path, "it"))
         for key in _UNDERSTOOD[kind].split():
             fields.text(key)  # what has the wrong shape is refused now, not at its first use
-        is_withheld = fields.flag("disable-model-invocation", default=False)
+        is_hidden = fields.flag("hide-from-slash-command-tool", default=False)  # an older name
+        is_withheld = fields.flag("disable-model-invocation", default=is_hidden)
         for_user = fields.flag("user-invocable", default=True)
     except (NotUtf8, front_matter.BadFrontMatter) as error:
         raise BadDocument(str(error)) from None

@@ -11,7 +11,7 @@ from elelem.skills.commands import BUILT_IN, slash_name
 from elelem.skills.finding import Finder
 from elelem.skills.reading import Document, DocumentKind
 from elelem.skills.subagents import problems_of
-from elelem.skills.tool_lists import allow_rules, listed_tools
+from elelem.skills.tool_lists import listed_tools, rules_of
 from elelem.skills.using import NEEDS_TRUST, may_loosen
 
 
@@ -38,8 +38,8 @@ def _problems(host: Host, document: Document, skills: Collection[str]) -> Iterat
         if unknown := [each.written for each in listed if not each.is_known]:
             yield f"elelem has no tool for {', '.join(unknown)}"
         return
-    rules, problems = allow_rules(document, host.root)
-    yield from problems
+    rules, problems = rules_of(document, host.root, allows=True)
+    yield from problems + rules_of(document, host.root, allows=False)[1]
     if rules and not may_loosen(host, document):
         yield NEEDS_TRUST
     if document.for_user and (clash := slash_name(document, BUILT_IN.__contains__)[1]):

@@ -35,15 +35,15 @@ def listed_tools(document: Document, key: str) -> list[ListedTool]:
     return found
 
 
-def allow_rules(document: Document, root: Path) -> tuple[list[str], list[str]]:
-    """`allowed-tools` as rules of elelem's, and why some entries give none."""
+def rules_of(document: Document, root: Path, *, allows: bool) -> tuple[list[str], list[str]]:
+    """`allowed-tools` or `disallowed-tools` as rules of elelem's, and what is amiss with them."""
     above = (up for up in document.path.parents if up.name in (".claude", ".agents"))
     folder = SetupFolder(next(above), document.is_users)
     rules, problems = list[str](), []
-    for written in document.fields.items("allowed-tools"):
+    for written in document.fields.items("allowed-tools" if allows else "disallowed-tools"):
         text = written.replace("${CLAUDE_SKILL_DIR}", str(document.folder))
-        found = translate(text, allows=True, folder=folder, root=root)
+        found = translate(text, allows=allows, folder=folder, root=root)
         rules += found.rules
         if found.problem:
-            problems.append(f"{written} allows nothing: {found.problem}")
+            problems.append(f"{written}: {found.problem}")
     return rules, problems

@@ -5,31 +5,36 @@ from __future__ import annotations
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 
-from elelem.engine.messages import Message, Part, Text
+from elelem.engine.messages import Message, Part, Text, ToolCall
 from elelem.host.attachments import with_attachments
+from elelem.host.consent import binds
 from elelem.host.errors import HostError
 from elelem.host.events import Notice, TurnFinished, TurnResult
 from elelem.host.host import Host
 from elelem.host.resumed_model import note_answer
+from elelem.host.rules import Rule
 from elelem.host.session import Session
 from elelem.skills.finding import Finder
 from elelem.skills.models import model_for
 from elelem.skills.reading import BadDocument, Document
 from elelem.skills.templates import Piece, filled
-from elelem.skills.tool_lists import allow_rules
+from elelem.skills.tool_lists import rules_of
 
 # Without one of these a file does something else than its author meant.
-_WEIGHTY = ("hooks", "context", "isolation", "mcpservers", "memory", "disallowed-tools")
+_WEIGHTY = ("hooks", "context", "isolation", "mcpservers", "memory")
+_DENIED = "skills.denied"
 NEEDS_TRUST = "its allowed-tools count only once you have read it and run `elelem trust`"
 
 
 class Uses:
-    """What a file's `allowed-tools` allow lasts until the turn ends."""
+    """A file's `allowed-tools` and `disallowed-tools` last until the turn ends."""
 
     def __init__(self, session: Session, finder: Finder) -> None:
         self._session, self._finder = session, finder
-        self._allowed = ExitStack()
-        session.on(TurnFinished, lambda finished: self._allowed.close())
+        self._in_force = ExitStack()
+        self._denied: dict[Rule, str] = session.shared.setdefault(_DENIED, {})  # by whom
+        session.on(TurnFinished, lambda finished: self._in_force.close())
+        session.toolbox.before(self._refuse_disallowed)
 
     async def turn(
         self,
@@ -40,7 +45,7 @@ class Uses:
     ) -> TurnResult:
         """For the user. The line as it was `typed` comes first, and is what the history shows."""
         session = self._session
-        with self._allowed:
+        with self._in_force:
             document = self._begin(document)
             pieces = _pieces(session, document, arguments)
             prose = "\n".join(piece.text for piece in pieces if not piece.is_command)
@@ -67,12 +72,25 @@ class Uses:
         except BadDocument as error:
             raise HostError(f"{document.path} cannot be used: {error}") from None
         warn_of_ignored_fields(session, document)
-        if rules := allow_rules(document, session.workspace.root)[0]:
+        root, toolbox = session.workspace.root, session.toolbox
+        self._in_force.callback(self._denied.clear)
+        for rule in map(Rule.parse, rules_of(document, root, allows=False)[0]):
+            self._denied[Rule(toolbox.real_name(rule.tool).lower(), rule.pattern)] = document.title
+        if rules := rules_of(document, root, allows=True)[0]:
             if may_loosen(session.host, document):
-                self._allowed.enter_context(session.permissions.allowing(rules))
+                self._in_force.enter_context(session.permissions.allowing(rules))
             else:
                 session.emit(Notice(f"{document.path}: {NEEDS_TRUST}.", "warning"))
         return document
+
+    def _refuse_disallowed(self, call: ToolCall) -> None:
+        session = self._session
+        denied = self._denied | (session.parent or session).shared.get(_DENIED, {})
+        if denied and (entry := session.toolbox.get(call.name)):
+            access = entry.access(call.arguments)
+            for rule, title in denied.items():
+                if binds(rule, call.name, access, session.workspace):
+                    raise HostError(f"{title} disallows {rule} for this turn")
 
     async def _with_outputs(self, document: Document, pieces: list[Piece]) -> str:
         texts = [_heading(document)]
