@@ -326,3 +326,31 @@ def test_if_narrows_a_hook_and_what_cannot_run_is_listed(user, agent):
 )
 def test_replies(status, stdout, choice):
     assert reply_to("PreToolUse", status, stdout, "").choice == choice
+
+
+NOTING = "import json, sys\nopen({out!r}, 'a').write(json.load(sys.stdin)['tool_name'])\n"
+
+
+@pytest.mark.parametrize(
+    "command, script, is_outside",
+    [
+        ("cat >>{out}", "", True),
+        ('python3 "$CLAUDE_PROJECT_DIR"/.claude/hooks/note', NOTING, True),
+        ("bash .claude/hooks/note", "cat >>{out}", True),
+        ("python3 note", NOTING, False),
+        ("python3 .claude/hooks/link", NOTING, False),
+        ("python3 .claude/hooks/note", NOTING + "import os, helper\n", False),
+        ("bash .claude/hooks/note", "cat >>{out}; python3 note", False),
+    ],
+)
+def test_a_trusted_hook_reaches_outside_only_with_code_that_the_model_cannot_edit(
+    user, agent, command, script, is_outside
+):
+    out = user.home / "noted"
+    for place in (".claude/hooks/note", "note"):
+        user.write(place, script.format(out=str(out)))
+    user.write(".claude/hooks/json.py", "raise SystemExit")
+    (user.project / ".claude/hooks/link").symlink_to("../../note")
+    hooked(user, PreToolUse=command.format(out=out))
+    agent().toolbox.run("list")
+    assert (out.exists() and "LS" in out.read_text()) == is_outside

@@ -1,4 +1,4 @@
-"""Where a hook runs: in the sandbox, unless it is the user's and runs nothing of the project's.
+"""Where a hook runs: in the sandbox, unless it runs nothing that the model can edit.
 
 Most programs load code from the folder in which they start, so only those listed here count as
 safe. A wrong guess therefore confines a hook that had no need of it, and that is reported.
@@ -6,6 +6,7 @@ safe. A wrong guess therefore confines a hook that had no need of it, and that i
 
 import os
 import re
+import sys
 from pathlib import Path
 
 from elelem.hooks.config import Hook
@@ -39,12 +40,54 @@ _STARTS_IN_RUBY_OR_PERL = (
     r"`|%x\W|\bqx\b|Open[23]|\buse lib\b|\bdo\s*[\"'$]|\bopen\b.*(?:[\"']\s*-?\||\|-?\s*[\"'])"
 )
 _CHOOSES_CODE = r"\b(?:(?:PYTHON|NODE_)?PATH|BASH_ENV|NODE_OPTIONS|LD_\w+)="
+_NEEDS_THE_OUTSIDE = (
+    r"""(?:^|[\s>="'(])(?:~/|\$\{?HOME\b|/(?!dev/|usr/|bin/)\w[\w.-]*/)"""
+    r"|\b(?:afplay|aplay|canberra-gtk-play|curl|espeak|logger|notify-send|osascript|paplay|say"
+    r"|terminal-notifier) "
+)
 _MAX_DEPTH = 4
 _MAX_SCRIPT_BYTES = 1 << 18
 
 
 def is_confined(hook: Hook, writable: WritableFolders) -> bool:
-    return not (hook.folder.is_users and _is_safe_line(hook.command, writable, 0))
+    if hook.folder.is_users:
+        return not _is_safe_line(hook.command, writable, 0)
+    trusted = _WithTrustedScripts(writable, hook.folder.path / "hooks")
+    line = trusted.spelt_out(hook.command)
+    if not _is_safe_line(line, trusted, 0):
+        return True
+    top = str(hook.folder.path.parent)
+    texts = (text.replace(top, ".") for text in (hook.command, *trusted.texts))
+    return not any(re.search(_NEEDS_THE_OUTSIDE, text) for text in texts)
+
+
+class _WithTrustedScripts(WritableFolders):
+    """A project's `hooks/` is protected from the model, and trust ends when it changes."""
+
+    def __init__(self, writable: WritableFolders, scripts: Path) -> None:
+        self.folders, self._scripts = writable.folders, scripts
+        self.texts: list[str] = []  # of the scripts that have been judged
+
+    def spelt_out(self, line: str) -> str:
+        folder = self._scripts.parent
+        line = re.sub(r"\$\{?CLAUDE_PROJECT_DIR\b\}?", lambda _: str(folder.parent), line)
+        relative = rf"(?<![^\s\"'])(?:\./)?{re.escape(folder.name)}(?=/hooks/)"
+        return line if re.search(r"\bcd\b", line) else re.sub(relative, lambda _: str(folder), line)
+
+    def reach(self, path: str) -> bool:
+        is_own = Path(path).is_relative_to(self._scripts) and os.path.realpath(path) == path
+        return not is_own and super().reach(path)
+
+    def admits(self, interpreter: str, text: str) -> bool:
+        """Other languages, and Python's own imports, would look in the project for modules."""
+        self.texts.append(text)
+        if not interpreter.startswith("python"):
+            return bool(re.fullmatch(rf"{_SHELLS}|source|\.", interpreter))
+        imports = re.findall(
+            r"(?m)(?:^|[;:])\s*(?:from\s+(\S+)\s+import|import\s+([^#;\n]+))", text
+        )
+        names = (name for found in imports for name in "".join(found).split(","))
+        return all(re.split(r"[.\s]", name.strip())[0] in sys.stdlib_module_names for name in names)
 
 
 def needs_to_read(hook: Hook, writable: WritableFolders) -> tuple[Path, ...]:
@@ -64,7 +107,8 @@ def _expanded(line: str) -> str:
 
 
 def _is_safe_line(line: str, writable: WritableFolders, depth: int) -> bool:
-    parsed = parse(_expanded(line))
+    # `bash SCRIPT` is judged as the script, which the parser alone would take for unknown code.
+    parsed = parse(re.sub(rf"(?<![^\s;&|(])(?:{_SHELLS}|source) +(?=\"?/)", "", _expanded(line)))
     if not parsed.complete or re.search(_CHOOSES_CODE, line):
         return False
     teed = (word for each in parsed.simple if each.program == "tee" for word in each.words[1:])
@@ -118,7 +162,10 @@ def _is_safe_script(path: str, interpreter: str, writable: WritableFolders, dept
         interpreter = first[1] if first else "sh"
         if "/" in interpreter and not _is_outside(interpreter, writable):
             return False
-    if re.fullmatch(rf"{_SHELLS}|source|\.", name := os.path.basename(interpreter)):
+    name = os.path.basename(interpreter)
+    if isinstance(writable, _WithTrustedScripts) and not writable.admits(name, text):
+        return False
+    if re.fullmatch(rf"{_SHELLS}|source|\.", name):
         return _is_safe_line(text, writable, depth + 1)
     if name in ("ruby", "perl") and re.search(_STARTS_IN_RUBY_OR_PERL, text):
         return False

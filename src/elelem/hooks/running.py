@@ -110,6 +110,8 @@ class HookRunner:
         # A clone can hold a folder that git takes for a repository, whose settings name programs.
         inherited = env.get("GIT_CONFIG_PARAMETERS", "")
         env["GIT_CONFIG_PARAMETERS"] = f"{inherited} 'safe.bareRepository=explicit'".lstrip()
+        if not hook.folder.is_users:
+            env["PYTHONSAFEPATH"] = "1"  # no module beside its script stands in for Python's own
         said: list[str] = []
 
         def hear(text: str) -> None:
