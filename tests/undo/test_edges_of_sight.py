@@ -1,5 +1,6 @@
 """Files that come from, or go to, places where changes are not kept; and the store's growth."""
 
+import asyncio
 import errno
 import os
 
@@ -111,3 +112,18 @@ def test_a_record_that_cannot_be_finished_costs_no_reply(one_way, monkeypatch):
         result = one_way.turn("echo 1 > a")
     assert (result.text, result.notes) == ("Done.", ("Which files changed is not known.",))
     assert listed(one_way.changes.undo().files) == {"a": "added"}
+
+
+@pytest.mark.slow
+def test_slow_writes_of_another_agent_or_a_hook_are_the_turns(watched):
+    async def work():
+        async with session.recording("work"), session.changing(scan=False):
+            with session.shell.apart("agent", env=dict(os.environ)) as shell:
+                await shell.run("exec 3>>log; echo a >&3; sleep 1; echo b >&3", timeout=60)
+
+    watched.sh("echo mine >log")
+    session, before = watched.session, watched.state()
+    asyncio.run(work())
+    assert watched.sh("cat log").split() == ["mine", "a", "b"]
+    watched.changes.undo()
+    assert watched.state() == before

@@ -97,7 +97,14 @@ class _SharedByForks:
         self.jobs: dict[int, _Job] = {}
         self.notes: list[str] = []
         self.spare_trials: list[Trial] = []
+        self.apart: list[weakref.ref[_SharedByForks]] = []  # those that the observer hears too
         self.censored: list[str] = []  # lines that the latest command could read, though denied
+
+    def observed_pools(self) -> "list[JailPool]":
+        """Any thread may call this."""
+        others = filter(None, (each() for each in self.apart))
+        pools = [pool for other in others for pool in other.observed_pools()]
+        return [own, *pools] if (own := self.jail_pool) else pools
 
 
 class Shell:
@@ -174,6 +181,9 @@ class Shell:
         other._shared, other._own_env = _SharedByForks(other.workspace), env
         other._observer = None if lasting else self._observer
         other._repairs = not lasting
+        if not lasting:
+            alive = (each for each in self._shared.apart if each())
+            self._shared.apart = [*alive, weakref.ref(other._shared)]
         if self._cache_dir:
             other._cache_dir = self._cache_dir.with_name(f"{self._cache_dir.name}-{name}")
         other.hosts = (*self.hosts, *hosts, *servers)
@@ -330,17 +340,17 @@ class Shell:
 
     def files_held_open(self) -> set[bytes]:
         """The files that running commands have open for writing, where writes are watched."""
-        return pool.files_held_open() if (pool := self._shared.jail_pool) else set()
+        return {path for pool in self._shared.observed_pools() for path in pool.files_held_open()}
 
     @property
     def may_be_writing(self) -> bool:
         """Whether a change that the observer has heard of may have yet to be made."""
-        return bool((pool := self._shared.jail_pool) and pool.may_be_writing)
+        return any(pool.may_be_writing for pool in self._shared.observed_pools())
 
     @property
     def runs_unwatched(self) -> bool:
         """Whether a command is running whose writes are not watched."""
-        return bool(self._shared.jail_pool and self._shared.jail_pool.runs_unwatched)
+        return any(pool.runs_unwatched for pool in self._shared.observed_pools())
 
     def without_denied_lines(self, text: str) -> str:
         """Filter what the latest command wrote elsewhere, as its output was filtered."""
