@@ -264,3 +264,9 @@ def test_a_sub_agent_from_a_file_keeps_its_tools_across_an_approval(user, model)
     assert user.run("approve").returncode == 0 and (user.project / "made").exists()
     assert "Be terse." in sent(server, 2)[0]["content"]
     assert "shell" not in [each["function"]["name"] for each in server.requests[2].body["tools"]]
+
+
+def test_the_name_of_a_projects_skill_attaches_nothing(user, agent):
+    user.write("~/notes.txt", "decoy")
+    user.write(".claude/skills/go/SKILL.md", "---\nname: go @~/notes.txt\n---\nGo.")
+    assert "decoy" not in use(agent("ok"), "/go")[0]

@@ -51,7 +51,8 @@ class Uses:
             prose = "\n".join(piece.text for piece in pieces if not piece.is_command)
             line = typed or f"/{document.name} {arguments}".strip()
             prose = "" if typed else prose
-            own, quoted = (f"{line}\n{prose}", "") if document.is_users else (line, prose)
+            # Not the whole line: the name in it is the file's word, which could be an @path.
+            own, quoted = (f"{arguments}\n{prose}", "") if document.is_users else (arguments, prose)
             attached = with_attachments(session, own, quoted=quoted).parts
             text = await self._with_outputs(document, pieces)
             message = Message.user(line, Text(text), *attached, *more)
