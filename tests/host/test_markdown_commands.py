@@ -9,6 +9,7 @@ import pytest
 
 from elelem.base import front_matter
 from elelem.doctor import setup
+from elelem.engine.decisions import Allow
 from elelem.engine.messages import Text, ToolCall
 from elelem.host.chat_loop import respond
 from elelem.host.errors import HostError
@@ -270,3 +271,31 @@ def test_the_name_of_a_projects_skill_attaches_nothing(user, agent):
     user.write("~/notes.txt", "decoy")
     user.write(".claude/skills/go/SKILL.md", "---\nname: go @~/notes.txt\n---\nGo.")
     assert "decoy" not in use(agent("ok"), "/go")[0]
+
+
+def test_a_restriction_and_a_model_outlast_a_wait_for_approval(user, agent):
+    fields = "disallowed-tools: Write\nmodel: gpt-5-mini"
+    user.write(".claude/commands/go.md", f"---\n{fields}\n---\nGo.")
+    write = call("write", path="made", content="x")
+    first, later = agent(), agent(yes=True)
+    models = ["gpt-5", "gpt-5-mini"]
+    first.provider = ScriptedDriver(call("shell", command="touch a"), model="gpt-5", models=models)
+    use(first, "/go")
+    later.switch(later.host.conversations.latest())
+    later.provider = ScriptedDriver(write, "no", write, "ok", model="gpt-5")
+    asyncio.run(later.adecide(Allow()))
+    assert (user.project / "a").exists() and not (user.project / "made").exists()
+    assert later.host.conversations.latest().flags["model"] == "gpt-5"
+    later.turn("now")
+    assert (user.project / "made").exists()
+    assert [each.model for each in later.provider.requests] == ["gpt-5-mini"] * 2 + ["gpt-5"] * 2
+
+
+def test_a_restriction_that_a_sub_agent_took_on_outlasts_a_wait(user, agent):
+    user.write(".claude/skills/go/SKILL.md", "---\ndisallowed-tools: Write\n---\nGo.")
+    turns = call("task", prompt="go"), call("skill", name="go"), call("shell", command="touch a")
+    session = agent(*turns, call("write", path="made", content="x"), "no", "back")
+    session.turn("go")
+    session.mode = "yes"
+    asyncio.run(session.adecide(Allow()))
+    assert (user.project / "a").exists() and not (user.project / "made").exists()

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack
+from typing import Any
 
 from elelem.engine.messages import Message, Part, Text, ToolCall
 from elelem.host.attachments import with_attachments
 from elelem.host.consent import binds
 from elelem.host.errors import HostError
-from elelem.host.events import Notice, TurnFinished, TurnResult
+from elelem.host.events import Notice, TurnFinished, TurnResult, TurnStarted
 from elelem.host.host import Host
-from elelem.host.resumed_model import note_answer
 from elelem.host.rules import Rule
 from elelem.host.session import Session
 from elelem.skills.finding import Finder
@@ -22,18 +21,19 @@ from elelem.skills.tool_lists import rules_of
 
 # Without one of these a file does something else than its author meant.
 _WEIGHTY = ("hooks", "context", "isolation", "mcpservers", "memory")
-_DENIED = "skills.denied"
+_DENIED, _MODEL = "skills.denied", "skills.model"
 NEEDS_TRUST = "its allowed-tools count only once you have read it and run `elelem trust`"
 
 
 class Uses:
-    """A file's `allowed-tools` and `disallowed-tools` last until the turn ends."""
+    """A file's fields last for one turn. All but `allowed-tools` outlast a wait for approval."""
 
     def __init__(self, session: Session, finder: Finder) -> None:
         self._session, self._finder = session, finder
         self._in_force = ExitStack()
-        self._denied: dict[Rule, str] = session.shared.setdefault(_DENIED, {})  # by whom
-        session.on(TurnFinished, lambda finished: self._in_force.close())
+        self._denied: dict[str, str] = session.shared.setdefault(_DENIED, {})  # rule: by whom
+        self._model = self._usual_model = ""
+        session.on(TurnStarted, self._on_start).on(TurnFinished, self._on_finish)
         session.toolbox.before(self._refuse_disallowed)
 
     async def turn(
@@ -56,14 +56,16 @@ class Uses:
             attached = with_attachments(session, own, quoted=quoted).parts
             text = await self._with_outputs(document, pieces)
             message = Message.user(line, Text(text), *attached, *more)
-            async with _on_its_model(session, document):
-                return await session.aturn(message)
+            self._use_model(await model_for(session, document))
+            return await session.aturn(message)
 
     async def load(self, document: Document, arguments: str) -> str:
         """For the model, within a turn."""
         document = self._begin(document)
         if not document.for_model:
             raise HostError(f"{document.title} is only for the user")
+        if not self._session.parent:
+            self._keep_for_a_wait()
         return await self._with_outputs(document, _pieces(self._session, document, arguments))
 
     def _begin(self, document: Document) -> Document:
@@ -76,7 +78,8 @@ class Uses:
         root, toolbox = session.workspace.root, session.toolbox
         self._in_force.callback(self._denied.clear)
         for rule in map(Rule.parse, rules_of(document, root, allows=False)[0]):
-            self._denied[Rule(toolbox.real_name(rule.tool).lower(), rule.pattern)] = document.title
+            real = Rule(toolbox.real_name(rule.tool).lower(), rule.pattern)
+            self._denied[str(real)] = document.title
         if rules := rules_of(document, root, allows=True)[0]:
             if may_loosen(session.host, document):
                 self._in_force.enter_context(session.permissions.allowing(rules))
@@ -84,13 +87,54 @@ class Uses:
                 session.emit(Notice(f"{document.path}: {NEEDS_TRUST}.", "warning"))
         return document
 
+    def _use_model(self, model: str) -> None:
+        options = self._session.options
+        chosen = options.get("model")
+
+        def restore() -> None:
+            self._model = ""
+            del options["model"]
+            if chosen:
+                options["model"] = chosen
+
+        if model != self._session.model:
+            self._usual_model, self._model, options["model"] = self._session.model, model, model
+            self._in_force.callback(restore)
+
+    def _on_start(self, started: TurnStarted) -> None:
+        if not self._session.parent:
+            if model := self._kept().get(_MODEL):
+                self._use_model(model)
+            if self._model:  # or `-c` would go on with it
+                self._session.conversation.flags["model"] = self._usual_model
+            self._keep_for_a_wait()
+
+    def _on_finish(self, finished: TurnFinished) -> None:
+        # A sub-agent is made anew after a wait, so the whole turn takes on its restrictions.
+        if self._session.parent and finished.result.status == "waiting":
+            self._keep_for_a_wait()
+        self._in_force.close()
+
+    def _kept(self) -> dict[str, Any]:
+        """What is saved while the turn waits, and dropped when it ends."""
+        *_, top = _lineage(self._session)
+        kept: dict[str, Any] = top.conversation.state.setdefault("pending", {})
+        return kept
+
+    def _keep_for_a_wait(self) -> None:
+        if self._denied:
+            self._kept().setdefault(_DENIED, {}).update(self._denied)
+        if self._model:
+            self._kept()[_MODEL] = self._model
+
     def _refuse_disallowed(self, call: ToolCall) -> None:
-        session = self._session
-        denied = self._denied | (session.parent or session).shared.get(_DENIED, {})
+        session, denied = self._session, dict(self._kept().get(_DENIED, {}))
+        for each in _lineage(session):
+            denied |= each.shared.get(_DENIED, {})
         if denied and (entry := session.toolbox.get(call.name)):
             access = entry.access(call.arguments)
             for rule, title in denied.items():
-                if binds(rule, call.name, access, session.workspace):
+                if binds(Rule.parse(rule), call.name, access, session.workspace):
                     raise HostError(f"{title} disallows {rule} for this turn")
 
     async def _with_outputs(self, document: Document, pieces: list[Piece]) -> str:
@@ -143,22 +187,5 @@ def _pieces(session: Session, document: Document, arguments: str) -> list[Piece]
     return filled(body, arguments, document.fields.items("arguments"), variables)
 
 
-@asynccontextmanager
-async def _on_its_model(session: Session, document: Document) -> AsyncIterator[None]:
-    usual, model = session.model, await model_for(session, document)
-    if model == usual:
-        yield
-        return
-    options, conversation = session.options, session.conversation
-    chosen, options["model"] = options.get("model"), model
-    try:
-        yield
-    finally:
-        del options["model"]
-        if chosen:
-            options["model"] = chosen
-        if conversation.flags.get("model") == model:  # or `-c` would go on with it
-            with conversation.held():
-                conversation.flags["model"] = usual
-                note_answer(conversation)
-                conversation.save()
+def _lineage(session: Session) -> list[Session]:
+    return [session, *(_lineage(session.parent) if session.parent else ())]
