@@ -299,3 +299,16 @@ def test_a_restriction_that_a_sub_agent_took_on_outlasts_a_wait(user, agent):
     session.mode = "yes"
     asyncio.run(session.adecide(Allow()))
     assert (user.project / "a").exists() and not (user.project / "made").exists()
+
+
+def test_the_files_of_a_skill_in_the_users_claude_folder_can_be_read_and_no_others(user, agent):
+    folder = user.write("~/.claude/skills/a/SKILL.md", "A.").parent
+    user.write("~/.claude/skills/a/forms.txt", "bundled")
+    user.write("~/.claude/skills/a/.env", "decoy")
+    (folder / "link").symlink_to(user.write("~/.claude/notes.txt", "decoy"))
+    run = agent(yes=True).toolbox.run
+    assert "bundled" in run("read", {"path": f"{folder}/forms.txt"}).text
+    assert "forms.txt" in run("list", {"path": str(folder)}).text
+    for name in (".env", "link", "../../notes.txt"):
+        assert run("read", {"path": f"{folder}/{name}"}).is_error
+    assert run("write", {"path": f"{folder}/new", "content": "x"}).is_error

@@ -144,7 +144,7 @@ class Workspace:
             return real
         if self._relative(str(real), readable=True) is None:
             raise self._outside(path, real)
-        if self._is_private(str(real)):
+        if self._is_unreadable(str(real)):
             raise WorkspaceError(f"{real} holds credentials or elelem's state and is never read.")
         for name in self._names(path, real):
             if pattern := self._denial(name):
@@ -202,7 +202,7 @@ class Workspace:
         return any(regex.fullmatch(_composed(name)) for name in names)
 
     def is_read_denied(self, path: Path | str) -> bool:
-        is_denied = self._is_private(str(path)) or self._denial(str(path)) is not None
+        is_denied = self._is_unreadable(str(path)) or self._denial(str(path)) is not None
         return is_denied and not self.is_kept_output(path)
 
     def has_rule_reaching(self, folder: str) -> bool:
@@ -310,6 +310,14 @@ class Workspace:
         ):
             return None
         return next(pattern for pattern in defaults if _any_of((pattern,)).fullmatch(name))
+
+    def _is_unreadable(self, path: str) -> bool:
+        """~/.claude is private, but for the folders of the skills that are on offer."""
+        if not self._is_private(path):
+            return False
+        skills = os.path.realpath(os.path.expanduser("~/.claude/skills"))
+        offered = (str(folder) for folder in self.readable_dirs if _below(str(folder), skills))
+        return not any(_below(path, folder) for folder in offered)
 
     def _is_private(self, path: str) -> bool:
         if f"{path}/".lower().startswith(self._key_places):
