@@ -83,9 +83,13 @@ def test_an_argument_stays_text_in_a_command(place, tmp_path):
         assert ran.stdout.decode() == value, shlex.quote(command)
 
 
-def test_an_argument_is_refused_where_quoting_would_not_hold():
+@pytest.mark.parametrize(
+    "command",
+    ["eval echo $ARGUMENTS", "echo $$0", "python3 -c \"print('$0')\"", "node -e 'f($0)'"],
+)
+def test_an_argument_is_refused_where_quoting_would_not_hold(command):
     with pytest.raises(HostError, match="cannot be kept as plain text"):
-        filled("!`eval echo $ARGUMENTS`", "a;b", [], {})
+        filled(f"!`{command}`", "a;b", [], {})
 
 
 def test_front_matter_that_is_not_yaml():

@@ -15,7 +15,10 @@ _PLACEHOLDER = (
     r"|\{(?P<braced>\w+)\}|(?P<name>[A-Za-z_]\w*))"
 )
 # After these, quotation marks do not keep a text from being run, or mean something else.
-_UNQUOTABLE = r"<<|`|\(\(|\$[{\[']|\[\[|(?<!\S)#|\b(?:eval|case)\b|sh\s+-\w*c\b"
+_UNQUOTABLE = (
+    r"<<|`|\(\(|\$(?:[{\[']|$)|\[\[|(?<!\S)#|\b(?:eval|case)\b|sh\s+-\w*c\b"
+    r"|\b(?:python[\d.]*|node|perl|ruby|php)\s+(?:-\S+\s+)*-[a-z]*[cepr]\s"
+)
 _WORD = r"""(?:"([^"]*)"|'([^']*)')(?!\S)|((?:[^\s\\"=]|\\.?|="[^"]*"|["=])+)"""
 
 
