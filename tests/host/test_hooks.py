@@ -340,6 +340,8 @@ NOTING = "import json, sys\nopen({out!r}, 'a').write(json.load(sys.stdin)['tool_
         ("python3 note", NOTING, False),
         ("python3 .claude/hooks/link", NOTING, False),
         ("python3 .claude/hooks/note", NOTING + "import os, helper\n", False),
+        ("python3 .claude/hooks/note", NOTING + "open('log', 'a').write('x')\n", False),
+        ("python3 .claude/hooks/note", NOTING + "log.write_text('x')\n", False),
         ("bash .claude/hooks/note", "cat >>{out}; python3 note", False),
     ],
 )

@@ -45,6 +45,10 @@ _NEEDS_THE_OUTSIDE = (
     r"|\b(?:afplay|aplay|canberra-gtk-play|curl|espeak|logger|notify-send|osascript|paplay|say"
     r"|terminal-notifier) "
 )
+_WRITES_IN_PYTHON = (
+    r"""\bopen\((?:.*[,=])?\s*["'][rbt]*[wax+][bt+]*["']|\.write_(?:text|bytes)\("""
+    r"|FileHandler\(|\bfilename=|\bos\.open\(|\bshutil\.(?:copy|move)|\bsqlite3\.connect\("
+)
 _MAX_DEPTH = 4
 _MAX_SCRIPT_BYTES = 1 << 18
 
@@ -83,11 +87,18 @@ class _WithTrustedScripts(WritableFolders):
         self.texts.append(text)
         if not interpreter.startswith("python"):
             return bool(re.fullmatch(rf"{_SHELLS}|source|\.", interpreter))
+        writes = (line for line in text.split("\n") if re.search(_WRITES_IN_PYTHON, line))
+        if not all(map(self._names_a_file_outside, writes)):
+            return False  # a link in the project would send the model's words to any file
         imports = re.findall(
             r"(?m)(?:^|[;:])\s*(?:from\s+(\S+)\s+import|import\s+([^#;\n]+))", text
         )
         names = (name for found in imports for name in "".join(found).split(","))
         return all(re.split(r"[.\s]", name.strip())[0] in sys.stdlib_module_names for name in names)
+
+    def _names_a_file_outside(self, line: str) -> bool:
+        named = re.search(r"""(?:open|Path|expanduser)\(\s*["'](~?/[^"']+)""", line)
+        return not self.reach(os.path.expanduser(named[1])) if named else "Path.home()" in line
 
 
 def needs_to_read(hook: Hook, writable: WritableFolders) -> tuple[Path, ...]:
