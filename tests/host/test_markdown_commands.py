@@ -316,3 +316,8 @@ def test_the_files_of_a_skill_in_the_users_claude_folder_can_be_read_and_no_othe
     for name in (".env", "link", "../../notes.txt"):
         assert run("read", {"path": f"{folder}/{name}"}).is_error
     assert run("write", {"path": f"{folder}/new", "content": "x"}).is_error
+
+
+def test_a_restriction_that_is_not_understood_is_named(user, agent):
+    user.write(".claude/commands/go.md", "---\ndisallowed-tools: Wirte\n---\nGo.")
+    assert "no tool is called Wirte" in use(agent("ok"), "/go")[1]

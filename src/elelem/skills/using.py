@@ -77,7 +77,10 @@ class Uses:
         warn_of_ignored_fields(session, document)
         root, toolbox = session.workspace.root, session.toolbox
         self._in_force.callback(self._denied.clear)
-        for rule in map(Rule.parse, rules_of(document, root, allows=False)[0]):
+        denied, problems = rules_of(document, root, allows=False)
+        for problem in problems:
+            session.emit(Notice(f"{document.path}: in disallowed-tools, {problem}.", "warning"))
+        for rule in map(Rule.parse, denied):
             real = Rule(toolbox.real_name(rule.tool).lower(), rule.pattern)
             self._denied[str(real)] = document.title
         if rules := rules_of(document, root, allows=True)[0]:
