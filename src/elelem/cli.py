@@ -105,7 +105,9 @@ def _dispatch(host: Host, name: str | None, arguments: list[str]) -> int:
     if not (verb and verb.loads_plugins):  # such a verb loads each --plugin itself, if need be
         with stdout_to_stderr():
             host.load_requested()
-    host.report_notices()
+    is_at_a_terminal = sys.stdin.isatty() and sys.stdout.isatty()
+    opens_chat = name in (None, "chat") and not arguments and is_at_a_terminal
+    host.report_notices(trust_is_offered=name == "trust" or opens_chat)
     verbs = host.registry.registered("verb")
     if name is None and arguments[:1] in (["-h"], ["--help"]):
         name, arguments = "help", []

@@ -164,6 +164,7 @@ def test_trust_is_offered_with_the_files_and_nothing_runs_without_it(chat, model
     refusing = chat()
     refusing.wait_for("Trust them?")
     assert ".agents/plugins/hi.py  (new or changed)" in refusing.text
+    assert "were skipped" in " ".join(refusing.text.split()) and "Read them" not in refusing.text
     refusing.press(ENTER)
     refusing.ask("/hi", "A message for the model.")
 

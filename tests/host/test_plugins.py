@@ -359,3 +359,10 @@ def test_an_async_verb_may_exit(user):
     user.write("~/.agents/plugins/p.py", source)
     result = user.run("x")
     assert (result.returncode, result.stderr) == (7, "")
+
+
+def test_trust_does_not_advise_running_itself(user):
+    user.write(".claude/settings.json", '{"permissions": {"allow": ["Bash(make)"]}}')
+    done = user.run("trust")
+    assert "allow rules" in done.stderr and "elelem trust" not in done.stderr
+    assert "Trusted" in done.stdout

@@ -13,7 +13,7 @@ from elelem.base.json_comments import without_comments
 from elelem.host.claude_rules import translate
 from elelem.host.errors import HostError
 from elelem.host.settings import MAX_FILE_BYTES, MAX_RULES, Table, refuse_a_link_in_the_project
-from elelem.host.setup_folders import SetupFolder, SetupItem
+from elelem.host.setup_folders import TRUST_ADVICE, SetupFolder, SetupItem
 from elelem.host.store.trust import Trust
 from elelem.host.text import one_line
 
@@ -140,7 +140,7 @@ def read_all(
 
 def notices(files: Sequence[ClaudeSettings], *, is_personal: bool) -> list[str]:
     why = "this project is not trusted, so" if is_personal else "without user_settings,"
-    advice = " Read them, then run `elelem trust`." * is_personal
+    advice = TRUST_ADVICE * is_personal
     return [warning for each in files for warning in each.warnings] + [
         f"{why} these parts of {each.file} were skipped: {', '.join(each.skipped)}.{advice}"
         for each in files

@@ -21,7 +21,7 @@ from elelem.host.plugin_faults import blame
 from elelem.host.project import Project
 from elelem.host.registry import PluginRegistry
 from elelem.host.settings import Settings
-from elelem.host.setup_folders import SetupFolder, settings_files, setup_folders
+from elelem.host.setup_folders import TRUST_ADVICE, SetupFolder, settings_files, setup_folders
 from elelem.host.text import visible
 
 if TYPE_CHECKING:
@@ -200,7 +200,7 @@ class Host(Project):
         elif self.skipped:
             notices.append(
                 f"this project is not trusted, so these parts of .agents/ were skipped: "
-                f"{', '.join(self.skipped)}. Read them, then run `elelem trust`."
+                f"{', '.join(self.skipped)}.{TRUST_ADVICE}"
             )
         if self.claude_settings:
             from elelem.host import claude_settings
@@ -215,8 +215,9 @@ class Host(Project):
                 notices.append(f"no plugin reads the table [{name}] in the settings")
         return notices
 
-    def report_notices(self) -> None:
+    def report_notices(self, *, trust_is_offered: bool = False) -> None:
         for notice in self.notices:
+            notice = notice.removesuffix(TRUST_ADVICE) if trust_is_offered else notice
             print(f"elelem: {visible(notice)}", file=sys.stderr)
 
     def default_provider(self) -> str:

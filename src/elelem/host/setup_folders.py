@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 __all__ = ["SURVEY", "SetupItem"]
 
+TRUST_ADVICE = " Read them, then run `elelem trust`."
 _NAMES = (".claude", ".agents")
 _MAX_SUBFOLDERS = 2_000
 SETTINGS_FILES = ("settings.json", "settings.local.json")
