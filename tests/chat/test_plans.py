@@ -54,3 +54,13 @@ def test_a_pipe_loses_no_line_to_a_plan_and_no_argument_is_ignored(model, user):
     assert shown.count("✗") == len(refused) and "/undo  [N]" in shown and "Go ahead" not in shown
     assert server.requests[1].body["messages"][-1]["content"] == "y"
     assert (user.project / "a.txt").read_text() == "new\n"
+
+
+def test_a_plan_is_no_failure_though_the_check_still_fails(model, user):
+    model(say("Plan one."), say("I did nothing."))
+    user.write("~/.agents/elelem.toml", "check_retries = 0\n")
+    shown = user.run("--plan", "--check", "false", input="plan it\n/plan accept\n").stdout
+    planning, working = shown.split("Plan mode is off. Mode: edits.")
+    assert "since plan mode changes nothing" in planning
+    assert "Stopped" not in planning and "failed:" not in planning
+    assert "failed: the check does not pass" in working and "Stopped" in working

@@ -105,3 +105,11 @@ def test_an_editor_gets_the_plan_and_each_sub_agents_calls(model, user):
 
     two_writers(model)
     asyncio.run(work())
+
+
+def test_a_failure_is_shown_under_its_sub_agents_label(model, user):
+    refusal = {"status": 400, "message": "no good"}
+    team(model(), go=[TASKS, say("All done.")], a=[say("A")], b=[refusal])
+    shown = user.run(input="go\n").stdout
+    assert re.search(r"\[Job b\] failed after .*\n  ✗ The sub-agent failed: .*no good", shown)
+    assert shown.count("• task Job b") == 1

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from elelem import events
 from elelem.base.text import counted, fenced
 from elelem.chat import plan_rows
+from elelem.chat.leading_thoughts import LeadingThoughts
 from elelem.chat.screen import Screen, without_colours
 from elelem.chat.task_rows import TaskRow
 from elelem.chat.text_stream import TextStream
@@ -18,6 +19,7 @@ from elelem.host import events as session_events
 from elelem.host.display.wording import lines_of, sentence_for, suspicion_handed_back
 from elelem.host.io import Output, Style, gist
 from elelem.host.plan import TOOL as PLAN_TOOL, Plan, is_plan_tool, latest_plan
+from elelem.host.recovery.endings import without_reasoning
 from elelem.host.text import one_line, visible
 
 if TYPE_CHECKING:
@@ -32,7 +34,7 @@ class TerminalOutput(Output):
     def __init__(self, screen: Screen) -> None:
         self._screen = screen
         self._stream: TextStream | None = None
-        self._is_thinking = False
+        self._is_thinking, self._thoughts = False, LeadingThoughts()
         self._running: dict[str, RunningCall] = {}
         self._latest: RunningCall | None = None
         self._previewed: set[RunningCall] = set()
@@ -88,7 +90,7 @@ class TerminalOutput(Output):
                 mark = screen.paint("> ", "cyan", "bold")
                 screen.rows(screen.wrapped(one_line(message.text), "bold", first=mark, rest="  "))
                 continue
-            lines = message.text.split("\n")
+            lines = without_reasoning(message.text).split("\n")
             self.say("\n".join(lines[:_RECAP_LINES]), "markdown")
             if more := len(lines[_RECAP_LINES:]):
                 self._remark(f"… {counted(more, 'more line')}")
@@ -110,7 +112,7 @@ class TerminalOutput(Output):
         label = f"[{task.label}] " if task and not task.is_alone else ""
         match event:
             case events.TextDelta(text) if not child:
-                self._streamed(text, is_thinking=False)
+                self._reply(*self._thoughts.feed(text))
             case events.ReasoningDelta(text) if not child:
                 self.thinking(text)
             case session_events.TurnStarted() if not child:
@@ -125,7 +127,7 @@ class TerminalOutput(Output):
             case events.RoundStarted() if not task:
                 self.waiting()
             case events.AssistantMessage() if not child:
-                self._end_stream()
+                self._end_reply()
             case events.ToolStarted(call) if call.name != PLAN_TOOL:
                 self._start(child + call.id, call, indent, label)
             case session_events.ToolOutput(call, text):
@@ -155,7 +157,7 @@ class TerminalOutput(Output):
                 self._remark(label + sentence_for(event), indent, "yellow")
                 self.waiting()
             case session_events.ReplyDiscarded() if not child:
-                self._end_stream()
+                self._end_reply()
                 self._remark(sentence_for(event), indent, "yellow")
             case session_events.Compacted():
                 self._remark(label + sentence_for(event), indent)
@@ -218,6 +220,17 @@ class TerminalOutput(Output):
                 screen.activity = "Thinking" if is_thinking else "Writing"
             screen.rows(self._stream.feed(text))
 
+    def _reply(self, thought: str, text: str) -> None:
+        if thought:
+            self.thinking(thought)
+        if text:
+            self._streamed(text, is_thinking=False)
+
+    def _end_reply(self) -> None:
+        self._reply(*self._thoughts.finish())
+        self._thoughts = LeadingThoughts()
+        self._end_stream()
+
     def _end_stream(self) -> None:
         if self._stream:
             self._screen.rows(self._stream.finish())
@@ -243,9 +256,12 @@ class TerminalOutput(Output):
             for child, task in list(self._tasks.items()):
                 if task.call_id == key:
                     del self._tasks[child]
-                    if not (task.is_alone or result.is_error):
-                        self._remark(f"[{task.label}] done in {task.time}", "  ")
-                        self._latest = None
+                    if not task.is_alone:  # this line heads its rows, wherever its call's line is
+                        ending = "failed after" if result.is_error else "done in"
+                        style = "red" if result.is_error else "dim"
+                        self._remark(f"[{task.label}] {ending} {task.time}", "  ", style)
+                        self._rows(rows)
+                        rows, self._latest = [], None
             self._under(running, rows)
             self._previewed.discard(running)
         self._screen.headed = None
@@ -264,7 +280,7 @@ class TerminalOutput(Output):
                     self._under(running, running.take_tail())
 
     def _end_turn(self, result: session_events.TurnResult) -> None:
-        self._end_stream()
+        self._end_reply()
         self._keep_output(of_all=True)
         self._running.clear()
         self._previewed.clear()
@@ -277,6 +293,9 @@ class TerminalOutput(Output):
             self._remark(f"Changed {names}{f' and {more:,} more' if more else ''} · /diff · /undo")
         for note in result.notes:
             self._remark(one_line(note, 1000))
+        if self._only_planned(result):
+            self._remark("The check still fails, since plan mode changes nothing.")
+            return
         if result.proof:
             verdict, *evidence = lines_of(result.proof)
             self._remark(verdict, "", "green" if result.proof.ok else "yellow")
@@ -288,6 +307,13 @@ class TerminalOutput(Output):
             self._remark(f"Stopped: {result.reason}. Send a message to go on.", "", "yellow")
         elif result.status == "blocked":
             self._remark(f"Blocked: {result.reason}", "", "yellow")
+
+    def _only_planned(self, result: session_events.TurnResult) -> bool:
+        """A plan leaves the check failing, and that is no failure of the turn."""
+        fails = (
+            result.status == "check_failed" and result.proof and result.proof.verdict == "failed"
+        )
+        return bool(fails and result.text and not result.changes and self._session.mode == "plan")
 
     def _remark(self, text: str, indent: str = "", style: str = "dim") -> None:
         self._rows(self._screen.wrapped(visible(text), style, first=indent, rest=indent))

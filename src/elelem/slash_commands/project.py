@@ -44,7 +44,7 @@ async def _accept(session: Session, mode: Mode | None) -> None:
         raise HostError("there is no plan to accept; ask for one with /plan REQUEST")
     session.shared.pop(_MODE_BEFORE_PLAN, None)
     session.mode = mode or ("yes" if session.settings.yes else "edits")
-    session.output.say(f"Plan mode is off. {MEANINGS[session.mode]}.")
+    session.output.say(f"Plan mode is off. Mode: {session.mode}. {MEANINGS[session.mode]}.")
     await session.aturn(ACCEPTED)
 
 

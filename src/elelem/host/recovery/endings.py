@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from elelem.host.recovery.written_calls import Parameters
 
 UNFINISHED = "I could not finish"
+REASONING_TAGS = ("think", "thinking", "thought")
 _MOST_TRIES = 3  # further ones, with no call in between
 _CUT: dict[str | None, str] = {
     "length": "hit its length limit",
@@ -52,7 +53,7 @@ class Ending:
 
     def objection(self, response: Response[Any], tools: Parameters) -> Message | None:
         """What the model is to be told. Raises `LimitReached` when asking again is of no use."""
-        text = _without_reasoning(response.text)
+        text = without_reasoning(response.text)
         reason, is_typed = response.finish_reason, self._is_typed
         if reason == FILTERED:  # the driver has asked again already
             raise LimitReached("the provider refused to give a reply (its content filter)")
@@ -77,9 +78,10 @@ class Ending:
         return Message.user(f"{NOTE}{advice}]")
 
 
-def _without_reasoning(text: str) -> str:
+def without_reasoning(text: str) -> str:
     """Some servers leave it at the start of the text. The history keeps it."""
-    thoughts = re.match(r"(?is)(?:\s*<(think|thinking|thought)>.*?(?:</\1>|\Z))+(?:\s*\n| *)", text)
+    tags = "|".join(REASONING_TAGS)
+    thoughts = re.match(rf"(?is)(?:\s*<({tags})>.*?(?:</\1>|\Z))+(?:\s*\n| *)", text)
     return text[thoughts.end() :] if thoughts else text
 
 
