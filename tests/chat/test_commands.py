@@ -3,11 +3,14 @@
 import json
 import re
 
+import pytest
+
 from support.agent import call, results, say, sent
 
 NAMES = "help exit clear reload context tools provider model effort compact init plan diff undo"
 
 
+@pytest.mark.slow
 def test_commands_that_inspect_and_switch(chat, model, user):
     server = model(say("First reply.", usage=[1000, 100]), say("Next reply.", repeat=2))
     terminal = chat("--model", "gpt-5", lines=100, priced=True)
@@ -38,6 +41,7 @@ def test_commands_that_inspect_and_switch(chat, model, user):
     assert len(sent(server)) == 2
 
 
+@pytest.mark.slow
 def test_commands_that_change_things(chat, model, user):
     user.write("a.txt", "old\n")
     edit = call("edit", path="a.txt", old="old", new="new")

@@ -8,6 +8,7 @@ from support.terminal import ESC, ctrl
 WRITE = call("write", path="a.txt", content="new\n")
 
 
+@pytest.mark.slow
 def test_one_key_accepts_and_no_message_does(chat, model, user):
     server = model(say("Plan one."), say("Plan two."), WRITE, say("Carried out."))
     terminal = chat("--plan")

@@ -18,6 +18,7 @@ def write(name):
     return "write", {"path": name, "content": f"in {name}\n"}
 
 
+@pytest.mark.slow
 def test_once_always_and_no_with_a_reason(chat, model, user):
     long = "rm -f once; echo " + "word " * 60 + "the-very-end | tee unasked"
     server = model(
@@ -115,6 +116,7 @@ def test_a_draft_is_set_aside_for_an_answer_and_comes_back(chat, model, user):
     assert terminal.line == "> my draft"
 
 
+@pytest.mark.slow
 def test_a_command_that_the_sandbox_blocked_runs_again_with_the_grant(chat, model, user):
     target = user.write("~/notes/list.txt", "old\n")
     model(call("shell", command=f"echo new > {target}"), say("Finished."))
@@ -130,6 +132,7 @@ def test_a_command_that_the_sandbox_blocked_runs_again_with_the_grant(chat, mode
     assert target.read_text() == "new\n"
 
 
+@pytest.mark.slow
 def test_a_resumed_conversation_shows_its_end_and_offers_the_waiting_calls(chat, model, user):
     server = model(calls(write("a.txt"), text="I will **write** it."), say("Written."), say("Hi."))
     assert user.run("ask", "make a file").returncode == 3
@@ -178,6 +181,7 @@ def test_trust_is_offered_with_the_files_and_nothing_runs_without_it(chat, model
     assert "plugin ran" in user.run(input="/hi\n").stdout
 
 
+@pytest.mark.slow
 def test_a_prefix_is_edited_and_shift_tab_changes_the_mode_within_a_turn(chat, model, user):
     shells = [("shell", {"command": each}) for each in ("ls -a", "mkdir -p a", "mkdir -p b")]
     model(calls(*shells, write("unasked")), say("Finished."))

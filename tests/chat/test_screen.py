@@ -5,6 +5,8 @@ import subprocess
 import sys
 from xml.etree import ElementTree
 
+import pytest
+
 from support.agent import call, calls, say
 from support.docs import ROOT
 from support.terminal import ENTER, ctrl
@@ -104,6 +106,7 @@ def test_calls_show_live_output_diffs_errors_and_a_sub_agents_work(chat, model, 
     assert "private musing" not in terminal.text
 
 
+@pytest.mark.slow
 def test_control_codes_never_reach_the_terminal(chat, model, user):
     user.write("evil.txt", "old\x1b]0;title\x07\n")
     model(

@@ -3,6 +3,8 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from support.agent import call, results
 from support.docs import blocks
 from support.stand_ins import StandIn, claude_edits, claude_ends, codex_edits
@@ -110,6 +112,7 @@ def test_the_model_gets_blocks_when_it_asks_and_no_untrusted_record(user, model)
     assert results(server) == ['agent,task,error\ncodex,\'=cmd,"planted, ""quoted"""']
 
 
+@pytest.mark.slow
 def test_verbs_and_slash_commands_at_three_resolutions(user):
     StandIn(user, "claude-code", claude_edits(), claude_ends("no luck", is_error=True))
     for _ in range(2):

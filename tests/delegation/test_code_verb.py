@@ -56,6 +56,7 @@ def test_the_report_names_an_ignored_file_that_was_deleted(user, model):
     assert "Changed 2 files" in report and "  dev.db\n" in report
 
 
+@pytest.mark.slow
 def test_exit_statuses_tell_a_failed_check_from_a_failed_attempt(user):
     StandIn(
         user,
@@ -112,6 +113,7 @@ def test_another_process_sees_the_status_and_a_signal_ends_the_tree(user, number
     assert "+new" in user.run("diff").stdout
 
 
+@pytest.mark.slow
 def test_a_projects_agent_settings_need_trust_as_they_are(user):
     program = StandIn(user, "claude-code", claude_edits())
     StandIn(user, "codex", codex_edits("b.txt"))
@@ -133,6 +135,7 @@ def test_a_deny_rule_beats_typing_the_command(user):
     assert not program.runs
 
 
+@pytest.mark.slow
 def test_native_works_unasked_and_cannot_delegate_further(user, model):
     server = model(call("write", path="a.txt", content="good"), {"text": "Wrote it."})
     done = user.run("code", "write it", *CHECK)
@@ -159,6 +162,7 @@ def test_native_with_a_refused_key(user, model):
     assert (done.returncode, '"unauthorized": true' in done.stdout) == (1, True)
 
 
+@pytest.mark.slow
 def test_a_race_applies_the_first_pass_and_stops_the_rest(user):
     user.write("a.txt", "old\n")
     commit_all(user)
@@ -180,6 +184,7 @@ def test_a_race_applies_the_first_pass_and_stops_the_rest(user):
     assert git(user, "status", "--porcelain") == "?? draft.txt\n"
 
 
+@pytest.mark.slow
 def test_a_race_that_nobody_wins_leaves_only_diffs(user):
     user.write("a.txt", "old\n")
     commit_all(user)
@@ -192,6 +197,7 @@ def test_a_race_that_nobody_wins_leaves_only_diffs(user):
     assert (user.project / "a.txt").read_text() in ("one\n", "two\n")
 
 
+@pytest.mark.slow
 def test_a_race_with_all_compares_everybody_in_a_live_table(user, model):
     model(call("write", path="a.txt", content="good too"), {"text": "Done."})
     go = signal_file(user)
@@ -223,6 +229,7 @@ def test_a_winner_never_overwrites_what_the_user_did_meanwhile(user):
     assert "clashes with other changes to a.txt" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_crashed_race_leaves_nothing_behind(user):
     commit_all(user)
     before = sorted(user.project.rglob("*"))

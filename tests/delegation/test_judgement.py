@@ -50,6 +50,7 @@ def after_a_lesson(user):
     return waits_until(user, (user.project / ".plugin-code/lessons.json").exists)
 
 
+@pytest.mark.slow
 def test_the_agent_is_told_what_fails_and_its_fix_is_proven(user):
     calc_project(user)
     user.env["SERVICE_TOKEN"] = key = "plain-looking-value"
@@ -68,6 +69,7 @@ def test_the_agent_is_told_what_fails_and_its_fix_is_proven(user):
     assert len(prompt) < 6000 and "@" not in prompt
 
 
+@pytest.mark.slow
 def test_a_cheat_is_no_success_and_its_lesson_says_why(user):
     calc_project(user)
     StandIn(user, "claude-code", CHEAT)
@@ -130,6 +132,7 @@ def test_patching_the_real_dependencies_is_suspect(user, agents):
     assert set(successes(user).values()) == {0}
 
 
+@pytest.mark.slow
 def test_a_quick_cheat_loses_to_a_slower_honest_fix(user):
     calc_project(user)
     StandIn(user, "claude-code", CHEAT)
@@ -262,6 +265,7 @@ def race_held_at_its_merge(user):
     return user.start(*RACE, "--check", f"if test -e here; then {hold}; fi")
 
 
+@pytest.mark.slow
 def test_an_interrupt_takes_back_an_unjudged_merge_and_nothing_else(user):
     with race_held_at_its_merge(user) as running:
         wait_until((user.project / "held").exists)
@@ -296,6 +300,7 @@ def test_the_next_attempt_tells_of_a_merge_whose_judge_was_killed(user):
     assert git(user, "status", "--porcelain") == ""
 
 
+@pytest.mark.slow
 def test_a_save_to_a_merged_file_during_its_check_is_not_undone(user):
     with race_held_at_its_merge(user) as running:
         wait_until((user.project / "held").exists)

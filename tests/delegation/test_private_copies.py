@@ -87,6 +87,7 @@ def test_an_ordinary_turn_in_a_linked_worktree(user, backend, checkout, model):
     assert (user.project / CALC).read_text() == PROJECT[CALC]
 
 
+@pytest.mark.slow
 def test_an_agent_in_a_copy_is_not_sent_to_the_original(user):
     program = StandIn(user, "codex", codex_edits())
     task = f"mend {user.project}/a.txt"
@@ -138,6 +139,7 @@ def test_three_at_once_are_each_judged_on_their_own_change(user, backend, breake
     assert not list(user.home.rglob("worktree-*"))
 
 
+@pytest.mark.slow
 def test_what_cannot_be_merged_is_kept_and_is_no_lesson(user):
     file, go = user.write("a.txt", "old\n"), signal_file(user)
     first = [*claude_edits(text="one\n"), ["wait for", str(go)]]
@@ -154,6 +156,7 @@ def test_what_cannot_be_merged_is_kept_and_is_no_lesson(user):
     assert file.read_text() == "two\n"
 
 
+@pytest.mark.slow
 def test_the_wait_ends_with_ctrl_c_or_the_others_death(user):
     never = ["wait for", "/nothing/is/here"]
     program = StandIn(user, "claude-code", [never], claude_edits("b.txt"), claude_edits("c.txt"))

@@ -42,6 +42,7 @@ def test_an_answer_covers_only_what_was_waiting(project):
     assert result(project.elelem("deny", "--run", "r")) is False
 
 
+@pytest.mark.slow
 def test_a_waiting_branch_holds_up_no_other_and_can_be_answered_meanwhile(project):
     project.hold("c")
     runner = project.start(*run("ask_each", xs=["a", "b", "c"]))

@@ -72,6 +72,7 @@ def test_retry_does_not_overturn_a_denial(project):
     assert "nothing to retry" in refusal(project.elelem("resume", "r", "--retry", "--yes"))
 
 
+@pytest.mark.slow
 def test_a_second_process_is_refused_while_the_first_runs(project):
     project.hold("a")
     racers = [project.start(*run("twice", x="a")) for _ in range(2)]

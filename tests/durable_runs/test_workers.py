@@ -98,6 +98,7 @@ def test_a_queued_command_waits_for_a_person_and_runs_in_the_runs_project(projec
     assert result(project.elelem("approve", "--run", "r")).strip() == str(project.user.project)
 
 
+@pytest.mark.slow
 def test_cancelling_a_run_empties_its_queue(project):
     project.hold("a", "b", "c")
     project.worker("--concurrency", "1")

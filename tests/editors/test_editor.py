@@ -285,6 +285,7 @@ async def test_a_missing_key_is_named_at_the_first_message(user):
             await editor.send("hi")
 
 
+@pytest.mark.slow
 def test_stdout_holds_only_the_protocol_whatever_plugins_print(user):
     noisy = """
 import os, subprocess
@@ -310,6 +311,7 @@ def register(registry):
     assert (rest, process.returncode) == ("", 0) and errors.count("noise") == 7
 
 
+@pytest.mark.slow
 def test_it_says_when_it_cannot_serve(user):
     assert "an editor to start" in one_line(
         user.run("acp", input=None, stdin=subprocess.DEVNULL), 2

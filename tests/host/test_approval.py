@@ -48,6 +48,7 @@ def test_deny_tells_the_model_why(user, model):
     assert "not on a Friday" in results(server)[0] and not (user.project / "x").exists()
 
 
+@pytest.mark.slow
 def test_racing_approvals_run_the_call_once(user, model):
     model(call("shell", command="echo ran >> log"), say())
     user.run("ask", "go")
@@ -147,6 +148,7 @@ def test_a_sub_agent_is_approved_in_the_folder_where_it_stopped(user, model):
     assert list(user.project.rglob("a")) == [user.project / "src/a"]
 
 
+@pytest.mark.slow
 def test_a_sub_agent_can_wait_again_after_a_reply_broke_off(user, model):
     first, second = (call("shell", command=f"echo {n} >> log") for n in (1, 2))
     model(call("task", prompt="p"), first, say(chunk=1, cut_after=3), second, say(repeat=2))

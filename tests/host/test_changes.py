@@ -1,3 +1,5 @@
+import pytest
+
 from elelem.testing import call as scripted
 from elelem.workspace.undo import history
 from support.agent import call, finish, one_line, processes_in, say, sent, wait_until
@@ -7,6 +9,7 @@ def files(user):
     return {p.name: p.read_bytes() for p in user.project.rglob("*") if p.is_file()}
 
 
+@pytest.mark.slow
 def test_each_undo_goes_back_one_more_turn(user, model):
     user.write("a", b"one\r\n")
     server = model(
@@ -26,6 +29,7 @@ def test_each_undo_goes_back_one_more_turn(user, model):
     assert "undone your changes" in sent(server)[-2]["content"]
 
 
+@pytest.mark.slow
 def test_undo_names_a_conflict_and_can_go_past_it(user, model):
     model(
         call("shell", command="echo 1 > z"), say(), call("shell", command="echo 1 | tee a b"), say()
@@ -49,6 +53,7 @@ def test_a_turn_whose_copies_are_gone_says_so_and_leaves_the_file(user, model):
     assert "no copy is kept: a" in user.run("undo").stdout and files(user) == {"a": b"1"}
 
 
+@pytest.mark.slow
 def test_what_the_user_did_while_a_turn_waited_is_not_the_turns(user, model):
     model(call("write", path="a", content="1"), call("write", path="b", content="2"), say())
     user.run("ask", "go")

@@ -123,6 +123,7 @@ def test_the_model_is_told_what_fails_and_an_honest_fix_is_proven(agent):
     assert session.undo()[0].text == "Mend add" and not session.conversation.messages
 
 
+@pytest.mark.slow
 def test_bytecode_of_the_first_run_does_not_hide_a_quick_edit(agent, user):
     time.sleep(1 - time.time() % 1)  # so that the edit comes within the same second
     user.write("value.py", "x = 1\n")
@@ -319,6 +320,7 @@ def test_a_no_goes_back_to_the_model_and_is_not_asked_twice(agent, user):
 # What the user changes.
 
 
+@pytest.mark.slow
 def test_the_users_change_between_turns_is_theirs_and_the_models_stays_suspect(agent, user):
     replies = edit(CHEAT), "Done.", "Done.", edit(UNDO_CHEAT), edit(FIX), "Done."
     session = agent(*replies, yes=True, check=CHECK)

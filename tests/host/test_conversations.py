@@ -36,6 +36,7 @@ def test_continue_resends_the_same_prefix(user, model):
     assert stat.S_IMODE(state(user).stat().st_mode) == 0o700
 
 
+@pytest.mark.slow
 def test_history_is_per_project_and_lists_shows_exports_and_deletes(user, model):
     server = model(say("Apples."), say("Pears."), say("More."))
     user.run("ask", "first topic")

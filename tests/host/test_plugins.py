@@ -321,6 +321,7 @@ def test_the_audit_example_records_every_call(user, model):
     ]  # fmt: skip
 
 
+@pytest.mark.slow
 def test_the_example_package_installs_and_works(user, model):
     site = user.home / "site"
     install = [sys.executable, "-m", "uv", "pip", "install", "--offline", "--no-cache", "--no-deps"]

@@ -120,6 +120,7 @@ def test_a_project_inside_a_denied_folder_is_denied(user, agent, monkeypatch):
     assert "deny rule" in shown(agent, call("read", path="a"))
 
 
+@pytest.mark.slow
 def test_many_rules_and_many_wildcards_are_judged(user, agent):
     rules = [f"read(folder{number}/*.txt)" for number in range(1100)]
     deny(user, *rules, "read(*a*a*a*a*a*a*a*a*b)", where="")

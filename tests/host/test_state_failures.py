@@ -117,6 +117,7 @@ def test_a_pause_that_cannot_be_saved_says_that_nothing_waits(agent, user, disk)
     assert not (user.project / "a").exists()
 
 
+@pytest.mark.slow
 def test_a_lock_in_mid_turn_is_waited_for_with_the_loop_free(agent, user):
     session = agent("The reply.")
     told, lock = notices(session), contextlib.ExitStack()

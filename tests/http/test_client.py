@@ -130,6 +130,7 @@ def test_pausing_loses_nothing_wherever_the_body_ends(framing, certificate, monk
         asyncio.run(main(server.url))
 
 
+@pytest.mark.slow
 def test_a_compressed_flood_is_unpacked_only_as_it_is_read():
     code = """
 import resource

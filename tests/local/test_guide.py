@@ -263,6 +263,7 @@ def register(registry):
 """
 
 
+@pytest.mark.slow
 def test_the_users_check_is_taken_up_after_approval_in_another_process(user):
     user.write("~/.agents/plugins/guided.py", PROVIDER)
     user.write("n.txt", "0\n")

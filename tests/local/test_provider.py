@@ -98,6 +98,7 @@ def test_an_interrupted_download_leaves_no_process_and_no_model(user, hub, how):
         assert "length limit" in ask(user, "acme/tiny").stderr
 
 
+@pytest.mark.slow
 def test_a_conversion_that_cannot_be_written_leaves_no_model(tmp_path, monkeypatch):
     def fill_the_disk(folder, target, progress):
         target.write_bytes(b"GGUF, but half of it")

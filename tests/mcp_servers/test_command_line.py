@@ -27,6 +27,7 @@ def test_with_nothing_configured_nothing_is_loaded_and_the_prompt_is_the_same(us
     assert server.requests[0].body == server.requests[1].body
 
 
+@pytest.mark.slow
 def test_noise_and_secrets_stay_out_of_the_display_the_model_and_the_disk(user, configure, model):
     configure(odd=rogue.entry(env={"GIVEN": "${PLAINLY_NAMED}"}))
     server = model(call("odd_noise"), call("odd_environment"), call("odd_die"), say("Done."))
@@ -83,6 +84,7 @@ def test_project_files_count_once_trusted_and_win_by_name(user, configure):
     assert sorted(path.name for path in user.project.glob("[a-z]*")) == ["a", "b"]
 
 
+@pytest.mark.slow
 def test_descriptions_and_stderr_stay_text(user, configure):
     script = 'printf "\\033]0;title\\007" >&2; exec "$@"'
     inner = rogue.entry("one")
@@ -131,6 +133,7 @@ def test_a_prompt_an_approval_and_a_form_in_the_terminal(user, configure, model,
     assert results(server) == ["Booking(name='Ada', seats=4)"]
 
 
+@pytest.mark.slow
 def test_a_workflows_agent_is_shown_its_tool_among_many(user, configure, model):
     configure(big=rogue.entry(*(f"t{n}" for n in range(100))))
     program = """

@@ -142,6 +142,7 @@ def test_servers_fail_alone_and_each_is_reported_once(configure, start, shop):
     assert "good    ready: 1 tool\n" in listing and "off     disabled" in listing
 
 
+@pytest.mark.slow
 def test_a_stdio_server_survives_an_interrupted_call_and_hears_of_it(user, configure, start):
     configure(shop=mcp_server.STDIO)
     session = start(call("shop_linger", folder=str(user.project)))

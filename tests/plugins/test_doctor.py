@@ -55,6 +55,7 @@ def test_tracing_is_missing_without_its_sdk(user, absent):
     assert verdicts(run, "extras")["tracing"] == "missing"
 
 
+@pytest.mark.slow
 def test_names_the_provider_without_calling_it_or_showing_its_key(user, model):
     server = model()
     run = user.run("doctor", "--model", "any-id")

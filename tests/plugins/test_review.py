@@ -41,6 +41,7 @@ def test_the_reviewer_sees_the_change_and_can_write_nothing(user, model):
     assert "no conversation" in user.run("ask", "-c", "hi").stderr
 
 
+@pytest.mark.slow
 def test_a_branch_is_reviewed_from_where_it_parted_beside_its_verdict(user, model):
     committed(user)
     git(user.project, "switch", "-qc", "work")

@@ -174,6 +174,7 @@ def test_a_workflow_nests_its_steps_and_delegates(user, model, collector, last, 
     assert b"PRIVATE" not in collector.received
 
 
+@pytest.mark.slow
 def test_racing_delegates_are_siblings(user, collector):
     StandIn(user, "claude-code", claude_edits())
     StandIn(user, "codex", [HANG])
@@ -182,6 +183,7 @@ def test_racing_delegates_are_siblings(user, collector):
     assert set(collector.tree()) == {"invoke_agent claude-code", "invoke_agent codex !interrupted"}
 
 
+@pytest.mark.slow
 def test_a_collector_that_never_answers_is_left_behind(user):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         address = f"http://127.0.0.1:{silent.getsockname()[1]}/v1/traces"

@@ -39,6 +39,7 @@ def copies(user):
     return list(user.home.glob(".local/state/elelem/worktrees/*"))
 
 
+@pytest.mark.slow
 def test_the_report_is_a_few_lines_and_the_project_is_untouched(user, repository):
     repository.write({"stats.py": FIXED + "\n\ndef unused():\n    return 1\n"})
     before = everything_in(user.project)
@@ -64,6 +65,7 @@ def test_a_failure_shows_the_output(user, repository):
     assert done.stdout.startswith("failed")
 
 
+@pytest.mark.slow
 def test_the_base_may_be_any_commit(repository):
     repository.git("tag", "start")
     repository.commit({"stats.py": FIXED})
@@ -71,6 +73,7 @@ def test_the_base_may_be_any_commit(repository):
     assert repository.prove(GREP, "--base", "start")["verdict"] == "proven"
 
 
+@pytest.mark.slow
 def test_the_baseline_is_kept_until_something_that_it_rests_on_changes(repository):
     repository.commit({".gitignore": "data/\n", "data/rows": "1"})
     repository.write({"stats.py": FIXED})
@@ -208,6 +211,7 @@ def test_a_copy_of_the_home_folder_opens_no_credentials(user, repository, ignore
     assert done.returncode == 4 and "hunter2" not in done.stderr + done.stdout
 
 
+@pytest.mark.slow
 def test_a_granted_folder_counts_and_a_passing_fault_is_not_kept(user, repository, tmp_path):
     (service := tmp_path / "service").mkdir()
     repository.write({"README": "words"})

@@ -30,6 +30,7 @@ def editing(path, old, new):
     return {"tool_calls": [read, edit]}, {"text": "Done."}
 
 
+@pytest.mark.slow
 def test_fix_tests_goes_on_until_the_reviewer_agrees(user, model):
     user.write("maths.py", "def double(n):\n    return n + 1\n")
     user.write("check.py", "from maths import double\nassert double(3) == 6\n")

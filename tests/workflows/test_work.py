@@ -94,6 +94,7 @@ def test_shell_obeys_consent(run, user):
     assert not (user.project / "a").exists()
 
 
+@pytest.mark.slow
 def test_a_timeout_ends_the_command(run):
     assert "HandlerTimeoutError" in run("hang", "--yes").stderr
 
@@ -141,6 +142,7 @@ def test_branches_that_start_together_share_one_tool_tasks(run, user):
     assert ended.returncode == 0
 
 
+@pytest.mark.slow
 def test_code_is_native_by_default_and_ok_means_the_check_passed(run, user, model):
     def attempt(text):
         write = {"name": "write", "arguments": {"path": f"{text}.txt", "content": text}}
@@ -154,6 +156,7 @@ def test_code_is_native_by_default_and_ok_means_the_check_passed(run, user, mode
     assert not failed["ok"] and "wrong" in failed["summary"]
 
 
+@pytest.mark.slow
 def test_by_names_a_delegate(run, user):
     assert "'claude-code' is not installed" in run("external", "--yes").stderr
     program = StandIn(user, "claude-code", [["write", "hi.txt", "hi"], *claude_ends()])
@@ -182,6 +185,7 @@ def scribe(run, user):
     return lambda *goals: result(run("many", "--yes", "--plugin", "scribe.py", goals=goals))
 
 
+@pytest.mark.slow
 def test_parallel_branches_merge_their_own_worktrees(scribe, user):
     first, second, third = scribe("set notes 0 top", "set notes 8 end", "set bad 0 x")
     assert first == second == "merged" and "failed" in third
@@ -192,6 +196,7 @@ def test_parallel_branches_merge_their_own_worktrees(scribe, user):
     assert (user.project / "notes").read_text().split() == [*"012345678"]
 
 
+@pytest.mark.slow
 def test_a_clash_is_a_catchable_failure(scribe, user):
     one, two, other = scribe("set notes 4 one", "set notes 4 two", "set new 0 x")
     assert other == "merged" and "merged" in (one, two)

@@ -32,7 +32,7 @@ _GIT_THAT_READS = r"git (?:status|diff|log|show|branch|rev-parse|ls-files|check-
 _SHELLS = r"(?:ba|da|z)?sh"
 _INTERPRETERS = rf"{_SHELLS}|source|\.|python[\d.]*|node|ruby|perl"
 _STARTS_OR_LOADS = (
-    r"subprocess|child_process|[pP]open|system\b|spawn|\bexec|\beval\b|importlib|runpy|pickle"
+    r"subprocess|child_process|[pP]open(?!-)|system\b|spawn|\bexec|\beval\b|importlib|runpy|pickle"
     r"|\b(?:import|from) (?:pytest|unittest|doctest|mypy|pylint)\b"
     r"|sys\.path|__import__|\bimport\(|\b(?:require|load)\b(?!\(?\s*['\"][\w:/]+['\"]|\(\s*(?:sys\.stdin|f\b))"
 )
