@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from elelem import Allow
+from elelem import Allow, Deny
 from elelem.doctor import setup
 from elelem.hooks.replies import reply_to
 from elelem.host.errors import HostError
@@ -120,6 +120,23 @@ def test_ask_waits_even_with_yes_and_hooks_go_on_after_approval(user, agent):
     asked, ran = logged(user)
     assert asked["notification_type"] == "permission_prompt"
     assert (ran["tool_response"]["stdout"], ran["session_id"]) == ("hi", first.conversation.id)
+
+
+def test_ask_is_put_to_the_user_by_sub_agents_side_by_side_too(user, agent):
+    async def refuse(question):
+        asked.append(question.call.name)
+        return Deny()
+
+    def write_once(request):
+        last = request.messages[-1]
+        return call("write", path=last.text, content="") if last.role == "user" else "Refused."
+
+    hooked(user, PreToolUse=("Write", saying(permissionDecision="ask")))
+    tasks = [call("task", prompt=name) for name in "ab"]
+    session, asked = agent(tasks, *[write_once] * 4, "Done.", yes=True), []
+    session.approver = refuse
+    assert turn(session).status == "done"
+    assert asked == ["write"] * 2 and not list(user.project.glob("[ab]"))
 
 
 @pytest.mark.parametrize("behavior", ["allow", "deny"])

@@ -114,14 +114,16 @@ class ToolCalls:
         if not attended:
             self.something_waits = True
             return Ask(call.arguments)
-        is_allowed = partial(self._is_allowed_outright, call, access)
+        is_allowed = partial(self._is_allowed_outright, call, access, advice)
         answer = await self._questions.ask(question, is_allowed_by_now=is_allowed)
         answer = answer or UserAnswer(False)
         if answer.always:
             self._consent.always(call.name, access, answer.rules)
         return Allow(call.arguments) if answer.approved else refused_by_user(answer.text)
 
-    def _is_allowed_outright(self, call: ToolCall, access: Access) -> bool:
+    def _is_allowed_outright(self, call: ToolCall, access: Access, advice: Advice) -> bool:
+        if isinstance(advice, Ask):  # a hook's question stands, whatever the rules allow
+            return False
         verdict = self._consent.judge(call.name, access, attended=True)
         return verdict == "allow" and self._consent.mode != "plan"
 
