@@ -1,0 +1,1 @@
+"""Mends a failing check by search: it ranks the lines, tries changes in a copy, and keeps one."""
