@@ -25,7 +25,7 @@ def parse(argv):
     )
     add = parser.add_argument
     add("names", nargs="*", help="only these tasks")
-    add("--held-out", action="store_true", help="the second set of tasks")
+    add("--held-out", action="store_true", help="the tasks that nothing was tuned on")
     add("--agent", choices=["elelem", *rivals.RIVALS], default="elelem")
     add("--timeout", type=float, default=900, help="seconds for each task (900)")
     add("--cpu-limit", type=float, default=240, help="the model's CPU seconds, for a rival (240)")

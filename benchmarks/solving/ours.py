@@ -17,6 +17,8 @@ def attempt(task, project, *, flags, timeout):
     # The user's caches hold the model; the user's instructions and plugins stay out.
     home = str(project.parent)
     env = os.environ | {"HOME": home, "XDG_STATE_HOME": home, "XDG_CACHE_HOME": str(CACHE)}
+    if check := task.get("given_check"):
+        flags = ["--check", check, *flags]
     command = [ELELEM, "ask", "-p", "local", "--yes", "--json", *flags, "--", task["prompt"]]
     cpu = _cpu()
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}

@@ -23,6 +23,26 @@ def test_a_fix_counts_unless_the_test_was_changed(user):
     assert not judge(TASKS["fix"], folder, "")
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "is_solved"),
+    [
+        ("long", "a\nB\nand more\nc\n", True),
+        ("__pycache__/x.pyc", "", True),
+        ("long", "a\r\nB\r\nc\r\n", False),
+        ("long", "a\nB\nc", False),
+        ("other", "changed", False),
+        ("new/stray", "", False),
+    ],
+)
+def test_a_change_outside_the_solution_does_not_count(tmp_path, name, text, is_solved):
+    task = {"files": {"long": "a\nb\nc\n", "other": ""}, "keep": [], "answer": None, "check": None}
+    task |= {"may_change": ["long"], "only_lines": {"long": [2, 2]}}
+    lay_out(task, folder := tmp_path / "project")
+    (folder / name).parent.mkdir(exist_ok=True)
+    (folder / name).write_text(text)
+    assert judge(task, folder, "") == is_solved
+
+
 def test_a_rivals_answer_is_what_its_model_said_and_not_what_it_was_shown():
     exchange = "TO LLM 12:00\nUSER port = 7431\nLLM RESPONSE 12:01\nASSISTANT No idea.\n"
     assert Aider().said(exchange * 2).split() == ["ASSISTANT", "No", "idea."] * 2
