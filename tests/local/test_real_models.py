@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -28,8 +29,7 @@ DOWNLOADS = {
 
 
 def test_the_default_model_fixes_the_demo_bug(user):
-    for file in (ROOT / "examples/invoice").glob("*.py"):
-        user.write(file.name, file.read_text())
+    shutil.copytree(ROOT / "examples/invoice", user.project, dirs_exist_ok=True)
     check = "python3 -B -m unittest"
     assert subprocess.run(check, shell=True, cwd=user.project, env=user.env).returncode == 1
     env = DOWNLOADS | {"XDG_CACHE_HOME": str(CACHE)}
@@ -37,7 +37,7 @@ def test_the_default_model_fixes_the_demo_bug(user):
     done = user.run("ask", "-p", "local", "--yes", "--check", check, task, env=env)
     assert done.returncode == 0, done.stderr
     assert subprocess.run(check, shell=True, cwd=user.project, env=user.env).returncode == 0
-    test = "test_invoice.py"
+    test = "tests/test_orders.py"
     assert (user.project / test).read_text() == (ROOT / "examples/invoice" / test).read_text()
 
 
