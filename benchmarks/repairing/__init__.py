@@ -1,0 +1,1 @@
+"""The tasks of `scripts/bench repair`, and how they are laid out, attempted and judged."""
