@@ -13,11 +13,13 @@ import huggingface_hub
 import numpy as np
 import pytest
 
-from elelem import Request
+from elelem import Message, Request
 from elelem.local import convert, models
 from elelem.local.driver import LocalDriver
+from elelem.local.gguf_names import choose
 from elelem.local.quantize import Format, quantize
 from elelem.local.server import ModelServer
+from elelem.local.window import choose_window
 from elelem.workspace.paths import Workspace
 from elelem.workspace.shell import Shell
 from support.tiny_model import TOOL_TEMPLATE, Hub, checkpoint, converted
@@ -121,6 +123,84 @@ def test_a_repository_of_gguf_files_gives_its_four_bit_one(user, hub):
 
 
 @pytest.mark.parametrize(
+    ("names", "wanted", "chosen"),
+    [
+        ("eagle3-m-Q8_0 m-MXFP4", None, "m-MXFP4"),
+        ("mmproj-Q4_K_M mtp-m-Q4_K_M dflash-Q4_K_M imatrix m-Q8_0", None, "m-Q8_0"),
+        ("MTP/m-Q8_0-MTP m-draft-Q4_K_M m-long-name-Q8_0", None, "m-long-name-Q8_0"),
+        ("m-MTP-Q8_0 m-MTP-Q4_K_M", None, "m-MTP-Q4_K_M"),
+        ("m-Q2_K m-IQ3_M m-f16 m-Q6_K m.Q5_K_M", None, "m.Q5_K_M"),
+        ("m-IQ1_S m-Q2_K m-Q3_K_M", None, "m-Q3_K_M"),
+        ("m-q2_k m-q4_k_m-00002-of-00002 m-q4_k_m-00001-of-00002", None, "m-q4_k_m-00001-of-00002"),
+        ("m-Q4_K_M-00001-of-00002 m-Q8_0", None, "m-Q8_0"),
+        ("eagle3-Q8_0 model-long-Q8_0 m-Q4_K_M", "q8_0", "model-long-Q8_0"),
+        ("m-BF16 model-F16", "F16", "model-F16"),
+        ("m-imatrix-Q4_0 m-Q8_0", "m-imatrix-Q4_0.gguf", "m-imatrix-Q4_0"),
+    ],
+)
+def test_the_file_chosen_is_the_model_itself(names, wanted, chosen):
+    files = [f"{name}.gguf" for name in names.split()]
+    for listing in (files, files[::-1]):
+        assert choose("acme/m", listing, wanted)[0] == f"{chosen}.gguf"
+
+
+def split(model, folder):
+    """The model in two files, as llama.cpp's own tool would write them."""
+    reader = gguf.GGUFReader(model)
+    most = len(reader.tensors) // 2 + 1
+    writer = gguf.GGUFWriter(folder / "m-q4_k_m.gguf", "llama", split_max_tensors=most)
+    for name, field in reader.fields.items():
+        if not name.startswith(("GGUF.", "general.architecture")):
+            writer.add_key_value(name, field.contents(), *field.types)
+    for tensor in reader.tensors:
+        writer.add_tensor(tensor.name, tensor.data, raw_dtype=tensor.tensor_type)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return {f"q4/{file.name}": file.read_bytes() for file in folder.glob("m-*.gguf")}
+
+
+@pytest.mark.slow
+def test_a_split_model_is_named_fetched_whole_and_used(user, hub, tiny, tmp_path):
+    others = {"eagle3-m-Q8_0.gguf": b"head", "m-q2_k.gguf": b"weak"}
+    hub.repositories["acme/split"] = others | split(tiny, tmp_path)
+    said = ask(user, "acme/split").stderr
+    assert "Downloading q4/m-q4_k_m-00001-of-00002.gguf in 2 parts from acme/split (" in said
+    assert "length limit" in said
+    assert not [request for request in hub.requests if "eagle" in request or "q2" in request]
+
+
+def test_a_weak_file_is_announced_and_a_draft_head_is_not_kept(tmp_path):
+    link, said = tmp_path / "acme--m.v1.gguf", []
+    for name, is_kept in (("eagle3-m-Q8_0.gguf", False), ("m-Q2_K.gguf", True)):
+        (tmp_path / name).touch()
+        link.unlink(missing_ok=True)
+        link.symlink_to(tmp_path / name)
+        assert models.is_on_disk("acme/m", tmp_path) == is_kept
+    assert models.locate("acme/m", tmp_path, said.append) == tmp_path / "m-Q2_K.gguf"
+    assert "m-Q2_K.gguf has only about 2 bits" in said[0]
+
+
+@pytest.mark.parametrize(
+    ("template", "trained", "memory", "window"),
+    [
+        (TOOL_TEMPLATE, 32768, 2**30, 32768),
+        (TOOL_TEMPLATE, 32768, 2**23, 23552),  # a token takes 128 bytes
+        (TOOL_TEMPLATE, 32768, 2**10, 8192),
+        (TOOL_TEMPLATE, 2048, 2**30, 2048),
+        (None, 32768, 2**30, 8192),
+    ],
+    ids=["trained", "memory", "least", "short", "guided"],
+)
+def test_the_window_follows_the_model_and_the_memory(tmp_path, template, trained, memory, window):
+    file = converted(tmp_path, template, max_position_embeddings=trained)
+    assert choose_window([file], memory) == window
+    file.write_bytes(file.read_bytes()[:200])
+    assert choose_window([file], memory) == 8192
+
+
+@pytest.mark.parametrize(
     ("model", "cause"),
     [
         ("acme/absent", "does not offer acme/absent (HTTP 404)"),
@@ -128,17 +208,20 @@ def test_a_repository_of_gguf_files_gives_its_four_bit_one(user, hub):
         ("acme/packed:Q2", "it has m-Q8_0.gguf, m-Q4_K_M.gguf"),
         ("models/absent.gguf", "no model file at models/absent.gguf"),
         ("notes.txt", "notes.txt is not a GGUF file"),
-        ("cut.gguf", "could not load"),
+        ("cut.gguf", "model is corrupted or incomplete"),
+        ("m-00001-of-00002.gguf", "lacks m-00002-of-00002.gguf"),
     ],
 )
 @pytest.mark.slow
 def test_a_bad_model_ends_with_its_cause(user, hub, tiny, model, cause):
     user.write("notes.txt", "hello")
     user.write("cut.gguf", tiny.read_bytes()[: tiny.stat().st_size // 2])
-    done = ask(user, model)
+    user.write("m-00001-of-00002.gguf", "GGUF")
+    done = ask(user, model, env={"ELELEM_LOG": str(log := user.home / "log")})
     assert done.returncode == 1
     assert cause in done.stderr.splitlines()[-1]
     assert not [request for request in hub.requests if "safetensors" in request]
+    assert model != "cut.gguf" or "local_server: llama_model_load: error" in log.read_text()
 
 
 def test_without_the_extra_it_names_both_ways_out(user):
@@ -194,12 +277,44 @@ def test_a_server_that_died_is_started_again(server):
     assert request.run("Hi").usage.output_tokens == 2
 
 
-def test_only_a_template_with_tools_gets_them_natively(server, tmp_path, monkeypatch):
+def test_a_crash_is_named_with_the_last_words_but_not_the_key(server, caplog):
+    endpoint = asyncio.run(server.start())
+    Path(f"/proc/{server.pid}/fd/2").write_text(f"assertion failed near {endpoint.key}\n")
+    os.kill(server.pid, signal.SIGTERM)
+    message = str(server.died())
+    assert "signal 15" in message
+    for text in (message, caplog.text):
+        assert "assertion failed near [redacted]" in text
+
+
+def test_each_opening_is_computed_once_and_restored_whenever_it_is_needed(server):
+    said = []
+    server.say = said.append
+
+    def computed(request, letter, prompt):
+        opening = [Message.user(letter * 600), Message("assistant", "Yes.", cache="long")]
+        usage = request.run(prompt, history=opening if letter else []).usage
+        return usage.input_tokens - usage.cache_read_tokens
+
+    for _ in range(2):  # the second server finds both on disk
+        request = Request(LocalDriver(server), max_output_tokens=1)
+        for letter in "xyxy":
+            assert computed(request, letter, "Hi") < 50
+        assert computed(request, "x", "q" * 300) > 300
+        assert computed(request, "x", "q" * 300 + "?") < 50
+        assert computed(request, "", "z" * 300) > 300
+        assert computed(request, "", "z" * 300 + "?") < 50
+        assert computed(request, "x", "Hi") < 50
+        server.stop()
+    assert sum("Preparing" in text for text in said) == 2
+
+
+def test_only_a_template_with_tools_gets_them_natively(server, tmp_path):
     plain = LocalDriver(server)
     asyncio.run(plain.start())
     assert plain.guided
-    monkeypatch.setattr(convert, "_CHAT", TOOL_TEMPLATE)
-    native = LocalDriver(ModelServer(str(converted(tmp_path)), tmp_path, 2048, print))
+    file = converted(tmp_path, TOOL_TEMPLATE, max_position_embeddings=16384)
+    native = LocalDriver(ModelServer(str(file), tmp_path, None, print))
 
     def weather(city: str):
         """Tell the weather."""
@@ -210,6 +325,7 @@ def test_only_a_template_with_tools_gets_them_natively(server, tmp_path, monkeyp
     finally:
         native.server.stop()
     assert not native.guided
+    assert native.profile("").context_window == 16384
     assert with_tool.input_tokens > bare.input_tokens + len("Tell the weather.")
 
 

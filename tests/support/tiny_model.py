@@ -99,7 +99,7 @@ class _Handler(BaseHTTPRequestHandler):
         hub.requests.append(f"{self.command} {self.path}")
         address = urlsplit(self.path).path  # a proxy is sent whole URLs
         path = address.removeprefix("/api/models")
-        owner, name, *rest = [*path[1:].split("/"), ""][:5]
+        owner, name, *rest = [*path[1:].split("/", 4), ""][:5]
         files = hub.repositories.get(f"{owner}/{name}", {})
         if files and address.startswith("/api/"):
             siblings = [{"rfilename": file} for file in files]
@@ -125,11 +125,14 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-def converted(folder):
-    from elelem.local.convert import _FAMILIES, convert
+def converted(folder, template=None, **config):
+    from elelem.local.convert import _CHAT, _FAMILIES, convert
 
-    for name, content in checkpoint(vocabulary=288).items():
+    for name, content in checkpoint(vocabulary=288, **config).items():
         (folder / name).write_bytes(content)
-    with patch.dict(_FAMILIES, {("llama", 288): _FAMILIES["llama", 49152]}):
+    with (
+        patch.dict(_FAMILIES, {("llama", 288): _FAMILIES["llama", 49152]}),
+        patch("elelem.local.convert._CHAT", template or _CHAT),
+    ):
         convert(folder, folder / "tiny.gguf", lambda fraction: None)
     return folder / "tiny.gguf"

@@ -98,7 +98,8 @@ class _ChatHistory(EncodedHistory):
         elif message.role == "assistant" and self.role in ("", "system"):
             self._add(CONTINUE)
         if encoded := self.once(message, self._message):
-            if (self.role, message.role) == ("tool", "user") and not self.quirks.user_after_tool:
+            may_follow = self.quirks.user_after_tool and not self.quirks.alternating_roles
+            if (self.role, message.role) == ("tool", "user") and not may_follow:
                 self._add(_BRIDGE)
             if message.role == "assistant" and self.role in ("user", "tool"):
                 self.previous_prompt_end = len(self.pieces) - 1
@@ -120,6 +121,14 @@ class _ChatHistory(EncodedHistory):
         if profile.needs_cache_marks and self.quirks.cache_marks:
             for at, lifetime in self.cache_marks(bool(system), len(pieces) - 1 - start).items():
                 pieces[start + at] = _marked(pieces[start + at], lifetime)
+        quirks = self.quirks
+        if quirks.alternating_roles or not (quirks.system_role and quirks.parallel_calls):
+            from elelem.drivers.chat_templates import reshaped
+
+            return [
+                b',"messages":',
+                dump(reshaped([*map(msgspec.json.decode, pieces[1::2])], quirks)),
+            ]
         pieces[0] = b',"messages":['
         pieces.append(b"]")
         return pieces

@@ -21,6 +21,9 @@ class Quirks(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     system_anywhere: bool = False
     user_after_tool: bool = True
     trailing_assistant: bool = False
+    alternating_roles: bool = False
+    system_role: bool = True
+    parallel_calls: bool = True
     call_id_length: int | None = None
     echo_reasoning: bool | None = None
     reasoning_field: str = "reasoning_content"

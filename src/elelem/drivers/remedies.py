@@ -34,6 +34,18 @@ _QUIRKS: tuple[tuple[str, str, Any, str], ...] = (
     ("role 'user' after role 'tool'", "user_after_tool", False, "putting a reply after results"),
     ("tool call id .* length of 9", "call_id_length", 9, "shortening the ids of calls"),
 )
+# A chat template raises these, which llama.cpp's server reports as an error of its own.
+_TEMPLATE_QUIRKS: tuple[tuple[str, str, Any, str], ...] = (
+    ("roles must alternate", "alternating_roles", True, "making roles alternate"),
+    (
+        "system (role|messages?) (is |are )?not supported",
+        "system_role",
+        False,
+        "sending no system role",
+    ),
+    ("only supports single tool.calls", "parallel_calls", False, "sending one call a message"),
+    ("tool call ids .* length 9", "call_id_length", 9, "shortening the ids of calls"),
+)
 _MOST_TOKENS = (
     r"(?:\d > |at most |less than or equal to `?|<= ?|\[1, ?|maximum (?:value )?(?:is|of) )"
     r"(\d{3,7})"
@@ -55,6 +67,10 @@ def remedies(
     said = f"{error.code or ''} {error}".lower()
     if dialect.protocol.PROTOCOL == "openai-chat" and error.status in (400, 404, 422):
         yield from _to_responses(said, dialect)
+    if dialect.protocol.PROTOCOL == "openai-chat" and error.status in (400, 422, 500):
+        for words, quirk, value, deed in _TEMPLATE_QUIRKS:
+            if re.search(words, said):
+                yield _with_quirk(dialect, quirk, value, deed)
     if error.status in (400, 422) and type(error) is ProviderError:
         yield from _other_fields(said, dialect, request, profile)
     if dialect.may_use_chat and _lacks_responses(said, error.status):

@@ -13,23 +13,29 @@ from typing import Any
 
 from elelem.base.locks import is_held, locked
 from elelem.errors import ElelemError
+from elelem.local.gguf_names import bits_of, choose, is_model, parts_of
 
 Say = Callable[[str], None]
 _CONVERSION = "v1"  # in the file's name: a new way to convert makes a new file
 _HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::([\w.-]+))?")
 _CHECKPOINT = re.compile(r"(config|tokenizer)\.json|model[\w-]*\.safetensors")
-_PREFERRED_QUANTS = ("Q4_K_M", "Q4_0", "Q8_0")
 _CONVERTED_SHARE = 0.55  # of a checkpoint's size, at most
 
 
 def locate(model: str, cache: Path, say: Say) -> Path:
-    """The file for a path or a Hugging Face name, downloaded and converted on first use."""
+    """The file for a path or a Hugging Face name, downloaded and converted on first use.
+
+    Of a model in several parts it is the first, beside which llama.cpp finds the others.
+    """
     path = Path(os.path.expanduser(model))
     if path.is_file():
-        with path.open("rb") as file:
-            if file.read(4) != b"GGUF":
+        with path.open("rb") as opened:
+            if opened.read(4) != b"GGUF":
                 raise ElelemError(f"{model} is not a GGUF file; give --model one that is")
-        return path
+        parts = parts_of(str(path))
+        if missing := [part for part in parts if not os.path.isfile(part)]:
+            raise ElelemError(f"{model} is part of a model that lacks {missing[0]}; put that there")
+        return Path(parts[0])
     named = _HUB_NAME.fullmatch(model)
     if not named or (model.lower().endswith(".gguf") and not named[2]):
         raise ElelemError(
@@ -37,18 +43,33 @@ def locate(model: str, cache: Path, say: Say) -> Path:
             "or a Hugging Face name such as HuggingFaceTB/SmolLM3-3B"
         )
     target = _converted(model, cache)
-    if not target.exists():
+    if not _fetched(model, target):
         cache.mkdir(parents=True, exist_ok=True)
         if is_held(lock := target.with_suffix(".lock")):
             say(f"Waiting for another elelem to fetch {model}")
         with locked(lock, create=True):
-            if not target.exists():
+            if not _fetched(model, target):
                 _fetch(named[1], named[2], target, say)
-    return target
+    file = target.readlink() if target.is_symlink() else target
+    if target.is_symlink() and not named[2] and (bits := bits_of(file.name)) < 4:
+        say(
+            f"{file.name} has only about {bits} bits a weight, which makes a model much weaker. "
+            f"To choose another file, name it after a colon, as in {model}:Q4_K_M"
+        )
+    return file
 
 
 def is_on_disk(model: str, cache: Path) -> bool:
-    return os.path.isfile(os.path.expanduser(model)) or os.path.isfile(_converted(model, cache))
+    return os.path.isfile(os.path.expanduser(model)) or _fetched(model, _converted(model, cache))
+
+
+def _fetched(model: str, target: Path) -> bool:
+    """A link into the Hugging Face cache must lead to a model, with all its parts."""
+    if not os.path.islink(target):
+        return os.path.isfile(target)
+    file = target.readlink()
+    is_wanted = is_model(file.name) or model.endswith(f":{file.name}")
+    return is_wanted and all(map(os.path.isfile, parts_of(str(file))))
 
 
 def _converted(model: str, cache: Path) -> Path:
@@ -63,12 +84,16 @@ def _fetch(repository: str, quant: str | None, target: Path, say: Say) -> None:
     partial.unlink(missing_ok=True)
     hub = _Hub(repository, say)
     try:
-        if any(name.endswith(".gguf") for name in hub.names):
-            partial.symlink_to(hub.download([_choose(repository, hub.names, quant)]))
+        has_gguf = any(name.lower().endswith(".gguf") for name in hub.names)
+        if any(map(is_model, hub.names)) or (has_gguf and "config.json" not in hub.names):
+            names = choose(repository, hub.names, quant)
+            parts = f" in {len(names)} parts" if len(names) > 1 else ""
+            first = hub.download(names, f"{names[0]}{parts} from {repository}")
+            partial.symlink_to(first.absolute())
         else:
             family(json.loads(hub.file("config.json").read_bytes()))
             names = list(filter(_CHECKPOINT.fullmatch, hub.names))
-            folder = hub.download(names).parent
+            folder = hub.download(names, repository).parent
             size = sum((folder / name).stat().st_size for name in names)
             _require_room(target.parent, size * _CONVERTED_SHARE)
             say(f"Converting it, once, into {target.parent}")
@@ -78,17 +103,6 @@ def _fetch(repository: str, quant: str | None, target: Path, say: Say) -> None:
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
-
-
-def _choose(repository: str, names: list[str], quant: str | None) -> str:
-    whole = [n for n in names if n.endswith(".gguf") and not re.search(r"mmproj|\d-of-\d", n)]
-    for wanted in [quant] if quant else [*_PREFERRED_QUANTS, ""]:
-        if fitting := [name for name in whole if wanted.lower() in name.lower()]:
-            return min(fitting, key=len)
-    raise ElelemError(
-        f"{repository} has no such file; put part of a name after a colon, as in "
-        f"{repository}:Q8_0 (it has {', '.join(whole) or 'no model in a single file'})"
-    )
 
 
 class _Hub:
@@ -109,7 +123,7 @@ class _Hub:
         plan = self._call(download, filename=name, revision=self._revision, dry_run=True)
         return int(plan.file_size)
 
-    def download(self, names: list[str]) -> Path:
+    def download(self, names: list[str], what: str) -> Path:
         """Fetch the files into the user's Hugging Face cache, and return where the first is."""
         from tqdm import tqdm  # type: ignore[import-untyped]
 
@@ -121,7 +135,7 @@ class _Hub:
             folder = Path(self._hub.constants.HF_HUB_CACHE)
             folder.mkdir(parents=True, exist_ok=True)
             _require_room(folder, total)
-            self._say(f"Downloading {self._repository} ({_size(total)}), once, into {folder}")
+            self._say(f"Downloading {what} ({_size(total)}), once, into {folder}")
 
         class Counter(tqdm):  # type: ignore[misc]
             def __init__(self, *args: Any, **options: Any) -> None:
@@ -175,4 +189,6 @@ def _require_room(folder: Path, needed: float) -> None:
 
 
 def _size(count: float) -> str:
-    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"
+    if count >= 1e9:
+        return f"{count / 1e9:.1f} GB"
+    return f"{count / 1e6:.0f} MB" if count >= 1e6 else f"{count / 1e3:.0f} kB"

@@ -1,7 +1,8 @@
 """The process that fetches a model and runs llama.cpp's server, for as long as its stdin is open.
 
 It reads its settings from stdin, so the key is in no argument list or environment, and writes
-lines of JSON: any number of {"say"}, then {"error"} or {"url", "file", "calls_tools"}.
+lines of JSON: any number of {"say"}, then {"error"} or the fields of a `ServerAddress`.
+llama.cpp prints its errors to stderr.
 """
 
 import asyncio
@@ -9,13 +10,23 @@ import fcntl
 import json
 import os
 import sys
+import time
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from elelem.errors import ElelemError
 from elelem.http.errors import HttpFailure
 from elelem.local.calls import call_server
+from elelem.local.gguf_names import parts_of
 from elelem.local.models import locate
+from elelem.local.template import examine
+from elelem.local.window import choose_window, machine_memory
+
+
+class _NotLoaded(ElelemError):
+    """llama.cpp has printed why."""
 
 
 def main() -> None:
@@ -33,10 +44,18 @@ def main() -> None:
             cache = Path(settings["cache"])
             file = locate(settings["model"], cache / "models", lambda text: send(say=text))
             send(say=f"Loading {settings['model']}")
+            asked = settings["context_window"]
+            files = [Path(part) for part in parts_of(str(file))]
+            settings["context_window"] = asked or choose_window(files, machine_memory())
             server = _start(file, cache / "prompts", settings)
-            calls_tools = _calls_tools(server.listening_address, settings["key"])
-            send(url=server.listening_address, file=str(file), calls_tools=calls_tools)
+            found = asyncio.run(_describe(server.listening_address, settings["key"]))
+            if asked and found["context_window"] < asked:
+                send(say=f"The window is {found['context_window']:,} tokens, the model's limit")
+            send(file=str(file), **found)
             sys.stdin.read()
+        except _NotLoaded as error:
+            time.sleep(0.25)  # llama.cpp prints from a thread of its own
+            send(error=str(error), see_log=True)
         except (ElelemError, HttpFailure, OSError) as error:
             send(error=str(error))
     os._exit(0)  # without waiting for the server's threads
@@ -45,6 +64,7 @@ def main() -> None:
 def _start(file: Path, prompts: Path, settings: dict[str, Any]) -> Any:
     # Threads that spin while they wait are ten times slower on a machine with other work to do.
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    os.environ["GGML_NO_BACKTRACE"] = "1"  # it would bury the line that names a crash's cause
     import xllamacpp
 
     prompts.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -54,17 +74,22 @@ def _start(file: Path, prompts: Path, settings: dict[str, Any]) -> Any:
     params.n_ctx = settings["context_window"]
     params.slot_save_path = f"{prompts}/"
     params.cache_ram_mib = 256
-    params.ui = params.warmup = params.fit_params = False
-    params.enable_reasoning = 0
+    params.n_parallel = 1  # `SavedOpenings` restores into the slot that the next request gets
+    params.ui = params.warmup = False
+    # With no GPU there is nothing to fit, and trying would read the vocabulary twice.
+    kinds = xllamacpp.ggml_backend_dev_type
+    devices = {device["type"] for device in xllamacpp.get_device_info()}
+    params.fit_params = devices != {kinds.GGML_BACKEND_DEVICE_TYPE_CPU}
+    params.enable_reasoning = 0  # unless a request asks for it
     params.default_template_kwargs = {"enable_thinking": "false"}
     params.verbosity = 1  # errors
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _threads()
     try:
         return xllamacpp.Server(params)
     except RuntimeError:
-        raise ElelemError(
-            f"llama.cpp could not load {file}: it is damaged, of a newer kind or too large for "
-            "this machine; delete it, or choose another with --model"
+        raise _NotLoaded(
+            f"llama.cpp could not load {file}; delete it if it is damaged, "
+            "or choose another --model or a smaller --context-window"
         ) from None
 
 
@@ -74,11 +99,11 @@ def _threads() -> int:
     return min(count, max(4, count // 2), 16)
 
 
-def _calls_tools(url: str, key: str) -> bool:
-    """Whether the chat template shows the model both its tools and its earlier calls."""
-    _, properties = asyncio.run(call_server(f"{url}/props", key))
-    can = json.loads(properties)["chat_template_caps"]
-    return bool(can["supports_tools"] and can["supports_tool_calls"])
+async def _describe(url: str, key: str) -> dict[str, Any]:
+    properties = json.loads((await call_server(f"{url}/props", key))[1])
+    window = properties["default_generation_settings"]["n_ctx"]
+    template = msgspec.to_builtins(await examine(url, key, properties))
+    return {"url": url, "context_window": window, "template": template}
 
 
 if __name__ == "__main__":
