@@ -131,7 +131,8 @@ def test_a_folders_instructions_come_again_within_a_turn(agent, user):
     user.write("pkg/a.py", "a")
     user.write("big.txt", "many words\n" * 3000)
     session, read = agent(), call("read", path="pkg/a.py")
-    work = [read, call("read", path="big.txt"), call("read", path="pkg/a.py"), "Done."]
+    pages = [call("read", path="big.txt", offset=offset) for offset in (1, 1001, 2001)]
+    work = [read, *pages, call("read", path="pkg/a.py"), "Done."]
     session.provider = summarising(work, 8000)
     session.turn("go")
     assert "Use pnpm." in session.provider.requests[-1].messages[-1].text

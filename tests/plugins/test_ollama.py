@@ -118,10 +118,10 @@ def test_input_that_would_be_trimmed_is_refused_and_the_next_prompt_works(user, 
 
 
 @pytest.mark.slow
-def test_a_large_result_is_shortened_with_a_mark_and_not_sent_whole(user, ollama):
+def test_a_large_result_is_paged_to_the_servers_window(user, ollama):
     user.write("log", LOG)
     server = ollama(call("read", path="log"), say(), side_no_tools=True)
     done = user.run("ask", "Read the log.")
     assert done.stdout == "Done.\n" and max(each.size for each in server.chats) < 4 * 4096
     last = json.dumps(server.chats[-1].body)
-    assert "characters left out" in last and "Read the log." in last
+    assert "of 2200. Next: offset=" in last and "Read the log." in last

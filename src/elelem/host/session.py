@@ -95,9 +95,8 @@ class Session:
         self._top: Session = parent._top if parent else self
         self.settings: Settings = parent.settings if parent else self.host.settings
         self.conversation: Conversation = conversation or self.host.conversations.new()
-        self.commands = Commands()
+        self.commands, self.output = Commands(), as_output(output)
         self.input = as_input(input(self.commands) if callable(input) else input)
-        self.output = as_output(output)
         self.steering: deque[Message] = deque()
         self.shared: dict[str, Any] = {}
         self._listeners, self._rule_changes = Listeners(), RuleChanges()
@@ -672,6 +671,7 @@ class Session:
             questions=self.questions,
             resources=self._resources,
             notes=self._notes_on_calls,
+            room=lambda: self.window.result_room,
             emit=self.emit,
         )
         self._additions = SetupAdditions(self._tool_calls.toolbox)

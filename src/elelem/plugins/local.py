@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from elelem import Driver, PluginRegistry, Session
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
-CONTEXT_WINDOW = 8192
+CONTEXT_WINDOW = 8192  # the default model's
 
 
 def register(registry: PluginRegistry) -> None:
@@ -39,9 +39,10 @@ def _driver(registry: PluginRegistry, model: str | None = None) -> Driver:
     from elelem.local.server import ModelServer
 
     host = registry.host
-    window = host.settings.context_window or CONTEXT_WINDOW
+    model = model or DEFAULT_MODEL
+    window = host.settings.context_window or (CONTEXT_WINDOW if model == DEFAULT_MODEL else None)
     say = partial(print, file=sys.stderr, flush=True)
-    return LocalDriver(ModelServer(model or DEFAULT_MODEL, host.cache_dir, window, say))
+    return LocalDriver(ModelServer(model, host.cache_dir, window, say))
 
 
 def _setup(session: Session) -> None:
@@ -60,6 +61,7 @@ def _setup(session: Session) -> None:
                 driver.server.say = lambda text: session.emit(Notice(text))
                 await driver.start()
                 guided = driver.guided
+        session.window.limits_results = not guided
         for name, fact in facts.items():
             if guided:
                 session.facts.pop(name, None)

@@ -34,8 +34,9 @@ class FileTools:
         seen: MutableMapping[str, str],
         activity: Activity,
         writing: Writing | None = None,
+        room: int | None = None,
     ) -> None:
-        self.workspace, self.activity = workspace, activity
+        self.workspace, self.activity, self._room = workspace, activity, room
         self.files = Files(workspace, seen, writing)
 
     async def perform(self, name: str, arguments: Arguments, context: ToolContext) -> ToolResult:
@@ -106,7 +107,8 @@ class FileTools:
             small = os.stat(os.path.join(self.workspace.cwd, path)).st_size <= _INLINE_BYTES
         except (OSError, ValueError):
             small = True  # reading will say what is wrong
-        found = self.files.read(*page) if small else await asyncio.to_thread(self.files.read, *page)
+        read = partial(self.files.read, *page, room=self._room)
+        found = read() if small else await asyncio.to_thread(read)
         if isinstance(found, Picture):
             return ToolResult(f"The image {path}", images=(Image(found.data, found.media_type),))
         return ToolResult(found)

@@ -15,6 +15,7 @@ from elelem.engine.tool_context import ToolContext
 from elelem.host.access import Access, Question
 from elelem.host.events import ToolOutput
 from elelem.host.text import one_line
+from elelem.host.turn.long_results import result_room
 from elelem.toolkit.activity import Activity
 from elelem.toolkit.definitions import (
     APPLY_PATCH,
@@ -87,8 +88,8 @@ class SessionToolkit:
     def _file_tools(self) -> FileTools:
         from elelem.toolkit.file_tools import FileTools
 
-        session = self._session
-        return FileTools(session.workspace, session.seen, self._activity, session.writing)
+        session, room = self._session, result_room.get()
+        return FileTools(session.workspace, session.seen, self._activity, session.writing, room)
 
     def _access(self, definition: Definition, given: Arguments) -> Access:
         if not self._session.settings.toolkit:

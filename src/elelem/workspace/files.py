@@ -48,7 +48,9 @@ class Files:
         self.workspace, self._writing = workspace, writing
         self.seen = {} if seen is None else seen
 
-    def read(self, path: str, offset: int = 1, limit: int = pages.MAX_LINES) -> str | Picture:
+    def read(
+        self, path: str, offset: int = 1, limit: int = pages.MAX_LINES, *, room: int | None = None
+    ) -> str | Picture:
         if offset < 0 or limit < 1:
             raise WorkspaceError("offset is a line number, from 1, and limit is 1 or more lines.")
         real = self.workspace.for_reading(path)
@@ -61,9 +63,9 @@ class Files:
                 return self._picture(real, content, size)
             if whole:
                 total = content.count(b"\n") + (not content.endswith(b"\n") and bool(content))
-                return pages.page(io.BytesIO(content), offset or 1, limit, total)
+                return pages.page(io.BytesIO(content), offset or 1, limit, total, room)
             with open(file, "rb", closefd=False) as stream:
-                return pages.page(stream, offset or 1, limit, None)
+                return pages.page(stream, offset or 1, limit, None, room)
 
     def list(self, path: str = ".") -> str:
         real = self.workspace.for_reading(path)

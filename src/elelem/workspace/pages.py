@@ -26,8 +26,13 @@ def one_line(name: str) -> str:
     return name if name.isprintable() else repr(name)
 
 
-def page(stream: BinaryIO, offset: int, limit: int, total: int | None) -> str:
-    """`limit` lines from line `offset`, which counts from 1. `total` is the file's, if known."""
+def page(
+    stream: BinaryIO, offset: int, limit: int, total: int | None, room: int | None = None
+) -> str:
+    """`limit` lines from line `offset`, which counts from 1. `total` is the file's, if known.
+
+    With `room`, the numbered lines take at most so many bytes, unless the first needs more.
+    """
     _skip_lines(stream, offset - 1)
     lines: list[str] = []
     size, limit, more = 0, min(limit, MAX_LINES), True
@@ -40,6 +45,10 @@ def page(stream: BinaryIO, offset: int, limit: int, total: int | None) -> str:
             end <= MAX_CHARACTERS for end in itertools.accumulate(map(len, lines[:limit]))
         )
         lines, more = lines[:fitting], True
+    if room:
+        rows = numbered(lines, offset).encode().split(b"\n")
+        fitting = sum(end <= room for end in itertools.accumulate(len(row) + 1 for row in rows))
+        lines, more = lines[: max(fitting, 1)], more or fitting < len(lines)
     if not lines:
         if offset == 1:
             return "(empty file)"

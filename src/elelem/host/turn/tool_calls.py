@@ -13,7 +13,6 @@ from zlib import crc32
 import msgspec
 from msgspec.structs import replace
 
-from elelem.base.text import clip
 from elelem.engine.decisions import Allow, Answer, Ask, Deny
 from elelem.engine.errors import ToolError
 from elelem.engine.events import Event, ToolFinished, ToolStarted
@@ -28,12 +27,12 @@ from elelem.host.errors import HostError
 from elelem.host.questions import Questions
 from elelem.host.resources import SharedResources
 from elelem.host.toolbox import EditableResult, Toolbox, ToolEntry
+from elelem.host.turn.long_results import fitted, result_room
 from elelem.host.turn.looks import Looks
 from elelem.host.turn.tool_hooks import Advice, advice_of, finished, said
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.paths import Workspace
 
-MAX_RESULT_CHARACTERS = 60_000
 _ONE_PATH_TOOLS = ("read", "write", "edit", "list", "cd")
 _BLOCKED = "Not run: the turn had ended as blocked."
 running_call: ContextVar[ToolCall | None] = ContextVar("running_call", default=None)
@@ -54,10 +53,11 @@ class ToolCalls:
         resources: SharedResources,
         notes: Callable[[str], dict[str, str]],
         emit: Callable[[Event], None],
+        room: Callable[[], int | None],
     ) -> None:
         self.toolbox = Toolbox(self._call_for_a_plugin)
         self._workspace, self._consent, self._questions = workspace, consent, questions
-        self._resources, self._notes, self._emit = resources, notes, emit
+        self._resources, self._notes, self._emit, self._room = resources, notes, emit, room
         self._revision = -1
         self._tools: tuple[Tool, ...] = ()
         self.looks = Looks(emit)
@@ -233,11 +233,11 @@ class ToolCalls:
 
     async def _execute_for_the_model(self, context: ToolContext) -> ToolResult:
         """A plugin's own call gets the real text, since it may write that back."""
-        result = await self._execute(context)
+        result = await self._execute(context, self._room())
         text = self._resources.secrets(result.text)
         return result if text == result.text else replace(result, text=text)
 
-    async def _execute(self, context: ToolContext) -> ToolResult:
+    async def _execute(self, context: ToolContext, room: int | None = None) -> ToolResult:
         if self.blocked is not None:  # it was approved together with a call before the block
             return failed(_BLOCKED)
         call = context.call = self.toolbox.canonical(context.call, reviewed=True)
@@ -267,11 +267,12 @@ class ToolCalls:
             else:
                 self.looks.forget()
                 async with changing if changes else contextlib.nullcontext():
-                    outer = running_call.set(call)
+                    outer, outer_room = running_call.set(call), result_room.set(room)
                     try:
                         result = _with_status(await value_of(run, context))
                     finally:
                         running_call.reset(outer)
+                        result_room.reset(outer_room)
             if access.command is not None:
                 text = await secrets.after_a_command(access.command, result.text)
                 result = ToolResult(text, result.is_error, result.images, result.metadata)
@@ -288,9 +289,8 @@ class ToolCalls:
         except Exception as error:
             return failed(f"The call ran, but a hook on its result failed: {said(error)}")
         text = str(outcome.text)
-        if len(text) > MAX_RESULT_CHARACTERS and not outcome.metadata.get("whole"):
-            note = await self._resources.output_keeper().keep_text(text)
-            text = f"{clip(text, MAX_RESULT_CHARACTERS)}\n{note}"
+        if not outcome.metadata.get("whole"):
+            text = await fitted(result.text, text, room, self._resources)
         return ToolResult(text, outcome.is_error, outcome.images, outcome.metadata)
 
     def _has_moved(self, call: ToolCall, access: Access) -> bool:

@@ -21,6 +21,7 @@ from elelem.host.turn.user_request import latest_request
 _COMPACT_AT = 0.8
 _KEPT_SHARE = 0.25
 _ASSUMED_WINDOW = 100_000
+_LEAST_RESULT_ROOM = 2_000
 
 
 class Window:
@@ -35,6 +36,7 @@ class Window:
     ) -> None:
         self._model, self._conversation, self._emit = model, conversation, emit
         self._hooks = hooks
+        self.limits_results = True  # unless the driver itself chooses what the model is shown
         self._learnt: dict[str, int] = {}
         self._preface = self._messages = self._correction = 0
 
@@ -46,6 +48,12 @@ class Window:
     @property
     def used(self) -> int:
         return self._preface + self._messages + self._correction
+
+    @property
+    def result_room(self) -> int | None:
+        """The bytes that one tool result may take: about a quarter of a window that is small."""
+        size = self.size if self.limits_results else None
+        return max(size, _LEAST_RESULT_ROOM) if size and size < _ASSUMED_WINDOW else None
 
     @property
     def nearly_full(self) -> bool:
