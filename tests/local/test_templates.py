@@ -9,6 +9,7 @@ from elelem import Message, Request, ToolCall
 from elelem.drivers import OpenAIChat
 from elelem.local.driver import LocalDriver
 from elelem.local.server import ModelServer
+from support.agent import exported
 from support.tiny_model import TOOL_TEMPLATE, converted
 
 
@@ -100,3 +101,41 @@ def test_thinking_is_off_until_an_effort_is_given(served):
         for effort in (None, "none", "low", "high")
     )
     assert usual == none < low == high - 1
+
+
+@pytest.mark.slow
+def test_a_conversation_goes_on_after_a_stopped_turn(user, tmp_path):
+    file = converted(tmp_path, IN_TURN + TOOL_TEMPLATE, max_position_embeddings=32768)
+    user.write("~/.agents/plugins/stop.py", STOP)
+    ask = ("ask", "-p", "local", "--model", str(file))
+    assert user.run(*ask, "One.", env={"STOP": "1"}).returncode != 0
+    said = user.run(*ask, "-c", "Two.").stderr
+    assert [message["role"] for message in exported(user)][:3] == ["user", "user", "assistant"]
+    assert "length limit" in said and "alternate" not in said
+
+
+STOP = """import os, signal
+def stop(request):
+    if "STOP" in os.environ:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return request
+def register(registry):
+    registry.setup("stop", lambda s: s.options.update(max_output_tokens=1, before_sending=stop))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("template", "room"), [(PLAIN, None), (TOOL_TEMPLATE, 8000)], ids="ab")
+def test_only_a_guided_models_results_ignore_the_window(user, tmp_path, template, room):
+    user.write("~/.agents/plugins/room.py", ROOM)
+    model = ("-p", "local", "--model", str(converted(tmp_path, template)))
+    assert f"room: {room}" in user.run("ask", *model, "--context-window", "8000", "Hi").stderr
+
+
+ROOM = """def register(registry):
+    def setup(session):
+        def tell():
+            raise RuntimeError(f"room: {session.window.result_room}")
+        session.before_turn(tell)
+    registry.setup("room", setup)
+"""

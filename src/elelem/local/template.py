@@ -9,7 +9,13 @@ from elelem.local.calls import call_server
 
 _USER = {"role": "user", "content": "Hello."}
 _SYSTEM = {"role": "system", "content": "Be brief."}
-_TOOLS = [{"type": "function", "function": {"name": "f", "description": "F.", "parameters": {}}}]
+_PARAMETERS = {
+    "type": "object",
+    "properties": {"path": {"type": "string", "description": "A file."}},
+    "required": ["path"],
+}
+_FUNCTION = {"name": "read", "description": "Read a file.", "parameters": _PARAMETERS}
+_TOOLS = [{"type": "function", "function": _FUNCTION}]
 
 
 class Template(Struct, frozen=True):
@@ -47,7 +53,7 @@ async def examine(url: str, key: str, properties: dict[str, Any]) -> Template:
 
 
 def _calls(*ids: str) -> list[dict[str, Any]]:
-    function = {"name": "f", "arguments": "{}"}
+    function = {"name": "read", "arguments": '{"path": "a"}'}
     calls = [{"id": id, "type": "function", "function": function} for id in ids]
     results = [{"role": "tool", "tool_call_id": id, "content": "Done."} for id in ids]
     return [{"role": "assistant", "content": None, "tool_calls": calls}, *results]
