@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from elelem import Coder
-from elelem.toolkit.syntax_check import warning
+from elelem.proof.reading.syntax_check import warning
 from elelem.workspace.change import Change
 
 # A sound file, and a change that breaks its second line.

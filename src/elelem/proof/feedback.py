@@ -58,6 +58,14 @@ def is_note(message: str, command: str | None = None) -> bool:
     return message.startswith(_NOTE_OPENING + (f"{command}{_NOTE_MIDDLE}" if command else ""))
 
 
+def read_note(message: str) -> tuple[str, bool] | None:
+    """The command, and whether it is known to fail now, if `write_note` wrote this."""
+    if not is_note(message):
+        return None
+    command, _, rest = message.removeprefix(_NOTE_OPENING).partition(_NOTE_MIDDLE)
+    return command, rest.startswith(("\nIt fails", "\nIt runs out", "\nThese fail"))
+
+
 def gist_of_note(message: str) -> str | None:
     """The opening sentence of the first note in a message, as a note of its own."""
     command, found, _ = message.partition(_NOTE_OPENING)[2].partition(_NOTE_MIDDLE)

@@ -133,7 +133,7 @@ def _edits(arguments: Arguments) -> list[Arguments]:
 
 
 async def _report(changes: list[Change]) -> ToolResult:
-    from elelem.toolkit.syntax_check import warning
+    from elelem.proof.reading.syntax_check import warning
 
     def report() -> ToolResult:
         lines = filter(None, [*(change.summary for change in changes), *map(warning, changes)])

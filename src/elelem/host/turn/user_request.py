@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from elelem.engine.messages import Message, Text
 from elelem.host.store.conversations import Conversation
 
-_OURS = ("[Note: ", "[The user ran a command")
+OURS = ("[Note: ", "[The user ran a command")
 _OBJECTIONS_REMEMBERED = 100
 
 
@@ -26,7 +26,7 @@ def latest_request(conversation: Conversation, history: Sequence[Message]) -> li
 
     def is_ours(text: str) -> bool:
         is_objection = _digest(conversation, text) in conversation.state.get("objections", ())
-        return is_objection or text.startswith(_OURS) or is_from_the_check(text)
+        return is_objection or text.startswith(OURS) or is_from_the_check(text)
 
     said = [message for message in conversation.latest_turn() if message.role == "user"]
     asked = said[:1] + [message for message in said[1:] if not is_ours(message.text)]

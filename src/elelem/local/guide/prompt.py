@@ -1,90 +1,89 @@
-"""The fixed opening of every prompt: the tools in few words, and worked examples."""
+"""The fixed opening of every prompt, and the grammars that hold the model's replies.
 
-from typing import Any
+The opening is computed once and kept on disk. Every other token costs a twentieth of a second.
+"""
+
+import json
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from elelem.drivers import ToolSpec
-from elelem.engine.messages import Message, ToolCall
+from elelem.base.text import fenced
+from elelem.engine.messages import Message
 
-SYSTEM = "You are a careful programmer. Do exactly the task, and keep everything else as it is."
-TEXT = {"type": "string"}
-BLOCK = {"type": "string", "contentMediaType": "text/plain"}
+SYSTEM = """You are a careful programmer. Do just what is asked, and keep all else as it is.
+A plan has one line, in English, for each thing that a request asks for:
+answer: a question about the project
+chat: anything that needs no project
+run: a command or a program to run
+fix: failing tests or a crash
+change: lines in a file to change
+add: something new to put in a file
+remove: lines to take out of a file
+rename: old name -> new name
+move: file or function -> new place
+create: a new file
+delete: a whole file"""
+
+REWRITE = "Write these lines again, with the change made."
+BLOCK = r"""root ::= "```" language (("`" "`"?)? ([^`\n] [^\n]*)? "\n")* "```" "\n"?
+language ::= [a-z]{0,12} "\n"
+"""
+LONG_BLOCK = r"""root ::= "````" language (("`" ("`" "`"?)?)? ([^`\n] [^\n]*)? "\n")* "````" "\n"?
+language ::= [a-z]{0,12} "\n"
+"""
+COMMAND = r'root ::= "$ " [^ \n`] [^\n`]* "\n"?'
 
 
-def spec(name: str, description: str = "", /, **properties: Any) -> ToolSpec:
-    schema = {"type": "object", "properties": properties, "required": list(properties)}
-    return ToolSpec(name, description, schema)
+def one_of(choices: Iterable[str]) -> str:
+    return "root ::= " + " | ".join(json.dumps(each, ensure_ascii=False) for each in choices)
 
 
-TOOLS = (
-    spec("read", "Show a file.", path=TEXT),
-    spec("search", "Find text in all files.", pattern=TEXT),
-    spec("shell", "Run a command.", command=TEXT),
-    spec("write", "Write the whole new content of a file.", path=TEXT, content=TEXT),
-    spec(
-        "edit",
-        "Rewrite one function or line of a long file. old is its first line.",
-        path=TEXT,
-        old=TEXT,
-        new=TEXT,
+def plan_request(request: str) -> str:
+    return f"Request: {request}\nPlan?"
+
+
+def _rewriting(path: str, old: str, request: str, new: str) -> tuple[str, str]:
+    return f"{path}\n{fenced(old)}\n\nRequest: {request}\n{REWRITE}", fenced(new)
+
+
+_WORK = (
+    _rewriting(
+        "shop.ini",
+        "[hours]\n; local time\nopens = 9\ncloses = 17\n\n[till]\nfloat = 90",
+        "Der Laden soll um 20 Uhr schließen.",
+        "[hours]\n; local time\nopens = 9\ncloses = 20\n\n[till]\nfloat = 90",
+    ),
+    _rewriting(
+        "shapes.py",
+        "import math\n\n\ndef circle(r):\n    return math.pi * r**2",
+        "Add square(side).",
+        "import math\n\n\ndef circle(r):\n    return math.pi * r**2\n\n\n"
+        "def square(side):\n    return side**2",
     ),
 )
-# Built-in tools that a small model cannot use well enough to repay their place in its prompt.
-WITHHELD = frozenset(
-    {"blocked", "cd", "code", "context", "fetch", "git"}
-    | {"interview", "list", "task", "todo", "verify"}
+_PLANS = (
+    ("¿Qué base de datos usa el servidor?", "answer: which database the server uses"),
+    ("Lance tools/size.js et donne-moi la largeur.", "run: tools/size.js"),
+    ("Die Tests schlagen fehl. Bitte beheben.", "fix: the tests"),
+    ("把 app.yaml 里的日志级别从 info 改成 warn", "change: log level to warn in app.yaml"),
+    ("Rinomina la funzione calc in compute ovunque.", "rename: calc -> compute"),
+    ("Write a script bin/up.sh that prints the date.", "create: bin/up.sh"),
+    ("Apague o arquivo old/notes.txt.", "delete: old/notes.txt"),
+    ("Lösche die Funktion dump aus io.py.", "remove: function dump from io.py"),
+    ("What is a mutex?", "chat: what a mutex is"),
+    (
+        "last() in seq.go skips the final item. Fix it, and note that in NEWS.md.",
+        "change: last() in seq.go must not skip the final item\nadd: a note to NEWS.md",
+    ),
+    ("Déplace faq.md dans le dossier docs et corrige les liens.", "move: faq.md -> docs/"),
+    ("Tools:\nforecast: Tell the weather.\n\nWill it rain in Oslo?", "use: forecast"),
+    ("sync.py 一运行就报错，请修复", "fix: the crash of sync.py"),
+    ("Crea una función area(r) en geo.js.", "add: function area(r) to geo.js"),
+    ("Do the tests pass? How many are there?", "run: the tests"),
+    ("In db.py, what does connect() return on a timeout?", "answer: what connect() returns"),
+    ("O frete deve ser grátis acima de 50.", "change: shipping must be free above 50"),
 )
-MEND = "Find the cause and fix the code."
-NEXT = "If the task is done, answer. If not, make the next change."
-
-
-def _step(name: str, result: str, thought: str = "", **arguments: str) -> tuple[Message, Message]:
-    call = ToolCall(f"example_{name}_{len(str(arguments))}", name, arguments)
-    return Message.assistant(thought, [call]), Message.result(call.id, result)
-
-
-EXAMPLES = (
-    Message.user("Files: tools/size.js\n\nTask: Run tools/size.js and tell me the width."),
-    *_step("shell", "height 12\nwidth 85", command="node tools/size.js"),
-    Message.assistant("The width is 85."),
-    Message.user(
-        "shop.py (long):\n```\nOPENS = 9\n\nclass Shop:\n    def is_open(self, hour):\n"
-        "        return OPENS <= hour < 17\n\n    def name(self):\n        return 'Deli'\n```\n\n"
-        "Task: The shop should open at 8 and close at 20."
-    ),
-    *_step("edit", f"Saved shop.py.\n\n{NEXT}", path="shop.py", old="OPENS = 9", new="OPENS = 8\n"),
-    *_step(
-        "edit",
-        f"Saved shop.py.\n\n{NEXT}",
-        path="shop.py",
-        old="def is_open(self, hour):",
-        new="    def is_open(self, hour):\n        return OPENS <= hour < 20\n",
-    ),
-    Message.assistant("The shop is now open from 8 to 20."),
-    Message.user(
-        "tax.py:\n```\ndef vat(price):\n    return price * rate\n\nprint(vat(50))\n"
-        "rate = 0.2\n```\n\n$ python3 tax.py\nNameError: name 'rate' is not defined\n\n"
-        f"Task: Fix tax.py.\n{MEND}"
-    ),
-    *_step(
-        "write",
-        "Saved tax.py.\n\n$ python3 tax.py\n10.0\n\nIt works now.",
-        "vat is called before rate is set, so rate must come first.",
-        path="tax.py",
-        content="rate = 0.2\n\ndef vat(price):\n    return price * rate\n\nprint(vat(50))\n",
-    ),
-    Message.assistant("I moved rate to the top."),
-    Message.user(
-        "shapes.py:\n```\nimport math\n\ndef circle(r):\n    return math.pi * r**2\n```\n\n"
-        "Task: Add the area of a square."
-    ),
-    *_step(
-        "write",
-        "Saved shapes.py.",
-        path="shapes.py",
-        content="import math\n\ndef circle(r):\n    return math.pi * r**2\n\n"
-        "def square(side):\n    return side**2\n",
-    ),
-    replace(Message.assistant("I added square to shapes.py."), cache="long"),
-)
+_TURNS = [*_WORK, *((plan_request(request), plan) for request, plan in _PLANS)]
+*_EARLIER, _LAST = (m for q, a in _TURNS for m in (Message.user(q), Message.assistant(a)))
+OPENING = (*_EARLIER, replace(_LAST, cache="long"))

@@ -2,68 +2,73 @@
 
 import ast
 import builtins
-import json
 import re
-import shlex
-import tomllib
+import sys
 import warnings
-from collections.abc import Iterator, Mapping
-from pathlib import PurePosixPath
+from collections.abc import Sequence
+from pathlib import Path
+
+from elelem.proof.reading.syntax_check import warning
+from elelem.workspace.change import Change
 
 _DEFINITION = re.compile(
-    r"^[ \t]*(?:(?:export|async|pub)\s+)*(?:def|class|function|fn|func)\s+(\w+)"
+    r"^[ \t]*(?:(?:export|default|async|pub)\s+)*(?:def|class|function|fn|func|type)\s+"
+    r"(?:\([^)]*\)\s*)?(\w+)|^(\w+)\(\)\s*\{"
     r"|^(?:(?:export|const|let|var)\s+)*(\w+)\s*(?::[^=\n]+)?=(?!=)",
-    re.MULTILINE,
-)
-_INEQUALITY = re.compile(
-    r"^(.*assertEqual\(.*)\n(?:[ ~^]+\n)?AssertionError: (?:\w+ differ: )?(.+) != (.+)\n"
-    r"(?:[-+?] .*\n|\n)*",
     re.MULTILINE,
 )
 _ALWAYS_DEFINED = {*dir(builtins), "__file__", "__path__"}
 
 
-def definitions(text: str) -> set[str]:
+def definitions(text: str) -> list[str]:
     """Functions, classes and top-level variables, in the most common languages."""
-    return {first or second for first, second in _DEFINITION.findall(text)}
+    return ["".join(groups) for groups in _DEFINITION.findall(text)]
 
 
-def uses(word: str, text: str) -> int:
-    return len(re.findall(rf"\b{re.escape(word)}\b", text))
+def new_syntax_error(path: str, before: Sequence[str], after: Sequence[str]) -> str:
+    old, new = ("".join(f"{line}\n" for line in lines).encode() for lines in (before, after))
+    return warning(Change(Path(path), path, old, new, "")).removeprefix("Warning: ").split("\n")[0]
 
 
-def syntax_error(path: str, text: str) -> str | None:
+def python_tree(path: str, lines: Sequence[str]) -> ast.Module | None:
     try:
-        match PurePosixPath(path).suffix:
-            case ".py":
-                _parse(text)
-            case ".json":
-                json.loads(text)
-            case ".toml":
-                tomllib.loads(text)
-    except (SyntaxError, ValueError, RecursionError) as error:
-        return str(error).replace("<unknown>, ", "")
-    return None
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse("\n".join(lines)) if path.endswith(".py") else None
+    except (SyntaxError, ValueError, RecursionError):
+        return None
 
 
-def loose_ends(files: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    """Each Python file that lacks a name which it uses or another imports, and what to say."""
-    trees = {p: _parse(t) for p, t in files.items() if p[-3:] == ".py" and not syntax_error(p, t)}
-    bound = {path: _bound(tree) for path, tree in trees.items()}
-    for path, tree in trees.items():
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Name) and not bound[path] & {node.id, "*"}:
-                if node.id not in _ALWAYS_DEFINED:
-                    yield path, f"{path} uses {node.id} but does not import or define it."
-            elif isinstance(node, ast.ImportFrom) and node.module:
-                module = f"/{node.module.replace('.', '/')}.py"
-                for other in (other for other in trees if f"/{other}".endswith(module)):
-                    for name in (alias.name for alias in node.names if alias.name != "*"):
-                        if not bound[other] & {name, "*", "__getattr__"}:
-                            yield other, f"{path} imports {name}, but {other} does not have it."
+def undefined(path: str, lines: Sequence[str]) -> set[str]:
+    """The names that a Python file uses, and binds nowhere."""
+    tree = python_tree(path, lines)
+    if not tree or "*" in (known := bound(tree)):
+        return set()
+    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    return used - known - _ALWAYS_DEFINED
 
 
-def _bound(tree: ast.AST) -> set[str]:
+def with_standard_imports(path: str, lines: Sequence[str]) -> list[str]:
+    """A model that is shown one function cannot add an import at the top."""
+    text = "\n".join(lines)
+    modules = sorted(undefined(path, lines) & sys.stdlib_module_names)
+    return with_imports(path, lines, [f"import {m}" for m in modules if f"{m}." in text])
+
+
+def with_imports(path: str, lines: Sequence[str], imports: Sequence[str]) -> list[str]:
+    """Put them after a Python file's docstring and its first imports."""
+    if not (imports and (tree := python_tree(path, lines))):
+        return [*imports, *lines]
+    at = next((n for n, line in enumerate(lines) if not line.startswith("#")), len(lines))
+    for node in tree.body:
+        is_docstring = node is tree.body[0] and ast.get_docstring(tree)
+        if not (is_docstring or isinstance(node, ast.Import | ast.ImportFrom)):
+            break
+        at = node.end_lineno or at
+    gap = [""] if lines[at:] and lines[at].strip() else []
+    return [*lines[:at], *imports, *gap, *lines[at:]]
+
+
+def bound(tree: ast.AST) -> set[str]:
     names = set()
     for node in ast.walk(tree):
         if isinstance(node, ast.Name):
@@ -75,52 +80,3 @@ def _bound(tree: ast.AST) -> set[str]:
         elif name := getattr(node, "name", None) or getattr(node, "rest", None):
             names.add(name)
     return names
-
-
-def _parse(text: str) -> ast.Module:
-    with warnings.catch_warnings(action="ignore"):
-        return ast.parse(text)
-
-
-def test_command(tests: Mapping[str, str]) -> str | None:
-    """How to run these files, if they are Python tests."""
-    python = {p: t for p, t in tests.items() if p.endswith(".py") and "assert" in t}
-    paths = shlex.join(f"./{path}" if path.startswith("-") else path for path in python)
-    if not python:
-        return None
-    if all("TestCase" in text for text in python.values()):
-        return f"python3 -m unittest {paths}"
-    if len(python) == 1 and "def test" not in "".join(python.values()):
-        return f"python3 {paths}"
-    return f"python3 -m pytest -q --tb=short {paths}"
-
-
-def run_command(path: str) -> str | None:
-    program = {".py": "python3", ".js": "node", ".sh": "sh"}.get(PurePosixPath(path).suffix)
-    return shlex.join([program, path]) if program and not path.startswith("-") else None
-
-
-def condensed(output: str, limit: int = 1200) -> str:
-    """A command's output without rulers and interpreter frames, each of which costs time."""
-    output = re.sub(r'^  File "(?:<|[^"\n]*/lib/python).*\n(?:    .*\n)*', "", output, flags=re.M)
-    output = re.sub(r'^  File "(?:[^"\n]*/)?([^"\n]*)",', r"\1,", output, flags=re.M)
-    output = re.sub(r"^((?:FAIL|ERROR): \w+) \(.*\)$", r"\1", output, flags=re.M)
-    output = re.sub(r"^(Ran \d+ tests?) in [\d.]+s$", r"\1", output, flags=re.M)
-    output = _INEQUALITY.sub(_got_and_expected, output)
-    noise = re.compile(r"\s*[~^]*|[-=]{20,}|[.FEs]*\.[.FEs]*|[FE]+|Traceback \(most recent.*")
-    lines = output.splitlines()
-    if re.search(r"^(?:Ran \d+ test|Traceback )", output, re.M):
-        lines = [line for line in lines if not noise.fullmatch(line)]
-    text = "\n".join(lines)
-    return text if len(text) <= limit else f"{text[: limit // 2]}\n…\n{text[-limit // 2 :]}"
-
-
-def _got_and_expected(failure: re.Match[str]) -> str:
-    """`a != b` does not say which is wanted. It is the one that the test spells out."""
-    line, left, right = failure.groups()
-    spelt = line.replace('"', "'").strip()
-    if spelt.endswith(f", {right})"):
-        return f"{line}\nExpected {right}, but got {left}.\n"
-    if f"assertEqual({left}, " in spelt:
-        return f"{line}\nExpected {left}, but got {right}.\n"
-    return failure[0]

@@ -1,0 +1,47 @@
+"""What every kind of step works with."""
+
+from collections.abc import Iterable
+
+from elelem.local.guide import pieces, words
+from elelem.local.guide.journal import Journal
+from elelem.local.guide.pieces import Piece
+from elelem.local.guide.plan import Step
+from elelem.local.guide.project import Project
+from elelem.local.guide.request import UserRequest
+
+_LISTED = 30
+
+
+class Job:
+    def __init__(self, request: UserRequest, journal: Journal) -> None:
+        self.request, self.journal, self.project = request, journal, Project(journal)
+        self.done: list[str] = []  # sentences for the reply
+
+    def prompt(self, shown: Iterable[str], order: str) -> str:
+        """The request comes last, where a small model heeds it best."""
+        request = self.request
+        asked = f"Request: {request.text}\n{order}".rstrip()
+        return "\n\n".join(filter(None, [request.background, request.earlier, *shown, asked]))
+
+    def listing(self) -> str:
+        named = self.project.named(self.request.text)
+        paths = sorted(self.project.paths, key=lambda path: (path not in named, path.count("/")))
+        more = f" and {len(paths) - _LISTED} more" if paths[_LISTED:] else ""
+        return f"Files: {', '.join(paths[:_LISTED]) or 'none'}{more}"
+
+    def named(self, step: Step) -> list[str]:
+        """The model's words may narrow the user's files down, but add none."""
+        named = self.project.named(self.request.text)
+        own = [p for p in named if any(f"/{p}".endswith(f"/{t}") for t in words.tokens(step.text))]
+        return own or named
+
+    def ranked(self, step: Step, paths: Iterable[str]) -> list[tuple[float, Piece]]:
+        project = self.project
+        found = [each for p in project.read(paths) for each in pieces.cut(p, project.files[p])]
+        wanted = {term: w / 3 for term, w in words.weights(self.request.earlier).items()}
+        wanted |= {term: w / 2 for term, w in words.weights(self.request.text).items()}
+        return pieces.ranked(found, wanted | words.weights(step.text))
+
+    def likely(self, step: Step) -> list[str]:
+        referred_to = self.project.named(self.request.earlier)
+        return [*referred_to, *self.project.likely(f"{step.text} {self.request.text}")]

@@ -1,0 +1,114 @@
+"""Take from a piece that the model wrote again only what it meant to change."""
+
+import re
+import textwrap
+from collections.abc import Collection, Sequence
+from difflib import SequenceMatcher
+
+from elelem.local.guide import source, words
+from elelem.local.guide.pieces import Piece, margin
+
+
+class Unsound(Exception):
+    """Why a reply is of no use, in words for the model."""
+
+
+def unfenced(reply: str) -> list[str]:
+    opening, *lines = reply.strip().split("\n")
+    fence = re.match(r"`*", opening)[0]  # type: ignore[index]
+    if not (fence and lines and lines.pop() == fence):
+        raise Unsound("That was too long. Write only what is needed.")
+    return lines
+
+
+def merged(piece: Piece, reply: str, verbs: Collection[str], request: str) -> list[str]:
+    """`verbs` are those of the steps that the piece is to carry out."""
+    old = list(piece.lines)
+    new = _indented_like(old, unfenced(reply))
+    had, has = (source.definitions(textwrap.dedent("\n".join(each))) for each in (old, new))
+    shared = {line.strip() for line in old} & {line.strip() for line in new}
+    is_all_new = not {*had} & {*has} and not any(re.search(r"\w", line) for line in shared)
+    if "add" in verbs and new and (is_all_new or (had and has and not {*had} & {*has})):
+        return [*old, *[""] * (bool(has) and len(new) > 1), *new]
+    if old and new and piece.path.endswith(".json") and not piece.is_whole:
+        new[-1] = new[-1].rstrip(",") + "," * old[-1].endswith(",")
+
+    lines = _real_changes(old, new, verbs, request)
+    kept = source.definitions(textwrap.dedent("\n".join(lines)))
+    lost = [name for name in had if name not in kept]
+    if "remove" in verbs:
+        lost = lost[1:] if not any(_is_meant(name, request) for name in lost) else lost
+    if lost := [name for name in lost if not _is_meant(name, request) or {*verbs} == {"add"}]:
+        raise Unsound(f"That loses {', '.join(lost)}. Write all the lines, also those that stay.")
+    if "remove" not in verbs and not had and 2 * len(lines) < len(old):
+        raise Unsound("Write all the lines, also those that stay.")
+    return lines
+
+
+def _real_changes(
+    old: list[str], new: list[str], verbs: Collection[str], request: str
+) -> list[str]:
+    """Blank lines, quotes and lines that were dropped for no reason stay as they were."""
+    filled_old, filled_new = ([n for n, row in enumerate(e) if row.strip()] for e in (old, new))
+    keys = [_key(old[n]) for n in filled_old], [_key(new[n]) for n in filled_new]
+    if keys[0] == keys[1]:  # then the change is one of spelling
+        return new if _squeezed(old) != _squeezed(new) else old
+    lines = list(old)
+    for tag, a, b, c, d in reversed(SequenceMatcher(None, *keys, autojunk=False).get_opcodes()):
+        if tag == "insert":
+            at = filled_old[a - 1] + 1 if a else 0
+            after_previous = filled_new[c - 1] + 1 if c else filled_new[c]
+            fresh = new[after_previous : filled_new[d - 1] + 1]
+            if a < len(filled_old) and fresh[0].strip() == "" and not old[at].strip():
+                lines[at:at] = fresh  # the old gap now follows it
+            else:
+                gap = new[filled_new[d - 1] + 1 : filled_new[d]] if d < len(filled_new) else []
+                lines[at:at] = fresh + (gap if old[at:] and old[at].strip() else [])
+        elif tag == "replace":
+            fresh = new[filled_new[c] : filled_new[d - 1] + 1]
+            lines[filled_old[a] : filled_old[b - 1] + 1] = fresh
+        elif tag == "delete":
+            start, end = filled_old[a], filled_old[b - 1] + 1
+            has_moved = {*keys[0][a:b]} <= {*keys[1]} and len(keys[1]) >= len(keys[0])
+            if has_moved or _may_go(old[start:end], a > 0 and b < len(keys[0]), verbs, request):
+                if start and not old[start - 1].strip() and not "".join(old[end : end + 1]).strip():
+                    start = filled_old[a - 1] + 1 if a else 0
+                del lines[start:end]
+    return lines
+
+
+def _may_go(lines: list[str], is_inner: bool, verbs: Collection[str], request: str) -> bool:
+    text = "\n".join(lines)
+    if {*verbs} == {"add"}:
+        return False
+    if names := source.definitions(text):
+        return "remove" in verbs and any(_is_meant(name, request) for name in names)
+    is_body = all(map(margin, lines)) and not re.match(r"\s*(#|//|\"|[\w-]+:\s)", text)
+    if "remove" in verbs:
+        return is_inner or is_body or _is_meant(text, request)
+    return is_body
+
+
+def _is_meant(text: str, request: str) -> bool:
+    return any(len(term) > 3 for term in words.terms(text) & words.terms(request)) or bool(
+        words.whole(text).search(request)
+    )
+
+
+def _key(line: str) -> str:
+    return margin(line) + "".join(line.split()).replace("'", '"')
+
+
+def _squeezed(lines: Sequence[str]) -> list[str]:
+    return [line.rstrip() for line in lines if line.strip()]
+
+
+def _indented_like(old: Sequence[str], new: Sequence[str]) -> list[str]:
+    """The model is shown the piece without its margin, and tends to write spaces for tabs."""
+    lines = textwrap.dedent("\n".join(new)).strip("\n").split("\n") if any(new) else []
+    if any(line.startswith("\t") for line in old):
+        width = min((len(margin(line)) for line in lines if line.startswith(" ")), default=0)
+        tabbed = ("\t" * (len(margin(line)) // (width or 1)) + line.lstrip() for line in lines)
+        lines = [t if line[:1] == " " else line for line, t in zip(lines, tabbed, strict=True)]
+    indent = min((margin(line) for line in old if line.strip()), key=len, default="")
+    return [indent + line if line else "" for line in lines]

@@ -1,0 +1,219 @@
+"""One turn from its plan to its reply: the model decides, and the program carries out."""
+
+import posixpath
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NoReturn
+
+from elelem.base.text import both_ends
+from elelem.engine.driver import ToolSpec
+from elelem.engine.messages import Message
+from elelem.host.recovery.endings import UNFINISHED
+from elelem.local.guide import commands, editing, moving, pieces, plan, renaming, words
+from elelem.local.guide.editing import Editor
+from elelem.local.guide.job import Job
+from elelem.local.guide.journal import Question, ToolUse, Unfinished
+from elelem.local.guide.plan import EDITS, Step
+from elelem.local.guide.project import stem
+from elelem.proof.change.file_names import is_source, is_test_file
+
+_ANSWER = "Reply to the request briefly, in its language."
+_MOST_TOOL_CALLS = 6
+
+
+class Work:
+    def __init__(self, job: Job, tools: Sequence[ToolSpec]) -> None:
+        """`tools` are those of plugins and MCP servers."""
+        self._job, self._tools = job, tools
+        self._seen: list[str] = []  # what the reply is to draw on
+        self._must_answer = self._has_repaired = self._has_mended = False
+
+    async def run(self) -> NoReturn:
+        """Ends by raising `RoundOver`."""
+        journal, objection = self._job.journal, None
+        try:
+            await self._carry_out(await plan.make(journal, self._job.request, self._tools))
+            while True:
+                if objection := journal.objection():
+                    await self._mend(*objection)
+                journal.reply(self._reply())
+        except Unfinished as why:
+            text = " ".join([f"{UNFINISHED}: {str(why).rstrip('.')}.", *self._job.done])
+        while True:
+            journal.objection()
+            journal.reply(text)
+
+    def _reply(self) -> str | Question:
+        job = self._job
+        if self._must_answer:
+            return Question((job.prompt([*job.done, *self._seen], _ANSWER),), max_tokens=400)
+        return "\n".join(dict.fromkeys(job.done))
+
+    async def _carry_out(self, steps: list[Step]) -> None:
+        if self._job.request.check_fails and (fix := next(filter(_may_be_a_fix, steps), None)):
+            self._repair()
+            steps = [s for s in steps if s != fix and s.verb not in ("fix", "run")]
+        elif any(step.verb == "fix" for step in steps):
+            steps = [step for step in steps if step.verb != "run"]  # a fix runs what it mends
+        for is_edit, group in groupby(steps, lambda step: step.verb in EDITS):
+            if is_edit:
+                await self._edit(list(group))
+            for step in () if is_edit else group:
+                await self._take(step)
+
+    async def _take(self, step: Step) -> None:
+        job = self._job
+        match step.verb:
+            case "answer":
+                self._look_up(step)
+            case "run":
+                ran = await commands.choose_and_run(job, f"Which command does this: {step}?")
+                if ran.could_not_start:
+                    raise Unfinished(f"`{ran.command}` failed: {both_ends(ran.output, 300)}")
+                self._seen.append(str(ran))
+            case "fix":
+                await self._fix(step)
+            case "rename" | "move":
+                await self._move(step)
+            case "delete":
+                await self._delete(step)
+            case "create":
+                await self._create(step)
+            case "use":
+                self._use(step.text)
+        self._must_answer |= step.verb in ("answer", "chat", "run")
+
+    def _look_up(self, step: Step) -> None:
+        job = self._job
+        if self._seen:
+            return  # it asks about a command's output
+        named = job.project.read(job.named(step), required=True)
+        scored = job.ranked(step, named or job.likely(step))
+        shown = sorted(pieces.best(scored, 0.3), key=lambda piece: (piece.path, piece.start))
+        self._seen += [job.listing()] * (not named) + [piece.show() for piece in shown]
+
+    async def _edit(self, steps: list[Step]) -> None:
+        job, edits = self._job, []
+        for step in steps:
+            path = editing.new_path(job, step)
+            if step.verb == "add" and path and path in job.request.text and not job.named(step):
+                await editing.create(job, step, path)
+            else:
+                edits.append(step)
+        if edits:
+            await Editor(job, edits).run()
+
+    async def _create(self, step: Step) -> None:
+        job = self._job
+        if not (path := editing.new_path(job, step)):
+            is_folder = step.text.endswith("/")
+            await (self._by_command(step) if is_folder else self._edit([Step("add", step.text)]))
+        elif path in job.project.paths or job.project.read([path]):
+            await Editor(job, [Step("add", step.text)]).run()
+        else:
+            await editing.create(job, step, path)
+
+    async def _fix(self, step: Step) -> None:
+        job = self._job
+        if self._has_repaired:
+            return
+        ran = await commands.failing(job, step)
+        if ran.failed and not ran.could_not_start:
+            self._repair(ran.command)
+            return
+        # Nothing fails, so it is a fault that the request describes, if it says where.
+        places = [t for t in words.literals(job.request.text) if not is_test_file(t)]
+        if ran.failed and not places:
+            raise Unfinished(f"`{ran.command}` failed: {both_ends(ran.output, 300)}")
+        if not places and len(words.terms(step.text)) < 8:
+            raise Unfinished(f"`{ran.command}` passes, so I found nothing to fix")
+        await Editor(job, [step]).run()
+
+    async def _move(self, step: Step) -> None:
+        job = self._job
+        old, _, new = (part.strip(" `'\"").removesuffix("()") for part in step.text.partition("->"))
+        asked = f"{job.request.text} {job.request.earlier}"
+        is_given = all(
+            part and posixpath.basename(part.rstrip("/")) in asked for part in (old, new)
+        )
+        is_path = words.is_file_name(old) or old in job.project.paths or step.verb == "move"
+        files = job.project.named(old) if is_given and is_path and " " not in old else []
+        if len(files) == 1:
+            moving.move_file(job, files[0], new, is_rename=step.verb == "rename")
+        elif step.verb == "rename" and not words.is_file_name(old):
+            if not is_given:
+                await Editor(job, [Step("change", step.text)]).run()
+            elif not renaming.rename(job, old, new):
+                raise Unfinished(f"I found no {old} to rename")
+        elif not words.is_file_name(new) or words.is_file_name(old):
+            await self._by_command(step)
+        else:
+            target = next(iter(job.project.named(new)), new)
+            if not moving.move_definition(job, old, target):
+                await self._move_by_hand(old, target)
+
+    async def _move_by_hand(self, name: str, target: str) -> None:
+        job = self._job
+        homes = [path for path in job.project.named(job.request.text) if path != target]
+        if not homes:
+            raise Unfinished(f"I could not tell which file {name} is to leave; name it")
+        leaving = Step("remove", f"{name} from {homes[0]}, and import it from {stem(target)}")
+        if target in job.project.paths:
+            await Editor(job, [leaving, Step("add", f"{name} to {target}")]).run()
+        else:
+            await editing.create(job, Step("create", target), target)
+            await Editor(job, [leaving]).run()
+
+    async def _delete(self, step: Step) -> None:
+        job = self._job
+        named = job.project.named(job.request.text)
+        paths = [path for path in job.project.named(step.text) if path in named]
+        if not paths and (not named or "*" in step.text or step.text.endswith("/")):
+            await self._by_command(step)
+        elif len(paths) > len(words.tokens(step.text)):
+            raise Unfinished(f"{step.text} could be any of {', '.join(paths)}")
+        elif paths and await moving.is_about_the_file(job, paths[0]):
+            moving.delete(job, paths)
+        else:
+            await Editor(job, [Step("remove", step.text)]).run()
+
+    async def _by_command(self, step: Step) -> None:
+        job = self._job
+        before = job.project.paths
+        ran = await commands.choose_and_run(job, f"Which command does this: {step}?")
+        if ran.failed:
+            raise Unfinished(f"`{ran.command}` failed: {both_ends(ran.output, 300)}")
+        if step.verb != "create" and job.project.paths == before:
+            raise Unfinished(f"`{ran.command}` moved or deleted no file that I can see")
+        job.done.append(f"Ran `{ran.command}`.")
+
+    def _use(self, tool: str) -> None:
+        job = self._job
+        messages = [Message.user(job.prompt([*job.done, *self._seen], ""))]
+        for number in range(_MOST_TOOL_CALLS):
+            reply = job.journal.use_tools(ToolUse(tuple(messages), None if number else tool))
+            if not reply.tool_calls:
+                job.done.append(reply.text)
+                return
+            messages += [reply, *map(job.journal.result, reply.tool_calls)]
+        raise Unfinished(f"I had no answer after {_MOST_TOOL_CALLS} calls of {tool}")
+
+    async def _mend(self, command: str, output: str) -> None:
+        job = self._job
+        if job.project.changed and not (job.request.check_fails or self._has_mended):
+            self._has_mended = True
+            failure = f"After your change:\n{commands.Ran(command, output, failed=True)}"
+            await Editor(job, [Step("fix", both_ends(output, 300))], failure).run()
+        elif self._has_repaired:
+            raise Unfinished(f"`{command}` still fails")
+        else:
+            self._repair()
+
+    def _repair(self, command: str | None = None) -> None:
+        self._has_repaired = True
+        commands.repair(self._job, command)
+
+
+def _may_be_a_fix(step: Step) -> bool:
+    files = [token for token in words.tokens(step.text) if words.is_file_name(token)]
+    return step.verb == "fix" or (step.verb == "change" and all(map(is_source, files)))
