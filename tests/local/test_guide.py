@@ -4,45 +4,62 @@ import random
 
 import pytest
 
-from elelem import Request, coding_tools
+from elelem import Message, Request, coding_tools
 from elelem.drivers import TextTools
-from elelem.local.guide import parts, source
-from elelem.local.guide.guided import UNFINISHED, Guided
-from elelem.local.guide.task import TaskWording
+from elelem.host.recovery.endings import UNFINISHED
+from elelem.local.guide import pieces, prompt
+from elelem.local.guide.guided import Guided
+from elelem.local.guide.merging import Unsound, merged
+from elelem.local.guide.project import exact_edits
+from elelem.local.guide.renaming import after_a_move
+from elelem.proof import feedback
+from elelem.repair.result_text import ExactEdit, write_found
 from elelem.testing import ScriptedDriver
 
 BROKEN, RIGHT = "def half(n):\n    return n * 2\n", "def half(n):\n    return n / 2\n"
 TEST = "from maths import half\n\nassert half(4) == 2\n"
-LONG = "".join(f"def f{n}():\n    return 0\n\n" for n in range(12))
+LONG = "".join(f"def f{n}():\n    return 0\n\n\n" for n in range(40))
+FAILS = "[Note: the work is done only when the check `make` passes.\nIt fails now:\nno]"
+PASSES = "[Note: the work is done only when the check `make` passes.\nIt passes now.]"
 
 
-def write(path, content):
-    return f"write {path}\ncontent:\n```\n{content}```"
-
-
-def edit(path, old, new):
-    return f"edit {path}\nold: {old}\nnew:\n```\n{new}```"
+def block(text):
+    return f"```\n{text}```"
 
 
 class Run:
-    def __init__(self, user, files, prompt, *replies, tools=()):
+    def __init__(self, user, files, asked, *replies, note=None, tools=(), found=("* 2", "/ 2")):
+        def repair(task: str, command: str = "") -> str:
+            """Stands in for the search."""
+            self.repairs.append(command)
+            return write_found("Mended half.", [ExactEdit("maths.py", *found)])
+
         for name, text in files.items():
-            user.write(name, text)
-        self.model, self.root = ScriptedDriver(*replies), user.project
-        tools = [*coding_tools(user.project), *tools]
+            (user.project / name).parent.mkdir(parents=True, exist_ok=True)
+            (user.project / name).write_bytes(text.encode())
+        self.model, self.root, self.repairs = ScriptedDriver(*replies), user.project, []
+        tools = [*coding_tools(user.project), repair, *tools]
         driver = Guided(TextTools(self.model))
         self.request = Request(driver, tools=tools, auto_tools=True, max_rounds=50)
-        self.response = self.request.run(prompt)
-        assert len(self.model.requests) == len(replies)
+        history = [Message.user(text) for text in (asked, note) if text]
+        self.response = self.request.run(history=history)
+
+    def go_on(self, text):
+        self.response = self.request.run(text, history=self.response.messages)
 
     def told(self, step):
         return self.model.requests[step].messages[-1].text
 
-    def may(self, step, text):
-        return f'"{text}' in self.model.requests[step].params["extra"]["grammar"]
-
     def file(self, name):
         return (self.root / name).read_bytes().decode()
+
+    @property
+    def calls(self):
+        return [call.name for message in self.response.messages for call in message.tool_calls]
+
+    @property
+    def gave_up(self):
+        return self.response.text.startswith(f"{UNFINISHED}: ")
 
 
 @pytest.fixture
@@ -52,188 +69,179 @@ def run(user, monkeypatch):
     return lambda *args, **options: Run(user, *args, **options)
 
 
-@pytest.mark.parametrize(
-    ("prompt", "traits"),
-    [
-        ("What does add() return?", "only_asks"),
-        ("Why is the sky blue", "only_asks"),
-        ("Can you fix the typo in a.md?", "changes"),
-        ("The limit should be 5", "changes"),
-        ("Do the tests pass?", "runs runs_tests"),
-        ("Make the tests pass", "changes runs_tests mends_tests"),
-        ("Add a test that fails for None", "changes"),
-        ("Delete old.txt", "changes moves_files"),
-        ("Delete the comment in old.txt", "changes"),
-        ("Hello there", ""),
-        ("sort.py is slow, why?", "only_asks"),
-        ("Get the version from a.toml", ""),
-        ("Explain this\n\n```\nrun it. fix it\n```", "only_asks"),
-    ],
-)
-def test_wording(prompt, traits):
-    known = ("only_asks", "changes", "runs", "runs_tests", "mends_tests", "moves_files")
-    assert {name for name in known if getattr(TaskWording(prompt), name)} == set(traits.split())
+def test_a_failing_check_goes_to_repair_before_anything_is_read(run):
+    done = run({"maths.py": BROKEN}, "Ein Test schlägt fehl.", "fix: the tests", note=FAILS)
+    assert (done.calls, done.repairs) == (["repair", "edit"], [""])
+    assert (done.file("maths.py"), done.response.text) == (RIGHT, "Mended half.")
+    assert len(done.model.requests) == 1
+    done.go_on(feedback.write_feedback("make", "no"))
+    assert done.gave_up
 
 
-def test_a_failing_test_is_shown_kept_and_run_again(run):
+def test_other_work_comes_first_and_repair_only_if_the_check_objects(run):
+    replies = "create: a.txt", block("hi\n")
+    done = run({"maths.py": BROKEN}, "Crea a.txt", *replies, note=FAILS)
+    assert (done.file("a.txt"), done.repairs) == ("hi\n", [])
+    done.go_on(feedback.write_feedback("make", "no"))
+    assert done.response.text == "Created a.txt.\nMended half."
+
+
+def test_a_requested_change_is_mended_and_never_taken_back(run):
+    replies = "change: half", block(RIGHT), block(RIGHT.replace("/", "//"))
+    asked = "Halve in maths.py"
+    done = run(
+        {"maths.py": BROKEN}, asked, *replies, note=PASSES, found=("return n // 2", "return n * 2")
+    )
+    done.go_on(feedback.write_feedback("make", "want an int"))
+    assert "want an int" in done.told(2)
+    done.go_on(feedback.write_feedback("make", "want 8"))
+    assert done.gave_up
+    assert "n // 2" in done.file("maths.py")
+
+
+@pytest.mark.parametrize(("found", "mended"), [("/ 2", True), ("* 3", False)])
+def test_with_no_check_the_tests_are_found_and_run_again(run, found, mended):
     files = {"maths.py": BROKEN, "test_maths.py": TEST}
-    wrong = write("maths.py", BROKEN.replace("*", "+"))
-    done = run(files, "Make the test pass.", wrong, write("maths.py", RIGHT), "Answer: Fixed.")
-    assert BROKEN in done.told(0)
-    assert "AssertionError" in done.told(0)
-    assert done.may(0, "maths.py")
-    assert not done.may(0, "test_maths.py")
-    assert "n + 2" in done.told(1)
-    assert "n * 2" not in str(done.model.requests[1].messages)
-    assert [done.may(step, "Answer") for step in range(3)] == [False, False, True]
-    prompts = [[r.system, *(m.text for m in r.messages)] for r in done.model.requests]
-    assert prompts[1][:-1] == prompts[0][:-1]
-    assert prompts[2][:-2] == prompts[1]
+    done = run(files, "修复测试", "fix: the tests", found=("* 2", found))
+    assert done.repairs == ["python3 test_maths.py"]
+    assert done.gave_up != mended
 
 
-def test_a_function_that_nothing_calls_is_no_fix(run):
-    idle = write("maths.py", f"{BROKEN}\ndef third(n):\n    return n / 3\n")
-    files = {"maths.py": BROKEN, "test_maths.py": TEST}
-    done = run(files, "Make the test pass.", idle, write("maths.py", RIGHT), "Answer: Fixed.")
-    calls = [call for message in done.response.messages for call in message.tool_calls]
-    assert [call.arguments["content"] for call in calls if call.name == "write"] == [RIGHT]
-
-
-def test_a_function_that_the_test_lacks_is_one(run):
-    files = {"maths.py": "ONE = 1\n", "test_maths.py": TEST}
-    done = run(files, "Make the test pass.", write("maths.py", f"ONE = 1\n{RIGHT}"), "Answer: Ok.")
-    assert RIGHT in done.file("maths.py")
-
-
-@pytest.mark.parametrize(
-    ("arguments", "message", "told"),
-    [
-        ('f(), "b"', "'a' != 'b'\n- a\n+ b\n", "Expected 'b', but got 'a'."),
-        ("2, f(1)", "2 != 1", "Expected 2, but got 1."),
-        ("f(), [1]", "Lists differ: [] != [1]", "Expected [1], but got []."),
-        ("f(), g()", "1 != 2", "AssertionError: 1 != 2"),
-    ],
-)
-def test_a_failed_comparison_says_which_side_is_wanted(arguments, message, told):
-    line = f"    self.assertEqual({arguments})"
-    assert source.condensed(f"{line}\nAssertionError: {message}\n") == f"{line}\n{told}"
-
-
-def test_it_admits_that_the_test_still_fails(run):
-    tries = [write("maths.py", BROKEN.replace("2", str(n))) for n in range(3, 7)]
-    done = run({"maths.py": BROKEN, "test_maths.py": TEST}, "Make the test pass.", *tries)
-    assert done.response.text.startswith(f"{UNFINISHED}: `python3 test_maths.py` still fails")
+@pytest.mark.parametrize(("mark", "ending"), [("", "\n"), ("\ufeff", "\r\n")])
+def test_a_change_in_a_long_file_keeps_every_other_byte(run, mark, ending):
+    text = mark + (LONG + "LAST = 1").replace("\n", ending)
+    replies = "change: f17 to return 7", block("def f17():\n\n    return 7\n")
+    done = run({"m.py": text}, "f17 debe devolver 7.", *replies)
+    assert "f16" not in done.told(1)
+    assert done.file("m.py") == text.replace(
+        f"17():{ending}    return 0", f"17():{ending}    return 7"
+    )
 
 
 def test_bad_changes_never_reach_the_file(run):
     text = f"LIMIT = 1\n{BROKEN}"
-    tries = [write("m.py", content) for content in (text, f"LIMIT = (\n{BROKEN}", text)]
-    done = run({"m.py": text}, "Set the limit in m.py to 2.", *tries)
-    assert "changes nothing" in done.told(1)
-    assert "breaks m.py" in done.told(2)
+    tries = [block(each) for each in (text, f"LIMIT = (\n{BROKEN}", "pip install limit\n")]
+    done = run({"m.py": text}, "Set the limit in m.py to 2.", "change: limit", *tries)
+    assert "changes nothing" in done.told(2)
+    assert "syntax error" in done.told(3)
     assert done.file("m.py") == text
-    assert done.response.text.startswith(UNFINISHED)
+    assert done.gave_up
+
+
+def test_a_command_is_never_made_a_file(run):
+    done = run({}, "No module named rich", "create: pip install rich")
+    assert done.gave_up
+    assert "write" not in done.calls
+
+
+def test_a_named_file_that_was_left_out_is_asked_about(run):
+    replies = "change: port to 90", "a.ini", block("port = 90\n"), "b.md", block("Port 90.\n")
+    done = run({"a.ini": "port = 80\n", "b.md": "Port 80.\n"}, "Port 90: a.ini, b.md", *replies)
+    assert done.response.text == "Changed a.ini.\nChanged b.md."
 
 
 @pytest.mark.parametrize(
-    ("prompt", "written", "old", "new"),
+    ("verb", "old", "written", "new"),
     [
-        ("Change half in m.py", RIGHT, "* 2", "/ 2"),
-        ("Add B to m.py", "B = 2\n", "print", "B = 2\nprint"),
-        ("Move A out of m.py", "from os import sep as A\n", "A = 1", "from os import sep as A"),
+        ("change", "a = 'x'\n\nb = 1", 'a = "x"\nb = 2', "a = 'x'\n\nb = 2"),
+        ("change", "# why\na = 1\nb = 1", "b = 2", None),
+        ("change", "# why\na = 1\nb = 1", "a = 1\nb = 2", "# why\na = 1\nb = 2"),
+        ("change", "\tif x {\n\t\ty()\n\t}", "if z {\n    y()\n}", "\tif z {\n\t\ty()\n\t}"),
+        ("add", "def a():\n  x", "def b():\n  y", "def a():\n  x\n\ndef b():\n  y"),
+        ("add", "dist", "logs", "dist\nlogs"),
+        ("add", "a = 1\nc = 3", "a = 1\nb = 2\nc = 3", "a = 1\nb = 2\nc = 3"),
+        ("remove", "a = 1\nb = 2\nc = 3", "a = 1\nc = 3", "a = 1\nc = 3"),
     ],
 )
-def test_a_write_of_only_the_new_part_keeps_the_rest(run, prompt, written, old, new):
-    text = f"A = 1\n{BROKEN}print(half(A))\n"
-    done = run({"m.py": text}, prompt, write("m.py", written), "Answer: Done.")
-    assert done.file("m.py") == text.replace(old, new)
+def test_only_what_was_meant_is_taken_from_a_rewrite(verb, old, written, new):
+    piece = pieces.Piece("f", 0, tuple(old.split("\n")))
+    try:
+        assert "\n".join(merged(piece, block(f"{written}\n"), {verb}, "b")) == new
+    except Unsound:
+        assert new is None
 
 
-def test_a_rename_goes_on_to_the_file_that_was_forgotten(run):
-    files = {"a.js": "function old() {}\n", "b.js": "old();\n"}
-    writes = [write(name, text.replace("old", "fresh")) for name, text in files.items()]
-    done = run(files, "Rename old to fresh in a.js.", *writes, "Answer: Done.")
-    assert "b.js still has old" in done.told(1)
-    assert not done.may(1, "Answer")
-    assert done.file("b.js") == "fresh();\n"
-
-
-def test_a_move_must_arrive(run):
-    files = {"a.py": "X = 1\nprint(X)\n", "b.py": "Y = 2\n"}
-    writes = write("a.py", "from b import X\nprint(X)\n"), write("b.py", "Y = 2\nX = 1\n")
-    done = run(files, "Move X from a.py to b.py.", *writes, "Answer: Done.")
-    assert "a.py imports X, but b.py does not have it" in done.told(1)
-
-
-@pytest.mark.parametrize("ending", ["\n", "\r\n"])
-def test_an_edit_gets_its_indentation_and_keeps_every_other_byte(run, ending):
-    text = (LONG + "LAST = 1").replace("\n", ending)
-    edits = edit("m.py", "def f0():", "return 7\n"), edit("m.py", "LAST = 1", "LAST = 2\n")
-    done = run({"m.py": text}, "Change f0 and LAST in m.py.", *edits, "Answer: Done.")
-    assert not done.may(0, "write")
-    assert done.file("m.py") == text.replace("return 0", "return 7", 1).replace("= 1", "= 2")
-
-
-@pytest.mark.parametrize(
-    ("head", "new", "old_text", "new_text"),
-    [
-        ("def b(self):", "def b(self):\n    return 5\n", "return 2", "return 5"),
-        ("def b(self):", "return 5\n", "return 2", "return 5"),
-        ("def a(self):", "def a(self):\n    return 4\n\ndef b(self):\n    return 2\n", "1", "4"),
-        (
-            "def b(self):",
-            "def c(self):\n    pass\n",
-            "2\n",
-            "2\n\n    def c(self):\n        pass\n",
-        ),
-        ("X = [", "X = [\n    8,\n]\n", "7", "8"),
-        ("import os", "", "import os\n", ""),
-    ],
-)
-def test_a_part_is_replaced_however_it_is_written(head, new, old_text, new_text):
-    text = "import os\nX = [\n    7,\n]\nclass C:\n"
-    text += "    def a(self):\n        return 1\n\n    def b(self):\n        return 2\n"
-    old, new = parts.replacement(text, head, new, may_drop=False)
-    assert text.count(old) == 1
-    assert text.replace(old, new) == text.replace(old_text, new_text)
-
-
-def test_any_part_becomes_an_edit_with_exactly_one_match():
+def test_pieces_cover_any_file_and_edits_have_one_match():
     rng = random.Random(3)
+    rows = ["def f():", "    x = 1", "", "}", "x = 1", "\tx", "[s]", "# c", "  "]
     for _ in range(150):
-        rows = ["def f():", "    x = 1", "", "}", "x = 1", "\tx", "class C:", "  "]
-        text = "\n".join(rng.choices(rows, k=rng.randrange(1, 40))) + "\nend\n"
-        for head in parts.heads(text):
-            old, _ = parts.replacement(text, head, "changed\n", may_drop=True)
-            assert text.count(old) == 1
+        old = [*rng.choices(rows, k=rng.randrange(80)), "end"]
+        covered = [line for piece in pieces.cut("f", old) for line in piece.lines if line.strip()]
+        assert covered == [line for line in old if line.strip()]
+        new = [*(rng.choice(rows) if rng.random() < 0.1 else line for line in old[1:]), "end"]
+        text = "\n".join(old)
+        for before, after in exact_edits(old, new):
+            assert text.count(before) == 1
+            text = text.replace(before, after)
+        assert text == "\n".join(new)
+
+
+def test_a_rename_leaves_what_is_only_spelt_the_same(run):
+    template = "import json\nfrom db import {0}\nprint('load it', json.load, {0}(), loader)\n"
+    files = {"db.py": "def load(): ...\n", "app.py": template.format("load")}
+    done = run(files, "把load改名为fetch", "rename: load to fetch everywhere")
+    assert done.file("app.py") == template.format("fetch")
+    assert done.file("db.py") == "def fetch(): ...\n"
+
+
+def test_a_function_moves_with_its_imports(run):
+    files = {"a.py": "import os\n\n\ndef f():\n    return os.sep\n", "c.py": "from a import f\n"}
+    done = run(files, "Move f from a.py to b.py", "move: f from a.py to b.py")
+    assert done.file("b.py") == files["a.py"].replace("\n\n\n", "\n\n")
+    assert (done.file("a.py"), done.file("c.py")) == ("import os\n", "from b import f\n")
+
+
+def test_a_file_moves_with_its_references(run):
+    files = {"util.py": "X = 1\n", "main.py": "import util\nprint(util.X)\n"}
+    done = run(files, "util.py → text.py", "rename: util.py -> text.py")
+    assert (done.file("text.py"), done.file("main.py")) == (
+        "X = 1\n",
+        "import text\nprint(text.X)\n",
+    )
+
+
+@pytest.mark.parametrize(
+    ("path", "line", "new"),
+    [
+        ("main.js", "require('./a')", "require('./lib/a')"),
+        ("docs/x.md", "[a](../a.js), a cat", "[a](../lib/a.js), a cat"),
+        ("lib/a.js", "import b from './b.js'", "import b from '../b.js'"),
+    ],
+)
+def test_paths_follow_a_move(path, line, new):
+    assert after_a_move(path, [line], "a.js", "lib/a.js") == [new]
+
+
+def test_a_file_is_deleted_only_on_a_second_opinion(run):
+    files, asked = {"a.txt": "one\ntwo\n"}, "Borra two de a.txt"
+    done = run(files, asked, "delete: a.txt", "only something in it", block("one\n"))
+    assert done.file("a.txt") == "one\n"
+    assert not (run({}, "Borra a.txt", "delete: a.txt", "the whole file").root / "a.txt").exists()
 
 
 def test_a_program_is_run_and_not_shown(run):
-    prompt = "Run sh six.sh and tell me the result."
-    done = run({"six.sh": "echo $((2 * 3))\n"}, prompt, "shell sh six.sh", "Answer: 6")
-    assert "echo" not in done.told(0)
-    assert done.may(0, "sh six.sh")
-    assert not done.may(0, "Answer")
-    assert done.told(1).startswith("Result:\n6")
+    done = run({"six.sh": "echo $((2 * 3))\n"}, "Lance six.sh", "run: six.sh", "$ sh six.sh", "6")
+    assert "echo" not in done.told(1)
+    assert "$ sh six.sh\n6" in done.told(2)
+    assert all(r.messages[: len(prompt.OPENING)] == prompt.OPENING for r in done.model.requests)
 
 
-def test_a_question_can_change_nothing_and_sees_no_secret(run):
-    done = run({"a.ini": "x = 1\n", ".env": "KEY=hush\n"}, "What is in .env?", "Answer: No idea.")
-    assert "hush" not in done.told(0)
-    assert not any(done.may(0, tool) for tool in ("write", "edit", "shell"))
+def test_a_question_sees_no_secret(run):
+    done = run({"a.ini": "x = 1\n", ".env": "KEY=hush\n"}, "What is in .env?", "answer: .env", "?")
+    assert "hush" not in str(done.model.requests)
 
 
-def test_a_large_project_is_searched(run):
-    files = {f"pkg{n % 9}/m{n}.py": f"V{n} = {n}\n" for n in range(260)}
-    files["zoo/deep/keeper.py"] = "def feed_time():\n    return 14\n"
-    assert "return 14" in run(files, "What does feed_time return?", "Answer: 14").told(0)
-    assert "return 14" in run({}, "Explain keeper.py", "Answer: 14").told(0)
+def test_a_large_project_is_searched_by_the_plans_words(run):
+    files = {f"pkg{n % 9}/m{n}.py": f"V{n} = {n}\n" for n in range(60)}
+    files["zoo/deep/keeper.py"] = "FEEDING_HOUR = 14\n"
+    done = run(files, "几点喂食？", "answer: feeding", "14")
+    assert "FEEDING_HOUR = 14" in done.told(1)
 
 
 def test_a_hidden_file_is_not_taken_for_a_new_one(run):
-    reply = write(".gitignore", "dist\nlogs\n")
-    done = run({".gitignore": "dist\n"}, "Add logs to .gitignore", reply, "Answer: Done.")
-    assert "dist" in done.told(0)
+    replies = "create: .gitignore", block("logs\n")
+    done = run({".gitignore": "dist\n"}, "Add logs to .gitignore", *replies)
+    assert done.file(".gitignore") == "dist\nlogs\n"
 
 
 def test_a_plugin_tool_is_offered(run):
@@ -241,10 +249,12 @@ def test_a_plugin_tool_is_offered(run):
         """Tell the weather."""
         return f"Rain in {city}"
 
-    done = run({}, "How is it in Oslo?", "forecast Oslo", "Answer: Wet.", tools=[forecast])
-    assert "forecast <city>" in done.model.requests[0].system
-    assert done.may(0, "forecast")
-    assert "Rain in Oslo" in done.told(1)
+    replies = "use: forecast", "forecast Oslo", "Answer: Wet."
+    done = run({}, "How is it in Oslo?", *replies, tools=[forecast])
+    assert "forecast: Tell the weather." in done.told(0)
+    assert "repair" not in done.told(0)
+    assert "Rain in Oslo" in done.told(2)
+    assert done.response.text == "Wet."
 
 
 PROVIDER = """
@@ -254,9 +264,9 @@ from elelem.testing import ScriptedDriver
 
 def reply(request):
     told = request.messages[-1].text
-    if "It works now" in told or "Saved" in told:
-        return "Answer: Done."
-    return "write n.txt\\ncontent:\\n```\\n%s\\n```" % ("2" if "want 2" in told else "1")
+    if told.endswith("Plan?"):
+        return "change: the number"
+    return "```\\n%s\\n```" % ("2" if "want 2" in told else "1")
 
 def register(registry):
     registry.provider("guided", lambda model: Guided(TextTools(ScriptedDriver(*[reply] * 9))))
@@ -267,25 +277,19 @@ def register(registry):
 def test_the_users_check_is_taken_up_after_approval_in_another_process(user):
     user.write("~/.agents/plugins/guided.py", PROVIDER)
     user.write("n.txt", "0\n")
-    check = "grep -q 2 n.txt || { echo want 2; false; }"
+    check = "grep -q '[02]' n.txt || { echo want 2; false; }"
     done = user.run("ask", "-p", "guided", "--check", check, "Raise the number in n.txt")
     assert (user.project / "n.txt").read_text() == "0\n"
-    for _ in range(2):  # the two writes; the check only looks
+    for _ in range(2):  # the two edits; the check only looks
         assert done.returncode == 3, done.stderr
         done = user.run("approve")
-    assert (done.returncode, done.stdout) == (0, "Done.\n"), done.stderr
+    assert (done.returncode, done.stdout) == (0, "Changed n.txt.\n"), done.stderr
     assert (user.project / "n.txt").read_text() == "2\n"
 
 
-@pytest.mark.parametrize(("approvals", "why"), [(0, "n.txt was not changed"), (2, "no result")])
 @pytest.mark.slow
-def test_a_denied_call_is_never_reported_as_done(user, approvals, why):
+def test_a_denied_call_is_never_reported_as_done(user):
     user.write("~/.agents/plugins/guided.py", PROVIDER)
     user.write("n.txt", "0\n")
-    check = "touch ran; grep -q 2 n.txt || { echo want 2; false; }" if approvals else "true"
-    user.run("ask", "-p", "guided", "--check", check, "Raise the number in n.txt")
-    for _ in range(approvals):
-        user.run("approve")
-    reply = user.run("deny").stdout
-    assert reply.startswith(UNFINISHED)
-    assert why in reply
+    user.run("ask", "-p", "guided", "Raise the number in n.txt")
+    assert user.run("deny").stdout.startswith(f"{UNFINISHED}: n.txt was not changed")

@@ -1,12 +1,13 @@
 """Choose and run commands, and have `repair` mend one that fails."""
 
+import posixpath
 import re
 import shlex
 
 from msgspec import Struct
 
 from elelem.base.text import both_ends
-from elelem.local.guide import prompt
+from elelem.local.guide import prompt, words
 from elelem.local.guide.job import Job
 from elelem.local.guide.journal import Question, Unfinished
 from elelem.local.guide.plan import Step
@@ -17,6 +18,13 @@ _CANNOT_START = re.compile(
     r"(?m)not found$|can't open file|: No module named|Permission denied$|^(?i:usage):"
     r"|no known parent package|^EOFError|^Ran 0 tests|Missing script|No rule to make"
 )
+_SPELT_OUT = re.compile(
+    r"`([^` \n]+ [^`\n]+)`|(?<![\w./-])((?:(?:python3?|node|sh|bash) (?:-|[\w/.-]+\.\w)"
+    r"|npm (?:run|test|start)|(?:go|cargo) (?:test|run|build))[ -_a-~]*)",
+    re.ASCII,
+)
+_PROGRAMS = {".py": "python3", ".js": "node", ".mjs": "node", ".sh": "bash"}
+_SCRIPTS = {"package.json": ("npm run", r'"([\w:-]+)":'), "Makefile": ("make", r"^(\w[\w-]*):")}
 _RUNNERS = {"go.mod": "go test ./...", "Cargo.toml": "cargo test"}
 
 
@@ -28,6 +36,9 @@ class Ran(Struct, frozen=True):
     @property
     def could_not_start(self) -> bool:
         return self.failed and bool(_CANNOT_START.search(self.output))
+
+    def failure(self) -> Unfinished:
+        return Unfinished(f"`{self.command}` failed: {both_ends(self.output, 300)}")
 
     def __str__(self) -> str:
         output = re.sub(r"(?m)^[-=~^ ]*\n|[-=_]{9,}", "", self.output)  # rulers cost time
@@ -44,25 +55,51 @@ def run(job: Job, command: str) -> Ran:
 
 def must_run(job: Job, command: str) -> None:
     if (ran := run(job, command)).failed:
-        raise Unfinished(f"`{command}` failed: {both_ends(ran.output, 300)}")
+        raise ran.failure()
 
 
-async def choose_and_run(job: Job, order: str) -> Ran:
+async def choose_and_run(job: Job, step: Step) -> Ran:
     """The model sees no program's text, or it would guess the output."""
-    tests = test_command(job)
-    talk: tuple[str, ...] = (job.prompt([job.listing(), f"Tests: $ {tests}" * bool(tests)], order),)
-    ran = None
-    for _ in range(2):
-        reply = await job.journal.ask(Question(talk, prompt.COMMAND, max_tokens=120))
-        command = re.sub(r"^python(?= )", "python3", reply.removeprefix("$ ").strip())
-        if ran and command == ran.command:
+    named = job.project.named(job.request.text)
+    given = await _spelt_out(job) if step.verb == "run" else None
+    if not given and step.verb == "run" and is_about_tests(step) and all(map(is_test_file, named)):
+        given = test_command(job)
+    if given:
+        return run(job, given)
+    talk: tuple[str, ...] = (job.prompt([job.listing(), _scripts(job)], prompt.WHICH_COMMAND),)
+    for attempt in range(2):
+        reply = await job.journal.ask(Question(talk, prompt.COMMAND, 120, attempt))
+        if not (ran := run(job, _runnable(reply))).could_not_start:
             break
-        ran = run(job, command)
-        if not ran.could_not_start:
-            break
-        talk += (reply, f"{ran}\n\nThat did not start. Install nothing. {order}")
-    assert ran
+        talk += (reply, f"{ran}\n\nThat did not start. Write another command, and install nothing.")
     return ran
+
+
+async def _spelt_out(job: Job) -> str | None:
+    """A command that is in the request. The model says only which, and where it ends."""
+    options = []
+    for quoted, bare in _SPELT_OUT.findall(job.request.text):
+        parts = bare.split()[:12]
+        starts = (" ".join(parts[:end]) for end in range(2, len(parts) + 1))
+        options += [quoted] if quoted else [start.rstrip(".,?!:") for start in starts]
+    options = [f"$ {option}" for option in dict.fromkeys(options)]
+    if len(options) > 1:
+        asked = f"Request: {job.request.text}\n{prompt.WHICH_COMMAND}"
+        grammar = f"{prompt.one_of(options + [f'{option}{chr(10)}' for option in options])}"
+        options = [await job.journal.ask(Question((asked,), grammar, max_tokens=120))]
+    return _runnable(options[0]) if options else None
+
+
+def _scripts(job: Job) -> str:
+    """The commands that the project itself defines."""
+    project, found = job.project, []
+    for path in project.read(path for path in _SCRIPTS if path in project.paths):
+        command, pattern = _SCRIPTS[path]
+        text = "\n".join(project.files[path])
+        if path == "package.json":
+            text = text.partition('"scripts"')[2].partition("}")[0]
+        found += [f"{command} {name}" for name in re.findall(pattern, text, re.MULTILINE)]
+    return f"Commands: {', '.join(found[:20])}" if found else ""
 
 
 def test_command(job: Job) -> str | None:
@@ -82,26 +119,40 @@ def test_command(job: Job) -> str | None:
         if not any("def test" in text for text in texts):
             return " && ".join(shlex.join(["python3", path]) for path in python)
         return shlex.join(["python3", "-m", "pytest", "-q", *tests])
-    for path, mark, command in (
-        ("package.json", '"test":', "npm test"),
-        ("Makefile", "test:", "make test"),
-    ):
-        if path in project.paths and any(
-            mark in row for p in project.read([path]) for row in project.files[p]
-        ):
-            return command
+    if script := re.search(r"(npm run|make) test(?=,|$)", _scripts(job)):
+        return script[0]
     if any(path.endswith("js") for path in every):
         return shlex.join(["node", "--test", *(tests or every)])
     return next((command for path, command in _RUNNERS.items() if path in project.paths), None)
 
 
-async def failing(job: Job, step: Step) -> Ran:
-    """The command that shows the fault, or else the last one tried."""
-    tests = test_command(job)
-    ran = await choose_and_run(job, f"Which command shows the failure ({step.text})? Only run it.")
-    if tests and tests != ran.command and (ran.could_not_start or not ran.failed):
-        return run(job, tests)
+async def failing(job: Job, step: Step) -> Ran | None:
+    """The first command that shows the fault, or else the last one tried."""
+    named, commands = job.project.named(job.request.text), [await _spelt_out(job)]
+    if not any(commands) and not is_about_tests(step):
+        commands += [_script_command(job, path) for path in named[:1] if not is_test_file(path)]
+    ran = None
+    for command in dict.fromkeys(filter(None, [*commands, test_command(job)])):
+        if (ran := run(job, command)).failed and not ran.could_not_start:
+            break
     return ran
+
+
+def is_about_tests(step: Step) -> bool:
+    return "test" in words.terms(step.text)  # as the opening has the model spell it
+
+
+def _script_command(job: Job, path: str) -> str | None:
+    folder, suffix = posixpath.dirname(path), posixpath.splitext(path)[1]
+    if suffix == ".py" and f"{folder}/__init__.py" in job.project.paths:
+        return shlex.join(["python3", "-m", path.removesuffix(suffix).replace("/", ".")])
+    program = _PROGRAMS.get(suffix)
+    return f"{program} {shlex.quote(path)}" if program and not path.startswith("-") else None
+
+
+def _runnable(reply: str) -> str:
+    """Many systems have no `python`."""
+    return re.sub(r"^python(?= )", "python3", reply.removeprefix("$ ").strip())
 
 
 def repair(job: Job, command: str | None) -> None:

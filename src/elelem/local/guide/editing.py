@@ -57,9 +57,7 @@ class Editor:
         scored = job.ranked(step, paths)
         if not scored:
             raise Unfinished("I found no file to change")
-        return (
-            await self._choose(pieces.best(scored, 0.5), "Which part must change?") or scored[0][1]
-        )
+        return await self._choose(pieces.best(scored, 0.5), prompt.WHICH_PART) or scored[0][1]
 
     def _behind(self, named: list[str], step: Step) -> list[str]:
         """A fault that shows in a program may be in a module that it imports."""

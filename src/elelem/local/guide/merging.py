@@ -82,11 +82,15 @@ def _may_go(lines: list[str], is_inner: bool, verbs: Collection[str], request: s
     if {*verbs} == {"add"}:
         return False
     if names := source.definitions(text):
-        return "remove" in verbs and any(_is_meant(name, request) for name in names)
+        is_setting = len(names) == len(lines) and "=" in text
+        return ("remove" in verbs or is_setting) and all(_is_meant(n, request) for n in names)
     is_body = all(map(margin, lines)) and not re.match(r"\s*(#|//|\"|[\w-]+:\s)", text)
-    if "remove" in verbs:
-        return is_inner or is_body or _is_meant(text, request)
-    return is_body
+    is_meant = (
+        all(_is_meant(line, request) for line in lines)
+        if "remove" not in verbs
+        else is_inner or _is_meant(text, request)
+    )
+    return is_body or is_meant
 
 
 def _is_meant(text: str, request: str) -> bool:

@@ -8,6 +8,7 @@ import shlex
 from elelem.local.guide import commands, prompt, renaming, source, words
 from elelem.local.guide.job import Job
 from elelem.local.guide.journal import Question, Unfinished
+from elelem.local.guide.plan import Step
 from elelem.local.guide.project import stem
 
 _WHOLE_FILE, _PART = "the whole file", "only something in it"
@@ -51,6 +52,14 @@ def move_file(job: Job, old: str, given: str, *, is_rename: bool) -> None:
     for path, lines in changed.items() if old.endswith(".py") and package else ():
         if any(map(stale.match, lines)):
             raise Unfinished(f"I moved {old} to {new}, but {path} still imports it as before")
+
+
+def definition_meant(job: Job, step: Step, files: list[str]) -> str | None:
+    """To move a function out of a file is not to move the file, even if the model says so."""
+    texts = ["\n".join(job.project.files[path]) for path in job.project.read(files)]
+    defined = {name for text in texts for name in source.definitions(text)}
+    both = (t for t in words.tokens(job.request.text) if t in words.tokens(step.text))
+    return next((token for token in both if token in defined), None)
 
 
 def move_definition(job: Job, name: str, target: str) -> bool:

@@ -1,19 +1,23 @@
 """What kinds of work a request asks for. The model says, since it knows the request's language."""
 
 import json
+import posixpath
+import re
 from collections.abc import Sequence
 
 from msgspec import Struct
 
 from elelem.base.text import both_ends
 from elelem.engine.driver import ToolSpec
-from elelem.local.guide import prompt
+from elelem.local.guide import prompt, words
 from elelem.local.guide.journal import Journal, Question
 from elelem.local.guide.request import UserRequest
 
 EDITS = ("change", "add", "remove")
-_VERBS = (*EDITS, "answer", "chat", "run", "fix", "rename", "move", "create", "delete")
+_VERBS = (*EDITS, "answer", "run", "fix", "rename", "move", "create", "delete")
 _MOST_STEPS = 5
+_FILLERS = {"the", "a", "new", "file", "folder", "directory", "function", "class", "variable"}
+_FOLLOWS, _OTHER = "update imports, calls or links", "something else"
 
 
 class Step(Struct, frozen=True):
@@ -41,3 +45,28 @@ async def make(journal: Journal, request: UserRequest, tools: Sequence[ToolSpec]
     lines = (line.partition(": ") for line in dict.fromkeys(reply.splitlines()))
     steps = [Step(verb, text.strip()) for verb, _, text in lines if verb in (*_VERBS, "use")]
     return steps or [Step("answer", "")]
+
+
+def old_and_new(step: Step, request: UserRequest) -> tuple[str, str] | None:
+    """The two sides of a rename or a move, if the user has spelt them so.
+
+    The model often writes a phrase, such as "class A in a.py to B", in place of "A -> B".
+    """
+    asked = f"{request.text} {request.earlier}"
+    if not (sides := re.fullmatch(r"(.+?) (?:->|to|into|as|with) (.+)", step.text)):
+        return None
+    found = []
+    for side, which in (re.split(" (?:in|from|out of|of) ", sides[1])[0], -1), (sides[2], 0):
+        phrase = re.search(r"""["'`](.+?)["'`]|^([A-Z]\w*(?: [A-Z]\w*)+)""", side)
+        names = [phrase[1] or phrase[2]] if phrase else words.tokens(side)
+        names = [n for n in names if posixpath.basename(n.rstrip("/")) in asked]
+        names = [n for n in names if n not in _FILLERS] or names
+        found += [names[which].removesuffix("()")] if names else []
+    return (found[0], found[1]) if len({*found}) == 2 else None
+
+
+async def only_follows_a_move(journal: Journal, step: Step) -> bool:
+    """A rename or a move takes imports and references along, so such a step is done."""
+    question = f"Step: {step}\nWhat does this step do: {_FOLLOWS}, or {_OTHER}?"
+    grammar = prompt.one_of([_FOLLOWS, _OTHER])
+    return await journal.ask(Question((question,), grammar, max_tokens=20)) == _FOLLOWS

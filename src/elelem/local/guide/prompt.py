@@ -13,8 +13,7 @@ from elelem.engine.messages import Message
 
 SYSTEM = """You are a careful programmer. Do just what is asked, and keep all else as it is.
 A plan has one line, in English, for each thing that a request asks for:
-answer: a question about the project
-chat: anything that needs no project
+answer: a question
 run: a command or a program to run
 fix: failing tests or a crash
 change: lines in a file to change
@@ -26,6 +25,8 @@ create: a new file
 delete: a whole file"""
 
 REWRITE = "Write these lines again, with the change made."
+WHICH_PART, WHICH_COMMAND = "Which part must change?", "Which command does that?"
+ANSWER = "Reply briefly, in the language of the request."
 BLOCK = r"""root ::= "```" language (("`" "`"?)? ([^`\n] [^\n]*)? "\n")* "```" "\n"?
 language ::= [a-z]{0,12} "\n"
 """
@@ -48,6 +49,14 @@ def _rewriting(path: str, old: str, request: str, new: str) -> tuple[str, str]:
 
 
 _WORK = (
+    (
+        f"Files: tools/size.js\n\nRequest: Run size.js on a.png and tell me the width.\n{WHICH_COMMAND}",
+        "$ node tools/size.js a.png",
+    ),
+    (
+        f"$ sh df.sh\nused 12\nfree 85\n\nRequest: Quanto spazio è libero?\n{ANSWER}",
+        "Lo spazio libero è 85.",
+    ),
     _rewriting(
         "shop.ini",
         "[hours]\n; local time\nopens = 9\ncloses = 17\n\n[till]\nfloat = 90",
@@ -71,7 +80,6 @@ _PLANS = (
     ("Write a script bin/up.sh that prints the date.", "create: bin/up.sh"),
     ("Apague o arquivo old/notes.txt.", "delete: old/notes.txt"),
     ("Lösche die Funktion dump aus io.py.", "remove: function dump from io.py"),
-    ("What is a mutex?", "chat: what a mutex is"),
     (
         "last() in seq.go skips the final item. Fix it, and note that in NEWS.md.",
         "change: last() in seq.go must not skip the final item\nadd: a note to NEWS.md",
@@ -80,6 +88,7 @@ _PLANS = (
     ("Tools:\nforecast: Tell the weather.\n\nWill it rain in Oslo?", "use: forecast"),
     ("sync.py 一运行就报错，请修复", "fix: the crash of sync.py"),
     ("Crea una función area(r) en geo.js.", "add: function area(r) to geo.js"),
+    ("Sposta parse da a.py a b.py.", "move: parse -> b.py"),
     ("Do the tests pass? How many are there?", "run: the tests"),
     ("In db.py, what does connect() return on a timeout?", "answer: what connect() returns"),
     ("O frete deve ser grátis acima de 50.", "change: shipping must be free above 50"),

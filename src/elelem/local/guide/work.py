@@ -1,6 +1,5 @@
 """One turn from its plan to its reply: the model decides, and the program carries out."""
 
-import posixpath
 from collections.abc import Sequence
 from itertools import groupby
 from typing import NoReturn
@@ -9,15 +8,14 @@ from elelem.base.text import both_ends
 from elelem.engine.driver import ToolSpec
 from elelem.engine.messages import Message
 from elelem.host.recovery.endings import UNFINISHED
-from elelem.local.guide import commands, editing, moving, pieces, plan, renaming, words
+from elelem.local.guide import commands, editing, moving, pieces, plan, prompt, renaming, words
 from elelem.local.guide.editing import Editor
 from elelem.local.guide.job import Job
 from elelem.local.guide.journal import Question, ToolUse, Unfinished
 from elelem.local.guide.plan import EDITS, Step
 from elelem.local.guide.project import stem
-from elelem.proof.change.file_names import is_source, is_test_file
+from elelem.proof.change.file_names import is_source
 
-_ANSWER = "Reply to the request briefly, in its language."
 _MOST_TOOL_CALLS = 6
 
 
@@ -26,7 +24,7 @@ class Work:
         """`tools` are those of plugins and MCP servers."""
         self._job, self._tools = job, tools
         self._seen: list[str] = []  # what the reply is to draw on
-        self._must_answer = self._has_repaired = self._has_mended = False
+        self._must_answer = self._has_repaired = self._has_mended = self._has_moved = False
 
     async def run(self) -> NoReturn:
         """Ends by raising `RoundOver`."""
@@ -46,7 +44,7 @@ class Work:
     def _reply(self) -> str | Question:
         job = self._job
         if self._must_answer:
-            return Question((job.prompt([*job.done, *self._seen], _ANSWER),), max_tokens=400)
+            return Question((job.prompt([*job.done, *self._seen], prompt.ANSWER),), max_tokens=400)
         return "\n".join(dict.fromkeys(job.done))
 
     async def _carry_out(self, steps: list[Step]) -> None:
@@ -67,9 +65,9 @@ class Work:
             case "answer":
                 self._look_up(step)
             case "run":
-                ran = await commands.choose_and_run(job, f"Which command does this: {step}?")
+                ran = await commands.choose_and_run(job, step)
                 if ran.could_not_start:
-                    raise Unfinished(f"`{ran.command}` failed: {both_ends(ran.output, 300)}")
+                    raise ran.failure()
                 self._seen.append(str(ran))
             case "fix":
                 await self._fix(step)
@@ -81,7 +79,7 @@ class Work:
                 await self._create(step)
             case "use":
                 self._use(step.text)
-        self._must_answer |= step.verb in ("answer", "chat", "run")
+        self._must_answer |= step.verb in ("answer", "run")
 
     def _look_up(self, step: Step) -> None:
         job = self._job
@@ -89,12 +87,16 @@ class Work:
             return  # it asks about a command's output
         named = job.project.read(job.named(step), required=True)
         scored = job.ranked(step, named or job.likely(step))
+        if not named and not (scored and scored[0][0]):
+            scored = sorted(scored, key=lambda pair: stem(pair[1].path).upper() != "README")[:2]
         shown = sorted(pieces.best(scored, 0.3), key=lambda piece: (piece.path, piece.start))
         self._seen += [job.listing()] * (not named) + [piece.show() for piece in shown]
 
     async def _edit(self, steps: list[Step]) -> None:
         job, edits = self._job, []
         for step in steps:
+            if self._has_moved and await plan.only_follows_a_move(job.journal, step):
+                continue
             path = editing.new_path(job, step)
             if step.verb == "add" and path and path in job.request.text and not job.named(step):
                 await editing.create(job, step, path)
@@ -114,43 +116,41 @@ class Work:
             await editing.create(job, step, path)
 
     async def _fix(self, step: Step) -> None:
-        job = self._job
         if self._has_repaired:
             return
-        ran = await commands.failing(job, step)
-        if ran.failed and not ran.could_not_start:
+        ran = await commands.failing(self._job, step)
+        if ran and ran.failed and not ran.could_not_start:
             self._repair(ran.command)
-            return
-        # Nothing fails, so it is a fault that the request describes, if it says where.
-        places = [t for t in words.literals(job.request.text) if not is_test_file(t)]
-        if ran.failed and not places:
-            raise Unfinished(f"`{ran.command}` failed: {both_ends(ran.output, 300)}")
-        if not places and len(words.terms(step.text)) < 8:
+        elif not commands.is_about_tests(step):  # then it is a fault that the request describes
+            await Editor(self._job, [step]).run()
+        elif not ran:
+            raise Unfinished("I could not tell how the tests are run; give the command as --check")
+        elif ran.failed:
+            raise ran.failure()
+        else:
             raise Unfinished(f"`{ran.command}` passes, so I found nothing to fix")
-        await Editor(job, [step]).run()
 
     async def _move(self, step: Step) -> None:
         job = self._job
-        old, _, new = (part.strip(" `'\"").removesuffix("()") for part in step.text.partition("->"))
-        asked = f"{job.request.text} {job.request.earlier}"
-        is_given = all(
-            part and posixpath.basename(part.rstrip("/")) in asked for part in (old, new)
-        )
+        if not (sides := plan.old_and_new(step, job.request)):
+            await (self._by_command(step) if step.verb == "move" else Editor(job, [step]).run())
+            return
+        old, new = sides
         is_path = words.is_file_name(old) or old in job.project.paths or step.verb == "move"
-        files = job.project.named(old) if is_given and is_path and " " not in old else []
+        files = job.project.named(old) if is_path else []
+        if words.is_file_name(new) and (name := moving.definition_meant(job, step, files)):
+            old, files = name, []
         if len(files) == 1:
             moving.move_file(job, files[0], new, is_rename=step.verb == "rename")
-        elif step.verb == "rename" and not words.is_file_name(old):
-            if not is_given:
-                await Editor(job, [Step("change", step.text)]).run()
-            elif not renaming.rename(job, old, new):
-                raise Unfinished(f"I found no {old} to rename")
-        elif not words.is_file_name(new) or words.is_file_name(old):
-            await self._by_command(step)
-        else:
+        elif words.is_file_name(new) and not words.is_file_name(old):
             target = next(iter(job.project.named(new)), new)
             if not moving.move_definition(job, old, target):
                 await self._move_by_hand(old, target)
+        elif step.verb == "move" or files:
+            await self._by_command(step)
+        elif not renaming.rename(job, old, new):
+            raise Unfinished(f"I found no {old} to rename")
+        self._has_moved = True
 
     async def _move_by_hand(self, name: str, target: str) -> None:
         job = self._job
@@ -180,9 +180,9 @@ class Work:
     async def _by_command(self, step: Step) -> None:
         job = self._job
         before = job.project.paths
-        ran = await commands.choose_and_run(job, f"Which command does this: {step}?")
+        ran = await commands.choose_and_run(job, step)
         if ran.failed:
-            raise Unfinished(f"`{ran.command}` failed: {both_ends(ran.output, 300)}")
+            raise ran.failure()
         if step.verb != "create" and job.project.paths == before:
             raise Unfinished(f"`{ran.command}` moved or deleted no file that I can see")
         job.done.append(f"Ran `{ran.command}`.")
