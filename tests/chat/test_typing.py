@@ -215,3 +215,18 @@ def test_a_long_paste_is_folded_on_the_line_and_sent_whole(chat, model):
         terminal.until(lambda count=count: terminal.text.count("Got it.") == count)
         assert last_said(server) == f"{text}end"
         terminal.ready()
+
+
+@pytest.mark.slow
+def test_an_answer_with_a_damaged_fold_is_not_sent(chat, model):
+    server = model(call("write", path="a", content=""), say("Got it."))
+    terminal = chat()
+    terminal.ready()
+    terminal.send("go")
+    terminal.until(lambda: terminal.line == "?")
+    terminal.wait_for("a (always")
+    terminal.press(pasted("no " + "x" * 20_000))
+    terminal.wait_for("more characters")
+    terminal.press(ctrl("b") * 125 + "!" + ENTER)  # inside the mark
+    terminal.wait_for("was edited")
+    assert len(server.requests) == 1

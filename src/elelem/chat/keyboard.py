@@ -38,6 +38,7 @@ from elelem.chat.stoppable_input import StoppableInput
 from elelem.chat.unsent_messages import UnsentMessages
 from elelem.events import Event, RoundFinished
 from elelem.host.chat_loop import PROMPT
+from elelem.host.errors import HostError
 from elelem.host.events import ChildEvent, Compacted, MessageSaved, TurnFinished, TurnStarted
 from elelem.host.failures import explain
 from elelem.host.io import approval
@@ -223,7 +224,8 @@ class TerminalInput(StoppableInput):
                 self._buffer.reset()
             self._attend()
         elif asked:
-            if text.strip() or asked.call_id is None:  # a bare Enter approves nothing
+            is_an_answer = text.strip() or asked.call_id is None  # a bare Enter approves nothing
+            if is_an_answer and self._has_whole_marks():
                 if asked.call_id is None:
                     self._unsent.echo(text)
                 if settle(asked.reply, text):
@@ -233,9 +235,19 @@ class TerminalInput(StoppableInput):
             self._remember(self._buffer.text)
             self._send(text)
 
-    def _send(self, text: str) -> None:
+    def _has_whole_marks(self) -> bool:
+        """If not, the user is told."""
         try:
             self._long_texts.require_whole_marks(self._buffer.text)
+        except HostError as error:
+            self.session.output.say(explain(error), "error")
+            return False
+        return True
+
+    def _send(self, text: str) -> None:
+        if not self._has_whole_marks():
+            return
+        try:
             self._unsent.send(text, in_turn=self._in_turn)
         except Exception as error:
             self.session.output.say(explain(error), "error")
