@@ -80,3 +80,29 @@ def test_a_secret_in_an_import_is_blanked_as_it_is_when_read(user, agent):
     session.turn("hi")
     system = session.provider.requests[0].system
     assert "Log in with" in system and "4f9a1c7e" not in system
+
+
+PATCH = "*** Begin Patch\n*** Add File: a/new\n+x\n*** Add File: b/new\n+x\n*** End Patch"
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [("apply_patch", {"input": PATCH}), ("shell", {"command": f"apply_patch <<E\n{PATCH}\nE"})],
+    ids=["tool", "command"],
+)
+def test_a_patch_brings_the_instructions_of_each_folder(user, agent, tool, arguments):
+    for folder in "abc":
+        user.write(f"{folder}/AGENTS.md", f"Rule of {folder}.")
+    text = agent(yes=True).toolbox.run(tool, arguments).text
+    assert [folder for folder in "abc" if f"Rule of {folder}." in text] == ["a", "b"]
+
+
+def test_the_limit_on_all_instructions_covers_the_subfolders_too(user, agent, monkeypatch):
+    monkeypatch.setattr("elelem.instructions.reading.MAX_TOTAL_CHARACTERS", 10)
+    user.write("AGENTS.md", "This fills the room.")
+    user.write("a/AGENTS.md", "One too many.")
+    user.write("a/file", "text")
+    session, notices = agent("Hello."), []
+    session.on(Notice, notices.append).turn("hi")
+    assert "One too many." not in session.toolbox.run("read", {"path": "a/file"}).text
+    assert "characters in all" in notices[-1].text

@@ -223,6 +223,23 @@ def test_a_change_made_while_approval_waits_survives_it(user, model, read_first)
     assert "Read it again" in server.requests[-1].body["messages"][-1]["content"]
 
 
+@pytest.mark.parametrize(
+    ("command", "made"),
+    [
+        ("cat <<'EOF' | apply_patch\n%s\nEOF", "p"),
+        ("applypatch <<'EOF'\n%s\nEOF", "p"),
+        ("applypatch '%s'", "p"),
+        ("cd deep && apply_patch <<'EOF'\n%s\nEOF", "deep/p"),
+    ],
+    ids=["cat", "heredoc", "argument", "cd"],
+)
+def test_every_form_of_a_patch_takes_a_workdir(user, start, command, made):
+    patch = "*** Begin Patch\n*** Add File: p\n+p\n*** End Patch"
+    user.write("it's here/deep/keep", "")
+    assert not run(start(yes=True), "shell", command=command % patch, workdir="it's here").is_error
+    assert (user.project / "it's here" / made).read_text() == "p\n"
+
+
 def test_a_command_may_come_as_codex_sends_it(user, start):
     session, patch = start(yes=True), "*** Begin Patch\n*** Add File: p\n+p\n*** End Patch"
     user.write("a b/keep", "")

@@ -46,14 +46,26 @@ class SessionInstructions:
         self._after_users = self._for_prompt = self._for_results = None
 
     def on_the_way(self, call: ToolCall, result: EditableResult) -> None:
-        workspace, history = self._session.workspace, self._session.conversation.messages
+        history = self._session.conversation.messages
         if history is not self._history:  # whatever takes messages out makes a new list
             self._history, self._for_results = history, None
             self._visited.clear()
-        if result.is_error:
-            return
-        name = "." if call.name == "cd" else str(call.arguments.get("path", ""))
-        path = os.path.join(workspace.cwd, name)
+        if not result.is_error:
+            for path in self._paths_of(call):
+                self._add_what_is_due(path, result)
+
+    def _paths_of(self, call: ToolCall) -> list[str]:
+        session = self._session
+        if call.name not in ("apply_patch", "shell"):
+            name = "." if call.name == "cd" else str(call.arguments.get("path", ""))
+            return [os.path.join(session.workspace.cwd, name)]
+        entry = session.toolbox.get(call.name)
+        if not entry or (call.name == "shell" and "*** Begin Patch" not in str(call.arguments)):
+            return []
+        return list(map(str, entry.access(call.arguments).paths))
+
+    def _add_what_is_due(self, path: str, result: EditableResult) -> None:
+        workspace, history = self._session.workspace, self._history
         files = self._newly_reached(os.path.dirname(path))
         known = self._for_results or self._for_prompt
         if not (files or (known and known.has_waiting_rules)):

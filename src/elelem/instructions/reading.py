@@ -40,6 +40,7 @@ class InstructionReader:
         """One that leaves out what this has given so far."""
         fork = InstructionReader(self._workspace)
         fork._known, fork._waiting = set(self._known), dict(self._waiting)
+        fork._room = self._room
         return fork
 
     def sections(self, files: Iterable[InstructionFile], *, is_due: bool = False) -> list[str]:

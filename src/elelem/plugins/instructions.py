@@ -45,5 +45,5 @@ def _setup(session: Session) -> None:
         session.instructions["user"] = lambda: files().users()
     session.instructions["project"] = lambda: files().projects()
     session.before_turn(lambda: files().look_again())
-    for tool in ("read", "write", "edit", "cd"):
+    for tool in ("read", "write", "edit", "cd", "apply_patch", "shell"):
         session.toolbox.after(lambda call, result: files().on_the_way(call, result), tool=tool)

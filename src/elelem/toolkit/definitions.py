@@ -200,7 +200,7 @@ def _in_folder(folder: str, command: str) -> str:
     """No part of the command runs if the folder is missing."""
     import shlex
 
-    is_one_command = command.startswith("apply_patch") or not {*command} & {*";|&\n"}
+    is_one_command = not {*command} & {*";|&\n"}
     return f"cd {shlex.quote(folder)} {'&&' if is_one_command else '|| exit;'} {command}"
 
 
