@@ -1,6 +1,7 @@
 """What must outlive a compaction, and what a turn may not do for ever."""
 
 import asyncio
+import contextlib
 import itertools
 
 import pytest
@@ -183,3 +184,25 @@ def test_a_conversation_of_another_or_a_moved_folder_is_located(agent, user):
         agent(root=new, conversation=id)
     new.rename(old)
     assert agent(root=old, conversation=id).conversation.latest_prompt == "go"
+
+
+@pytest.mark.parametrize("how", ["manual", "full", "refused", "refused again"])
+def test_after_compaction_hooks_hear_only_of_a_summary_that_is_saved(agent, how):
+    def reply(request):
+        if not request.tools:
+            return "The summary."
+        is_whole = "The summary." not in request.messages[0].text
+        refuses = how == "refused again" or (how == "refused" and is_whole)
+        return ContextExceeded("too long") if refuses else "Done."
+
+    session, heard = agent("word " * 9000, "Fine."), []
+    session.turn("one"), session.turn("two")
+    window = 10_000 if how == "full" else None
+    session.provider = ScriptedDriver(*[reply] * 50, profile=ModelProfile(context_window=window))
+    session.hooks.after_compaction(
+        lambda is_manual: heard.append("The summary." in session.conversation.messages[0].text)
+    )
+    with contextlib.suppress(ContextExceeded):
+        compact(session) if how == "manual" else session.turn("three")
+    assert any(not request.tools for request in session.provider.requests)
+    assert heard == ([] if how == "refused again" else [True])

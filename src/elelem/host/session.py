@@ -436,12 +436,12 @@ class Session:
 
     async def compact(self, focus: str = "") -> None:
         """Replace the history with a summary of it."""
-        conversation = self.conversation
-        with conversation.held():
+        with (conversation := self.conversation).held():
             self.drop_waiting()
             left_out = LeftOut(conversation, self._model, self.emit, in_turn=False)
             whole, window = conversation.messages, self.window
             conversation.rewrite(await left_out.compacted(window, whole, focus, everything=True))
+            await self.hooks.compacted(is_manual=True)
 
     def undo(self) -> tuple[Message | None, TurnChanges | None]:
         """Take back the last turn, files and messages. Gives its prompt and what was restored."""

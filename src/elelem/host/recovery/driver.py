@@ -29,7 +29,7 @@ class RecoveringDriver(Driver):
     """`mend` gives the whole reply to a smaller request, or None. `accepted` hears of a reply."""
 
     def __init__(
-        self, inner: Driver, left_out: LeftOut, mend: Mend, accepted: Callable[[], None]
+        self, inner: Driver, left_out: LeftOut, mend: Mend, accepted: Callable[[], Awaitable[None]]
     ) -> None:
         self.inner, self._left_out, self._mend, self._accepted = inner, left_out, mend, accepted
         self.model, self.token_counter = inner.model, inner.token_counter
@@ -74,7 +74,7 @@ class RecoveringDriver(Driver):
             reply = await self._mend(self.inner, request, refusal)
         if reply and has_output:  # what was shown is void
             yield Retrying(FailedAttempt(number=1, reason=None, error=str(refusal), streamed=True))
-        self._accepted()
+        await self._accepted()
         for delta in reply or ([finish] if finish else []):
             yield delta
 

@@ -28,7 +28,7 @@ class Recovery:
 
     def __init__(self, parts: TurnParts, add: Callable[[Message], None]) -> None:
         self._model, self._window, self._saver = parts.model, parts.window, parts.saver
-        self._add, self._emit = add, parts.emit
+        self._add, self._emit, self._hooks = add, parts.emit, parts.hooks
         self._left_out = LeftOut(parts.conversation, parts.model, parts.emit)
         self._may_compact_ahead = True
         self._start_over()
@@ -68,14 +68,14 @@ class Recovery:
             self._may_compact_ahead = False
             self._emit(Notice(f"Could not compact the conversation: {error}", "warning"))
             return None
-        self._saver.rewrite(shorter)
+        await self._save_summary(shorter)
         self._may_compact_ahead = not self._window.nearly_full
         return shorter
 
     async def history_after(self, error: ProviderError, history: list[Message]) -> list[Message]:
         """What to ask with next. With no way left, this raises the server's first refusal."""
         if error.code in refusals.BAD_CALL_CODES:
-            return self._told_of_a_bad_call(error, history)
+            return await self._told_of_a_bad_call(error, history)
         if self._wants_a_summary and self._summaries < _MOST_SUMMARIES:
             self._wants_a_summary = False
             if not self._first:
@@ -155,14 +155,27 @@ class Recovery:
             if 2 * size([message]) > size(sent):
                 self._left_out.add_prompt(message)
 
-    def _accepted(self) -> None:
-        if self._on_trial:
-            self._saver.rewrite(self._on_trial)
+    async def _accepted(self) -> None:
+        shorter = self._on_trial
         self._start_over()
+        if shorter:
+            await self._save_summary(shorter)
 
-    def _told_of_a_bad_call(self, error: ProviderError, history: list[Message]) -> list[Message]:
+    async def _save_summary(self, shorter: list[Message]) -> None:
+        self._saver.rewrite(shorter)
+        await self._saver.catch_up()  # a hook may read the saved conversation
+        try:
+            await self._hooks.compacted(is_manual=False)
+        except LimitReached:
+            raise
+        except ElelemError as error:
+            self._emit(Notice(f"The conversation was compacted, but {error}", "warning"))
+
+    async def _told_of_a_bad_call(
+        self, error: ProviderError, history: list[Message]
+    ) -> list[Message]:
         count = self._bad_calls + 1
-        self._accepted()  # the model did reply
+        await self._accepted()  # the model did reply
         if count > _MOST_BAD_CALLS:
             raise error
         self._bad_calls, said = count, one_line(str(error), 600)

@@ -98,7 +98,7 @@ class Window:
         focus: str = "",
         everything: bool = False,
     ) -> list[Message]:
-        """A shorter history, for the caller to save."""
+        """A shorter history, for the caller to save before it runs the `after_compaction` hooks."""
         before = self.used
         room = self.size or _ASSUMED_WINDOW
         if not messages or (len(messages) == 1 and not everything):
@@ -116,5 +116,4 @@ class Window:
             raise HostError("the summary was no shorter than the history")
         self.measure(shorter)
         self._emit(Compacted(before, self.used))
-        await self._hooks().compacted(everything)
         return shorter
