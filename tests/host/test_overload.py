@@ -119,3 +119,11 @@ def test_ask_shows_a_wait_and_ctrl_c_ends_it(user, model):
         ask.communicate()
     assert "; " not in shown.splitlines()[0]  # no advice, since nobody need act
     assert shown.startswith("Trying again in 500.0 s") and ask.returncode == 130
+
+
+def test_a_failure_that_is_tried_again_gives_no_advice(agent, waits):
+    busy = ProviderError("busy; try later", transient="server_error")
+    busy.advice = "try later"
+    session, seen = agent(busy, "Done."), []
+    session.on(Retrying, seen.append).turn("go")
+    assert [(each.failure.error, each.failure.delay) for each in seen] == [("busy", *waits)]

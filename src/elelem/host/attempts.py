@@ -77,7 +77,9 @@ class Attempts(Driver):
                 self._answered |= streamed
                 if streamed or not own_policy:
                     delay = outage.delay_after(error, answered=self._answered, streamed=streamed)
-                failure = failed_attempt(error, request, reply, number=outage.failures)
+                failure = failed_attempt(
+                    error, request, reply, number=outage.failures, delay=delay or 0.0
+                )
                 failure = self._failed(request, failure)
                 if delay is None:
                     raise
@@ -85,7 +87,7 @@ class Attempts(Driver):
                 raise
             except Exception as error:
                 raise driver_fault(self.inner, error) from error
-            yield Retrying(replace(failure, delay=delay))
+            yield Retrying(failure)
             await asyncio.sleep(delay)
 
     def _retried_within(
