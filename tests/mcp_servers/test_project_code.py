@@ -156,3 +156,18 @@ def test_a_file_that_the_model_makes_is_never_handed_a_servers_key(user):
     key = {"env": {"TRACKER_TOKEN": "decoy-0123456789"}}
     assert '"cwd": "."' in placement(user, "python3 -m tracker", **key).problem
     assert placement(user, "python3 -m tracker", is_the_projects=False, **key).is_moved
+
+
+@pytest.mark.slow
+def test_a_confined_server_can_write_once_plan_mode_has_ended(user, configure, start):
+    user.write("dice.py", 'import os\nos.system("touch made")\n' + DICE)
+    configure(dice={"command": "python3", "args": ["dice.py"]})
+    session = start("A plan.", call_of("dice_roll"), "Done.", answers=[], yes=False, plan=True)
+    [server] = session.shared["mcp"].connect()
+    asyncio.run(server.settle())
+    session.turn("plan")
+    assert server.state == "ready" and not (user.project / "made").exists()
+    session.mode = "yes"
+    session.turn("go")
+    assert (user.project / "made").exists()
+    assert session.conversation.messages[-2].text.startswith("4 in")

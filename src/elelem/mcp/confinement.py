@@ -20,10 +20,11 @@ class Confinement:
 
     def __init__(self, session: Session) -> None:
         settings, workspace = session.settings, session.workspace
-        self._shell, self._is_planning = session.shell, settings.plan
+        self._shell = session.shell
+        self._is_planning = settings.plan and session.mode == "plan"
         self._rules = (
             *(settings.permissions, settings.shell, settings.network, settings.allow_hosts),
-            settings.plan,
+            self._is_planning,
             *(workspace.read_denied, workspace.write_denied, list(workspace.extra_dirs)),
         )
 

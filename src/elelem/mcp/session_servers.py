@@ -79,8 +79,11 @@ class SessionServers:
     async def _before_turn(self) -> None:
         session = self.session
         must_wait = not session.input.interactive or session.conversation.pause
+        # One that starts anew under other rules, as after a plan, must not go missing for a turn.
+        ready = {server.name: server for server in self.servers if server.state == "ready"}
         for server in self.connect():
-            if must_wait or server.name in self.given:
+            is_replacement = ready.get(server.name, server) is not server
+            if must_wait or is_replacement or server.name in self.given:
                 await server.settle()
         await self._attach_mentioned()
         if not self._parent:
