@@ -42,7 +42,7 @@ def main(argv):
 
         def edit_and_back():
             for old, new in (("+ 50\n", "- 50\n"), ("- 50\n", "+ 50\n")):
-                files.apply(files.plan_edit(path, old, new))
+                files.apply(files.plan_edits(path, [(old, new, False)]))
 
         def find(pattern):
             return lambda: asyncio.run(search(workspace, pattern))

@@ -21,10 +21,10 @@ def files(user):
 
 @pytest.fixture
 def edited(user, files):
-    def edit(content, old, new, **options):
+    def edit(content, old, new, everywhere=False):
         file = user.write("f", content)
         try:
-            files.apply(files.plan_edit("f", old, new, **options))
+            files.apply(files.plan_edits("f", [(old, new, everywhere)]))
         except WorkspaceError:
             assert file.read_bytes() == content
             raise
@@ -100,7 +100,7 @@ def test_random_edits_keep_all_other_bytes_and_diffs_apply(user, files, tmp_path
         old, new = b"<" + lines(rng.randrange(4)) + b">", b"(" + lines(rng.randrange(4)) + b")"
         file = user.write(f"{number}", head + old + tail)
         old_text, new_text = (each.replace(b"\r", b"").decode() for each in (old, new))
-        change = files.plan_edit(file.name, old_text, new_text)
+        change = files.plan_edits(file.name, [(old_text, new_text, False)])
         assert change.after.startswith(head + b"(") and change.after.endswith(b")" + tail)
         assert change.after.replace(b"\r", b"") == (head + new + tail).replace(b"\r", b"")
         expected[file], patch = change.after, patch + change.diff()
@@ -123,7 +123,7 @@ def test_a_change_lands_in_the_very_file(user, files):
     (user.project / "link.sh").symlink_to("real.sh")
     (user.project / "hard.sh").hardlink_to(real)
     inode = real.stat().st_ino
-    files.apply(files.plan_edit("link.sh", "1", "22"))
+    files.apply(files.plan_edits("link.sh", [("1", "22", False)]))
     assert (user.project / "hard.sh").read_text() == "echo 22\n"
     files.apply(files.plan_write("link.sh", "a\n"))
     assert (user.project / "hard.sh").read_text() == "a\n"
@@ -175,7 +175,7 @@ def test_a_file_changed_since_it_was_read_is_not_overwritten(user, files):
     files.read("f")
     file = user.write("f", "a\nmine\n")
     later = Files(files.workspace, dict(files.seen))
-    later.apply(later.plan_edit("f", "a", "b"))
+    later.apply(later.plan_edits("f", [("a", "b", False)]))
     with pytest.raises(WorkspaceError, match="Read it again"):
         later.plan_write("f", "c\n")
     assert file.read_text() == "b\nmine\n"
@@ -243,7 +243,7 @@ def test_a_write_that_runs_out_of_space_loses_nothing(user, before, after):
 def test_a_denied_file_shows_through_neither_edit_nor_write(user, files):
     user.write(".env", "KEY=1")
     for attempt in (
-        lambda: files.plan_edit(".env", "KEY", "K"),
+        lambda: files.plan_edits(".env", [("KEY", "K", False)]),
         lambda: files.plan_write(".env", ""),
     ):
         with pytest.raises(WorkspaceError, match="denied"):
@@ -287,7 +287,7 @@ def test_a_huge_file_is_read_in_bounded_memory_and_never_changed(user, files):
     with pytest.raises(WorkspaceError, match="tail"):
         files.read("huge", 3)
     with pytest.raises(WorkspaceError, match="16 MiB"):
-        files.plan_edit("huge", "first", "x")
+        files.plan_edits("huge", [("first", "x", False)])
 
 
 def test_images_are_known_by_their_content(user, files):
@@ -316,7 +316,7 @@ def test_what_cannot_be_read_says_why(user, files, path, message):
     (user.project / "loop").symlink_to("loop")
     user.write("binary", b"\0")
     user.write("main.py", "")
-    for attempt in (lambda: files.read(path), lambda: files.plan_edit(path, "a", "b")):
+    for attempt in (lambda: files.read(path), lambda: files.plan_edits(path, [("a", "b", False)])):
         with pytest.raises(WorkspaceError, match=message):
             attempt()
 

@@ -27,7 +27,7 @@ import os, sys
 from elelem.workspace.files import Files, Workspace
 files = Files(Workspace("."))
 def edit(old, new):
-    files.change(files.workspace.root / "f", lambda: files.plan_edit("f", old, new))
+    files.change(files.workspace.root / "f", lambda: files.plan_edits("f", [(old, new, False)]))
 """
 # user::rw- user:1234:r-- group::r-- mask::r-- other::---
 ACL = struct.pack("<I" + "HHi" * 5, 2, 1, 6, -1, 2, 4, 1234, 4, 4, -1, 16, 4, -1, 32, 0, -1)
@@ -48,7 +48,7 @@ def system(request, monkeypatch):
 
 
 def edit(files, old, new):
-    files.change(files.workspace.root / "f", lambda: files.plan_edit("f", old, new))
+    files.change(files.workspace.root / "f", lambda: files.plan_edits("f", [(old, new, False)]))
 
 
 def start(user, script, *prefix, **options):
@@ -219,7 +219,7 @@ def test_a_save_at_the_last_moment_is_kept_and_the_edit_lands_on_it(
     def plan():
         if saving.ident:
             saving.join()
-        return files.plan_edit("f", "old", "new")
+        return files.plan_edits("f", [("old", "new", False)])
 
     def locks():
         with open("/proc/locks") as rows:

@@ -24,7 +24,7 @@ def chat(host: Host, arguments: list[str]) -> int:
         host.load()
         host.load_requested()
         host.report_notices()
-    offer_choices(host.default_provider(), host.registry.get_service("first_run"))
+    offer_choices(host)
     return chat_loop.chat(host)
 
 

@@ -30,10 +30,10 @@ _FILES_LISTED = 200
 
 def code(host: Host, arguments: list[str]) -> int:
     options = _parse(host, arguments)
-    if can_offer(provider := host.default_provider()):
+    if can_offer(host.default_provider()):
         choose = host.registry.get_service("delegates").choose
         if any(not choose(name, quietly=True).external for name in options.agent):
-            offer_choices(provider, host.registry.get_service("first_run"))
+            offer_choices(host)
     live = None if host.settings.json else LiveStatus(numbered=len(options.agent) > 1)
     session = host.session(host.conversations.new(), output=live)
     delegates: HostDelegates = host.registry.get_service("delegates").through(session)

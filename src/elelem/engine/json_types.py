@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -24,6 +25,7 @@ class JsonType:
         self._annotation = annotation
         self._adapter: Any = None
         self._has_added_rules = False
+        self._checkers: dict[str, Callable[[Any], None]] = {}  # by the name of the value
         try:
             self.schema = _inline(self._schema())
         except (TypeError, NameError, RuntimeError) as error:
@@ -87,7 +89,9 @@ class JsonType:
         if self._has_added_rules:
             from elelem.engine.json_schema import schema_checker
 
-            schema_checker(self.schema, where)(value)
+            if where not in self._checkers:
+                self._checkers[where] = schema_checker(self.schema, where)
+            self._checkers[where](value)
         data = msgspec.json.encode(value)
         try:
             if self._adapter:

@@ -11,7 +11,7 @@ from elelem.engine.messages import Message, ProviderData, ToolCall, well_formed
 
 MAX_ARGUMENT_NESTING = 100
 _QUOTED_CHARACTERS = 200
-_CUT = ("length", "context_exceeded", "content_filter", "paused", None)
+CUT_REASONS = ("length", "context_exceeded", "content_filter", "paused", None)
 
 
 class _CallDraft:
@@ -56,7 +56,7 @@ class ReplyDraft:
 
     def message(self, used_ids: Container[str]) -> Message:
         """The whole reply. `used_ids` are the call ids of the history before it."""
-        cut = self.finish is not None and self.finish.reason in _CUT
+        cut = self.finish is not None and self.finish.reason in CUT_REASONS
         calls: dict[str, ToolCall] = {}
         seen: set[tuple[str, str, str]] = set()
         for draft in sorted(self._calls, key=lambda draft: draft.index):

@@ -190,7 +190,7 @@ class ChosenModel:
 
     def _pay(self, charge: Charge) -> float | None:
         charge.provider = self.provider_name
-        if (pricing := self._pricing) and charge.cost is None:
+        if charge.cost is None and (pricing := self._pricing):
             charge.cost = pricing.cost(charge.billed)
         self.spending.charge(charge)
         return self.spending.cost_of(charge) if self._settings().json else charge.cost

@@ -1,9 +1,14 @@
 """What happens while no provider is named and none has a key: no model is picked for the user."""
 
+from __future__ import annotations
+
 import sys
-from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from elelem.host.errors import HostError
+
+if TYPE_CHECKING:
+    from elelem.host.host import Host
 
 NO_PROVIDER = "none"
 LOCAL_DOWNLOAD = "6.2 GB"
@@ -23,7 +28,8 @@ def can_offer(provider: str) -> bool:
     return provider == NO_PROVIDER and sys.stdin.isatty() and sys.stderr.isatty()
 
 
-def offer_choices(provider: str, first_run: Callable[[], None] | None) -> None:
-    """On a terminal, have the user choose if `provider` is none. Call it before a Session opens."""
-    if first_run and can_offer(provider):
+def offer_choices(host: Host) -> None:
+    """On a terminal, have the user choose a missing provider. Call it before a Session opens."""
+    first_run = host.registry.get_service("first_run")
+    if first_run and can_offer(host.default_provider()):
         first_run()

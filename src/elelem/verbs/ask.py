@@ -46,7 +46,7 @@ def ask(host: Host, arguments: list[str]) -> int:
         piped = f"\n\n{fenced(piped)}"
     if not prompt and not piped:
         raise UsageError('the prompt is empty; say what to do, as in: elelem ask "fix the tests"')
-    offer_choices(host.default_provider(), host.registry.get_service("first_run"))
+    offer_choices(host)
     rest = piped + (answer.wish if answer else "")  # an @path in piped text attaches nothing
     return _finish(host, None, lambda session: _take(session, prompt, rest), answer)
 

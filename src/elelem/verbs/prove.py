@@ -18,6 +18,7 @@ from elelem.host.session import Session
 from elelem.host.text import visible
 from elelem.proof import report
 from elelem.proof.change.since_commit import BaseCommit, changed_since_commit, find_base
+from elelem.proof.edits import ChangedFiles
 from elelem.proof.kept_baseline import KeptBaseline
 from elelem.proof.prover import Judgement, Prover
 
@@ -33,7 +34,8 @@ async def prove(host: Host, arguments: list[str]) -> int:
     async with Session(host) as session:
         session.on(Notice, lambda notice: _say(notice.text))
         show = (lambda step: _say(f"{step}…")) if sys.stderr.isatty() else None
-        judgement = await judge(session, options.command, base, options.timeout, show)
+        changed = await call_off_loop(changed_since_commit, host.root, base)
+        judgement = await judge(session, options.command, base, changed, options.timeout, show)
     proof = judgement.proof
     if proof.verdict == "failed":
         _say(both_ends(host.redact(judgement.check.output), _OUTPUT_CHARACTERS))
@@ -82,11 +84,11 @@ async def judge(
     session: Session,
     command: str,
     base: BaseCommit,
+    changed: ChangedFiles,
     timeout: float,
     on_step: Callable[[str], None] | None = None,
 ) -> Judgement:
     host = session.host
-    changed = await call_off_loop(changed_since_commit, host.root, base)
     settings = host.settings
     network = settings.network, settings.allow_hosts
     grants = settings.sandbox, network, settings.add_dirs, settings.permissions

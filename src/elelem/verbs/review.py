@@ -65,7 +65,7 @@ def verb(host: Host, arguments: list[str]) -> int:
             return await _review(session, options)
 
     options = _parse(arguments)
-    offer_choices(host.default_provider(), host.registry.get_service("first_run"))
+    offer_choices(host)
     review = run_blocking(run())
     if review and host.settings.json:
         findings = findings_in(review.text)
@@ -127,11 +127,12 @@ async def _review(session: Session, options: argparse.Namespace) -> Review | Non
 async def _proof(session: Session, change: ReviewedChange) -> Proof | None:
     if not (check := session.check):
         return None
-    if not change.base:
+    if not (change.base and change.files):
         session.emit(Notice("There is no verdict, since the project is not in git.", "warning"))
         return None
     session.emit(Notice(f"Running the check: {check}"))
-    return (await judge(session, check, change.base, session.settings.check_timeout)).proof
+    timeout = session.settings.check_timeout
+    return (await judge(session, check, change.base, change.files, timeout)).proof
 
 
 def _prompt(reviewer: Session, change: ReviewedChange, focus: str) -> str:

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from elelem.host.access import Access
 from elelem.proof.change.since_commit import BaseCommit, changed_since_commit, find_base
-from elelem.proof.edits import FileEdit
+from elelem.proof.edits import ChangedFiles, FileEdit
 from elelem.proof.wording import some
 from elelem.workspace import ignore
 from elelem.workspace.change import Change
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 class ReviewedChange(Struct, frozen=True):
     diffs: dict[str, str]  # by path
     base: BaseCommit | None = None
+    files: ChangedFiles | None = None  # since `base`, with those that may not be read
     notes: tuple[str, ...] = ()
 
 
@@ -40,16 +41,20 @@ def find_change(session: Session, ref: str | None) -> ReviewedChange:
         base = find_base(root, parted.decode().strip())
     changed = changed_since_commit(root, base)
     diffs = {each.path: _diff(each) for each in changed.edits}
-    return _readable(session, diffs, base, *changed.notes)
+    return _readable(session, diffs, base, changed)
 
 
 def _readable(
-    session: Session, diffs: dict[str, str], base: BaseCommit | None = None, *notes: str
+    session: Session,
+    diffs: dict[str, str],
+    base: BaseCommit | None = None,
+    files: ChangedFiles | None = None,
 ) -> ReviewedChange:
+    notes = files.notes if files else ()
     shown = {path: diff for path, diff in diffs.items() if _may_read(session, path)}
     if hidden := [path for path in diffs if path not in shown]:
         notes += (f"Not reviewed, since they may not be read: {some(hidden)}.",)
-    return ReviewedChange(shown, base, notes)
+    return ReviewedChange(shown, base, files, notes)
 
 
 def _unquoted(path: str) -> str:

@@ -127,9 +127,6 @@ class Files:
         elif self.seen[str(real)] != current and content is not None:
             raise _stale(self.workspace.display(real))
 
-    def plan_edit(self, path: str, old: str, new: str, *, everywhere: bool = False) -> Change:
-        return self.plan_edits(path, [(old, new, everywhere)])
-
     def plan_edits(self, path: str, edits: Sequence[tuple[str, str, bool]]) -> Change:
         """Each is an old text, its new one, and whether everywhere. It sees the earlier ones."""
         from elelem.workspace import edit

@@ -42,12 +42,13 @@ class SecretFiles:
         self._top = str(repository_top(workspace.root) or workspace.root)
         self._folders: dict[str, tuple[int, list[str]]] = {}  # its time, and its subfolders
         self._files: dict[str, tuple[int, int] | None] = {}
+        self._keys_stamp: tuple[int, int, int] | None = None
         self.denied_versions: dict[str, list[str]] = {}  # by path, as git holds them
         self.is_surveyed = self.knows_history = False
 
     def look_around(self, paths: Iterable[str] = ()) -> None:
         """In the folders from the repository's top down to the root and to each of `paths`."""
-        key_file.learn_all()  # the user may have logged in meanwhile
+        self._learn_stored_keys()
         root = str(self._workspace.root)
         top = self._top
         for folder in {root, *map(os.path.dirname, paths)}:
@@ -99,6 +100,16 @@ class SecretFiles:
             found = secrets_of(text, is_denied=is_denied)
             examples = "".join(_text(path + ending) for ending in _EXAMPLES)
             secrets.learn_in_passing(value for value in found.values() if value not in examples)
+
+    def _learn_stored_keys(self) -> None:
+        """The user may have logged in meanwhile."""
+        try:
+            info = key_file.path().stat()
+        except OSError:
+            return
+        if (stamp := (info.st_ino, info.st_ctime_ns, info.st_size)) != self._keys_stamp:
+            key_file.learn_all()
+            self._keys_stamp = stamp
 
     def _look_in(self, folder: str) -> list[str]:
         """Returns its subfolders."""

@@ -93,7 +93,7 @@ class LeftOut:
     def applied(self, messages: Sequence[Message]) -> Sequence[Message]:
         """One message for each. The same object if all is sent."""
         keys = self._keys("refused")
-        if not keys and not (self._unreadable() and any(each.parts for each in messages)):
+        if not keys and not (any(each.parts for each in messages) and self._unreadable()):
             return messages
         for message in messages:
             if id(message) not in self._sent:

@@ -11,6 +11,7 @@ from elelem.base.text import clip
 from elelem.engine.errors import ProviderError
 from elelem.engine.history_rules import units
 from elelem.engine.messages import Message, Part, Text
+from elelem.engine.reply import CUT_REASONS
 from elelem.engine.request import Request
 from elelem.engine.tokens import estimate, message_tokens
 from elelem.host.errors import HostError
@@ -26,7 +27,6 @@ _INSTRUCTIONS = (
 )
 _LEFT_OUT = Text("[Note: something attached to this request was left out to make room.]")
 _FEWEST_TOKENS_A_PART = 64
-_CUT = ("length", "context_exceeded", "content_filter", "paused", None)
 _MAX_PARTS = 64
 _MAX_OVERFLOWS = 4
 _LONGEST_RESULT_TO_SUMMARISE = 4000
@@ -136,7 +136,7 @@ async def _whole_summary(request: Request, prompt: str, words: int) -> str:
     """One that is empty or cut is asked for once more, and shorter."""
     for most in (words, words // 3):
         reply = await request.arun(f"{prompt}\n\nUse at most {most} words. Write the summary now.")
-        if reply.text.strip() and reply.finish_reason not in _CUT:
+        if reply.text.strip() and reply.finish_reason not in CUT_REASONS:
             return reply.text.strip()
     problem = "a summary that was cut off" if reply.text.strip() else "an empty summary"
     raise HostError(f"the model gave {problem}")

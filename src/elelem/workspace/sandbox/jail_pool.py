@@ -77,6 +77,7 @@ class JailPool:
         self._shared_memory: set[str] = set()  # what commands made in /dev/shm, under Landlock
         # By whether their jail has the network, which a server could pass on to its clients.
         self._servers: dict[bool, set[int]] = {False: set(), True: set()}
+        self._denied_at_entry: set[str] = set()  # when the latest jail was entered
         self._rules: object = None  # those that the guards and bases were made for
         self._untold: list[str] = []  # notes for the next `check`
         self._exposed = False  # whether a command could have written since the last check
@@ -186,10 +187,10 @@ class JailPool:
         return any(not (j.watch or j.policy.read_only or j.idle) for j in self._open)
 
     def exposed_lines(self, jail: Jail) -> list[str]:
-        """The lines of denied files that commands in `jail` can read all the same."""
+        """The lines of denied files that `jail`, just entered, leaves readable all the same."""
         if jail.backend == "none":
             return []
-        return output_filter.lines_of(self.denied() - jail.policy.unreadable)
+        return output_filter.lines_of(self._denied_at_entry - jail.policy.unreadable)
 
     def objection(self, attempt: Attempt) -> str | None:
         """Why a command may not make this change. Any thread may call this."""
@@ -303,9 +304,10 @@ class JailPool:
 
     def _with_holes(self, base: Policy, backend: str) -> Policy:
         """`base`, with what is denied or protected in the project as it is now."""
+        self._denied_at_entry = self.denied()
         denied = {
             path
-            for path in self.denied()
+            for path in self._denied_at_entry
             if base.access(path) and path not in base.areas and not path.startswith("/dev/")
         }
         if backend == "landlock" and denied and can_pause():
