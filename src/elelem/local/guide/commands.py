@@ -11,13 +11,16 @@ from elelem.local.guide import prompt, words
 from elelem.local.guide.job import Job
 from elelem.local.guide.journal import Question, Unfinished
 from elelem.local.guide.plan import Step
-from elelem.proof.change.file_names import is_test_file
+from elelem.local.guide.project import stem
+from elelem.proof.change.file_names import is_source, is_test_file
 from elelem.repair import result_text
 
 _CANNOT_START = re.compile(
-    r"(?m)not found$|can't open file|: No module named|Permission denied$|^(?i:usage):"
-    r"|no known parent package|^EOFError|^Ran 0 tests|Missing script|No rule to make"
+    r"\A(?i:usage):|\A.*(not found$|can't open file|: No module named|Permission denied$)"
+    r"|no known parent package|^EOFError|^Ran 0 tests|Missing script|No rule to make",
+    re.MULTILINE,
 )
+_CHANGING = re.compile(r"^(cp|mv|rm|mkdir|chmod|touch|sed|ln|git|tar|zip)\b| install | > ")
 _SPELT_OUT = re.compile(
     r"`([^` \n]+ [^`\n]+)`|(?<![\w./-])((?:(?:python3?|node|sh|bash) (?:-|[\w/.-]+\.\w)"
     r"|npm (?:run|test|start)|(?:go|cargo) (?:test|run|build))[ -_a-~]*)",
@@ -25,6 +28,7 @@ _SPELT_OUT = re.compile(
 )
 _PROGRAMS = {".py": "python3", ".js": "node", ".mjs": "node", ".sh": "bash"}
 _SCRIPTS = {"package.json": ("npm run", r'"([\w:-]+)":'), "Makefile": ("make", r"^(\w[\w-]*):")}
+_ENTRIES = ("main", "__main__", "app", "index")
 _RUNNERS = {"go.mod": "go test ./...", "Cargo.toml": "cargo test"}
 
 
@@ -36,6 +40,11 @@ class Ran(Struct, frozen=True):
     @property
     def could_not_start(self) -> bool:
         return self.failed and bool(_CANNOT_START.search(self.output))
+
+    @property
+    def was_refused_a_change(self) -> bool:
+        """A test that fails is a result to report, and a copy that fails is not."""
+        return self.failed and bool(_CHANGING.search(self.command))
 
     def failure(self) -> Unfinished:
         return Unfinished(f"`{self.command}` failed: {both_ends(self.output, 300)}")
@@ -130,6 +139,11 @@ async def failing(job: Job, step: Step) -> Ran | None:
     """The first command that shows the fault, or else the last one tried."""
     named, commands = job.project.named(job.request.text), [await _spelt_out(job)]
     if not any(commands) and not is_about_tests(step):
+        if named and not any(map(is_source, named)):
+            return None
+        if not named and "crash" in words.terms(step.text):
+            sources = [path for path in job.project.paths if is_source(path)]
+            named = [path for path in sources if stem(path) in _ENTRIES or len(sources) == 1]
         commands += [_script_command(job, path) for path in named[:1] if not is_test_file(path)]
     ran = None
     for command in dict.fromkeys(filter(None, [*commands, test_command(job)])):

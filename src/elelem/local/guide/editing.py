@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -27,6 +27,7 @@ class Editor:
         self._job, self._files, self._steps, self._failure = job, job.project.files, steps, failure
         self._request = " ".join([job.request.text, *(step.text for step in steps)])
         self._drafts: dict[Piece, list[str]] = {}
+        self._raised: list[tuple[str, list[Piece]]] = []
         self._talk: tuple[str, ...] = ()
 
     async def run(self) -> None:
@@ -57,7 +58,23 @@ class Editor:
         scored = job.ranked(step, paths)
         if not scored:
             raise Unfinished("I found no file to change")
-        return await self._choose(pieces.best(scored, 0.5), prompt.WHICH_PART) or scored[0][1]
+        options = pieces.best(scored, 0.5)
+        if step.verb == "add" and (end := self._after_the_functions(options[0].path, step)):
+            return end
+        for path in named[:3]:
+            options += [piece for _, piece in scored if piece.path == path][:1]
+        return await self._choose(options, prompt.WHICH_PART) or options[0]
+
+    def _after_the_functions(self, path: str, step: Step) -> Piece | None:
+        """Where a new function goes in a long file, if the step relates it to no other."""
+        lines, every = self._files[path], pieces.cut(path, self._files[path])
+        relates = {*source.definitions("\n".join(lines))} & {*words.tokens(step.text)}
+        if every[0].is_whole or relates or "function" not in step.text or not is_source(path):
+            return None
+        last = [piece for piece in every if source.definitions(piece.text)][-1:]
+        if last and not last[0].within and last[0].lines[0].startswith(("def", "func", "export")):
+            return last[0]
+        return Piece(path, len(lines), ("",))
 
     def _behind(self, named: list[str], step: Step) -> list[str]:
         """A fault that shows in a program may be in a module that it imports."""
@@ -99,43 +116,62 @@ class Editor:
         self._talk = (*talk, reply)
 
     async def _follow_up(self) -> bool:
-        """Where there is a sign that the work is half done, ask. Gives whether more was done."""
-        sign, options = self._loose_end()
+        """Where there is a sign that the work is half done, ask. Gives whether there was one."""
+        ends = (end for end in self._loose_ends() if end[1] and end not in self._raised)
+        sign, options = next(ends, ("", []))
         if not options:
             return False
+        self._raised.append((sign, options))
         order = f"{sign} Which part must still change? If none, say {_NOTHING}."
-        if not (piece := await self._choose(options, order, _NOTHING)):
-            return False
-        before = self._current(piece).lines
-        await self._rewrite(piece, self._steps, f"{sign} ", optional=True)
-        return self._current(piece).lines != before
+        if piece := await self._choose(options, order, _NOTHING):
+            await self._rewrite(piece, self._steps, f"{sign} ", optional=True)
+        return True
 
-    def _loose_end(self) -> tuple[str, list[Piece]]:
-        job, whole = self._job, Step("change", self._request)
-        named, changed = job.project.named(job.request.text), self._changed()
-        every = [piece for _, piece in job.ranked(whole, [*changed, *named, *self._files])]
-        for path in changed:
-            if names := self._undefined(path):
-                first = pieces.cut(path, self._files[path])[0]
-                return f"{path} does not define or import {names[0]}.", [first]
-        touched = [*changed, *job.project.changed]
-        if untouched := [path for path in named if path not in touched and not is_test_file(path)]:
-            options = [piece for piece in every if piece.path == untouched[0]]
-            return f"{untouched[0]} is not changed yet.", options[:2]
-        old = "\n".join(piece.text for piece in self._drafts)
+    def _loose_ends(self) -> Iterator[tuple[str, list[Piece]]]:
+        """Each sign that the work is half done, with the pieces where the rest may belong.
+
+        A small model takes up most suggestions, so none is made without evidence.
+        """
+        job, changed, asked = self._job, self._changed(), self._job.request.text
+        named, touched = job.project.named(asked), [*changed, *job.project.changed]
+        every = [
+            p for _, p in job.ranked(Step("", self._request), [*changed, *named, *self._files])
+        ]
+        others = [p for p in every if p not in self._drafts and (p.path in named or not named)]
+        old = "\n".join(f"{piece.label}\n{piece.text}" for piece in self._drafts)
         new = "\n".join(line for lines in self._drafts.values() for line in lines)
-        gone = [t for t in words.literals(old) if len(t) > 2 and not words.whole(t).search(new)]
-        gone = [t for t in gone if t in self._request or re.fullmatch(r"\d+(\.\d+){2,}", t)]
-        for token in gone:
-            rest = [p for p in every if p not in self._drafts and words.whole(token).search(p.text)]
-            if rest := [piece for piece in rest if piece.path in named or not named]:
-                return f"{token} is also here.", rest[:2]
-        known = "\n".join([*job.project.paths, *job.done, old, new])
-        known += "\n".join(line for path in touched for line in self._files.get(path, ()))
-        for token in words.literals(job.request.text):
-            if token.lower() not in known.lower() and token in " ".join(map(str, self._steps)):
-                return f"The result does not have {token}.", every[:3]
-        return "", []
+        added = {*source.definitions(new)} - {*source.definitions(old)}
+
+        for path in changed:
+            for name in self._undefined(path):
+                yield f"{path} lacks {name}.", pieces.cut(path, self._files[path])[:1]
+        for path in named:
+            if path not in touched and not is_test_file(path):
+                yield f"{path} is not changed yet.", [p for p in others if p.path == path][:2]
+        for name in sorted(added):
+            exports = [p for p in others if p.path in changed and "module.exports = {" in p.text]
+            yield f"{name} is not exported yet.", exports
+        for token in [*words.literals(asked), *re.findall(r"\d+\.\d+\.\d+", old)]:
+            word = words.whole(token)
+            if len(token) > 2 and word.search(old) and not word.search(new):
+                rest = [p for p in others if word.search(p.text) and not self._is_passed_over(p)]
+                yield f"{token} is also here.", rest[:2] if len(rest) <= _FOLLOW_UPS else []
+        planned = " ".join(step.text for step in self._steps)
+        for token in words.tokens(asked):
+            if token in planned and token.lower() not in f"{old} {new}".lower():
+                key = re.compile(rf"(?im)^\W*(def |func |function )?{re.escape(token)}\W? *[=:(]")
+                rest = [p for p in others if p.path in changed and key.search(p.text)]
+                yield f"{token} is not changed yet.", rest[:2] if len(token) > 3 else []
+        known = [*job.project.paths, new, *(row for p in touched for row in self._files.get(p, ()))]
+        for token in words.literals(asked) if not added else ():
+            if token in planned and token.lower() not in "\n".join(known).lower():
+                yield f"The result does not have {token}.", every[:3]
+
+    def _is_passed_over(self, piece: Piece) -> bool:
+        """Whether the request singles out a changed piece by a word that this one's title lacks."""
+        asked = words.terms(self._request)
+        own = words.terms(piece.label) & asked
+        return any(own < words.terms(changed.label) & asked for changed in self._drafts)
 
     def _asking(self, shown: list[str], order: str) -> tuple[str, ...]:
         if not self._talk:

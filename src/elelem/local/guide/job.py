@@ -6,7 +6,7 @@ from elelem.local.guide import pieces, words
 from elelem.local.guide.journal import Journal
 from elelem.local.guide.pieces import Piece
 from elelem.local.guide.plan import Step
-from elelem.local.guide.project import Project
+from elelem.local.guide.project import Project, is_called
 from elelem.local.guide.request import UserRequest
 
 _LISTED = 30
@@ -15,6 +15,7 @@ _LISTED = 30
 class Job:
     def __init__(self, request: UserRequest, journal: Journal) -> None:
         self.request, self.journal, self.project = request, journal, Project(journal)
+        self.plan: list[Step] = []
         self.done: list[str] = []  # sentences for the reply
 
     def prompt(self, shown: Iterable[str], order: str) -> str:
@@ -30,10 +31,14 @@ class Job:
         return f"Files: {', '.join(paths[:_LISTED]) or 'none'}{more}"
 
     def named(self, step: Step) -> list[str]:
-        """The model's words may narrow the user's files down, but add none."""
+        """The user's files that are this step's, or else those that no other step claims."""
         named = self.project.named(self.request.text)
-        own = [p for p in named if any(f"/{p}".endswith(f"/{t}") for t in words.tokens(step.text))]
-        return own or named
+
+        def claimed(step: Step) -> list[str]:
+            return [p for p in named if any(is_called(p, t) for t in words.tokens(step.text))]
+
+        taken = {path for other in self.plan if other.verb == step.verb for path in claimed(other)}
+        return claimed(step) or [path for path in named if path not in taken]
 
     def ranked(self, step: Step, paths: Iterable[str]) -> list[tuple[float, Piece]]:
         project = self.project

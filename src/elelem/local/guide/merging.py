@@ -70,33 +70,36 @@ def _real_changes(
         elif tag == "delete":
             start, end = filled_old[a], filled_old[b - 1] + 1
             has_moved = {*keys[0][a:b]} <= {*keys[1]} and len(keys[1]) >= len(keys[0])
-            if has_moved or _may_go(old[start:end], a > 0 and b < len(keys[0]), verbs, request):
+            if not has_moved:
+                going = _going(old[start:end], verbs, request)
+                start, end = start + going.start, start + going.stop
+            if start < end:
                 if start and not old[start - 1].strip() and not "".join(old[end : end + 1]).strip():
                     start = filled_old[a - 1] + 1 if a else 0
                 del lines[start:end]
     return lines
 
 
-def _may_go(lines: list[str], is_inner: bool, verbs: Collection[str], request: str) -> bool:
-    text = "\n".join(lines)
+def _going(lines: list[str], verbs: Collection[str], request: str) -> range:
+    """Of lines that the model left out, those that the request gives a reason to drop."""
+    text, every = "\n".join(lines), range(len(lines))
+    meant = [n for n in every if _is_meant(lines[n], request)]
+    names = source.definitions(text)
     if {*verbs} == {"add"}:
-        return False
-    if names := source.definitions(text):
-        is_setting = len(names) == len(lines) and "=" in text
-        return ("remove" in verbs or is_setting) and all(_is_meant(n, request) for n in names)
-    is_body = all(map(margin, lines)) and not re.match(r"\s*(#|//|\"|[\w-]+:\s)", text)
-    is_meant = (
-        all(_is_meant(line, request) for line in lines)
-        if "remove" not in verbs
-        else is_inner or _is_meant(text, request)
-    )
-    return is_body or is_meant
+        return range(0)
+    if names and not all("=" in line for line in lines):
+        return every if "remove" in verbs and _is_meant(names[0], request) else range(0)
+    if all(map(margin, lines)) and not re.match(r"\s*(#|//|\"|- |[\w-]+:\s)", text):
+        return every  # statements of a function
+    if not meant:
+        return every if "remove" in verbs and not names else range(0)
+    opens_a_block = re.match(r"\[|##|.*[:{(\[]$", lines[meant[0]].strip())
+    return range(meant[0], len(lines) if opens_a_block else meant[-1] + 1)
 
 
 def _is_meant(text: str, request: str) -> bool:
-    return any(len(term) > 3 for term in words.terms(text) & words.terms(request)) or bool(
-        words.whole(text).search(request)
-    )
+    shared = words.terms(text) & words.terms(request) - words.terms("the and from with")
+    return any(len(term) > 3 for term in shared) or text.split("=")[0].strip() in request.split()
 
 
 def _key(line: str) -> str:

@@ -9,9 +9,9 @@ from itertools import pairwise
 
 from msgspec import Struct
 
-from elelem.base.text import fenced
+from elelem.base.text import clip, fenced
 from elelem.local.guide import source, words
-from elelem.proof.change.file_names import is_test_file
+from elelem.proof.change.file_names import is_source, is_test_file
 
 _MOST_LINES, _MOST_CHARACTERS = 26, 1100
 _FEW_LINES = 8  # neighbours that are not definitions are joined up to this
@@ -38,7 +38,7 @@ class Piece(Struct, frozen=True):
     @property
     def head(self) -> str:
         named = (line for line in self.lines if not _PREFACE.match(line))
-        return _brief(self.lines[0] if _is_prose(self.path) else next(named, self.lines[0]))
+        return _brief(self.lines[0] if is_prose(self.path) else next(named, self.lines[0]))
 
     @property
     def label(self) -> str:
@@ -52,7 +52,7 @@ class Piece(Struct, frozen=True):
 def cut(path: str, lines: Sequence[str]) -> list[Piece]:
     if _fits(lines):
         return [Piece(path, 0, tuple(lines), is_whole=True)]
-    heading = re.compile(r"#+ " if _is_prose(path) else r"\[.*\]\s*$")
+    heading = re.compile(r"#+ " if is_prose(path) else r"\[.*\]\s*$")
     spans = _spans(lines, 0, len(lines), heading)
     return [Piece(path, a, tuple(lines[a:b]), _within(lines, a, heading)) for a, b in spans]
 
@@ -80,6 +80,13 @@ def best(scored: Sequence[tuple[float, Piece]], share: float) -> list[Piece]:
             chosen.append(piece)
             room -= len(piece.text)
     return chosen[:_MOST_SHOWN]
+
+
+def outline(path: str, lines: Sequence[str]) -> str:
+    """What a few pieces cannot tell of a long file."""
+    names = source.definitions("\n".join(lines)) if is_source(path) else []
+    defined = f" It defines {len(names)} names: {clip(', '.join(names), 300)}" if names else ""
+    return f"Those are only parts. {path} has {len(lines)} lines.{defined}"
 
 
 def margin(line: str) -> str:
@@ -132,5 +139,5 @@ def _fits(lines: Sequence[str]) -> bool:
     return len(lines) <= _MOST_LINES and sum(map(len, lines)) <= _MOST_CHARACTERS
 
 
-def _is_prose(path: str) -> bool:
+def is_prose(path: str) -> bool:
     return path.lower().endswith((".md", ".markdown", ".mdx"))

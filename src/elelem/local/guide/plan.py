@@ -44,7 +44,16 @@ async def make(journal: Journal, request: UserRequest, tools: Sequence[ToolSpec]
     reply = await journal.ask(Question((asked,), grammar, max_tokens=120))
     lines = (line.partition(": ") for line in dict.fromkeys(reply.splitlines()))
     steps = [Step(verb, text.strip()) for verb, _, text in lines if verb in (*_VERBS, "use")]
-    return steps or [Step("answer", "")]
+    return [_without_invented_files(step, asked) for step in steps] or [Step("answer", "")]
+
+
+def _without_invented_files(step: Step, asked: str) -> Step:
+    """The model may copy a file's name from an example. Only a new file's is its to choose."""
+    text = step.text
+    for token in words.tokens(text) if step.verb in (*EDITS, "fix", "answer") else ():
+        if words.is_file_name(token) and posixpath.basename(token) not in asked:
+            text = text.replace(token, "the project")
+    return Step(step.verb, text)
 
 
 def old_and_new(step: Step, request: UserRequest) -> tuple[str, str] | None:

@@ -50,8 +50,7 @@ class Project:
     def _called(self, token: str) -> list[str]:
         if token in self.paths:
             return [token]
-        found = [path for path in self.paths if f"/{path}".lower().endswith(f"/{token.lower()}")]
-        return found or [p for p in self.paths if stem(p) == token.upper() and len(token) > 3][:1]
+        return [path for path in self.paths if is_called(path, token)]
 
     def likely(self, text: str) -> list[str]:
         """The few files that have the rarest words of the text, in their lines or their path."""
@@ -135,6 +134,12 @@ class Project:
 
 def stem(path: str) -> str:
     return posixpath.splitext(posixpath.basename(path))[0]
+
+
+def is_called(path: str, token: str) -> bool:
+    """README.md is also called README."""
+    is_short_for = len(token) > 3 and path.partition(".")[0] == token.upper()
+    return is_short_for or f"/{path}".lower().endswith(f"/{token.lower()}")
 
 
 def _rows(result: Message) -> list[tuple[str, str]]:

@@ -33,6 +33,8 @@ language ::= [a-z]{0,12} "\n"
 LONG_BLOCK = r"""root ::= "````" language (("`" ("`" "`"?)?)? ([^`\n] [^\n]*)? "\n")* "````" "\n"?
 language ::= [a-z]{0,12} "\n"
 """
+# Left free, the model tends to open a reply with the plan's word, "answer:".
+REPLY = r'root ::= ([^a] | "a" ([^n] | "n" [^s])) [^\x00]*'
 COMMAND = r'root ::= "$ " [^ \n`] [^\n`]* "\n"?'
 
 
@@ -50,7 +52,8 @@ def _rewriting(path: str, old: str, request: str, new: str) -> tuple[str, str]:
 
 _WORK = (
     (
-        f"Files: tools/size.js\n\nRequest: Run size.js on a.png and tell me the width.\n{WHICH_COMMAND}",
+        "Files: tools/size.js\n\nRequest: Run size.js on a.png and tell me the width.\n"
+        + WHICH_COMMAND,
         "$ node tools/size.js a.png",
     ),
     (
@@ -92,6 +95,11 @@ _PLANS = (
     ("Do the tests pass? How many are there?", "run: the tests"),
     ("In db.py, what does connect() return on a timeout?", "answer: what connect() returns"),
     ("O frete deve ser grátis acima de 50.", "change: shipping must be free above 50"),
+    ("Was gibt calc.py aus?", "run: calc.py"),
+    (
+        "Il nome ora è Deli: aggiorna le impostazioni e la guida.",
+        "change: name to Deli in the settings\nchange: name to Deli in the guide",
+    ),
 )
 _TURNS = [*_WORK, *((plan_request(request), plan) for request, plan in _PLANS)]
 *_EARLIER, _LAST = (m for q, a in _TURNS for m in (Message.user(q), Message.assistant(a)))

@@ -24,16 +24,20 @@ def rename(job: Job, old: str, new: str) -> bool:
     texts = {path: "\n".join(project.files[path]) for path in paths}
     texts = {path: text for path, text in texts.items() if word.search(text)}
     homes = [p for p, text in texts.items() if is_source(p) and old in source.definitions(text)]
-    if named := [path for path in named if path in texts]:
+    named = [path for path in named if path in texts]
+    if named and (not homes or {*homes} & {*named}):
         # Another file follows only if it takes the name from one of these.
-        sources = [path for path in named if path in homes]
-        users = [p for p in texts if p not in homes and any(_uses(p, texts[p], s) for s in sources)]
+        origins = [p for p in named if p in homes or not (is_source(p) or pieces.is_prose(p))]
+        users = [p for p in texts if p not in homes and any(_uses(p, texts[p], o) for o in origins)]
         texts = {path: texts[path] for path in (*named, *users)}
     for path in homes:
         if new in source.definitions(texts.get(path, "")):
             raise Unfinished(f"{path} already defines {new}")
     assigned = re.compile(rf"{word.pattern}\s*(:?=[^=]|[,)].*[:{{]$)", re.MULTILINE)
     is_code = bool(homes) or any(is_source(p) and assigned.search(t) for p, t in texts.items())
+    key = re.compile(rf"(?m)^\W*{word.pattern}\W? *[=:]")
+    if any(key.search(t) for p, t in texts.items() if not (is_source(p) or pieces.is_prose(p))):
+        is_code = False  # the code reads a setting by a string
     own = {part for path in project.paths for part in (stem(path), *path.split("/"))}
 
     changed = {}

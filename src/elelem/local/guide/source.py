@@ -64,8 +64,9 @@ def with_imports(path: str, lines: Sequence[str], imports: Sequence[str]) -> lis
         if not (is_docstring or isinstance(node, ast.Import | ast.ImportFrom)):
             break
         at = node.end_lineno or at
-    gap = [""] if lines[at:] and lines[at].strip() else []
-    return [*lines[:at], *imports, *gap, *lines[at:]]
+    above = [""] if at and lines[at - 1].endswith('"""') else []
+    below = [""] if lines[at:] and lines[at].strip() else []
+    return [*lines[:at], *above, *imports, *below, *lines[at:]]
 
 
 def bound(tree: ast.AST) -> set[str]:

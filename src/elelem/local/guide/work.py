@@ -30,7 +30,8 @@ class Work:
         """Ends by raising `RoundOver`."""
         journal, objection = self._job.journal, None
         try:
-            await self._carry_out(await plan.make(journal, self._job.request, self._tools))
+            self._job.plan = await plan.make(journal, self._job.request, self._tools)
+            await self._carry_out(self._job.plan)
             while True:
                 if objection := journal.objection():
                     await self._mend(*objection)
@@ -44,7 +45,9 @@ class Work:
     def _reply(self) -> str | Question:
         job = self._job
         if self._must_answer:
-            return Question((job.prompt([*job.done, *self._seen], prompt.ANSWER),), max_tokens=400)
+            return Question(
+                (job.prompt([*job.done, *self._seen], prompt.ANSWER),), prompt.REPLY, max_tokens=400
+            )
         return "\n".join(dict.fromkeys(job.done))
 
     async def _carry_out(self, steps: list[Step]) -> None:
@@ -66,7 +69,7 @@ class Work:
                 self._look_up(step)
             case "run":
                 ran = await commands.choose_and_run(job, step)
-                if ran.could_not_start:
+                if ran.could_not_start or ran.was_refused_a_change:
                     raise ran.failure()
                 self._seen.append(str(ran))
             case "fix":
@@ -90,12 +93,15 @@ class Work:
         if not named and not (scored and scored[0][0]):
             scored = sorted(scored, key=lambda pair: stem(pair[1].path).upper() != "README")[:2]
         shown = sorted(pieces.best(scored, 0.3), key=lambda piece: (piece.path, piece.start))
-        self._seen += [job.listing()] * (not named) + [piece.show() for piece in shown]
+        partly = dict.fromkeys(p.path for p in shown if p.path in named and not p.is_whole)
+        self._seen += [piece.show() for piece in shown]
+        self._seen += [pieces.outline(path, job.project.files[path]) for path in partly]
+        self._seen[:0] = [] if named else [job.listing()]
 
     async def _edit(self, steps: list[Step]) -> None:
         job, edits = self._job, []
         for step in steps:
-            if self._has_moved and await plan.only_follows_a_move(job.journal, step):
+            if self._has_moved and await self._only_follows_the_move(step):
                 continue
             path = editing.new_path(job, step)
             if step.verb == "add" and path and path in job.request.text and not job.named(step):
@@ -104,6 +110,14 @@ class Work:
                 edits.append(step)
         if edits:
             await Editor(job, edits).run()
+
+    async def _only_follows_the_move(self, step: Step) -> bool:
+        job = self._job
+        named = job.named(step)
+        is_told = all(pieces.is_prose(path) and path in job.project.changed for path in named)
+        if named and is_told and step.verb == "change":
+            return True
+        return await plan.only_follows_a_move(job.journal, step)
 
     async def _create(self, step: Step) -> None:
         job = self._job
@@ -119,14 +133,14 @@ class Work:
         if self._has_repaired:
             return
         ran = await commands.failing(self._job, step)
-        if ran and ran.failed and not ran.could_not_start:
+        if ran and ran.failed and (commands.is_about_tests(step) or not ran.could_not_start):
             self._repair(ran.command)
         elif not commands.is_about_tests(step):  # then it is a fault that the request describes
             await Editor(self._job, [step]).run()
+            if ran and not ran.failed:
+                commands.must_run(self._job, ran.command)
         elif not ran:
             raise Unfinished("I could not tell how the tests are run; give the command as --check")
-        elif ran.failed:
-            raise ran.failure()
         else:
             raise Unfinished(f"`{ran.command}` passes, so I found nothing to fix")
 
