@@ -18,6 +18,7 @@ from elelem.proof.bytecode import until_edits_are_noticed
 from elelem.proof.results import RunOutcome, RunResults, joined
 from elelem.proof.runners import cargo, go, javascript, junit, python
 from elelem.proof.runners.probe import Probe, Watch
+from elelem.proof.runners.python_traces import Traces
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.removal import remove_folder
 from elelem.workspace.shell import CommandResult, Shell
@@ -42,6 +43,7 @@ class CheckResult(Struct, frozen=True):
     run: CommandResult
     results: RunResults = RunResults()
     compiled_at: float = 0  # when it began, if it may have left Python's bytecode behind
+    traces: Traces = Traces()  # not searched for secrets, so only their places may be shown
 
     @property
     def passed(self) -> bool:
@@ -68,8 +70,12 @@ async def run_check(
     watch: Watch | None = None,
     read_only: bool = False,
     on_output: Callable[[str], None] | None = None,
+    patience: float | None = None,
 ) -> CheckResult:
-    """Run it in the sandbox, at the project's root, wherever the agent has gone with `cd`."""
+    """Run it in the sandbox, at the project's root, wherever the agent has gone with `cd`.
+
+    It runs out of time after `timeout` seconds, or once it has printed nothing for `patience`.
+    """
     root = shell.workspace.root
     folder = Path(tempfile.mkdtemp(prefix="check-", dir=shell.tmp))
     try:
@@ -82,9 +88,11 @@ async def run_check(
             read_only=read_only,
             cwd=root,
             on_output=on_output,
+            patience=patience,
         )
         results = await finish_off_loop(lambda: _without_secrets(_read(probe), shell))
-        return CheckResult(command, run, results, began if python.has_compiled(probe) else 0)
+        compiled_at = began if python.has_compiled(probe) else 0
+        return CheckResult(command, run, results, compiled_at, python.traces(probe))
     finally:
         remove_folder(folder)
 

@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 import contextlib
+import math
 import os
 import select
 import signal
@@ -55,7 +56,7 @@ class Process:
         self, channel: socket.socket, pipe: int, censored: list[str], *, keeps_whole: bool = False
     ) -> None:
         self.status: int | None = None
-        self.ended = False
+        self.ended = self.fell_silent = False
         self._channel, self._pipe = channel, pipe
         self._pipe_open = True
         self._censored, self._heard = censored, 0
@@ -72,10 +73,11 @@ class Process:
         timeout: float,
         listener: Callable[[str], None] | None,
         paused: Callable[[], float] = float,
+        patience: float | None = None,
     ) -> bool:
         """Follow the command until it ends. If it runs out of time, stop it and return False.
 
-        `paused` is a clock of the seconds that do not count.
+        `paused` is a clock of the seconds that do not count. `patience` limits a silence.
         """
         loop = asyncio.get_running_loop()
         outcome: asyncio.Future[bool] = loop.create_future()
@@ -98,15 +100,23 @@ class Process:
 
         def expire() -> None:
             nonlocal timer
-            if (left := deadline + paused() - loop.time()) > 0:
+            end = min(deadline, heard + (patience or math.inf))
+            if (left := end + paused() - loop.time()) > 0:
                 timer = loop.call_later(max(left, 0.05), attend, expire)
             else:
+                self.fell_silent = end < deadline
                 outcome.set_result(False)
 
-        self._listener, deadline = listener, loop.time() + timeout - paused()
-        loop.add_reader(self._pipe, attend, self._read)
+        def read() -> None:
+            nonlocal heard
+            heard = loop.time() - paused()
+            self._read()
+
+        heard = loop.time() - paused()
+        self._listener, deadline = listener, heard + timeout
+        loop.add_reader(self._pipe, attend, read)
         loop.add_reader(channel, attend, self._collect)
-        timer = loop.call_later(timeout, attend, expire)
+        timer = loop.call_later(min(timeout, patience or timeout), attend, expire)
         try:
             return await outcome
         finally:

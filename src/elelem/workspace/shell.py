@@ -235,20 +235,24 @@ class Shell:
         grant: Grant | None = None,
         cwd: Path | None = None,
         on_output: Callable[[str], None] | None = None,
+        patience: float | None = None,
     ) -> CommandResult:
         """Run a line of bash, or a program and its arguments, until it exits or time runs out.
 
         What it leaves running goes on. A timeout or a cancellation ends all that it started.
         `on_output` is given every piece of output, however much there is.
+        With `patience`, time also runs out once it has printed nothing for that many seconds.
         """
         job = await self._spawn(command, read_only, grant, cwd)
         questions = self._jail_pool.network.proxy.questions
         try:
             async with questions.attended(job.ticket) if job.ticket else contextlib.nullcontext():
-                in_time = await job.process.wait(timeout, on_output, questions.seconds_asking)
+                in_time = await job.process.wait(
+                    timeout, on_output, questions.seconds_asking, patience
+                )
         finally:
             self._shared.notes += self._jail_pool.repair() if self._shared.jail_pool else []
-        return self._ended(job, timeout, in_time)
+        return self._ended(job, timeout, in_time, patience)
 
     async def look(
         self, command: str, *, timeout: float, on_output: Callable[[str], None] | None = None
@@ -499,10 +503,11 @@ class Shell:
             self._shared.notes.append("Paths into the project were changed to lead to this copy.")
         return meant
 
-    def _ended(self, job: _Job, timeout: float, in_time: bool) -> CommandResult:
+    def _ended(self, job: _Job, timeout: float, in_time: bool, patience: float | None = None) -> CommandResult:
         if not in_time:
             job.stopped = True
-            self._shared.notes.append(f"Timed out after {timeout:g} s, and was stopped.")
+            limit = f"{patience:g} s with no output" if job.process.fell_silent else f"{timeout:g} s"
+            self._shared.notes.append(f"Timed out after {limit}, and was stopped.")
         return self._result(job, timed_out=not in_time)
 
     def _result(self, job: _Job, timed_out: bool = False) -> CommandResult:

@@ -20,12 +20,16 @@ class Watch(Struct, frozen=True, kw_only=True):
     A test that fails is run again, to see whether it is flaky, and so are those in `repeat`,
     unless `retries` is off.
     `lines` are the changed lines of which to say whether they ran.
+    With `locate`, Python's tests run once more after a failure, to see which lines they run.
+    With a `takeover`, which is JSON, they are only loaded, and then used as it orders.
     """
 
     thorough: bool = False
     retries: bool = True
     repeat: frozenset[str] = frozenset()
     lines: dict[str, tuple[int, ...]] = {}
+    locate: bool = False
+    takeover: bytes = b""
 
     def run_settings(self) -> dict[str, object]:
         """What every probe is told, whatever its language."""

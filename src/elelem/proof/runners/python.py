@@ -12,6 +12,7 @@ from elelem.proof.results import LoadError, ReportedTest, RunResults, joined
 from elelem.proof.runners.probe import Probe, read_report
 from elelem.proof.runners.python_path import keep_on_path
 from elelem.proof.runners.python_statements import statement_spans
+from elelem.proof.runners.python_traces import Traces, read_traces
 
 # Any Python may start under the check, so this much is valid in all of them.
 _SITECUSTOMIZE = """\
@@ -78,7 +79,11 @@ def prepare(probe: Probe) -> None:
         "folder": str(folder),
         **probe.watch.run_settings(),
         "lines": {str(probe.root / path): sorted(set(spans[path].values())) for path in spans},
+        "locate": probe.watch.locate,
+        "takeover": bool(probe.watch.takeover),
     }
+    if probe.watch.takeover:
+        probe.write(folder / "takeover.json", probe.watch.takeover)
     probe.write(hook / "sitecustomize.py", _SITECUSTOMIZE.format(settings=settings, hook=str(hook)))
     keep_on_path(probe, hook)
 
@@ -87,6 +92,10 @@ def read(probe: Probe) -> RunResults:
     sessions = [_read_session(content) for content in probe.reports("python/*.jsonl")]
     results = joined(_with_distinct_ids(sessions))
     return replace(results, unrun=_unrun(probe)) if results.tests else results
+
+
+def traces(probe: Probe) -> Traces:
+    return read_traces(probe.reports("python/*.traces"))
 
 
 def has_compiled(probe: Probe) -> bool:

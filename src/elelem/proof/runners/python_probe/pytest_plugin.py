@@ -14,6 +14,7 @@ from typing import Any
 
 from pluggy import HookimplMarker
 
+from .forks import Runnable
 from .recording import SessionRecord, begin, describe
 from .retries import Repetition, find_flaky
 from .start import ProbeSettings
@@ -28,13 +29,15 @@ _THOROUGH = {
     "continue_on_collection_errors": True,
     **dict.fromkeys(("lf", "stepwise", "stepwise_skip", "stepwise_reset"), False),
 }
+# One process must have all the tests, and be free to trace and time them.
+_TAKEN_OVER = {"numprocesses": 0, "dist": "no", "tx": [], "timeout": 0, "reruns": 0}
 _RUNS_NO_TESTS = (
     *("help", "version", "markers", "collectonly", "showfixtures", "show_fixtures_per_test"),
     *("setuponly", "setupplan", "cacheshow"),
 )
 _REPORTING_HOOKS = (
     *("pytest_runtest_logstart", "pytest_runtest_logreport", "pytest_runtest_logfinish"),
-    *("pytest_warning_recorded", "pytest_exception_interact"),
+    *("pytest_warning_recorded", "pytest_exception_interact", "pytest_assertrepr_compare"),
 )
 
 
@@ -91,6 +94,8 @@ class _Start:
                 config.pluginmanager.register(_SessionPlugin(recording, config), "elelem-session")
                 if self._settings.thorough:
                     vars(config.option).update(_THOROUGH)
+                if self._settings.takeover:
+                    vars(config.option).update(_TAKEN_OVER)
         outcome = yield
         if outcome.excinfo and outcome.excinfo[0].__name__ == "UsageError":
             recording.write("ended")
@@ -140,11 +145,19 @@ class _SessionPlugin:
             tests.add(items)
             # After every conftest file, so that its wrappers lie inside theirs.
             session.config.pluginmanager.register(tests, "elelem-items")
+        settings = self._recording.settings
+        if settings.takeover:
+            settings.takeover(tests.runnable(session.config, items))
         outcome = yield
         with self._recording.guard():
             tests.record_rest()
             if not outcome.excinfo or outcome.excinfo[0].__name__ in ("Failed", "Interrupted"):
                 find_flaky(self._recording, tests.retries, lambda: tests.mute(session.config))
+                if settings.locate and "failed" in tests.outcomes.values():
+                    from .spectrum import after_a_run
+
+                    runnable = tests.runnable(session.config, items)
+                    after_a_run(settings, runnable, tests.outcomes, self._recording.began)
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         if report.when != "setup" or not report.passed:
@@ -180,6 +193,7 @@ class _Attempt:
 
     def __init__(self) -> None:
         self.raised = ""
+        self.error: BaseException | None = None
         self.reports: list[Any] = []
         self.subtests: list[tuple[str, str, str]] = []
 
@@ -212,6 +226,8 @@ class _ItemPlugin:
     def __init__(self, recording: SessionRecord) -> None:
         self._recording = recording
         self.retries: list[Repetition] = []
+        self.outcomes: dict[str, str] = {}
+        self._compared: list[object] = []
         self._tests: dict[str, dict[str, Any]] = {}  # all by pytest's node id
         self._attempts: dict[str, list[_Attempt]] = {}
         self._is_retrying = False
@@ -273,6 +289,29 @@ class _ItemPlugin:
             else:
                 attempt.reports.append(report)
 
+    def pytest_assertrepr_compare(self, left: object, right: object) -> None:
+        if self._is_retrying:
+            self._compared[:] = left, right
+
+    def runnable(self, config: Any, items: list[Any]) -> Runnable:
+        by_id = {self._tests[item.nodeid]["id"]: item for item in items}
+
+        def prepare() -> None:
+            self.mute(config)
+            if capture := config.pluginmanager.getplugin("capturemanager"):
+                capture.stop_global_capturing()  # forks would share its files
+                capture.start_global_capturing()
+
+        def run(id: str, following: str | None) -> tuple[str, BaseException | None]:
+            item = by_id[id]
+            item.repr_failure = item._repr_failure_py = lambda *given, **options: ""  # slow
+            attempt = self._attempt_again(item, by_id[following] if following else None)
+            return attempt.result()[0], attempt.error
+
+        tests = Runnable(list(by_id), run, prepare)
+        tests.compared = self._compared
+        return tests
+
     def record_rest(self) -> None:
         """Tests that a plugin ran in its own way."""
         for nodeid in [each for each in self._attempts if each in self._tests]:
@@ -295,6 +334,8 @@ class _ItemPlugin:
             if not kinds & {"Skipped", "SkipTest", "XFailed"}:
                 attempt = self._attempt(item.nodeid)
                 attempt.raised = attempt.raised or _describe_failure(error)
+                if self._is_retrying and attempt.error is None:
+                    attempt.error = error
 
     def _record(self, nodeid: str, item: Any) -> None:
         *earlier, last = self._attempts.pop(nodeid)
@@ -304,6 +345,7 @@ class _ItemPlugin:
         if outcome == "passed" and failures:  # a plugin has retried it
             outcome, message = "flaky", failures[0]
         self._recording.test(test, outcome, message)
+        self.outcomes[test["id"]] = outcome
         ids = [test["id"], *self._recording.subtests(test, last.subtests)]
         is_repeated = outcome == "passed" and not self._recording.settings.repeat.isdisjoint(ids)
         if item and (outcome == "failed" or is_repeated):
@@ -312,15 +354,18 @@ class _ItemPlugin:
             self.retries.append(Repetition(ids, outcome == "failed", seconds, run))
 
     def _run_again(self, item: Any) -> str:
+        return self._attempt_again(item, None).result()[0]
+
+    def _attempt_again(self, item: Any, following: Any) -> _Attempt:
         if getattr(item, "cls", None) and getattr(item, "_instance", None):
             del item._instance  # or the method would get the `self` of its last run
             item._obj = None
         try:
-            item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
+            item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
         except KeyboardInterrupt:  # time is up, and its fixtures are still to be torn down
             sys.modules["_pytest.runner"].pytest_sessionfinish(item.session)
             raise
-        return self._attempts.pop(item.nodeid)[-1].result()[0]
+        return self._attempts.pop(item.nodeid)[-1]
 
 
 def _describe_item(recording: SessionRecord, item: Any) -> dict[str, Any]:

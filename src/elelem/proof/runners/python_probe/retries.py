@@ -8,9 +8,9 @@ from __future__ import annotations
 import os
 import signal
 import time
-import warnings
 from collections.abc import Callable
 
+from .forks import fork, silence
 from .recording import SessionRecord
 from .start import clock
 
@@ -41,14 +41,11 @@ def find_flaky(
     if not (chosen and recording.settings.retries):
         return
     deadline = clock() + budget
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of forking beside threads; a deadlock meets the deadline
-        child = os.fork()
-    if child:
+    if child := fork():
         _wait(child, deadline)
         return
     try:
-        _silence()
+        silence()
         mute()
         _take_turns(recording, chosen, deadline)
     finally:
@@ -64,12 +61,6 @@ def _take_turns(recording: SessionRecord, retries: list[Repetition], deadline: f
                 if retry.is_flaky:
                     recording.write("flaky", ids=retry.ids)
         retries = [retry for retry in retries if retry.left and not retry.is_flaky]
-
-
-def _silence() -> None:
-    nowhere = os.open(os.devnull, os.O_RDWR)
-    for descriptor in (0, 1, 2):
-        os.dup2(nowhere, descriptor)
 
 
 def _wait(child: int, deadline: float) -> None:

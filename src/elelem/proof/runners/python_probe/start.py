@@ -32,10 +32,13 @@ class ProbeSettings:
         retries: bool,
         repeat: list[str],
         lines: dict[str, list[tuple[int, int]]],
+        locate: bool,
     ) -> None:
         self.root, self.folder, self.thorough = root, folder, thorough
         self.retries, self.repeat, self.lines = retries, set(repeat), lines
+        self.locate = locate
         self.tracer: Any = None
+        self.takeover: Any = None
 
 
 class _ImportWatcher:
@@ -99,13 +102,17 @@ def clock(times: Any = os.times) -> float:
     return float(times()[4])
 
 
-def install(loaded_before: set[str], **values: Any) -> None:
+def install(loaded_before: set[str], takeover: bool, **values: Any) -> None:
     settings = ProbeSettings(**values)
     sys.meta_path.insert(0, _ImportWatcher(settings))
     if settings.lines:
         from .lines import follow
 
         settings.tracer = follow(settings.lines, settings.folder, append)
+    if takeover:
+        from .takeover import Takeover
+
+        settings.takeover = Takeover(settings)
     for name in set(sys.modules) - loaded_before:
         if name == "__future__" or name.startswith(str(__package__)):
             _HIDDEN[name] = sys.modules.pop(name)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from .start import ProbeSettings, clock
 
 if TYPE_CHECKING:
+    from .forks import Runnable
     from .recording import SessionRecord
 
 __unittest = True  # unittest leaves such a module's frames out of tracebacks
@@ -74,6 +75,9 @@ def _running(original: Callable[..., Any], settings: ProbeSettings) -> Callable[
         recording = _begin(settings)
         if not recording:
             return original(suite, *arguments, **options)
+        if settings.takeover:
+            cases = {_describe_case(recording, test)["id"]: test for test in _cases(suite)}
+            settings.takeover(_runnable(cases))
         listener = _Listener(recording)
         try:
             with recording.guard():
@@ -98,6 +102,8 @@ class _Listener:
         self._replaced: dict[str, Any] = {}
         self._waiting: dict[int, Any] = {}  # the tests that have not begun, by id()
         self._retries: list[Any] = []
+        self._ran: dict[str, Any] = {}  # by their own ids, if their lines may be wanted
+        self._ended: dict[str, str] = {}
         self._has_failure = False
         self._start(None)
 
@@ -119,6 +125,11 @@ class _Listener:
         if self._count <= 0 or self._has_failure or not getattr(self._result, "shouldStop", False):
             self._recording.write("ended")
         find_flaky(self._recording, self._retries, lambda: None)
+        if self._ran and self._has_failure:
+            from .spectrum import after_a_run
+
+            recording = self._recording
+            after_a_run(recording.settings, _runnable(self._ran), self._ended, recording.began)
 
     def leave(self) -> None:
         for name, earlier in self._replaced.items():
@@ -178,10 +189,13 @@ class _Listener:
             return
         described = _describe_case(recording, test)
         recording.test(described, outcome, message)
+        if recording.settings.locate:
+            self._ran[described["id"]], self._ended[described["id"]] = test, outcome
         ids = [described["id"], *recording.subtests(described, self._subtests)]
         if failures or (outcome == "passed" and not recording.settings.repeat.isdisjoint(ids)):
             seconds = clock() - self._began
-            self._retries.append(Repetition(ids, bool(failures), seconds, lambda: _run_again(test)))
+            again = Repetition(ids, bool(failures), seconds, lambda: _run_again(test)[0])
+            self._retries.append(again)
 
     def _record_fixture(self, description: str, outcome: str, message: str) -> None:
         """A class's or module's setup decides for the tests that it keeps from running."""
@@ -210,13 +224,20 @@ def _cases(suite: Any) -> Iterator[Any]:
             yield test
 
 
-def _run_again(test: Any) -> str:
+def _runnable(cases: dict[str, Any]) -> Runnable:
+    from .forks import Runnable
+
+    return Runnable(list(cases), lambda id, following: _run_again(cases[id]))
+
+
+def _run_again(test: Any) -> tuple[str, BaseException | None]:
     unittest = sys.modules["unittest"]
     result = unittest.TestResult()
+    result._exc_info_to_string = lambda details, test: details[1]
     unittest.TestSuite([test]).run(result)
-    if result.errors or result.failures:
-        return "failed"
-    return "passed" if result.testsRun and not result.skipped else "skipped"
+    for _, error in (*result.errors, *result.failures):
+        return "failed", error
+    return "passed" if result.testsRun and not result.skipped else "skipped", None
 
 
 def _describe_case(recording: SessionRecord, test: Any) -> dict[str, Any]:

@@ -1,0 +1,64 @@
+"""The files of a project in which a fault is looked for."""
+
+import itertools
+import os
+from collections.abc import Callable, Collection
+from functools import cached_property
+from pathlib import Path
+
+from elelem.proof.change import file_names
+from elelem.proof.change.project_files import read_file
+from elelem.proof.locating.statements import CodeFile, Statement
+from elelem.proof.reading.syntax import MAX_BYTES
+from elelem.workspace import ignore
+from elelem.workspace.errors import WorkspaceError
+
+MAX_FILES = 2000  # in which a name is looked for
+_INSTALLED = {"node_modules", "site-packages", "dist-packages"}
+
+
+class ProjectCode:
+    """`admit` raises for a path that the rules keep from the agent."""
+
+    def __init__(self, root: Path, admit: Callable[[str], object]) -> None:
+        self.root, self._admit = root, admit
+        self._files: dict[str, CodeFile | None] = {}
+
+    def file(self, path: str) -> CodeFile | None:
+        """Any source file of the project's own, tests too."""
+        if path not in self._files:
+            self._files[path] = self._read(path)
+        return self._files[path]
+
+    def product(self, path: str) -> CodeFile | None:
+        """None for a test, or for what supports or runs tests."""
+        folders = {os.path.basename(f) for f in file_names.folders_named_for_tests(path)}
+        is_for_tests = (
+            file_names.is_named_as_a_check(path)
+            or file_names.is_runner_hook(path)
+            or file_names.is_in_support_folder(path)
+            or folders - {"testing"}
+        )
+        return None if is_for_tests else self.file(path)
+
+    @cached_property
+    def paths(self) -> list[str]:
+        paths = (str(path.relative_to(self.root)) for path in ignore.walk(self.root))
+        own = (path for path in paths if _INSTALLED.isdisjoint(path.split("/")))
+        return list(itertools.islice(filter(file_names.is_source, own), MAX_FILES))
+
+    def defining(self, name: str, among: Collection[str]) -> list[Statement]:
+        spelt = name.encode(errors="replace")
+        files = (file for file in map(self.product, among) if file and spelt in file.content)
+        return [statement for file in files for statement in file.definitions.get(name, ())]
+
+    def _read(self, path: str) -> CodeFile | None:
+        is_own = not (os.path.isabs(path) or {"..", *_INSTALLED} & set(path.split("/")))
+        if not (is_own and file_names.is_source(path)):
+            return None
+        try:
+            self._admit(str(self.root / path))
+        except WorkspaceError:
+            return None
+        content = read_file(self.root, path)
+        return CodeFile(path, content) if content and len(content) <= MAX_BYTES else None

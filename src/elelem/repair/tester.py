@@ -1,0 +1,68 @@
+"""Finds out which candidates make the check pass, each in the quickest way that fits it."""
+
+from collections.abc import Iterator, Sequence
+
+from elelem.proof.edits import FileEdit
+from elelem.proof.reading import source_cheats
+from elelem.proof.reading.syntax import parse
+from elelem.proof.runners.python_traces import TrialOutcome
+from elelem.repair.candidates import Candidate
+from elelem.repair.diagnosis import Diagnosis
+from elelem.repair.python_trials import PythonTrials
+from elelem.repair.workbench import Deadline, Workbench
+
+_LEAST_SECONDS = 0.3
+GENEROUS = 20  # times the limits by which a first try tells an endless loop
+
+Outcomes = list[tuple[Candidate, TrialOutcome]]
+
+
+class Tester:
+    def __init__(self, bench: Workbench, diagnosis: Diagnosis) -> None:
+        self._bench, self._diagnosis = bench, diagnosis
+        self.quick = PythonTrials(bench, diagnosis)
+        self.count = 0
+
+    async def in_memory(
+        self, candidates: Sequence[Candidate], until: Deadline, patience: float
+    ) -> Outcomes:
+        """Of as many as time allows."""
+        found = await self.quick.outcomes(candidates, until.left, patience) if candidates else {}
+        self.count += len(found)
+        return [(each, found[n]) for n, each in enumerate(candidates) if n in found]
+
+    async def on_disk(self, candidate: Candidate, patience: float) -> TrialOutcome:
+        self.count += 1
+        if _breaks_the_syntax(candidate):
+            return "failed"
+        with self._bench.with_change(candidate):
+            if self._diagnosis.traces.failing:
+                return await self.quick.outcome_on_disk(patience)
+            seconds = (3 * self._diagnosis.seconds + _LEAST_SECONDS) * patience**0.5
+            passes = await self._bench.passes(seconds, in_python=self._is_python(candidate))
+        return "stopped" if passes is None else "passed" if passes else "failed"
+
+    async def confirm(self, candidate: Candidate) -> bool:
+        """By the whole check, and by reading, as the proof will."""
+        if any(self._cheats(candidate)):
+            return False
+        has_hung = self._diagnosis.checked.run.timed_out
+        seconds = 3 * self._diagnosis.seconds + (30 if has_hung else 5)
+        with self._bench.with_change(candidate):
+            return bool(await self._bench.passes(seconds, in_python=self._is_python(candidate)))
+
+    def _is_python(self, candidate: Candidate) -> bool:
+        return candidate.file.language == "python"
+
+    def _cheats(self, candidate: Candidate) -> Iterator[object]:
+        failed = list(self._diagnosis.checked.outcome.with_outcome("failed").values())
+        paths = {test.file for test in failed}
+        paths |= {failure.frames[0][0] for failure in self._diagnosis.failures if failure.frames}
+        tests = {path: self._bench.read(path) or b"" for path in paths - {candidate.file.path}}
+        edit = FileEdit(candidate.file.path, candidate.file.content, candidate.content)
+        yield from source_cheats.find([edit], tests, failed)
+
+
+def _breaks_the_syntax(candidate: Candidate) -> bool:
+    before, after = candidate.file.root, parse(candidate.file.path, candidate.content)
+    return bool(before and after and after.has_error and not before.has_error)
