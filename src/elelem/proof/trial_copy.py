@@ -28,11 +28,11 @@ Replacements = Mapping[str, FileVersion]
 @contextlib.asynccontextmanager
 async def trial_copy(root: Path, files: Replacements, copies: Path | None) -> AsyncIterator[Path]:
     async with Worktree.opened(root, copies, ignored=True) as tree:
-        await finish_off_loop(_replace, tree.path, files)
+        await finish_off_loop(replace_files, tree.path, files)
         yield tree.path
 
 
-def _replace(folder: Path, files: Replacements) -> None:
+def replace_files(folder: Path, files: Replacements) -> None:
     """No link is followed, since the change may have put one where a folder was."""
     places = {os.path.normpath(folder / path): version for path, version in files.items()}
     copy = describe(folder)

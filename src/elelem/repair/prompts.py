@@ -61,7 +61,11 @@ def _remarks(whole: Statement) -> tuple[str, set[int]]:
         stands_alone = len(_indent(whole.file.line(first))) == node.start_point[1]
         if (is_docstring or "comment" in node.type) and stands_alone:
             lines.update(range(first, last + 1))
-            purpose = purpose or text_of(node.children[0].children[1]) * is_docstring if is_docstring else purpose
+            purpose = (
+                purpose or text_of(node.children[0].children[1]) * is_docstring
+                if is_docstring
+                else purpose
+            )
     return " ".join(purpose.split())[:_PURPOSE], lines
 
 

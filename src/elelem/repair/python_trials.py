@@ -40,25 +40,26 @@ class PythonTrials:
         return bool(part) and not set(self._failing) <= set(self._tests_for(part))
 
     async def outcomes(
-        self, candidates: Sequence[Candidate], seconds: float, patience: float
+        self, tries: Sequence[tuple[Candidate, float]], seconds: float
     ) -> dict[int, TrialOutcome]:
-        """By place in `candidates`, for as many as time allows. `patience` stretches the limits."""
+        """By place in `tries`, for as many as time allows."""
         numbers: dict[Statement, int] = {}
         changes = []
-        for candidate in candidates:
+        for candidate, patience in tries:
             part = _part_around(candidate.near)
             assert part
             number, start = numbers.setdefault(part, len(numbers)), _span(part)[0]
-            changes.append((number, candidate.start - start, candidate.end - start, candidate.new))
-        return await self._run(list(map(self._described, numbers)), changes, seconds, patience)
+            span = candidate.start - start, candidate.end - start
+            changes.append((number, *span, candidate.new, patience))
+        return await self._run(list(map(self._described, numbers)), changes, seconds)
 
     async def outcome_on_disk(self, patience: float) -> TrialOutcome:
         """Of the copy as it is now."""
         part = {"text": "", "tests": self._tests_for(None)}
-        return (await self._run([part], [(0, 0, 0, "")], 0, patience)).get(0, "failed")
+        return (await self._run([part], [(0, 0, 0, "", patience)], 0)).get(0, "failed")
 
     async def _run(
-        self, parts: list[dict[str, Any]], changes: list[Any], seconds: float, patience: float
+        self, parts: list[dict[str, Any]], changes: list[Any], seconds: float
     ) -> dict[int, TrialOutcome]:
         limits = dict.fromkeys(self._failing, _LEAST_FOR_A_FAILING)
         limits |= {t.test: max(3 * t.seconds, _LEAST_FOR_A_PASSING) for t in self._passing}
@@ -66,10 +67,10 @@ class PythonTrials:
         usual = 0 if quickest.never_ends else 2 * quickest.seconds
         order = {
             "parts": parts,
-            "changes": changes,  # each a part's number, a span of its bytes, and the new text
+            "changes": changes,  # a part's number, a span of it, new text, and the limit's factor
             "failing": self._failing,
             "limits": limits,
-            "first_limit": (usual + _LEAST_FOR_THE_FIRST) * patience,
+            "first_limit": usual + _LEAST_FOR_THE_FIRST,
             "modules": sorted({name for test in self._traces.failing for name in test.modules}),
             "workers": min(len(changes), _MOST_WORKERS, _cores()),
             "seconds": seconds,
@@ -80,7 +81,7 @@ class PythonTrials:
 
     def _described(self, part: Statement) -> dict[str, Any]:
         start, end = _span(part)
-        owners, node = [], part.node.parent
+        owners, node = list[str](), part.node.parent
         while node:
             if node.type == "class_definition":
                 owners.insert(0, text_of(node.child_by_field_name("name")))

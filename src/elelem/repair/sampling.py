@@ -2,18 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
-import re
-from collections.abc import Awaitable, Callable, Iterator
-from difflib import SequenceMatcher
+from collections.abc import Awaitable, Callable
 
 from msgspec import Struct
-
-from elelem.proof.locating.project_code import ProjectCode
-from elelem.repair import prompts
-from elelem.repair.candidates import Candidate
-from elelem.repair.diagnosis import Diagnosis
-from elelem.repair.prompts import Excerpt
 
 
 class Sample(Struct, frozen=True):

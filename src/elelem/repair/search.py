@@ -26,7 +26,7 @@ _SECOND_OPINION_SECONDS = 45
 
 
 class SearchResult(Struct, frozen=True):
-    """With no `changes`, either the check `passes` already or `obstacle` says what stood in the way."""
+    """With no `changes`, either the check `passes` already, or `obstacle` says why not."""
 
     changes: tuple[Candidate, ...] = ()
     tries: int = 0
@@ -35,7 +35,7 @@ class SearchResult(Struct, frozen=True):
 
 
 class RepairSearch:
-    """`admit` raises for a path that the rules keep from change. `say` is given the progress."""
+    """`say` is given the progress."""
 
     def __init__(
         self,
@@ -55,6 +55,7 @@ class RepairSearch:
         """The project itself is only read."""
         deadline = Deadline.after(self._seconds)
         async with trial_copy(root, {}, None) as folder, self._shell_in(folder) as shell:
+            _cut_off(shell)
             self._bench = bench = Workbench(shell, self._command, deadline)
             self._say("Running the check in a private copy, to see which lines the tests run")
             code = bench.code()
@@ -94,7 +95,9 @@ class RepairSearch:
                 found = sampler and await sampler.search(until, progress("Asking the model about"))
             if found and sampler and found.likelihood < _PLAIN:
                 until = end.or_after(_SECOND_OPINION_SECONDS)
-                found = await sampler.improve(found, until, progress("Asking the model about")) or found
+                found = (
+                    await sampler.improve(found, until, progress("Asking the model about")) or found
+                )
             if found:
                 return (found,)
             if changes := await self._go_on_from(small.partial, faults):
@@ -135,3 +138,11 @@ class RepairSearch:
             f"none of {tries:,} changes makes `{self._command}` pass, so the project is as it was. "
             f"The likeliest places are {places}"
         )
+
+
+def _cut_off(shell: Shell) -> None:
+    """Code that was changed at random gets none of what the user granted to their own."""
+    workspace = shell.workspace
+    workspace.readable_dirs += workspace.extra_dirs
+    workspace.extra_dirs.clear()
+    shell.network, shell.hosts, shell.gatekeeper = False, (), None

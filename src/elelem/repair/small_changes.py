@@ -61,7 +61,9 @@ class SmallChanges:
         taken, self._waiting = self._waiting[:count], self._waiting[count:]
         self._expanded += len(taken)
         for statement, weight in taken:
-            is_loaded = any(statement.line in each.get(statement.file.path, ()) for each in self._loaded)
+            is_loaded = any(
+                statement.line in each.get(statement.file.path, ()) for each in self._loaded
+            )
             for candidate in self._mutator.changes_to(statement):
                 if candidate.likelihood < self._least:
                     continue
@@ -85,12 +87,14 @@ class SmallChanges:
             batch.append(heapq.heappop(queue))
         if not batch:
             return []
-        outcomes = dict(await self._tester.in_memory([each[2:] for each in batch], until))
+        outcomes = await self._tester.in_memory([each[2:] for each in batch], until)
         passed = []
         for minus_priority, _, candidate, patience in batch:
             match outcomes.get(candidate):
                 case None:  # time ran out, or else the runner no longer lets changes be tried
-                    self._add(queue if outcomes else self._on_disk, -minus_priority, candidate, patience)
+                    self._add(
+                        queue if outcomes else self._on_disk, -minus_priority, candidate, patience
+                    )
                 case "stopped" if patience == 1:
                     self._add(queue, -minus_priority * _AFTER_A_TIMEOUT, candidate, GENEROUS)
                 case "passed" if self._tester.quick.leaves_out(candidate):

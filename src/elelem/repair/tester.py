@@ -14,8 +14,6 @@ from elelem.repair.workbench import Deadline, Workbench
 _LEAST_SECONDS = 0.3
 GENEROUS = 20  # times the limits by which a first try tells an endless loop
 
-Outcomes = list[tuple[Candidate, TrialOutcome]]
-
 
 class Tester:
     def __init__(self, bench: Workbench, diagnosis: Diagnosis) -> None:
@@ -24,12 +22,12 @@ class Tester:
         self.count = 0
 
     async def in_memory(
-        self, candidates: Sequence[Candidate], until: Deadline, patience: float
-    ) -> Outcomes:
-        """Of as many as time allows."""
-        found = await self.quick.outcomes(candidates, until.left, patience) if candidates else {}
+        self, tries: Sequence[tuple[Candidate, float]], until: Deadline
+    ) -> dict[Candidate, TrialOutcome]:
+        """Of as many as time allows. Each comes with the factor by which its limit is stretched."""
+        found = await self.quick.outcomes(tries, until.left) if tries else {}
         self.count += len(found)
-        return [(each, found[n]) for n, each in enumerate(candidates) if n in found]
+        return {candidate: found[n] for n, (candidate, _) in enumerate(tries) if n in found}
 
     async def on_disk(self, candidate: Candidate, patience: float) -> TrialOutcome:
         self.count += 1

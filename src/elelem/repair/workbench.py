@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from elelem.proof.change.project_files import read_file
 from elelem.proof.check import CheckResult, run_check
+from elelem.proof.locating.project_code import ProjectCode
 from elelem.proof.runners.probe import Watch
 from elelem.proof.trial_copy import FileVersion, replace_files
 from elelem.repair.candidates import Candidate
@@ -64,12 +65,17 @@ class Workbench:
         finally:
             self._write(path, candidate.file.stored)
 
-    def has(self, path: str) -> bool:
-        return read_file(self.root, path) is not None
+    def read(self, path: str) -> bytes | None:
+        return read_file(self.root, path)
+
+    def code(self) -> ProjectCode:
+        """As it is now, without what the rules keep from being read or changed."""
+        workspace = self._shell.workspace
+        return ProjectCode(self.root, workspace.for_reading, workspace.for_writing)
 
     def _write(self, path: str, content: bytes) -> None:
         place = self.root / path
-        mode = os.lstat(place).st_mode & 0o777 if self.has(path) else 0o644
+        mode = os.lstat(place).st_mode & 0o777 if self.read(path) is not None else 0o644
         replace_files(self.root, {path: FileVersion(content, mode)})
         if path.endswith(".py"):  # or bytecode of the same size and second would be trusted
             self._stamp = max(self._stamp, int(time.time())) + 1

@@ -97,6 +97,7 @@ class Process:
                 outcome.set_result(True)
 
         timer: asyncio.TimerHandle
+        heard = loop.time() - paused()
 
         def expire() -> None:
             nonlocal timer
@@ -112,7 +113,6 @@ class Process:
             heard = loop.time() - paused()
             self._read()
 
-        heard = loop.time() - paused()
         self._listener, deadline = listener, heard + timeout
         loop.add_reader(self._pipe, attend, read)
         loop.add_reader(channel, attend, self._collect)

@@ -503,10 +503,14 @@ class Shell:
             self._shared.notes.append("Paths into the project were changed to lead to this copy.")
         return meant
 
-    def _ended(self, job: _Job, timeout: float, in_time: bool, patience: float | None = None) -> CommandResult:
+    def _ended(
+        self, job: _Job, timeout: float, in_time: bool, patience: float | None = None
+    ) -> CommandResult:
         if not in_time:
             job.stopped = True
-            limit = f"{patience:g} s with no output" if job.process.fell_silent else f"{timeout:g} s"
+            limit = (
+                f"{patience:g} s with no output" if job.process.fell_silent else f"{timeout:g} s"
+            )
             self._shared.notes.append(f"Timed out after {limit}, and was stopped.")
         return self._result(job, timed_out=not in_time)
 

@@ -13,15 +13,17 @@ from elelem.proof.reading.syntax import MAX_BYTES
 from elelem.workspace import ignore
 from elelem.workspace.errors import WorkspaceError
 
+_Guard = Callable[[str], object]
 MAX_FILES = 2000  # in which a name is looked for
 _INSTALLED = {"node_modules", "site-packages", "dist-packages"}
 
 
 class ProjectCode:
-    """`admit` raises for a path that the rules keep from the agent."""
+    """`for_reading` and `for_writing` raise for a path that the rules keep from the agent."""
 
-    def __init__(self, root: Path, admit: Callable[[str], object]) -> None:
-        self.root, self._admit = root, admit
+    def __init__(self, root: Path, for_reading: _Guard, for_writing: _Guard) -> None:
+        self.root, self._for_reading, self._for_writing = root, for_reading, for_writing
+        self._product: dict[str, CodeFile | None] = {}
         self._files: dict[str, CodeFile | None] = {}
 
     def file(self, path: str) -> CodeFile | None:
@@ -31,15 +33,11 @@ class ProjectCode:
         return self._files[path]
 
     def product(self, path: str) -> CodeFile | None:
-        """None for a test, or for what supports or runs tests."""
-        folders = {os.path.basename(f) for f in file_names.folders_named_for_tests(path)}
-        is_for_tests = (
-            file_names.is_named_as_a_check(path)
-            or file_names.is_runner_hook(path)
-            or file_names.is_in_support_folder(path)
-            or folders - {"testing"}
-        )
-        return None if is_for_tests else self.file(path)
+        """None for a test, for what supports or runs tests, and for what may not change."""
+        if path not in self._product:
+            may_change = not _is_for_tests(path) and self._allows(self._for_writing, path)
+            self._product[path] = self.file(path) if may_change else None
+        return self._product[path]
 
     @cached_property
     def paths(self) -> list[str]:
@@ -54,11 +52,24 @@ class ProjectCode:
 
     def _read(self, path: str) -> CodeFile | None:
         is_own = not (os.path.isabs(path) or {"..", *_INSTALLED} & set(path.split("/")))
-        if not (is_own and file_names.is_source(path)):
-            return None
-        try:
-            self._admit(str(self.root / path))
-        except WorkspaceError:
+        if not (is_own and file_names.is_source(path) and self._allows(self._for_reading, path)):
             return None
         content = read_file(self.root, path)
         return CodeFile(path, content) if content and len(content) <= MAX_BYTES else None
+
+    def _allows(self, guard: _Guard, path: str) -> bool:
+        try:
+            guard(str(self.root / path))
+        except WorkspaceError:
+            return False
+        return True
+
+
+def _is_for_tests(path: str) -> bool:
+    folders = {os.path.basename(each) for each in file_names.folders_named_for_tests(path)}
+    return bool(
+        file_names.is_named_as_a_check(path)
+        or file_names.is_runner_hook(path)
+        or file_names.is_in_support_folder(path)
+        or folders - {"testing"}  # a library may offer one to its users
+    )

@@ -26,15 +26,21 @@ if TYPE_CHECKING:
 _BINARY = ("binary_operator", "boolean_operator", "comparison_operator", "binary_expression")
 _UNARY = ("not_operator", "unary_operator", "unary_expression", "await")
 _CHOICES = ("conditional_expression", "ternary_expression")
-_LISTS = ("argument_list", "arguments", "tuple", "expression_list", "pattern_list", "list")
-_LISTS += ("tuple_pattern", "array", "parameters", "pair")
+_LISTS = (
+    *("argument_list", "arguments", "tuple", "expression_list", "pattern_list", "list"),
+    *("tuple_pattern", "array", "parameters", "pair"),
+)
 _SIMPLE = ("identifier", *MEMBERS, *INDEXED, *CALLS, "parenthesized_expression")
-_NOT_VALUES = ("parameters", "pattern_list", "tuple_pattern", "expression_statement", "decorator")
-_NOT_VALUES += ("dotted_name", "as_pattern_target", "formal_parameters", "lambda_parameters")
+_NOT_VALUES = (
+    *("parameters", "pattern_list", "tuple_pattern", "expression_statement", "decorator"),
+    *("dotted_name", "as_pattern_target", "formal_parameters", "lambda_parameters"),
+)
 _TRUTHS = ("boolean_operator", "not_operator", "if_clause")
 _WRAPPERS = ("len", "abs", "list", "sorted", "reversed", "str", "int", "float", "set", "tuple")
-_ENDINGS = (".strip()", ".lower()", ".upper()", ".copy()", ".items()", ".values()", ".split()")
-_ENDINGS += ("[1:]", "[:-1]", "[::-1]", "[0]", "[-1]", "[1]")
+_ENDINGS = (
+    *(".strip()", ".lower()", ".upper()", ".copy()", ".items()", ".values()", ".split()"),
+    *("[1:]", "[:-1]", "[::-1]", "[0]", "[-1]", "[1]"),
+)
 _MOST_OTHERS, _LONGEST_OTHER = 14, 50
 
 
@@ -161,7 +167,9 @@ def _in_a_list(node: Node, scope: Scope) -> Iterator[Mutation]:
         more += [(each, 0.2) for each in ("reverse=True", "key=len", "[]", '""')]
     yield from ((at, at, comma + each, likelihood) for each, likelihood in more)
     for part in parts[:1]:
-        yield from ((part.start_byte, part.start_byte, f"{v}, ", 0.15) for v in ("1", *scope.values))
+        yield from (
+            (part.start_byte, part.start_byte, f"{v}, ", 0.15) for v in ("1", *scope.values)
+        )
     if len(parts) == 1:
         yield instead_of(parts[0], "", 0.25)
 

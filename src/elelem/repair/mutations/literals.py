@@ -18,7 +18,22 @@ if TYPE_CHECKING:
 
 _OPPOSITES = {"True": "False", "False": "True", "true": "false", "false": "true"}
 _BLANKS = ("None", "True", "False", "0", "1", "-1", '""', "[]", "{}", "()", "set()", "[[]]")
-_ROUND_NUMBERS = ("0", "1", "2", "-1", "3", "8", "10", "12", "16", "24", "60", "100", "1000", "1024")
+_ROUND_NUMBERS = (
+    "0",
+    "1",
+    "2",
+    "-1",
+    "3",
+    "8",
+    "10",
+    "12",
+    "16",
+    "24",
+    "60",
+    "100",
+    "1000",
+    "1024",
+)
 _SEPARATORS = ("", " ", ",", ", ", ".", "-", "_", "/", ":", "\\n", "0")
 _PATTERN_SLIPS = (
     *(("+", "*"), ("*", "+"), ("+", ""), ("*", ""), ("?", ""), ("?", "*"), ("*", "?")),
@@ -59,7 +74,13 @@ def _numbers(text: str, scope: Scope) -> Iterator[tuple[str, float]]:
         return
     spell = hex if text.lower().startswith("0x") else lambda number: f"{round(number, 12)}"
     yield from ((spell(value + step), 0.9) for step in (1, -1))  # type: ignore[arg-type]
-    others = [(value + 2, 0.3), (value - 2, 0.3), (-value, 0.5), (value * 2, 0.3), (value * 10, 0.3)]
+    others = [
+        (value + 2, 0.3),
+        (value - 2, 0.3),
+        (-value, 0.5),
+        (value * 2, 0.3),
+        (value * 10, 0.3),
+    ]
     others += [(value / each if "." in text else value // each, 0.3) for each in (2, 10)]
     yield from ((spell(other), likelihood) for other, likelihood in others)  # type: ignore[arg-type]
     yield from ((other, 0.3) for other in scope.here.numbers)

@@ -24,9 +24,9 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 # Parts of the languages' own libraries that are mistaken for each other.
-_FAMILIES = """min max|any all|sum len max|int float round abs|list tuple set sorted reversed dict
-floor ceil round trunc|str repr|isinstance issubclass|ord chr|getattr hasattr|zip zip_longest product
-lower upper title capitalize casefold|islower isupper|isdigit isalpha isalnum isspace
+_FAMILIES = """min max|any all|sum len max|int float round abs
+list tuple set sorted reversed dict|floor ceil round trunc|str repr|isinstance issubclass|ord chr|getattr hasattr
+zip zip_longest product|lower upper title capitalize casefold|islower isupper|isdigit isalpha isalnum isspace
 strip lstrip rstrip|startswith endswith|find rfind index rindex count|split rsplit splitlines
 partition rpartition|ljust rjust center zfill|removeprefix removesuffix|encode decode
 append extend add update appendleft insert|pop popleft popitem get setdefault|remove discard

@@ -44,8 +44,10 @@ _FAMILIES = (
 )
 _ONLY_IN_PYTHON = {"//", "//=", "is", "is not", "in", "not in", "pass", "yield"}
 _NEVER_IN_PYTHON = {"===", "!=="}
-_NOT_OPERATIONS = ("keyword_argument", "default_parameter", "typed_default_parameter", "not in")
-_NOT_OPERATIONS += ("is not", "for_statement", "for_in_clause", "list_splat", "dictionary_splat")
+_NOT_OPERATIONS = (
+    *("keyword_argument", "default_parameter", "typed_default_parameter", "not in"),
+    *("is not", "for_statement", "for_in_clause", "list_splat", "dictionary_splat"),
+)
 
 
 def _others() -> dict[str, dict[str, float]]:

@@ -13,8 +13,10 @@ from elelem.repair.mutations.scope import Mutation, Scope, instead_of, parent_ty
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-_PLAIN = ("expression_statement", "return_statement", "break_statement", "continue_statement")
-_PLAIN += ("raise_statement", "assignment_statement", "inc_statement", "delete_statement")
+_PLAIN = (
+    *("expression_statement", "return_statement", "break_statement", "continue_statement"),
+    *("raise_statement", "assignment_statement", "inc_statement", "delete_statement"),
+)
 _COMPOUND = ("if_statement", "for_statement", "while_statement", "try_statement", "with_statement")
 _MOST_VALUES = 10
 
@@ -76,7 +78,9 @@ def _put_to_use(node: Node, scope: Scope) -> Iterator[Mutation]:
             yield instead_of(node, f"return {each}", 0.4)
     elif node.type == "expression_statement" and value.type == "yield":
         other = text.replace("yield from", "yield", 1)
-        yield instead_of(node, text.replace("yield", "yield from", 1) if other == text else other, 0.7)
+        yield instead_of(
+            node, text.replace("yield", "yield from", 1) if other == text else other, 0.7
+        )
     elif node.type == "expression_statement" and "assignment" not in value.type:
         yield from (instead_of(node, f"{w} {text}", 0.6) for w in ("return", "raise", "yield from"))
         for name in scope.values[:_MOST_VALUES]:

@@ -1,7 +1,6 @@
 """Puts changed code into a Python that has loaded the project already."""
 
 from __future__ import annotations
-
 import __future__
 
 import ast
@@ -28,17 +27,17 @@ def functions_by_file() -> dict[str, list[FunctionType]]:
 class LoadedPart:
     """A function or an assignment, at the top of a module or in the classes `owners`."""
 
-    def __init__(
-        self, path: str, line: int, text: str, owners: list[str], functions: list[FunctionType]
-    ) -> None:
-        self._path, self._line, self._owners, self.text = path, line, owners, text
+    def __init__(self, path: str, given: dict[str, Any], functions: list[FunctionType]) -> None:
+        self._path, self._line, self._owners = path, given["line"], given["owners"]
+        self.text: str = given["text"]
         self._modules = [
             module
             for module in list(sys.modules.values())
             if os.path.basename(file := _file_of(module)) == os.path.basename(path)
             and os.path.realpath(file) == path
         ]
-        self._statement, code = self._compiled(text)
+        self._statement, code = self._compiled(self.text)
+        self._dependents = [] if given["runs_in_tests"] else self._assignments_that_use_it()
         by_place: dict[tuple[str, int], list[FunctionType]] = {}
         for function in functions:
             place = function.__code__.co_name, function.__code__.co_firstlineno
@@ -48,9 +47,27 @@ class LoadedPart:
     def change_to(self, text: str) -> Callable[[], None]:
         """Raises if the text is not Python. What it gives makes the change, in a fork."""
         statement, code = self._compiled(text)
-        if isinstance(statement, (ast.Assign, ast.AnnAssign)):
-            return lambda: self._assign(statement)
-        return lambda: self._replace(statement, list(_within(code)))
+
+        def make() -> None:
+            if _target(statement):
+                self._assign(statement, self._owners)
+            else:
+                self._replace(statement, list(_within(code)))
+            for dependent in self._dependents:
+                self._assign(dependent, [])
+
+        return make
+
+    def _assignments_that_use_it(self) -> list[ast.stmt]:
+        with open(self._path, "rb") as file:
+            statements = ast.parse(file.read()).body
+        changed, found = {_target(self._statement) or self._statement.name, *self._owners}, []
+        for each in statements:
+            is_later = each.lineno > self._line and _target(each)
+            if is_later and changed & {getattr(node, "id", "") for node in ast.walk(each)}:
+                changed.add(_target(each))
+                found.append(each)
+        return found
 
     def _compiled(self, text: str) -> tuple[Any, CodeType]:
         """In a class of its owner's name, on which private names and `super()` depend."""
@@ -83,20 +100,27 @@ class LoadedPart:
             if default
         }
 
-    def _assign(self, statement: Any) -> None:
-        name = (statement.targets[0] if isinstance(statement, ast.Assign) else statement.target).id
+    def _assign(self, statement: Any, owners: list[str]) -> None:
+        name = _target(statement)
         for module in self._modules:
             owner = module
-            for each in self._owners:
+            for each in owners:
                 owner = getattr(owner, each)
             old = vars(owner).get(name)
             new = self._value(statement.value, {**vars(module), **vars(owner)})
             importers = [m for m in list(sys.modules.values()) if _holds(m, name, old)]
-            for holder in [owner] if self._owners else importers:
+            for holder in [owner] if owners else importers:
                 setattr(holder, name, new)
 
     def _value(self, expression: ast.expr, names: dict[str, Any]) -> Any:
         return eval(compile(ast.Expression(expression), self._path, "eval"), names)
+
+
+def _target(statement: Any) -> str:
+    """The name to which it assigns, if it does just that."""
+    is_assignment = isinstance(statement, (ast.Assign, ast.AnnAssign)) and statement.value
+    targets = getattr(statement, "targets", None) or [getattr(statement, "target", None)]
+    return str(getattr(targets[0], "id", "")) if is_assignment else ""
 
 
 def _within(code: CodeType) -> Iterator[CodeType]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import reprlib
 import signal
 import sys
@@ -117,7 +118,8 @@ def trace(
             write(settings, "failing", **record)
     passing = [id for id in tests.ids if outcomes.get(id) == "passed"]
     if wanted and passing:
-        passing.sort(key=lambda id: -max(len(os.path.commonprefix([id, f])) for f in traced))
+        groups = {re.split(r"::|\.(?=\w+\.\w+$)", id)[0] for id in traced}  # files, or modules
+        passing.sort(key=lambda id: not id.startswith(tuple(groups)))
         work = partial(_trace_passing, settings, tests, passing, wanted, clock() + seconds)
         for record in sent_by(work, lambda: seconds + _SECONDS_TO_CLEAN_UP):
             write(settings, "passing", **record)
@@ -221,12 +223,12 @@ def _trace_passing(
 
 def failure(error: Any, lines: LinesRun, compared: list[object]) -> dict[str, Any]:
     """Where the error was raised, and with what values."""
-    record = {"lines": lines.by_path(), "modules": sorted(lines.modules)}
+    record: dict[str, Any] = {"lines": lines.by_path(), "modules": sorted(lines.modules)}
     if error is None:
         return record
     error = (getattr(error, "failures", None) or [error])[0] if _is_doctest(error) else error
     if _is_doctest(error) and hasattr(error, "example"):
-        record["statement"] = error.example.source.strip()  # type: ignore[assignment]
+        record["statement"] = error.example.source.strip()
         if hasattr(error, "got"):
             sides = [error.got.strip(), error.example.want.strip()]
             return {**record, "message": "expected {1}, got {0}".format(*sides), "compared": sides}

@@ -61,7 +61,7 @@ class _TrialWorker:
         order, deadline = self._order, clock() + self._order["seconds"]
         limit_memory()
         for number in range(first, len(order["changes"]), order["workers"]):
-            part, start, end, new = order["changes"][number]
+            part, start, end, new, patience = order["changes"][number]
             try:
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore")
@@ -69,7 +69,7 @@ class _TrialWorker:
             except Exception:
                 write(self._settings, "trial", number=number, outcome="failed")
                 continue
-            outcome = self._outcome(make, order["parts"][part]["tests"])
+            outcome = self._outcome(make, order["parts"][part]["tests"], patience)
             write(self._settings, "trial", number=number, outcome=outcome)
             if outcome == "passed" and self._failing <= set(order["parts"][part]["tests"]):
                 append(self._passed_file, "")
@@ -84,23 +84,21 @@ class _TrialWorker:
             return lambda: None
         if number not in self._parts:
             path = os.path.realpath(os.path.join(self._settings.root, given["path"]))
-            functions = self._functions.get(path, [])
-            self._parts[number] = LoadedPart(
-                path, given["line"], given["text"], given["owners"], functions
-            )
+            self._parts[number] = LoadedPart(path, given, self._functions.get(path, []))
         text = self._parts[number].text.encode()
         return self._parts[number].change_to((text[:start] + new.encode() + text[end:]).decode())
 
-    def _outcome(self, make: Callable[[], None], ids: list[str]) -> str:
+    def _outcome(self, make: Callable[[], None], ids: list[str], patience: float) -> str:
         """`ids` is put in a better order for the next change, with the test that failed second."""
         ids[:] = [id for id in ids if id in self._known]
-        limits = [self._order["first_limit"], *(self._order["limits"][id] for id in ids[1:]), 0]
+        first_limit = self._order["first_limit"] * patience
+        limits = [first_limit, *(self._order["limits"][id] for id in ids[1:]), 0]
         outcomes: list[str] = []
         for outcome in sent_by(
             partial(self._run, make, ids, limits),
             lambda: 3 * limits[len(outcomes)] + _WAITING_SECONDS,
         ):
-            outcomes.append(outcome)  # noqa: PERF402
+            outcomes.append(outcome)
         passed = outcomes.count("passed")
         if passed == len(ids):
             return "passed"
