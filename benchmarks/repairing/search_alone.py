@@ -18,7 +18,9 @@ def say(text):
 async def main(check):
     async with Session() as session:
         # What the whole search gives to small changes, with the time for its first runs.
-        search = RepairSearch(check, "", shell_in=session.shell_in, model=None, seconds=90, say=say)
+        search = RepairSearch(
+            check, "", shell_in=session.shell_in, model=None, seconds=90, patience=20, say=say
+        )
         result = await search.run(Path.cwd())
     for change in result.changes:
         say(f"{change.edit()}, of likelihood {change.likelihood:.2f}")

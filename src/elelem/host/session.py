@@ -99,6 +99,7 @@ class Session:
         self.input = as_input(input(self.commands) if callable(input) else input)
         self.steering: deque[Message] = deque()
         self.shared: dict[str, Any] = {}
+        self.check_patience: float | None = None  # seconds of silence that end the first check
         self._listeners, self._rule_changes = Listeners(), RuleChanges()
         self._turn: RunningTurn | None = None
         self._choose_model()
@@ -621,7 +622,13 @@ class Session:
         if within:  # after a pause this sub-agent is made anew, and must find its baseline
             stored = StoredBaseline(self._top.conversation, within.idempotency_key)
         catch_up(stored, self.host.changes)
-        return TurnCheck(command, parts, stored, read_only=lambda: self.mode == "plan")
+        return TurnCheck(
+            command,
+            parts,
+            stored,
+            read_only=lambda: self.mode == "plan",
+            patience=lambda: self.check_patience,
+        )
 
     @property
     def _flagged_check(self) -> str | None:

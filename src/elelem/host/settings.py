@@ -59,6 +59,7 @@ class FileSettings(Struct, frozen=True, kw_only=True):
     check: str | None = None
     check_retries: Annotated[int, Meta(ge=0)] = 3
     check_timeout: Amount = CHECK_TIMEOUT
+    repair_timeout: Amount = 240
     max_rounds: Count = 200
     max_cost: Amount | None = None
     undo_limit: Amount = 10  # GiB

@@ -82,6 +82,11 @@ def _start(file: Path, prompts: Path, settings: dict[str, Any]) -> Any:
     params.fit_params = devices != {kinds.GGML_BACKEND_DEVICE_TYPE_CPU}
     params.enable_reasoning = 0  # unless a request asks for it
     params.default_template_kwargs = {"enable_thinking": "false"}
+    # A mended function is mostly a copy, which is checked several tokens at a time.
+    params.speculative.types = [
+        xllamacpp.common_speculative_type.COMMON_SPECULATIVE_TYPE_NGRAM_SIMPLE
+    ]
+    params.speculative.ngram_simple.size_n, params.speculative.ngram_simple.size_m = 3, 7
     params.verbosity = 1  # errors
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _threads()
     try:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from elelem import Driver, PluginRegistry, Session
+    from elelem.repair.in_session import RepairTool
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
 CONTEXT_WINDOW = 8192  # the default model's
@@ -49,18 +50,25 @@ def _setup(session: Session) -> None:
     general = {name: session.instructions.get(name, "") for name in ("role", "place")}
 
     facts = dict(session.facts)
+    repair: RepairTool | None = None
 
     async def prepare() -> None:
         """Start the model where the user sees it. A guided one brings a role of its own."""
+        nonlocal repair
         guided = False
+        if repair:
+            repair.withdraw()
         if session.provider_name == "local":
             from elelem.host.events import Notice
             from elelem.local.driver import LocalDriver
+            from elelem.repair.in_session import RepairTool
 
             if isinstance(driver := session.provider, LocalDriver):
                 driver.server.say = lambda text: session.emit(Notice(text))
                 await driver.start()
                 guided = driver.guided
+                repair = repair or RepairTool(session)
+                repair.offer()
         session.window.limits_results = not guided
         for name, fact in facts.items():
             if guided:

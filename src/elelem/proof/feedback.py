@@ -6,6 +6,7 @@ driver sees of the check. So the ways to know them and read them back are here t
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from elelem.base.text import both_ends, clip
@@ -23,11 +24,16 @@ _FAILURES_NAMED, _FAILURE_CHARACTERS = 20, 300
 
 
 def write_note(
-    command: str, first_run: CheckResult | None, *, tests_may_change: bool, can_block: bool
+    command: str,
+    first_run: CheckResult | None,
+    *,
+    tests_may_change: bool,
+    can_block: bool,
+    places: Sequence[str] = (),
 ) -> str:
     lines = [f"{_NOTE_OPENING}{command}{_NOTE_MIDDLE}"]
     if first_run:
-        lines.append(_state_of(first_run))
+        lines += [_state_of(first_run), *_where_to_look(places)]
     goal = "Keep it passing" if first_run and first_run.passed else "Make it pass"
     lines.append(f"{goal} by your work on the code, never by asking less of it.")
     if tests_may_change:
@@ -37,8 +43,12 @@ def write_note(
     return "\n".join(lines) + "]"
 
 
-def write_feedback(command: str, output: str, where_kept: str = "") -> str:
-    shown = "\n".join(filter(None, [clip(output, OUTPUT_CHARACTERS), where_kept]))
+def write_feedback(
+    command: str, output: str, where_kept: str = "", places: Sequence[str] = ()
+) -> str:
+    shown = "\n".join(
+        filter(None, [clip(output, OUTPUT_CHARACTERS), where_kept, *_where_to_look(places)])
+    )
     return f"{_OPENING}{command}{_MIDDLE}{shown}{_CLOSING}"
 
 
@@ -86,6 +96,10 @@ def read_feedback(message: str) -> tuple[str, str] | None:
 
 def is_from_the_check(message: str) -> bool:
     return is_note(message) or read_feedback(message) is not None
+
+
+def _where_to_look(places: Sequence[str]) -> list[str]:
+    return [f"The likeliest places, by a rough ranking: {', '.join(places)}."] if places else []
 
 
 def _state_of(first_run: CheckResult) -> str:

@@ -59,6 +59,7 @@ class Prover:
 
     `shell_in` opens a shell for a private copy's folder. `before` is the baseline's result, if
     that is known. Dependencies are examined for what has changed since the time `began`.
+    The first run ends after `patience` seconds with no output. `locate` is as in `Watch`.
     """
 
     def __init__(
@@ -67,6 +68,8 @@ class Prover:
         *,
         shell_in: Callable[[Path], AbstractAsyncContextManager[Shell]],
         timeout: float,
+        patience: float | None = None,
+        locate: bool = False,
         copies: Path | None = None,
         before: RunOutcome | None = None,
         began: float | None = None,
@@ -75,6 +78,7 @@ class Prover:
     ) -> None:
         self.command, self.before = command, before
         self._shell_in, self._timeout, self._copies = shell_in, timeout, copies
+        self._patience, self._locate = patience, locate
         self._began = time.time() if began is None else began
         self._tests_may_change, self._on_step = tests_may_change, on_step
         self._baseline_lock = asyncio.Lock()
@@ -83,7 +87,8 @@ class Prover:
         self, shell: Shell, *, read_only: bool = False, on_output: OnOutput = None
     ) -> CheckResult:
         """Run the check where the baseline still is. Take the baseline's snapshot afterwards."""
-        checked = await self._run(shell, Watch(thorough=True), read_only, on_output)
+        watch = Watch(thorough=True, locate=self._locate)
+        checked = await self._run(shell, watch, read_only, on_output, self._patience)
         _require_program(checked, shell.workspace.root)
         self.before = checked.outcome
         await checked.wait_until_edits_are_noticed()
@@ -147,13 +152,17 @@ class Prover:
             if not after.is_only_flaky(flaky):
                 break
             watch = replace(watch, retries=False)  # they would use up a test's every other turn
-        patience = max(_PATIENCE_SECONDS, _PATIENCE_FACTOR * (time.monotonic() - started))
+        seconds = time.monotonic() - started
+        patience = max(_PATIENCE_SECONDS, _PATIENCE_FACTOR * seconds)
         if on_checked:
             on_checked(checked)
         if not checked.passed:
             proof = with_texts(_failure(checked, flaky, made), Redactor())
             return Judgement(proof, checked, proof)
 
+        if self.before and self.before.timed_out and seconds > (self._patience or math.inf):
+            self.before = None  # the first run may only have been slow
+            made += await self._learn_baseline(root, changed, patience)
         before = self.before or after  # nothing has changed
         change = await finish_off_loop(
             lambda: SplitChange(self._roles(root, changed, before, after))
@@ -177,13 +186,16 @@ class Prover:
         strict, lenient = (with_texts(each, Redactor()) for each in await finish_off_loop(compare))
         return Judgement(lenient if self._tests_may_change else strict, checked, lenient)
 
-    async def _learn_baseline(self, root: Path, changed: ChangedFiles) -> int:
+    async def _learn_baseline(
+        self, root: Path, changed: ChangedFiles, patience: float = math.inf
+    ) -> int:
         """Gives the number of runs that this took."""
         async with self._baseline_lock:
             if self.before or not changed.edits:
                 return 0
             files, step = baseline_files(changed.edits), "Running the check on the old code"
-            self.before = (await self._run_in_copy(root, files, Watch(thorough=True), step)).outcome
+            old = await self._run_in_copy(root, files, Watch(thorough=True), step, patience)
+            self.before = old.outcome
             return 1
 
     async def _cross(
@@ -212,10 +224,16 @@ class Prover:
         return Watch(
             repeat=frozenset(itertools.islice(failed, _MOST_WATCHED)),
             lines={path: numbers for path, numbers in lines.items() if numbers},
+            locate=self._locate,
         )
 
     async def _run(
-        self, shell: Shell, watch: Watch, read_only: bool, on_output: OnOutput
+        self,
+        shell: Shell,
+        watch: Watch,
+        read_only: bool,
+        on_output: OnOutput,
+        patience: float | None = None,
     ) -> CheckResult:
         return await run_check(
             shell,
@@ -224,6 +242,7 @@ class Prover:
             watch=watch,
             read_only=read_only,
             on_output=on_output,
+            patience=patience,
         )
 
     async def _run_in_copy(

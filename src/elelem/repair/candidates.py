@@ -30,7 +30,7 @@ class Candidate(Struct, frozen=True):
         before = self.file.content
         return before[: self.start] + self.new.encode() + before[self.end :]
 
-    def edit(self) -> ExactEdit:
+    def edit(self, folder: str = "") -> ExactEdit:
         """Whole lines, and as few as are found only once in the file."""
         before = self.file.content
         first, last = before.rfind(b"\n", 0, self.start) + 1, _line_end(before, self.end)
@@ -42,7 +42,7 @@ class Candidate(Struct, frozen=True):
             last = _line_end(before, last + 1)
         new = before[first : self.start] + self.new.encode() + before[self.end : last]
         old_text, new_text = (text.decode(errors="replace") for text in (before[first:last], new))
-        return ExactEdit(self.file.path, old_text, new_text)
+        return ExactEdit(folder + self.file.path, old_text, new_text)
 
     def as_stored(self) -> bytes:
         """With the file's own line ends and byte order mark."""

@@ -21,8 +21,6 @@ from elelem.proof.runners.probe import Watch
 from elelem.proof.runners.python_traces import FailingTrace, Traces
 from elelem.repair.workbench import Workbench
 
-PATIENCE = 20.0  # seconds for which a check may print nothing
-_PATIENCE_ONCE_IT_HAS_HUNG = 1.5
 _TRACING_SECONDS = 8.0
 _PYTHON_RUNNERS = {"pytest", "unittest"}
 
@@ -30,6 +28,7 @@ _PYTHON_RUNNERS = {"pytest", "unittest"}
 class Diagnosis(Struct, frozen=True):
     """`seconds` is how long the check takes, or a guess if it never ends."""
 
+    code: ProjectCode
     checked: CheckResult
     seconds: float
     traces: Traces = Traces()
@@ -54,14 +53,13 @@ class Diagnosis(Struct, frozen=True):
         return bool(has_tests or asserts or is_a_check)
 
 
-async def diagnose(bench: Workbench, code: ProjectCode, task: str, *, hangs: bool) -> Diagnosis:
-    """`hangs` spares the wait for a check that has been seen never to end."""
-    began = time.monotonic()
-    patience = _PATIENCE_ONCE_IT_HAS_HUNG if hangs else PATIENCE
+async def diagnose(bench: Workbench, task: str, patience: float | None) -> Diagnosis:
+    """`patience` is how long the check may print nothing."""
+    began, code = time.monotonic(), bench.code()
     checked = await bench.run(Watch(thorough=True, retries=False), math.inf, patience=patience)
-    seconds = time.monotonic() - began - (patience if checked.run.timed_out else 0)
+    seconds = time.monotonic() - began - (patience or 0) * checked.run.timed_out
     if checked.passed:
-        return Diagnosis(checked, seconds)
+        return Diagnosis(code, checked, seconds)
     traces, results = Traces(), checked.results
     if not results.runners or _PYTHON_RUNNERS.intersection(results.runners):
         outcomes = {} if checked.run.timed_out else {t.id: t.outcome for t in results.tests}
@@ -71,14 +69,16 @@ async def diagnose(bench: Workbench, code: ProjectCode, task: str, *, hangs: boo
 
     def locate() -> Diagnosis:
         failures = failures_in(checked, traces, code)
-        return Diagnosis(checked, seconds, traces, failures, rank(failures, traces, code, task))
+        return Diagnosis(
+            code, checked, seconds, traces, failures, rank(failures, traces, code, task)
+        )
 
     return await finish_off_loop(locate)
 
 
-def what_is_missing(diagnosis: Diagnosis, code: ProjectCode) -> str | None:
+def what_is_missing(diagnosis: Diagnosis) -> str | None:
     """A program or a package that the check needs, which no change to the code should replace."""
-    checked = diagnosis.checked
+    checked, code = diagnosis.checked, diagnosis.code
     if program := missing_program(checked, code.root):
         return program
     said = [failure.message for failure in diagnosis.failures]

@@ -1,26 +1,174 @@
-"""Asks a model for one function at a time, and makes candidates of what it changes."""
+"""Asks a model about one function at a time, afresh each time, and moves down the ranking.
 
-from __future__ import annotations
+A small model copies a failed attempt that it is shown, so it is never told of one. The samples for
+a function share their prompt, which the server then reads only once.
+"""
 
-from collections.abc import Awaitable, Callable
+import asyncio
+import itertools
+import re
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 
-from msgspec import Struct
+from elelem.proof.locating.statements import Statement
+from elelem.repair import prompts
+from elelem.repair.candidates import Candidate
+from elelem.repair.diagnosis import Diagnosis
+from elelem.repair.excerpts import Excerpt, indent_of
+from elelem.repair.missing_definitions import MissingDefinition, missing_definition
+from elelem.repair.small_model import Sample, SmallModel
+from elelem.repair.tester import Tester
+from elelem.repair.workbench import Deadline
+
+MAX_FUNCTIONS, MAX_VISITS = 8, 12
+_LINES_A_VISIT, _LONGEST_LINE_SPAN = 4, 6
+_SHORT = 700  # characters of a function that is quick to write again
+_END_OF_CODE = ("```", "\n#", "\nprint(", "\nassert ", "\nif __name__", "\ndef test", "\nconsole.")
+_SIDESTEPS = re.compile(r"\b(try|except|catch|pass|noqa|ignore|exit)\b")
+
+Tell = Callable[[Statement], None]
 
 
-class Sample(Struct, frozen=True):
-    """One request. The reply is to begin with `opening`, and to end at `stop`."""
+class _Suspect:
+    """`lines` are the statements in the excerpt, the likeliest first."""
 
-    prompt: str
-    opening: str
-    stop: str
-    temperature: float
-    seed: int
-    max_tokens: int
+    def __init__(self, first: Statement, weight: float) -> None:
+        self.excerpt, self.weight, self.visits = Excerpt(first), weight, 0
+        self.lines: list[Statement] = []
 
-
-Model = Callable[[Sample], Awaitable[str]]
+    def shows(self, statement: Statement) -> bool:
+        return statement.file is self.excerpt.file and statement.line in self.excerpt.numbers
 
 
 class Sampler:
-    def __init__(self, model, diagnosis, code, task):
-        pass
+    def __init__(self, model: SmallModel, diagnosis: Diagnosis, tester: Tester, task: str) -> None:
+        self._model, self._diagnosis, self._code = model, diagnosis, diagnosis.code
+        self._tester, self._task = tester, task
+        self._suspects = _suspects(statement for statement, _ in diagnosis.ranked)
+        self._seeds, self._tried = itertools.count(1), set[tuple[str, bytes]]()
+        self.missing = missing_definition(diagnosis)
+
+    async def search(self, until: Deadline, tell: Tell) -> Candidate | None:
+        while until.left and self._suspects:
+            suspect = max(self._suspects, key=lambda each: each.weight / (1 + each.visits))
+            if suspect.visits == MAX_VISITS:
+                break
+            tell(suspect.excerpt.near)
+            if found := await self._first_that_passes(self._visit(suspect), until):
+                return found
+        return None
+
+    async def write_what_is_missing(self, until: Deadline, tell: Tell) -> Candidate | None:
+        assert self.missing
+        tell(self.missing.after)
+        return await self._first_that_passes(self._new_definitions(self.missing), until)
+
+    async def second_opinion(self, found: Candidate, until: Deadline) -> Candidate | None:
+        """What the model makes of the same function, if that passes too."""
+        suspect = _Suspect(found.near, 1)
+        suspect.lines = [s for s, _ in self._diagnosis.ranked if suspect.shows(s)]
+        return await self._first_that_passes(self._visit(suspect), until)
+
+    async def _first_that_passes(
+        self, batches: AsyncIterator[list[Candidate]], until: Deadline
+    ) -> Candidate | None:
+        while until.left:
+            try:
+                async with asyncio.timeout(until.left):
+                    batch = await anext(batches, None)
+            except TimeoutError:
+                break
+            if batch is None:
+                break
+            if found := await self._tester.first_that_passes(list(filter(self._is_new, batch))):
+                return found
+        return None
+
+    def _is_new(self, candidate: Candidate) -> bool:
+        key = candidate.file.path, b"".join(candidate.content.splitlines())
+        is_new = key not in self._tried
+        self._tried.add(key)
+        old = candidate.file.content[candidate.start : candidate.end].decode(errors="replace")
+        if re.findall(r"assert.*", old) != re.findall(r"assert.*", candidate.new):
+            return False
+        does_less = candidate.new.count("\n") < old.count("\n") or (
+            len(_SIDESTEPS.findall(candidate.new)) > len(_SIDESTEPS.findall(old))
+        )
+        return is_new and (self._diagnosis.says_what_is_right or not does_less)
+
+    async def _visit(self, suspect: _Suspect) -> AsyncIterator[list[Candidate]]:
+        excerpt, visit = suspect.excerpt, suspect.visits
+        suspect.visits += 1
+        failures = self._diagnosis.failures
+        failure = prompts.failure_text(failures[visit // 2 % len(failures)], self._code, excerpt)
+        prompt = prompts.about_a_fault(excerpt, failure, self._task)
+        heat = 0.9 if visit else 0.0
+        yield await self._rewrite(excerpt, prompt, "", heat)
+        spans = [span for span in map(excerpt.span_of, suspect.lines) if span]
+        spans = [span for span in dict.fromkeys(spans) if len(span) <= _LONGEST_LINE_SPAN]
+        for span in itertools.islice(
+            itertools.cycle(spans), visit * _LINES_A_VISIT, (visit + 1) * _LINES_A_VISIT
+        ):
+            yield await self._replace_line(excerpt, prompt, span, heat)
+        if excerpt.size <= _SHORT or visit:
+            cause = await self._ask(prompt, "The bug is that", ("\n",), 60, max(heat, 0.5))
+            yield await self._rewrite(excerpt, prompt, f"The bug is that{cause.rstrip()}\n", 0.3)
+        if excerpt.size <= _SHORT and excerpt.is_whole and excerpt.whole.functions:
+            yield await self._write_afresh(excerpt, heat)
+
+    async def _rewrite(
+        self, excerpt: Excerpt, prompt: str, thought: str, heat: float
+    ) -> list[Candidate]:
+        first = excerpt.lines[0] if excerpt.is_whole and excerpt.whole.functions else ""
+        opening = f"{thought}{excerpt.fence}\n{first}"
+        rest = await self._ask(prompt, opening, _END_OF_CODE, 60 + excerpt.size // 2, heat)
+        written = _one_definition(first + rest) if first else rest
+        return list(excerpt.changes_in(written, range(len(excerpt.lines))))
+
+    async def _replace_line(
+        self, excerpt: Excerpt, prompt: str, span: range, heat: float
+    ) -> list[Candidate]:
+        margin = indent_of(excerpt.lines[span.start])
+        old = [line.removeprefix(margin) for line in excerpt.lines[span.start : span.stop]]
+        opening = f"The bug is here:\n{excerpt.fenced(old)}\nIt should be:\n{excerpt.fence}\n"
+        written = await self._ask(prompt, opening, ("```",), 30 + len("".join(old)) // 2, heat)
+        lines = [margin + line for line in written.split("\n") if line.strip()]
+        # It may go on to write the lines that follow, or stop short.
+        choices = dict.fromkeys("\n".join(lines[:count]) for count in (len(old), len(lines)))
+        return [each for text in choices if text for each in excerpt.changes_in(text, span)]
+
+    async def _write_afresh(self, excerpt: Excerpt, heat: float) -> list[Candidate]:
+        """A model that sees the fault may copy it, though it knows how such a function goes."""
+        tests = [prompts.test_text(failure, self._code) for failure in self._diagnosis.failures[:2]]
+        what = f"this function:\n{excerpt.fenced(excerpt.lines[:1])}\n{excerpt.purpose}"
+        prompt = prompts.for_new_code(what, "\n".join(tests), "")
+        return await self._rewrite(excerpt, prompt, "", heat)
+
+    async def _new_definitions(self, missing: MissingDefinition) -> AsyncIterator[list[Candidate]]:
+        prompt = prompts.for_new_code(missing.what, missing.tests, self._task)
+        for heat in (0.0, *[0.8] * 5):
+            opening = f"def {missing.name}("
+            rest = await self._ask(prompt, f"```python\n{opening}", _END_OF_CODE, 300, heat)
+            yield [missing.candidate(_one_definition(opening + rest))]
+
+    async def _ask(
+        self, prompt: str, opening: str, stop: Sequence[str], max_tokens: int, heat: float
+    ) -> str:
+        return await self._model(Sample(prompt, opening, stop, max_tokens, heat, next(self._seeds)))
+
+
+def _suspects(ranked: Iterable[Statement]) -> list[_Suspect]:
+    found: list[_Suspect] = []
+    for statement in ranked:
+        suspect = next((each for each in found if each.shows(statement)), None)
+        if not suspect and len(found) < MAX_FUNCTIONS:
+            found.append(suspect := _Suspect(statement, 1 / (1 + len(found) * 0.7)))
+        if suspect:
+            suspect.lines.append(statement)
+    return [suspect for suspect in found if suspect.excerpt.lines]
+
+
+def _one_definition(written: str) -> str:
+    """Without the examples and other functions that follow it."""
+    first, *rest = written.split("\n")
+    inside = itertools.takewhile(lambda line: not re.match(r"[^\s)\]}]", line), rest)
+    return "\n".join([first, *inside]).rstrip()

@@ -2,40 +2,44 @@
 
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
 
-from elelem.proof.locating.project_code import ProjectCode
-from elelem.proof.locating.ranking import likeliest_places, place_of
+from elelem.proof.locating.places import likeliest_places, place_of
 from elelem.proof.locating.statements import Statement
 from elelem.proof.trial_copy import trial_copy
 from elelem.repair.candidates import Candidate
 from elelem.repair.diagnosis import Diagnosis, diagnose, what_is_missing
-from elelem.repair.sampling import Model, Sampler
+from elelem.repair.missing_definitions import missing_definition
+from elelem.repair.sampling import Sampler
 from elelem.repair.small_changes import SmallChanges
+from elelem.repair.small_model import SmallModel
 from elelem.repair.tester import Tester
 from elelem.repair.workbench import Deadline, Workbench
 from elelem.workspace.shell import Shell
 
 # Shares of the time: for small changes, the model, small changes again, and the model again.
-_TURNS = (0.22, 0.35, 0.13, 1.0)
+_TURNS = (0.22, 0.38, 0.14, 1.0)
 _PLACES_NAMED, _MOST_FAULTS = 3, 3
-_PLAIN = 0.3  # a less likely change that passes may only suit the tests, so the model is asked too
-_SECOND_OPINION_SECONDS = 45
+_PATIENCE_ONCE_IT_HAS_HUNG = 2.0
+_PLAIN = 0.3  # the least likelihood of a change that is kept although it mends only some tests
+_SURE = 1.0  # a less likely change may only suit the tests, so the model is asked as well
+_SECOND_OPINION_SECONDS = 40
 
 
 class SearchResult(Struct, frozen=True):
-    """With no `changes`, either the check `passes` already, or `obstacle` says why not."""
+    """With no `changes`, `obstacle` says why. It `is_final` unless other work might still help."""
 
     changes: tuple[Candidate, ...] = ()
     tries: int = 0
     obstacle: str = ""
-    passes: bool = False
+    is_final: bool = True
 
 
 class RepairSearch:
-    """`say` is given the progress."""
+    """`patience` is how long the check may print nothing. `say` is given the progress."""
 
     def __init__(
         self,
@@ -43,101 +47,118 @@ class RepairSearch:
         task: str,
         *,
         shell_in: Callable[[Path], AbstractAsyncContextManager[Shell]],
-        model: Model | None,
+        model: SmallModel | None,
         seconds: float,
+        patience: float | None,
         say: Callable[[str], None],
     ) -> None:
         self._command, self._task, self._shell_in = command, task, shell_in
-        self._model, self._seconds, self._say = model, seconds, say
+        self._model, self._seconds, self._patience, self._say = model, seconds, patience, say
         self._testers: list[Tester] = []
 
     async def run(self, root: Path, *, hangs: bool = False) -> SearchResult:
-        """The project itself is only read."""
+        """The project is only read. `hangs` spares the wait for a check that was seen to hang."""
         deadline = Deadline.after(self._seconds)
         async with trial_copy(root, {}, None) as folder, self._shell_in(folder) as shell:
             _cut_off(shell)
-            self._bench = bench = Workbench(shell, self._command, deadline)
+            bench = Workbench(shell, self._command, deadline)
             self._say("Running the check in a private copy, to see which lines the tests run")
-            code = bench.code()
-            diagnosis = await diagnose(bench, code, self._task, hangs=hangs)
-            if diagnosis.checked.passed:
-                return SearchResult(passes=True)
-            if missing := what_is_missing(diagnosis, code):
-                return SearchResult(
-                    obstacle=f"`{self._command}` needs {missing}, which is not installed. Install "
-                    "it, or activate the environment that has it, and try again"
-                )
-            changes = await self._mend(diagnosis, code, _MOST_FAULTS) if diagnosis.ranked else ()
-        tries = sum(tester.count for tester in self._testers)
-        return SearchResult(changes, tries, "" if changes else self._why_not(diagnosis, tries))
+            patience = _PATIENCE_ONCE_IT_HAS_HUNG if hangs else self._patience
+            diagnosis = await diagnose(bench, self._task, patience)
+            if nothing_to_try := self._before_trying(diagnosis):
+                return nothing_to_try
+            changes = await self._mend(bench, diagnosis)
+        if changes:
+            return SearchResult(changes, self._tries)
+        places = ", ".join(likeliest_places(diagnosis.ranked, _PLACES_NAMED))
+        return SearchResult(
+            obstacle=f"none of {self._tries:,} changes makes `{self._command}` pass, so none was "
+            f"made. The likeliest places are {places or 'not known'}"
+        )
 
-    async def _mend(
-        self, diagnosis: Diagnosis, code: ProjectCode, faults: int
-    ) -> tuple[Candidate, ...]:
-        self._testers.append(tester := Tester(self._bench, diagnosis))
+    @property
+    def _tries(self) -> int:
+        return sum(tester.count for tester in self._testers)
+
+    def _before_trying(self, diagnosis: Diagnosis) -> SearchResult | None:
+        command = f"`{self._command}`"
+        if diagnosis.checked.passed:
+            return SearchResult(obstacle=f"{command} passes in a private copy", is_final=False)
+        if missing := what_is_missing(diagnosis):
+            return SearchResult(
+                obstacle=f"{command} needs {missing}, which is not installed. Install it, or "
+                "activate the environment that has it, and try again"
+            )
+        if diagnosis.ranked or missing_definition(diagnosis):
+            return None
+        if diagnosis.checked.run.timed_out:
+            return SearchResult(
+                obstacle=f"{command} runs out of time, and does not show where. If it is only "
+                "slow, set check_timeout"
+            )
+        return SearchResult(obstacle=f"{command} fails, but points at no code", is_final=False)
+
+    async def _mend(self, bench: Workbench, diagnosis: Diagnosis) -> tuple[Candidate, ...]:
+        self._testers.append(tester := Tester(bench, diagnosis))
         small = SmallChanges(diagnosis, tester)
-        sampler = self._model and Sampler(self._model, diagnosis, code, tester, self._task)
-        # A part of the time is kept for the whole check's run on the last candidate.
-        end = Deadline(self._bench.deadline.at - min(1.5 * diagnosis.seconds, self._seconds / 4))
+        sampler = Sampler(self._model, diagnosis, tester, self._task) if self._model else None
+        # Time is kept for the whole check's run on the last candidate.
+        end = Deadline(bench.deadline.at - min(1.5 * diagnosis.seconds + 2, self._seconds / 4))
 
-        def progress(doing: str) -> Callable[[Statement], None]:
-            def tell(statement: Statement) -> None:
-                left = f"{small.left:,} small changes and {end.left:.0f} s left"
-                self._say(f"{doing} {place_of(statement)}: {tester.count:,} tried; {left}")
+        def tell(doing: str, statement: Statement) -> None:
+            left = f"{small.left:,} small changes and {end.left:.0f} s left"
+            self._say(f"{doing} {place_of(statement)}: {self._tries:,} tried; {left}")
 
-            return tell
-
-        for number, share in enumerate(_TURNS if sampler else (_TURNS[0], 0, 1)):
-            until = end.or_after(share * self._seconds)
-            if number % 2 == 0:
-                found = await small.search(until, progress("Trying small changes from"))
+        trying, asking = (
+            partial(tell, "Trying changes from"),
+            partial(tell, "Asking the model about"),
+        )
+        if (
+            sampler
+            and sampler.missing
+            and (found := await sampler.write_what_is_missing(end, asking))
+        ):
+            return (found,)
+        for number, share in enumerate(_TURNS):
+            until, found = end.or_after(share * self._seconds), None
+            if sampler and number % 2:
+                found = await sampler.search(until, asking)
             else:
-                found = sampler and await sampler.search(until, progress("Asking the model about"))
-            if found and sampler and found.likelihood < _PLAIN:
+                found = await small.search(until, trying)
+            if sampler and found and found.likelihood < _SURE:
+                tell("Found a change; asking the model too about", found.near)
                 until = end.or_after(_SECOND_OPINION_SECONDS)
-                found = (
-                    await sampler.improve(found, until, progress("Asking the model about")) or found
-                )
-            if found:
-                return (found,)
-            if changes := await self._go_on_from(small.partial, faults):
+                found = _better(found, await sampler.second_opinion(found, until))
+            if changes := (found,) if found else await self._go_on_from(bench, small, _MOST_FAULTS):
                 return changes
         return ()
 
-    async def _go_on_from(self, partial: list[Candidate], faults: int) -> tuple[Candidate, ...]:
+    async def _go_on_from(
+        self, bench: Workbench, earlier: SmallChanges, faults: int
+    ) -> tuple[Candidate, ...]:
         """Where tests fail for several reasons, keep one mend and look for the next."""
-        plain = [each for each in partial if each.likelihood >= _PLAIN][:1]
-        partial.clear()
-        if not plain or faults == 1 or not self._bench.deadline.left:
+        kept = next((each for each in earlier.partial if each.likelihood >= _PLAIN), None)
+        earlier.partial.clear()
+        if not (kept and faults > 1 and bench.deadline.left):
             return ()
-        self._say(f"A change at {place_of(plain[0].near)} mends some of the tests")
-        model, self._model = self._model, None
-        seconds, deadline = self._seconds, self._bench.deadline
-        self._bench.deadline = deadline.or_after(_TURNS[0] * seconds)
-        try:
-            with self._bench.with_change(plain[0]):
-                code = self._bench.code()
-                diagnosis = await diagnose(self._bench, code, self._task, hangs=False)
-                if diagnosis.checked.passed:
-                    return (plain[0],)
-                rest = await self._mend(diagnosis, code, faults - 1)
-            return (plain[0], *rest) if rest else ()
-        finally:
-            self._model, self._bench.deadline = model, deadline
+        self._say(f"A change at {place_of(kept.near)} mends some of the tests")
+        with bench.with_change(kept):
+            diagnosis = await diagnose(bench, self._task, self._patience)
+            if diagnosis.checked.passed:
+                return (kept,)
+            self._testers.append(tester := Tester(bench, diagnosis))
+            small = SmallChanges(diagnosis, tester)
+            until = bench.deadline.or_after(_TURNS[2] * self._seconds)
+            found = await small.search(until, lambda statement: None)
+            rest = (found,) if found else await self._go_on_from(bench, small, faults - 1)
+        return (kept, *rest) if rest else ()
 
-    def _why_not(self, diagnosis: Diagnosis, tries: int) -> str:
-        if diagnosis.checked.run.timed_out and not diagnosis.ranked:
-            return (
-                f"`{self._command}` runs out of time, and does not show where. If it is only slow, "
-                "set check_timeout"
-            )
-        if not diagnosis.ranked:
-            return f"`{self._command}` fails, and its output leads to none of the project's code"
-        places = ", ".join(likeliest_places(diagnosis.ranked, _PLACES_NAMED))
-        return (
-            f"none of {tries:,} changes makes `{self._command}` pass, so the project is as it was. "
-            f"The likeliest places are {places}"
-        )
+
+def _better(small: Candidate, models: Candidate | None) -> Candidate:
+    """What a model writes and passes the tests is seldom there by chance, unless it is long."""
+    if not models or models.content.split() == small.content.split():
+        return small
+    return small if models.new.count("\n") > 2 and small.likelihood >= _PLAIN else models
 
 
 def _cut_off(shell: Shell) -> None:

@@ -13,10 +13,11 @@ from elelem.repair.tester import GENEROUS, Tester
 from elelem.repair.workbench import Deadline
 
 MAX_STATEMENTS = 600
-_FIRST_STATEMENTS, _BATCH, _BATCH_SECONDS = 60, 3000, 12.0
+_FIRST_STATEMENTS, _BATCH, _BATCH_SECONDS = 40, 3000, 12.0
 _SHARE_ON_DISK = 0.2  # of the time, where changes can also be tried in memory
 _HALF_AS_LIKELY_AT = 6  # places down the ranking
 _AFTER_A_TIMEOUT, _ONCE_MORE_ON_DISK = 0.03, 0.4
+_LEAST_PRIORITY = 0.018  # there would never be time for a rare kind of change far down the ranking
 _MOST_CONFIRMED = 6  # of one batch
 
 _Entry = tuple[float, int, Candidate, float]  # minus its priority, a tiebreak, and its patience
@@ -28,6 +29,7 @@ class SmallChanges:
     def __init__(self, diagnosis: Diagnosis, tester: Tester) -> None:
         self._tester, self._mutator = tester, Mutator(diagnosis.failures)
         self._waiting = _weighted(diagnosis.ranked[:MAX_STATEMENTS])
+        self._floor = _LEAST_PRIORITY * self._waiting[0][1] if self._waiting else 0
         self._least = 0 if diagnosis.says_what_is_right else 1.2
         self._loaded = [trace.lines for trace in diagnosis.traces.loading]
         self._in_memory: list[_Entry] = []
@@ -64,7 +66,7 @@ class SmallChanges:
             is_loaded = any(
                 statement.line in each.get(statement.file.path, ()) for each in self._loaded
             )
-            for candidate in self._mutator.changes_to(statement):
+            for candidate in self._mutator.changes_to(statement, self._floor / weight):
                 if candidate.likelihood < self._least:
                     continue
                 priority = weight * candidate.likelihood

@@ -11,7 +11,7 @@ from elelem.repair.diagnosis import Diagnosis
 from elelem.repair.python_trials import PythonTrials
 from elelem.repair.workbench import Deadline, Workbench
 
-_LEAST_SECONDS = 0.3
+_LEAST_SECONDS, _MOST_SECONDS = 0.3, 10
 GENEROUS = 20  # times the limits by which a first try tells an endless loop
 
 
@@ -39,6 +39,19 @@ class Tester:
             seconds = (3 * self._diagnosis.seconds + _LEAST_SECONDS) * patience**0.5
             passes = await self._bench.passes(seconds, in_python=self._is_python(candidate))
         return "stopped" if passes is None else "passed" if passes else "failed"
+
+    async def first_that_passes(self, candidates: Sequence[Candidate]) -> Candidate | None:
+        """Of a few that took long to come by, and so get generous limits."""
+        sound = [each for each in candidates if not _breaks_the_syntax(each)]
+        tries = [(each, GENEROUS) for each in sound if self.quick.can_load(each)]
+        outcomes = await self.in_memory(tries, self._bench.deadline.or_after(_MOST_SECONDS))
+        for each in sound:
+            if not self._bench.deadline.left:
+                break
+            outcome = outcomes.get(each) or await self.on_disk(each, GENEROUS)
+            if outcome == "passed" and await self.confirm(each):
+                return each
+        return None
 
     async def confirm(self, candidate: Candidate) -> bool:
         """By the whole check, and by reading, as the proof will."""

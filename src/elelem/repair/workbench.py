@@ -69,9 +69,7 @@ class Workbench:
         return read_file(self.root, path)
 
     def code(self) -> ProjectCode:
-        """As it is now, without what the rules keep from being read or changed."""
-        workspace = self._shell.workspace
-        return ProjectCode(self.root, workspace.for_reading, workspace.for_writing)
+        return ProjectCode(self._shell.workspace)
 
     def _write(self, path: str, content: bytes) -> None:
         place = self.root / path

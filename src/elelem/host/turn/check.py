@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
+from elelem.base.threads import finish_off_loop
 from elelem.engine.messages import Message
 from elelem.host.events import (
     CheckFinished,
@@ -44,8 +45,9 @@ class TurnCheck:
         stored: StoredBaseline,
         *,
         read_only: Callable[[], bool],
+        patience: Callable[[], float | None],
     ) -> None:
-        self.command, self._read_only = command, read_only
+        self.command, self._read_only, self._patience = command, read_only, patience
         self._conversation, self._settings = parts.conversation, parts.settings
         self._resources, self._recorder = parts.resources, parts.resources.recorder
         self._toolbox, self._emit = parts.tool_calls.toolbox, parts.emit
@@ -81,6 +83,7 @@ class TurnCheck:
             first_run,
             tests_may_change=may_change or self._questions.approver is not None,
             can_block="blocked" in self._toolbox,
+            places=await self._places(first_run) if first_run else (),
         )
         return Message.user(self._redact(note))
 
@@ -119,7 +122,8 @@ class TurnCheck:
         await checked.wait_until_edits_are_noticed()
         if proof.verdict == "failed":
             kept = await commands.note(checked.run, self.command, feedback.OUTPUT_CHARACTERS)
-            return self._redact(feedback.write_feedback(self.command, checked.output, kept))
+            places = await self._places(checked)
+            return self._redact(feedback.write_feedback(self.command, checked.output, kept, places))
         objection = feedback.write_suspicion(
             self.command,
             evidence(proof),
@@ -127,6 +131,11 @@ class TurnCheck:
             can_block="blocked" in self._toolbox,
         )
         return self._redact(objection)
+
+    async def _places(self, checked: CheckResult) -> list[str]:
+        from elelem.proof.locating.places import places_behind
+
+        return await finish_off_loop(places_behind, checked, self._resources.shell.workspace)
 
     # Before the first request.
 
@@ -216,6 +225,8 @@ class TurnCheck:
             self.command,
             shell_in=self._resources.shell_in,
             timeout=self._settings.check_timeout,
+            patience=self._patience(),
+            locate=True,
             before=before,
             began=began,
             on_step=lambda text: self._emit(JudgingStep(text)),

@@ -4,7 +4,6 @@ import itertools
 import os
 from collections.abc import Callable, Collection
 from functools import cached_property
-from pathlib import Path
 
 from elelem.proof.change import file_names
 from elelem.proof.change.project_files import read_file
@@ -12,17 +11,18 @@ from elelem.proof.locating.statements import CodeFile, Statement
 from elelem.proof.reading.syntax import MAX_BYTES
 from elelem.workspace import ignore
 from elelem.workspace.errors import WorkspaceError
+from elelem.workspace.paths import Workspace
 
-_Guard = Callable[[str], object]
 MAX_FILES = 2000  # in which a name is looked for
 _INSTALLED = {"node_modules", "site-packages", "dist-packages"}
 
 
 class ProjectCode:
-    """`for_reading` and `for_writing` raise for a path that the rules keep from the agent."""
+    """As it is when first read, and without what the rules keep from the agent."""
 
-    def __init__(self, root: Path, for_reading: _Guard, for_writing: _Guard) -> None:
-        self.root, self._for_reading, self._for_writing = root, for_reading, for_writing
+    def __init__(self, workspace: Workspace) -> None:
+        self.root = workspace.root
+        self._for_reading, self._for_writing = workspace.for_reading, workspace.for_writing
         self._product: dict[str, CodeFile | None] = {}
         self._files: dict[str, CodeFile | None] = {}
 
@@ -57,7 +57,7 @@ class ProjectCode:
         content = read_file(self.root, path)
         return CodeFile(path, content) if content and len(content) <= MAX_BYTES else None
 
-    def _allows(self, guard: _Guard, path: str) -> bool:
+    def _allows(self, guard: Callable[[str], object], path: str) -> bool:
         try:
             guard(str(self.root / path))
         except WorkspaceError:

@@ -39,19 +39,6 @@ def rank(
     return sorted(ranked, key=lambda each: (-each[1], each[0].file.path, each[0].line))
 
 
-def likeliest_places(ranked: Iterable[tuple[Statement, float]], count: int) -> list[str]:
-    """One line for each function."""
-    firsts: dict[Statement, Statement] = {}
-    for statement, _ in ranked:
-        if len(firsts) < count:
-            firsts.setdefault(statement.whole, statement)
-    return [place_of(statement) for statement in firsts.values()]
-
-
-def place_of(statement: Statement) -> str:
-    return f"{statement.file.path}:{statement.line}" + f" ({statement.name})" * bool(statement.name)
-
-
 def words_in(text: str) -> set[str]:
     """With snake_case and camelCase taken apart."""
     return {word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", text)}

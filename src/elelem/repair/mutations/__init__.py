@@ -21,20 +21,21 @@ class Mutator:
         self._failures = failures
         self._scopes: dict[Statement, Scope] = {}
 
-    def changes_to(self, statement: Statement) -> Iterator[Candidate]:
+    def changes_to(self, statement: Statement, least: float = 0) -> Iterator[Candidate]:
         is_blamed = any((statement.file.path, statement.line) in f.frames for f in self._failures)
         if statement.node.type in _IMPORTS and not is_blamed:
             return
         if statement.whole not in self._scopes:
             self._scopes[statement.whole] = Scope(statement.whole, self._failures)
         scope, content = self._scopes[statement.whole], statement.file.content
+        scope.focus_on(statement)
         nodes = [node for node in statement.own_nodes[:_MOST_NODES] if scope.has_effect(node)]
         share = min(1, _USUAL_NODES / max(len(nodes), 1))  # a long table has many places to err
         best: dict[tuple[int, int, str], float] = {}
         for node in nodes:
             for kind in _KINDS:
                 for start, end, new, likelihood in kind.changes(node, scope):
-                    if new.encode() != content[start:end]:
+                    if likelihood >= least and new.encode() != content[start:end]:
                         best[start, end, new] = max(best.get((start, end, new), 0), likelihood)
         for (start, end, new), likelihood in best.items():
             fit = scope.fit(content[start:end].decode(errors="replace"), new)

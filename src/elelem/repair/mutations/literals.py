@@ -50,13 +50,18 @@ _MOST_CHARACTERS, _MOST_DIFFERENCES = 400, 6
 def changes(node: Node, scope: Scope) -> Iterator[Mutation]:
     text = text_of(node)
     if node.type in NUMBERS:
-        yield from (instead_of(node, *each) for each in _numbers(text, scope))
+        # In a row of numbers, some one of them can often be bent to suit a test.
+        row = node.parent.named_child_count if node.parent else 1
+        share = 1 if row < 4 else 0.5
+        yield from (instead_of(node, new, each * share) for new, each in _numbers(text, scope))
     elif node.type in STRINGS or node.type == "regex_pattern":
         yield from (instead_of(node, *each) for each in _texts(text, scope))
     elif node.type == "string" and len(text) == 2:
         yield from (instead_of(node, f"{text[0]}{each}{text[1]}", 0.3) for each in _SEPARATORS)
     elif node.type in ("true", "false"):
         yield instead_of(node, _OPPOSITES[text], 1)
+        no = "not " if scope.is_python else "!"
+        yield from (instead_of(node, no + value, 0.15) for value in scope.values[:6])
     if node.is_named and scope.is_python and text in _BLANKS and node.child_count != 1:
         yield from (instead_of(node, other, 0.2) for other in _BLANKS)
         if text in ("[]", "{}", "set()"):
@@ -97,6 +102,7 @@ def _texts(text: str, scope: Scope) -> Iterator[tuple[str, float]]:
     for old, new in _differences(scope):
         yield from ((each, 0.8) for each in _each_replaced(text, old, new))
     if len(text) < 40:
+        yield from ((other, 0.25) for other in _names_like(text, scope))
         yield from ((other, 0.3) for other in list(scope.here.strings)[:12])
         near = sorted(scope.in_file.strings, key=lambda other: -_likeness(text, other))
         yield from ((other, 0.15) for other in near[:6])
@@ -113,6 +119,12 @@ def _texts(text: str, scope: Scope) -> Iterator[tuple[str, float]]:
         for found in _REPEATABLE.finditer(text):
             yield from ((f"{text[: found.end()]}{m}{text[found.end() :]}", 0.3) for m in "+*?")
         yield from ((f"^{text}", 0.4), (f"{text}$", 0.4))
+
+
+def _names_like(text: str, scope: Scope) -> list[str]:
+    """A text may name an attribute, a key or an argument."""
+    names = [*scope.here.members, *scope.here.names] if text.isidentifier() else []
+    return sorted(names, key=lambda name: -_likeness(text, name))[:3]
 
 
 def _each_replaced(text: str, old: str, new: str) -> Iterator[str]:

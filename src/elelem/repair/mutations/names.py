@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import builtins
+import functools
+import itertools
 import keyword
+import re
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 from typing import TYPE_CHECKING
@@ -24,21 +28,21 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 # Parts of the languages' own libraries that are mistaken for each other.
-_FAMILIES = """min max|any all|sum len max|int float round abs
-list tuple set sorted reversed dict|floor ceil round trunc|str repr|isinstance issubclass|ord chr|getattr hasattr
-zip zip_longest product|lower upper title capitalize casefold|islower isupper|isdigit isalpha isalnum isspace
-strip lstrip rstrip|startswith endswith|find rfind index rindex count|split rsplit splitlines
-partition rpartition|ljust rjust center zfill|removeprefix removesuffix|encode decode
-append extend add update appendleft insert|pop popleft popitem get setdefault|remove discard
-keys values items|sort reverse|copy deepcopy|match search fullmatch findall finditer|start end span
-group groups|union intersection difference|issubset issuperset|bisect_left bisect_right
-heappush heappop|permutations combinations|takewhile dropwhile|filter filterfalse map
-dirname basename|isfile isdir exists|load loads|dump dumps|seconds days total_seconds|sin cos
+_FAMILIES = """min max|any all|sum len max|int float round abs|floor ceil round trunc|str repr
+list tuple set sorted reversed iter dict|isinstance issubclass|ord chr|getattr hasattr
+zip zip_longest product|lower upper title capitalize casefold|islower isupper|encode decode
+isdigit isalpha isalnum isspace|strip lstrip rstrip|startswith endswith|partition rpartition
+find rfind index rindex count|split rsplit splitlines|ljust rjust center zfill|remove discard
+removeprefix removesuffix|append extend add update appendleft insert|keys values items|sort reverse
+pop popleft popitem get setdefault|copy deepcopy|match search fullmatch findall finditer|sin cos
+start end span|group groups|union intersection difference|issubset issuperset|heappush heappop
+bisect_left bisect_right|permutations combinations|takewhile dropwhile|filter filterfalse map
+dirname basename|isfile isdir exists|load loads|dump dumps|seconds days|weekday isoweekday
 ValueError TypeError KeyError IndexError AttributeError RuntimeError StopIteration OSError Exception
 some every|push unshift|shift pop|indexOf lastIndexOf|toLowerCase toUpperCase|startsWith endsWith
 trim trimStart trimEnd|padStart padEnd|replace replaceAll|slice splice substring|parseInt parseFloat
 Min Max|HasPrefix HasSuffix|ToLower ToUpper|Index LastIndex|starts_with ends_with"""
-_MOST_NEIGHBOURS = 10
+_MOST_NEIGHBOURS, _MOST_COMPARED = 10, 60
 
 
 def _relatives() -> dict[str, list[str]]:
@@ -59,6 +63,18 @@ def changes(node: Node, scope: Scope) -> Iterator[Mutation]:
         yield from (instead_of(node, *each) for each in _others(node, text_of(node), scope))
     elif node.type == "attribute" and text_of(node.children[0]) == "self":
         yield from (instead_of(node, name, 0.3) for name in scope.variables)
+    elif node.type in ("expression_statement", "return_statement"):
+        yield from (instead_of(node, new, 0.25) for new in _throughout(node, scope))
+
+
+def _throughout(statement: Node, scope: Scope) -> Iterator[str]:
+    """Two variables that have taken each other's place, or one that is wrong each time."""
+    text = text_of(statement)
+    counts = Counter(word for word in re.findall(r"\w+", text) if word in scope.variables)
+    swaps = [{a: b, b: a} for a, b in itertools.combinations(list(counts)[:6], 2)]
+    swaps += [{a: b} for a in counts if counts[a] > 1 for b in scope.variables[:8]]
+    for swap in swaps if len(text) < 300 else ():
+        yield "".join(swap.get(piece, piece) for piece in re.split(r"(\w+)", text))
 
 
 def _others(node: Node, name: str, scope: Scope) -> Iterator[tuple[str, float]]:
@@ -79,20 +95,27 @@ def _others(node: Node, name: str, scope: Scope) -> Iterator[tuple[str, float]]:
         yield from _nearest(name, {*scope.in_file.names, *sys.stdlib_module_names}, 0.5)
     else:
         if field_of(node) != "function":
-            usual = 0.55 if name in scope.variables else 0.2
+            usual = 0.55 if name in scope.variables else 0.35 if name == "self" else 0.2
             yield from ((v, usual * (0.8 + _likeness(name, v))) for v in scope.values[:30])
         if name in scope.in_file.members_of.get("self", ()):
             yield f"self.{name}", 0.5
-        if name not in scope.variables:
-            yield from _nearest(name, [*scope.in_file.names, *_BUILT_IN * is_wrong], 0.5)
+        if name not in (*scope.variables, "self"):
+            likelihood = 0.2 if name in _BUILT_IN else 0.5
+            yield from _nearest(name, [*scope.in_file.names, *_BUILT_IN * is_wrong], likelihood)
+        elif len(scope.variables) < _MOST_NEIGHBOURS:
+            yield from _nearest(name, scope.file.definitions, 0.12)
 
 
 def _nearest(name: str, others: Iterable[str], likelihood: float) -> Iterator[tuple[str, float]]:
     legal = {other for other in others if not keyword.iskeyword(other)} - {name}
+    if len(legal) > _MOST_COMPARED:  # those that share the most letters
+        letters = set(name)
+        legal = set(sorted(legal, key=lambda o: (len(letters ^ set(o)), o))[:_MOST_COMPARED])
     scored = sorted(((_likeness(name, other), other) for other in legal), reverse=True)
     yield from ((other, likelihood * (0.2 + score)) for score, other in scored[:_MOST_NEIGHBOURS])
 
 
+@functools.lru_cache(maxsize=1 << 16)
 def _likeness(one: str, other: str) -> float:
     """From 0 to 1: by letters, by words, and by style."""
     words, other_words = words_in(one), words_in(other)

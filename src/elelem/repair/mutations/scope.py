@@ -62,7 +62,10 @@ class Vocabulary:
         self.names, self.members, self.called = Counter[str](), Counter[str](), Counter[str]()
         self.numbers, self.strings, self.keywords = Counter[str](), Counter[str](), Counter[str]()
         self.members_of: dict[str, set[str]] = {}
+        self.places: dict[str, list[int]] = {}
         for node in walk(top):
+            if node.type.endswith("identifier"):
+                self.places.setdefault(text_of(node), []).append(node.start_byte)
             if node.type in NUMBERS:
                 self.numbers[text_of(node)] += 1
             elif node.type in STRINGS and node.end_byte - node.start_byte < 40:
@@ -105,6 +108,16 @@ class Scope:
         at = node.start_byte
         ordered = sorted(self._found[kinds], key=lambda each: abs(each[0] - at))
         return list(dict.fromkeys(text for _, text in ordered))
+
+    def focus_on(self, statement: Statement) -> None:
+        """Put first the names that are used nearest to it, since only the first few are tried."""
+
+        def distance(name: str) -> int:
+            places = self.here.places.get(name.rpartition(".")[2], ())
+            return min((abs(at - statement.node.start_byte) for at in places), default=1 << 30)
+
+        self.variables.sort(key=distance)
+        self.values.sort(key=distance)
 
     @cached_property
     def variables(self) -> list[str]:
@@ -153,9 +166,9 @@ class Scope:
 
     def fit(self, old: str, new: str) -> float:
         """More for a change that finds a use for a name, and less for one that leaves it idle."""
-        before, after = Counter(_NAME.findall(old)), Counter(_NAME.findall(new))
-        gone, added = before - after, after - before
-        idle = any(n in self.variables and self.here.names[n] - gone[n] == 1 for n in gone)
+        before, after = _NAME.findall(old), _NAME.findall(new)
+        gone, added = set(before).difference(after), set(after).difference(before)
+        idle = any(n in self.variables and self.here.names[n] - before.count(n) == 1 for n in gone)
         factor = 0.3 if idle else 1.0
         factor *= 3 if self.unused.intersection(added) else 1
         return factor * (3 if added and self.blamed.intersection(gone) else 1)

@@ -1,0 +1,37 @@
+"""The one way in which the search asks a model: for the rest of a reply that is begun for it."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import aclosing
+
+from msgspec import Struct
+
+from elelem.engine.driver import Driver, Generation, ModelRequest
+from elelem.engine.events import TextDelta
+from elelem.engine.messages import Message
+
+
+class Sample(Struct, frozen=True):
+    prompt: str
+    opening: str
+    stop: Sequence[str]
+    max_tokens: int
+    temperature: float
+    seed: int
+
+
+SmallModel = Callable[[Sample], Awaitable[str]]
+
+
+async def complete(driver: Driver, sample: Sample) -> str:
+    """What follows the opening. llama.cpp goes on with a last message that is the assistant's."""
+    params: Generation = {
+        "temperature": sample.temperature,
+        "seed": sample.seed,
+        "stop": sample.stop,
+        "max_output_tokens": sample.max_tokens,
+    }
+    messages = Message.user(sample.prompt), Message.assistant(sample.opening)
+    request = ModelRequest(model=driver.model or "", messages=messages, params=params)
+    async with aclosing(driver.stream(request)) as deltas:
+        text = "".join([delta.text async for delta in deltas if isinstance(delta, TextDelta)])
+    return text.removeprefix(sample.opening)
