@@ -115,7 +115,8 @@ class _ChatHistory(EncodedHistory):
         pieces = [b",", dump({"role": "system", "content": system})] if system else []
         start = len(pieces)
         pieces += self.pieces
-        prefill = self.role == "assistant" and self.quirks.trailing_assistant
+        is_asked = "continue_final_message" in (request.params.get("extra") or ())
+        prefill = self.role == "assistant" and (self.quirks.trailing_assistant or is_asked)
         if self.role not in ("user", "tool") and not prefill:
             pieces += [b",", self._message(CONTINUE)]
         if profile.needs_cache_marks and self.quirks.cache_marks:

@@ -9,18 +9,22 @@ import itertools
 import re
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 
-from elelem.proof.locating.statements import Statement
+from msgspec.structs import replace
+
+from elelem.proof.locating.statements import CodeFile, Statement
 from elelem.repair import prompts
 from elelem.repair.candidates import Candidate
 from elelem.repair.diagnosis import Diagnosis
 from elelem.repair.excerpts import Excerpt, indent_of
 from elelem.repair.missing_definitions import MissingDefinition, missing_definition
+from elelem.repair.mutations import Mutator
 from elelem.repair.small_model import Sample, SmallModel
 from elelem.repair.tester import Tester
 from elelem.repair.workbench import Deadline
 
 MAX_FUNCTIONS, MAX_VISITS = 8, 12
 _LINES_A_VISIT, _LONGEST_LINE_SPAN = 4, 6
+_LIKELY_SLIP, _SECOND_HAND, _MOST_VARIATIONS = 0.3, 0.5, 50
 _SHORT = 700  # characters of a function that is quick to write again
 _END_OF_CODE = ("```", "\n#", "\nprint(", "\nassert ", "\nif __name__", "\ndef test", "\nconsole.")
 _SIDESTEPS = re.compile(r"\b(try|except|catch|pass|noqa|ignore|exit)\b")
@@ -79,9 +83,35 @@ class Sampler:
                 break
             if batch is None:
                 break
-            if found := await self._tester.first_that_passes(list(filter(self._is_new, batch))):
+            batch = list(filter(self._is_new, batch))
+            near_misses = self._variations(batch[0]) if batch else []
+            if found := await self._tester.first_that_passes(batch, near_misses):
                 return found
         return None
+
+    def _variations(self, written: Candidate) -> list[Candidate]:
+        """A model often has the right idea, and the wrong operator or number."""
+        if not self._diagnosis.says_what_is_right or written.new.count("\n") > 2:
+            return []
+        file, new, at = (
+            CodeFile(written.file.path, written.content),
+            written.new.encode(),
+            written.start,
+        )
+        line = written.content.count(b"\n", 0, at) + 1
+        statements = {s: 0 for n in range(written.new.count("\n") + 1) for s in file.at(line + n)}
+        mutator = Mutator(self._diagnosis.failures)
+        changes = [each for s in statements for each in mutator.changes_to(s, _LIKELY_SLIP)]
+        changes.sort(key=lambda each: -each.likelihood)
+        return [
+            replace(
+                written,
+                new=(new[: c.start - at] + c.new.encode() + new[c.end - at :]).decode(),
+                likelihood=c.likelihood * _SECOND_HAND,
+            )
+            for c in changes
+            if at <= c.start <= c.end <= at + len(new)
+        ][:_MOST_VARIATIONS]
 
     def _is_new(self, candidate: Candidate) -> bool:
         key = candidate.file.path, b"".join(candidate.content.splitlines())
@@ -103,23 +133,34 @@ class Sampler:
         prompt = prompts.about_a_fault(excerpt, failure, self._task)
         heat = 0.9 if visit else 0.0
         yield await self._rewrite(excerpt, prompt, "", heat)
-        spans = [span for span in map(excerpt.span_of, suspect.lines) if span]
+        lines = [
+            s
+            for s in suspect.lines
+            if s.whole is not s or not s.functions or "=" in s.file.line(s.line)
+        ]
+        spans = [span for span in map(excerpt.span_of, lines) if span]
         spans = [span for span in dict.fromkeys(spans) if len(span) <= _LONGEST_LINE_SPAN]
         for span in itertools.islice(
-            itertools.cycle(spans), visit * _LINES_A_VISIT, (visit + 1) * _LINES_A_VISIT
+            itertools.cycle(spans),
+            visit * _LINES_A_VISIT,
+            visit * _LINES_A_VISIT + min(_LINES_A_VISIT, len(spans)),
         ):
             yield await self._replace_line(excerpt, prompt, span, heat)
         if excerpt.size <= _SHORT or visit:
             cause = await self._ask(prompt, "The bug is that", ("\n",), 60, max(heat, 0.5))
-            yield await self._rewrite(excerpt, prompt, f"The bug is that{cause.rstrip()}\n", 0.3)
-        if excerpt.size <= _SHORT and excerpt.is_whole and excerpt.whole.functions:
+            thought = f"The bug is that{cause.rpartition('.')[0] or cause}. The corrected code:\n"
+            yield await self._rewrite(excerpt, prompt, thought, 0.3)
+        if visit and excerpt.size <= _SHORT and excerpt.is_whole and excerpt.whole.functions:
             yield await self._write_afresh(excerpt, heat)
 
     async def _rewrite(
         self, excerpt: Excerpt, prompt: str, thought: str, heat: float
     ) -> list[Candidate]:
         first = excerpt.lines[0] if excerpt.is_whole and excerpt.whole.functions else ""
+        first += "\n" * bool(first)  # a token may hold both a colon and the break after it
         opening = f"{thought}{excerpt.fence}\n{first}"
+        if first.endswith(":\n") and excerpt.lines[1:]:  # or it takes its time over a docstring
+            opening += f'{indent_of(excerpt.lines[1])}"""Corrected."""\n'
         rest = await self._ask(prompt, opening, _END_OF_CODE, 60 + excerpt.size // 2, heat)
         written = _one_definition(first + rest) if first else rest
         return list(excerpt.changes_in(written, range(len(excerpt.lines))))

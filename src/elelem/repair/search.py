@@ -125,7 +125,7 @@ class RepairSearch:
                 found = await sampler.search(until, asking)
             else:
                 found = await small.search(until, trying)
-            if sampler and found and found.likelihood < _SURE:
+            if sampler and found and found.likelihood < _SURE and not found.by_model:
                 tell("Found a change; asking the model too about", found.near)
                 until = end.or_after(_SECOND_OPINION_SECONDS)
                 found = _better(found, await sampler.second_opinion(found, until))
@@ -156,7 +156,11 @@ class RepairSearch:
 
 def _better(small: Candidate, models: Candidate | None) -> Candidate:
     """What a model writes and passes the tests is seldom there by chance, unless it is long."""
-    if not models or models.content.split() == small.content.split():
+    if (
+        not models
+        or models.likelihood < small.likelihood
+        or models.content.split() == small.content.split()
+    ):
         return small
     return small if models.new.count("\n") > 2 and small.likelihood >= _PLAIN else models
 

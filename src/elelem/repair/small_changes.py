@@ -13,7 +13,7 @@ from elelem.repair.tester import GENEROUS, Tester
 from elelem.repair.workbench import Deadline
 
 MAX_STATEMENTS = 600
-_FIRST_STATEMENTS, _BATCH, _BATCH_SECONDS = 40, 3000, 12.0
+_FIRST_STATEMENTS, _BATCH, _BATCH_SECONDS = 150, 3000, 12.0
 _SHARE_ON_DISK = 0.2  # of the time, where changes can also be tried in memory
 _HALF_AS_LIKELY_AT = 6  # places down the ranking
 _AFTER_A_TIMEOUT, _ONCE_MORE_ON_DISK = 0.03, 0.4

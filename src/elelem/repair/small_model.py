@@ -23,12 +23,13 @@ SmallModel = Callable[[Sample], Awaitable[str]]
 
 
 async def complete(driver: Driver, sample: Sample) -> str:
-    """What follows the opening. llama.cpp goes on with a last message that is the assistant's."""
+    """What follows the opening, which the server may send back with it."""
     params: Generation = {
         "temperature": sample.temperature,
         "seed": sample.seed,
         "stop": sample.stop,
         "max_output_tokens": sample.max_tokens,
+        "extra": {"continue_final_message": True, "add_generation_prompt": False},
     }
     messages = Message.user(sample.prompt), Message.assistant(sample.opening)
     request = ModelRequest(model=driver.model or "", messages=messages, params=params)

@@ -74,7 +74,7 @@ def _throughout(statement: Node, scope: Scope) -> Iterator[str]:
     swaps = [{a: b, b: a} for a, b in itertools.combinations(list(counts)[:6], 2)]
     swaps += [{a: b} for a in counts if counts[a] > 1 for b in scope.variables[:8]]
     for swap in swaps if len(text) < 300 else ():
-        yield "".join(swap.get(piece, piece) for piece in re.split(r"(\w+)", text))
+        yield "".join(swap.get(piece, piece) for piece in map(str, re.split(r"(\w+)", text)))
 
 
 def _others(node: Node, name: str, scope: Scope) -> Iterator[tuple[str, float]]:
