@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from collections.abc import AsyncGenerator
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -15,6 +16,7 @@ from elelem.local.calls import PATIENCE
 from elelem.local.guide.guided import Guided
 from elelem.local.openings import SavedOpenings
 from elelem.local.server import ModelServer, ServerAddress
+from elelem.repair.small_model import SmallModel, complete
 
 _EFFORTS: tuple[Effort, ...] = ("none", "low", "medium", "high")
 
@@ -30,6 +32,16 @@ class LocalDriver(Driver):
     @property
     def guided(self) -> bool:
         return isinstance(self._inner, Guided)
+
+    @property
+    def small_model(self) -> SmallModel:
+        """For the search that mends a failing check."""
+
+        async def surprises(before: str, text: str) -> list[float]:
+            await self.start()
+            return await self._chat.surprises(before, text)
+
+        return SmallModel(partial(complete, self), surprises)
 
     def profile(self, model: str) -> ModelProfile:
         endpoint = self._endpoint
@@ -48,7 +60,7 @@ class LocalDriver(Driver):
     async def start(self) -> Driver:
         endpoint = await self.server.start()
         if not self._inner or endpoint is not self._endpoint:
-            chat = SavedOpenings(_Chat(endpoint), endpoint, self.server)
+            chat = self._chat = SavedOpenings(_Chat(endpoint), endpoint, self.server)
             self._endpoint = endpoint
             self._inner = chat if endpoint.template.calls_tools else Guided(TextTools(chat))
         return self._inner

@@ -18,6 +18,7 @@ from elelem.errors import ProviderError
 from elelem.http.errors import HttpFailure
 from elelem.local.calls import call_server
 from elelem.local.server import ModelServer, ServerAddress, Turnstile
+from elelem.local.surprise import surprises
 
 _SAVED_OPENINGS = 8
 
@@ -49,6 +50,11 @@ class SavedOpenings(Decorator):
             yield first
             async for delta in deltas:
                 yield delta
+
+    async def surprises(self, before: str, text: str) -> list[float]:
+        async with self._slot:
+            self._in_the_slot = None
+            return await surprises(self._endpoint, before, text)
 
     async def _load(self, opening: ModelRequest) -> None:
         model = os.stat(self._endpoint.file)

@@ -68,7 +68,7 @@ def _setup(session: Session) -> None:
                 await driver.start()
                 guided = driver.guided
                 repair = repair or RepairTool(session)
-                repair.offer()
+                repair.offer(driver.small_model)
         session.window.limits_results = not guided
         for name, fact in facts.items():
             if guided:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from elelem.engine.errors import ToolError
@@ -14,6 +13,7 @@ from elelem.repair.result_text import TOOL, write_found
 if TYPE_CHECKING:
     from elelem.host.session import Session
     from elelem.repair.search import SearchResult
+    from elelem.repair.small_model import SmallModel
 
 PATIENCE = 20.0  # seconds; the fault may be an endless loop, and the search must get its turn
 _UNCONFINED = (
@@ -26,13 +26,14 @@ class RepairTool:
     def __init__(self, session: Session) -> None:
         self._session, self._check, self._hangs = session, "", False
         self._is_offered = False
+        self._model: SmallModel | None = None
         session.on(TurnStarted, self._forget_the_check)
         session.on(FirstCheckFinished, self._note_the_check)
         session.on(CheckFinished, self._note_the_check)
 
-    def offer(self) -> None:
+    def offer(self, model: SmallModel) -> None:
         """Unless a plugin has a tool of that name. The user's own `check_timeout` stands."""
-        session = self._session
+        session, self._model = self._session, model
         if TOOL not in session.toolbox:
             session.toolbox.add(self.repair, access=self._access)
             self._is_offered = True
@@ -48,14 +49,13 @@ class RepairTool:
     async def repair(self, task: str = "", command: str = "") -> str:
         """Search for a small change that makes the failing check, or `command`, pass."""
         from elelem.repair.search import RepairSearch
-        from elelem.repair.small_model import complete
 
         session, command = self._session, self._command(command)
         search = RepairSearch(
             command,
             task,
             shell_in=session.shell_in,
-            model=partial(complete, session.provider),
+            model=self._model,
             seconds=session.settings.repair_timeout,
             patience=session.check_patience,
             say=lambda text: session.emit(JudgingStep(text)),

@@ -21,6 +21,10 @@ def about_a_fault(excerpt: Excerpt, failure: str, task: str) -> str:
     ).strip()
 
 
+def without_the_fault(excerpt: Excerpt, test: str) -> str:
+    return for_new_code(f"`{excerpt.near.name}`. {excerpt.purpose}".strip(), test, "")
+
+
 def for_new_code(what: str, tests: str, task: str) -> str:
     return f"{task[:_TASK]}\nWrite {what}\nIt must pass:\n{tests}".strip()
 

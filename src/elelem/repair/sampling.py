@@ -23,7 +23,7 @@ from elelem.repair.tester import Tester
 from elelem.repair.workbench import Deadline
 
 MAX_FUNCTIONS, MAX_VISITS = 8, 12
-_LINES_A_VISIT, _LONGEST_LINE_SPAN = 4, 6
+_LINES_REPLACED, _LINES_FILLED_IN, _LONGEST_LINE_SPAN = 4, 6, 6
 _LIKELY_SLIP, _SECOND_HAND, _MOST_VARIATIONS = 0.3, 0.5, 50
 _SHORT = 700  # characters of a function that is quick to write again
 _END_OF_CODE = ("```", "\n#", "\nprint(", "\nassert ", "\nif __name__", "\ndef test", "\nconsole.")
@@ -39,6 +39,13 @@ class _Suspect:
         self.excerpt, self.weight, self.visits = Excerpt(first), weight, 0
         self.lines: list[Statement] = []
 
+    def spans(self, visit: int, count: int) -> list[range]:
+        """Each visit goes on down the list. Of a function's first line, only a default can err."""
+        lines = (s for s in self.lines if s.whole is not s or "=" in s.file.line(s.line))
+        spans = dict.fromkeys(map(self.excerpt.span_of, lines))
+        short = [span for span in spans if 0 < len(span) <= _LONGEST_LINE_SPAN]
+        return [short[(visit * count + n) % len(short)] for n in range(min(count, len(short)))]
+
     def shows(self, statement: Statement) -> bool:
         return statement.file is self.excerpt.file and statement.line in self.excerpt.numbers
 
@@ -51,30 +58,32 @@ class Sampler:
         self._seeds, self._tried = itertools.count(1), set[tuple[str, bytes]]()
         self.missing = missing_definition(diagnosis)
 
-    async def search(self, until: Deadline, tell: Tell) -> Candidate | None:
+    async def search(self, until: Deadline, tell: Tell) -> list[Candidate]:
+        """The next changes that pass the tests which concern them, or none."""
         while until.left and self._suspects:
             suspect = max(self._suspects, key=lambda each: each.weight / (1 + each.visits))
             if suspect.visits == MAX_VISITS:
                 break
             tell(suspect.excerpt.near)
-            if found := await self._first_that_passes(self._visit(suspect), until):
-                return found
-        return None
+            if passed := await self._next_that_pass(self._visit(suspect), until):
+                return passed
+        return []
 
-    async def write_what_is_missing(self, until: Deadline, tell: Tell) -> Candidate | None:
+    async def write_what_is_missing(self, until: Deadline, tell: Tell) -> list[Candidate]:
         assert self.missing
         tell(self.missing.after)
-        return await self._first_that_passes(self._new_definitions(self.missing), until)
+        return await self._next_that_pass(self._new_definitions(self.missing), until)
 
-    async def second_opinion(self, found: Candidate, until: Deadline) -> Candidate | None:
-        """What the model makes of the same function, if that passes too."""
-        suspect = _Suspect(found.near, 1)
-        suspect.lines = [s for s, _ in self._diagnosis.ranked if suspect.shows(s)]
-        return await self._first_that_passes(self._visit(suspect), until)
+    def look_first_at(self, statement: Statement) -> None:
+        """Where one change passes, the fault is likely to be."""
+        if not (suspect := next((each for each in self._suspects if each.shows(statement)), None)):
+            self._suspects.append(suspect := _Suspect(statement, 0))
+            suspect.lines = [s for s, _ in self._diagnosis.ranked if suspect.shows(s)]
+        suspect.weight = 1.5
 
-    async def _first_that_passes(
+    async def _next_that_pass(
         self, batches: AsyncIterator[list[Candidate]], until: Deadline
-    ) -> Candidate | None:
+    ) -> list[Candidate]:
         while until.left:
             try:
                 async with asyncio.timeout(until.left):
@@ -85,9 +94,9 @@ class Sampler:
                 break
             batch = list(filter(self._is_new, batch))
             near_misses = self._variations(batch[0]) if batch else []
-            if found := await self._tester.first_that_passes(batch, near_misses):
-                return found
-        return None
+            if passed := await self._tester.those_that_pass(batch, near_misses):
+                return passed
+        return []
 
     def _variations(self, written: Candidate) -> list[Candidate]:
         """A model often has the right idea, and the wrong operator or number."""
@@ -133,25 +142,18 @@ class Sampler:
         prompt = prompts.about_a_fault(excerpt, failure, self._task)
         heat = 0.9 if visit else 0.0
         yield await self._rewrite(excerpt, prompt, "", heat)
-        lines = [
-            s
-            for s in suspect.lines
-            if s.whole is not s or not s.functions or "=" in s.file.line(s.line)
-        ]
-        spans = [span for span in map(excerpt.span_of, lines) if span]
-        spans = [span for span in dict.fromkeys(spans) if len(span) <= _LONGEST_LINE_SPAN]
-        for span in itertools.islice(
-            itertools.cycle(spans),
-            visit * _LINES_A_VISIT,
-            visit * _LINES_A_VISIT + min(_LINES_A_VISIT, len(spans)),
-        ):
+        for span in suspect.spans(visit, _LINES_REPLACED):
             yield await self._replace_line(excerpt, prompt, span, heat)
         if excerpt.size <= _SHORT or visit:
             cause = await self._ask(prompt, "The bug is that", ("\n",), 60, max(heat, 0.5))
             thought = f"The bug is that{cause.rpartition('.')[0] or cause}. The corrected code:\n"
             yield await self._rewrite(excerpt, prompt, thought, 0.3)
+        # A model that sees the fault may copy it, though it knows how such a function goes.
+        prompt = prompts.without_the_fault(excerpt, prompts.test_text(failures[0], self._code))
+        for span in sorted(suspect.spans(visit, _LINES_FILLED_IN), key=lambda span: span.start):
+            yield await self._fill_in(excerpt, prompt, span, heat)
         if visit and excerpt.size <= _SHORT and excerpt.is_whole and excerpt.whole.functions:
-            yield await self._write_afresh(excerpt, heat)
+            yield await self._rewrite(excerpt, prompt, "", 0.9 if visit > 1 else 0)
 
     async def _rewrite(
         self, excerpt: Excerpt, prompt: str, thought: str, heat: float
@@ -177,12 +179,19 @@ class Sampler:
         choices = dict.fromkeys("\n".join(lines[:count]) for count in (len(old), len(lines)))
         return [each for text in choices if text for each in excerpt.changes_in(text, span)]
 
-    async def _write_afresh(self, excerpt: Excerpt, heat: float) -> list[Candidate]:
-        """A model that sees the fault may copy it, though it knows how such a function goes."""
-        tests = [prompts.test_text(failure, self._code) for failure in self._diagnosis.failures[:2]]
-        what = f"this function:\n{excerpt.fenced(excerpt.lines[:1])}\n{excerpt.purpose}"
-        prompt = prompts.for_new_code(what, "\n".join(tests), "")
-        return await self._rewrite(excerpt, prompt, "", heat)
+    async def _fill_in(
+        self, excerpt: Excerpt, prompt: str, span: range, heat: float
+    ) -> list[Candidate]:
+        """The line that it writes next may be the right one, or one that is missing."""
+        if not span.start:
+            return []
+        opening = "\n".join([excerpt.fence, *excerpt.lines[: span.start], ""])
+        written = await self._ask(prompt, opening, ("\n",), 40, heat)
+        first = range(span.start, span.start + 1)
+        choices = (written, f"{written}\n{excerpt.lines[span.start]}")
+        return [
+            each for text in choices if written.strip() for each in excerpt.changes_in(text, first)
+        ]
 
     async def _new_definitions(self, missing: MissingDefinition) -> AsyncIterator[list[Candidate]]:
         prompt = prompts.for_new_code(missing.what, missing.tests, self._task)
@@ -194,7 +203,9 @@ class Sampler:
     async def _ask(
         self, prompt: str, opening: str, stop: Sequence[str], max_tokens: int, heat: float
     ) -> str:
-        return await self._model(Sample(prompt, opening, stop, max_tokens, heat, next(self._seeds)))
+        return await self._model.complete(
+            Sample(prompt, opening, stop, max_tokens, heat, next(self._seeds))
+        )
 
 
 def _suspects(ranked: Iterable[Statement]) -> list[_Suspect]:

@@ -12,6 +12,7 @@ from elelem.proof.locating.statements import Statement
 from elelem.proof.trial_copy import trial_copy
 from elelem.repair.candidates import Candidate
 from elelem.repair.diagnosis import Diagnosis, diagnose, what_is_missing
+from elelem.repair.finalists import Finalists
 from elelem.repair.missing_definitions import missing_definition
 from elelem.repair.sampling import Sampler
 from elelem.repair.small_changes import SmallChanges
@@ -25,8 +26,7 @@ _TURNS = (0.22, 0.38, 0.14, 1.0)
 _PLACES_NAMED, _MOST_FAULTS = 3, 3
 _PATIENCE_ONCE_IT_HAS_HUNG = 2.0
 _PLAIN = 0.3  # the least likelihood of a change that is kept although it mends only some tests
-_SURE = 1.0  # a less likely change may only suit the tests, so the model is asked as well
-_SECOND_OPINION_SECONDS = 40
+_SECOND_OPINION_SECONDS = 40  # for the model, once a change passes that does not convince
 
 
 class SearchResult(Struct, frozen=True):
@@ -113,23 +113,26 @@ class RepairSearch:
             partial(tell, "Trying changes from"),
             partial(tell, "Asking the model about"),
         )
-        if (
-            sampler
-            and sampler.missing
-            and (found := await sampler.write_what_is_missing(end, asking))
-        ):
-            return (found,)
+        finalists = Finalists(self._model, tester)
+        if sampler and sampler.missing:
+            passed = await sampler.write_what_is_missing(end.or_after(self._seconds / 2), asking)
+            if found := await finalists.add(passed, end):
+                return (found,)
         for number, share in enumerate(_TURNS):
-            until, found = end.or_after(share * self._seconds), None
+            until, search = end.or_after(share * self._seconds), partial(small.search, tell=trying)
             if sampler and number % 2:
-                found = await sampler.search(until, asking)
-            else:
-                found = await small.search(until, trying)
-            if sampler and found and found.likelihood < _SURE and not found.by_model:
-                tell("Found a change; asking the model too about", found.near)
-                until = end.or_after(_SECOND_OPINION_SECONDS)
-                found = _better(found, await sampler.second_opinion(found, until))
-            if changes := (found,) if found else await self._go_on_from(bench, small, _MOST_FAULTS):
+                search = partial(sampler.search, tell=asking)
+                if leader := finalists.leader:
+                    sampler.look_first_at(leader.near)
+                    until = until.or_after(_SECOND_OPINION_SECONDS)
+            while not (number % 2 == 0 and finalists.is_full) and (passed := await search(until)):
+                self._say(f"A change at {place_of(passed[0].near)} passes; looking at it closer")
+                if found := await finalists.add(passed, end):
+                    return (found,)
+            if leader := finalists.leader:
+                if number or not sampler:
+                    return (leader,)
+            elif changes := await self._go_on_from(bench, small, _MOST_FAULTS):
                 return changes
         return ()
 
@@ -149,20 +152,11 @@ class RepairSearch:
             self._testers.append(tester := Tester(bench, diagnosis))
             small = SmallChanges(diagnosis, tester)
             until = bench.deadline.or_after(_TURNS[2] * self._seconds)
-            found = await small.search(until, lambda statement: None)
+            passed = await small.search(until, lambda statement: None)
+            finalists = Finalists(self._model, tester)
+            found = await finalists.add(passed, until) or finalists.leader
             rest = (found,) if found else await self._go_on_from(bench, small, faults - 1)
         return (kept, *rest) if rest else ()
-
-
-def _better(small: Candidate, models: Candidate | None) -> Candidate:
-    """What a model writes and passes the tests is seldom there by chance, unless it is long."""
-    if (
-        not models
-        or models.likelihood < small.likelihood
-        or models.content.split() == small.content.split()
-    ):
-        return small
-    return small if models.new.count("\n") > 2 and small.likelihood >= _PLAIN else models
 
 
 def _cut_off(shell: Shell) -> None:

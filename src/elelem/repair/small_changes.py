@@ -18,7 +18,6 @@ _SHARE_ON_DISK = 0.2  # of the time, where changes can also be tried in memory
 _HALF_AS_LIKELY_AT = 6  # places down the ranking
 _AFTER_A_TIMEOUT, _ONCE_MORE_ON_DISK = 0.03, 0.4
 _LEAST_PRIORITY = 0.018  # there would never be time for a rare kind of change far down the ranking
-_MOST_CONFIRMED = 6  # of one batch
 
 _Entry = tuple[float, int, Candidate, float]  # minus its priority, a tiebreak, and its patience
 
@@ -41,21 +40,19 @@ class SmallChanges:
     def left(self) -> int:
         return len(self._in_memory) + len(self._on_disk)
 
-    async def search(
-        self, until: Deadline, looking_at: Callable[[Statement], None]
-    ) -> Candidate | None:
+    async def search(self, until: Deadline, tell: Callable[[Statement], None]) -> list[Candidate]:
+        """The next changes that pass the tests which concern them, or none."""
         while until.left and (self.left or self._waiting):
             await finish_off_loop(self._expand)
             if not self.left:
                 continue
-            looking_at(min(self._in_memory[:1] + self._on_disk[:1])[2].near)
+            tell((self._in_memory or self._on_disk)[0][2].near)
             passed = await self._try_in_memory(until.or_after(_BATCH_SECONDS))
             share = _SHARE_ON_DISK if self._in_memory else 1
             passed = passed or await self._try_on_disk(until.or_after(_BATCH_SECONDS * share))
-            for candidate in passed[:_MOST_CONFIRMED]:
-                if await self._tester.confirm(candidate):
-                    return candidate
-        return None
+            if passed:
+                return passed
+        return []
 
     def _expand(self) -> None:
         """Making the changes takes time too, so each batch takes in as many lines again."""

@@ -1,4 +1,4 @@
-"""The one way in which the search asks a model: for the rest of a reply that is begun for it."""
+"""What the search asks of a model: to finish a reply, and to say how oddly a text reads."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing
@@ -19,7 +19,11 @@ class Sample(Struct, frozen=True):
     seed: int
 
 
-SmallModel = Callable[[Sample], Awaitable[str]]
+class SmallModel(Struct, frozen=True):
+    """`surprises(before, text)` gives minus the log of the probability of each token of `text`."""
+
+    complete: Callable[[Sample], Awaitable[str]]
+    surprises: Callable[[str, str], Awaitable[list[float]]]
 
 
 async def complete(driver: Driver, sample: Sample) -> str:

@@ -40,21 +40,20 @@ class Tester:
             passes = await self._bench.passes(seconds, in_python=self._is_python(candidate))
         return "stopped" if passes is None else "passed" if passes else "failed"
 
-    async def first_that_passes(
+    async def those_that_pass(
         self, candidates: Sequence[Candidate], extras: Sequence[Candidate]
-    ) -> Candidate | None:
+    ) -> list[Candidate]:
         """Of a few that took long to come by. `extras` are tried only where that is quick."""
         sound = [each for each in candidates if not _breaks_the_syntax(each)]
         tries = [(each, GENEROUS) for each in sound if self.quick.can_load(each)]
         tries += [(each, 1) for each in extras if self.quick.can_load(each)]
         outcomes = await self.in_memory(tries, self._bench.deadline.or_after(_MOST_SECONDS))
-        for each in (*sound, *(each for each in extras if each in outcomes)):
-            if not self._bench.deadline.left:
-                break
-            outcome = outcomes.get(each) or await self.on_disk(each, GENEROUS)
-            if outcome == "passed" and await self.confirm(each):
-                return each
-        return None
+        for each in sound:
+            if each not in outcomes and self._bench.deadline.left:
+                outcomes[each] = await self.on_disk(each, GENEROUS)
+            if outcomes.get(each) == "passed":
+                return [each]  # the smallest
+        return [each for each in extras if outcomes.get(each) == "passed"]
 
     async def confirm(self, candidate: Candidate) -> bool:
         """By the whole check, and by reading, as the proof will."""

@@ -92,7 +92,8 @@ def _by_names(
     sources = [s.whole for f in failures if (s := test_statement(f, code))]
     sources += _statements_at((frame for f in failures for frame in f.frames), code) * follows_calls
     names = {name for statement in sources for name in _names_within(statement)}
-    names |= {name for f in failures for name in re.findall(r"\w+", f"{f.test} {f.statement}")}
+    said = " ".join(f"{f.test} {f.statement} {f.message}" for f in failures)
+    names |= set(re.findall(r"\w+", said))
     for _ in range(_CALL_DEPTH if follows_calls else 1):
         seen |= names
         found = [code.defining(name, paths) for name in sorted(names)[:_MOST_SPREAD]]
@@ -143,6 +144,7 @@ class _Clues:
         tests = [test_statement(failure, code) for failure in failures]
         self._called = {name for test in tests if test for name in test.names}
         self._test_words = words_in(" ".join(failure.test for failure in failures))
+        self._said = {name for f in failures for name in re.findall(r"\w+", f.message)}
         self._task, self._task_names = task, set(re.findall(r"\w+", task))
 
     def factor(self, statement: Statement) -> float:
@@ -153,6 +155,9 @@ class _Clues:
             (statement.whole in self._functions, 1.15),
             (statement.name in self._called, 1.2),
             (bool(words) and words <= self._test_words, 1.3),
+            (statement.name in self._said, 1.3),
+            # pytest calls it to word a failure, so only failing tests seem to run it.
+            (statement.name == "__repr__" and "repr" not in self._test_words, 0.2),
             (statement.name in self._task_names, 2),
             (file_name in self._task, 2),
         )
