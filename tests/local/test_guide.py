@@ -148,6 +148,7 @@ def test_a_named_file_that_was_left_out_is_asked_about(run):
         ("change", "# why\na = 1\nb = 1", "a = 1\nb = 2", "# why\na = 1\nb = 2"),
         ("change", "\tif x {\n\t\ty()\n\t}", "if z {\n    y()\n}", "\tif z {\n\t\ty()\n\t}"),
         ("add", "def a():\n  x", "def b():\n  y", "def a():\n  x\n\ndef b():\n  y"),
+        ("change", "a = 1\nb = 1\nc = 1", "b = 2\nc = 1", "a = 1\nb = 2\nc = 1"),
         ("add", "dist", "logs", "dist\nlogs"),
         ("add", "a = 1\nc = 3", "a = 1\nb = 2\nc = 3", "a = 1\nb = 2\nc = 3"),
         ("remove", "a = 1\nb = 2\nc = 3", "a = 1\nc = 3", "a = 1\nc = 3"),
@@ -156,7 +157,7 @@ def test_a_named_file_that_was_left_out_is_asked_about(run):
 def test_only_what_was_meant_is_taken_from_a_rewrite(verb, old, written, new):
     piece = pieces.Piece("f", 0, tuple(old.split("\n")))
     try:
-        assert "\n".join(merged(piece, block(f"{written}\n"), {verb}, "b")) == new
+        assert "\n".join(merged(piece, written.split("\n"), {verb}, "b")) == new
     except Unsound:
         assert new is None
 
@@ -189,6 +190,18 @@ def test_a_function_moves_with_its_imports(run):
     done = run(files, "Move f from a.py to b.py", "move: f from a.py to b.py")
     assert done.file("b.py") == files["a.py"].replace("\n\n\n", "\n\n")
     assert (done.file("a.py"), done.file("c.py")) == ("import os\n", "from b import f\n")
+
+
+def test_a_javascript_function_moves_and_is_required(run):
+    function = "function f() {\n  return 1;\n}\n"
+    done = run({"a.js": f"{function}\nf();\n"}, "Sposta f in lib/b.js", "move: f -> lib/b.js")
+    assert done.file("a.js") == "const { f } = require('./lib/b.js');\nf();\n"
+    assert done.file("lib/b.js") == f"{function}\nmodule.exports = {{ f }};\n"
+
+
+def test_a_function_of_a_long_file_is_removed_without_the_model(run):
+    done = run({"m.py": LONG}, "Entferne f9 aus m.py", "remove: function f9 from m.py")
+    assert done.file("m.py") == LONG.replace("def f9():\n    return 0\n\n\n", "")
 
 
 def test_a_file_moves_with_its_references(run):

@@ -141,7 +141,7 @@ async def failing(job: Job, step: Step) -> Ran | None:
     if not any(commands) and not is_about_tests(step):
         if named and not any(map(is_source, named)):
             return None
-        if not named and "crash" in words.terms(step.text):
+        if not named and {"crash", "error"} & words.terms(step.text):
             sources = [path for path in job.project.paths if is_source(path)]
             named = [path for path in sources if stem(path) in _ENTRIES or len(sources) == 1]
         commands += [_script_command(job, path) for path in named[:1] if not is_test_file(path)]

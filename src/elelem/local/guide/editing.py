@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from elelem.local.guide import pieces, prompt, source, words
+from elelem.local.guide import pieces, plan, prompt, source, words
 from elelem.local.guide.job import Job
 from elelem.local.guide.journal import Question, Unfinished
 from elelem.local.guide.merging import Unsound, merged, unfenced
@@ -35,8 +35,7 @@ class Editor:
         for step in self._steps:
             places.setdefault(await self._place(step), []).append(step)
         for piece, steps in places.items():
-            focus = f"Now only this: {'; '.join(map(str, steps))}. " if len(places) > 1 else ""
-            await self._rewrite(piece, steps, focus)
+            await self._rewrite(piece, steps, self._focus(steps))
         for _ in range(_FOLLOW_UPS):
             if not await self._follow_up():
                 break
@@ -46,6 +45,10 @@ class Editor:
                 raise Unfinished(f"my change to {path} uses {names[0]}, which is not defined")
         self._job.project.save(changed)
         self._job.done += [f"Changed {path}." for path in changed]
+
+    def _focus(self, steps: Sequence[Step]) -> str:
+        is_all = len(steps) == len(self._steps)
+        return "" if is_all else f"Now only this: {'; '.join(map(str, steps))}. "
 
     async def _place(self, step: Step) -> Piece:
         job = self._job
@@ -63,7 +66,7 @@ class Editor:
             return end
         for path in named[:3]:
             options += [piece for _, piece in scored if piece.path == path][:1]
-        return await self._choose(options, prompt.WHICH_PART) or options[0]
+        return await self._choose(options, self._focus([step]) + prompt.WHICH_PART) or options[0]
 
     def _after_the_functions(self, path: str, step: Step) -> Piece | None:
         """Where a new function goes in a long file, if the step relates it to no other."""
@@ -100,15 +103,26 @@ class Editor:
     ) -> None:
         current, verbs = self._current(piece), {step.verb for step in steps}
 
+        file = self._files[piece.path]
+        heads = [p.lines[0] for p in pieces.cut(piece.path, file) if file.count(p.lines[0]) == 1]
+
         def judged(reply: str) -> list[str]:
-            lines = merged(current, reply, verbs, self._request)
+            reason = self._focus(steps) or self._request
+            lines = merged(current, _up_to_another(piece, unfenced(reply), heads), verbs, reason)
             if lines == list(current.lines) and not optional:
                 raise Unsound("That changes nothing.")
             after = self._assembled(piece.path, {piece: lines})
             if error := source.new_syntax_error(piece.path, self._files[piece.path], after):
                 raise Unsound(f"{error}.")
+            if names := source.displaced(piece.path, self._files[piece.path], after):
+                raise Unsound(f"That takes {names[0]} out of its class. Mind the indentation.")
             return lines
 
+        if verbs == {"remove"} and _is_removed_whole(piece, steps[0]):
+            without = self._assembled(piece.path, {piece: []})
+            if not source.new_syntax_error(piece.path, self._files[piece.path], without):
+                self._drafts[piece] = []
+                return
         talk = self._asking([current.show()], focus + prompt.REWRITE)
         grammar = prompt.LONG_BLOCK if "```" in current.text else prompt.BLOCK
         question = Question(talk, grammar, max_tokens=400 + len(current.text) // 2)
@@ -200,6 +214,27 @@ class Editor:
 
     def _lacks(self, path: str, lines: list[str]) -> list[str]:
         return sorted(source.undefined(path, lines) - source.undefined(path, self._files[path]))
+
+
+def _up_to_another(piece: Piece, lines: list[str], heads: list[str]) -> list[str]:
+    """The model may go on to copy other pieces that it has seen, which would then be doubled."""
+    foreign = {head.strip() for head in heads if re.search(r"\w", head)}
+    foreign -= {line.strip() for line in piece.lines}
+    at = next((n for n, line in enumerate(lines) if line.strip() in foreign), len(lines))
+    if not at and lines:
+        raise Unsound("Write only the lines that are shown last.")
+    return lines[:at]
+
+
+def _is_removed_whole(piece: Piece, step: Step) -> bool:
+    """Asked to write nothing, the model writes the piece again."""
+    names = source.definitions(piece.text.lstrip())
+    if names[1:] and not pieces.margin(piece.lines[-1]):
+        return False
+    titles = names[:1] or re.findall(r"^(?:#+ |\[)?([\w .-]+)\]?$", piece.head)
+    meant = [token.lower() for token in plan.object_of(step.text)]
+    is_meant = any(meant == words.tokens(title.lower()) for title in titles)
+    return is_meant and not piece.is_whole and len(piece.lines) > 1
 
 
 def new_path(job: Job, step: Step) -> str | None:

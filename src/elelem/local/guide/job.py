@@ -1,5 +1,6 @@
 """What every kind of step works with."""
 
+import posixpath
 from collections.abc import Iterable
 
 from elelem.local.guide import pieces, words
@@ -44,8 +45,11 @@ class Job:
         project = self.project
         found = [each for p in project.read(paths) for each in pieces.cut(p, project.files[p])]
         wanted = {term: w / 3 for term, w in words.weights(self.request.earlier).items()}
-        wanted |= {term: w / 2 for term, w in words.weights(self.request.text).items()}
-        return pieces.ranked(found, wanted | words.weights(step.text))
+        for text, share in (self.request.text, 0.5 / len(self.plan) ** 2), (step.text, 1):
+            if len({piece.path for piece in found}) == 1:  # then its name tells nothing
+                text = text.replace(posixpath.basename(found[0].path), " ")
+            wanted |= {term: weight * share for term, weight in words.weights(text).items()}
+        return pieces.ranked(found, wanted)
 
     def likely(self, step: Step) -> list[str]:
         referred_to = self.project.named(self.request.earlier)

@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from difflib import SequenceMatcher
 
 from elelem.local.guide import source, words
@@ -21,20 +21,25 @@ def unfenced(reply: str) -> list[str]:
     return lines
 
 
-def merged(piece: Piece, reply: str, verbs: Collection[str], request: str) -> list[str]:
+def merged(piece: Piece, written: list[str], verbs: Collection[str], request: str) -> list[str]:
     """`verbs` are those of the steps that the piece is to carry out."""
     old = list(piece.lines)
-    new = _indented_like(old, unfenced(reply))
+    new = _indented_like(old, written)
     had, has = (source.definitions(textwrap.dedent("\n".join(each))) for each in (old, new))
     shared = {line.strip() for line in old} & {line.strip() for line in new}
     is_all_new = not {*had} & {*has} and not any(re.search(r"\w", line) for line in shared)
     if "add" in verbs and new and (is_all_new or (had and has and not {*had} & {*has})):
+        if old[0].lstrip().startswith("class ") and "(self" in "".join(new[:2]):
+            new = [margin(old[1 % len(old)]) + line if line else "" for line in new]
         return [*old, *[""] * (bool(has) and len(new) > 1), *new]
     if old and new and piece.path.endswith(".json") and not piece.is_whole:
         new[-1] = new[-1].rstrip(",") + "," * old[-1].endswith(",")
 
     lines = _real_changes(old, new, verbs, request)
     kept = source.definitions(textwrap.dedent("\n".join(lines)))
+    unasked = [name for name in kept if name not in had and name not in request]
+    if unasked and "add" not in verbs and {*old} <= {*lines}:
+        raise Unsound(f"Add no {unasked[0]}. Change the lines that are there.")
     lost = [name for name in had if name not in kept]
     if "remove" in verbs:
         lost = lost[1:] if not any(_is_meant(name, request) for name in lost) else lost
@@ -54,7 +59,7 @@ def _real_changes(
     if keys[0] == keys[1]:  # then the change is one of spelling
         return new if _squeezed(old) != _squeezed(new) else old
     lines = list(old)
-    for tag, a, b, c, d in reversed(SequenceMatcher(None, *keys, autojunk=False).get_opcodes()):
+    for tag, a, b, c, d in reversed(list(_differences(*keys))):
         if tag == "insert":
             at = filled_old[a - 1] + 1 if a else 0
             after_previous = filled_new[c - 1] + 1 if c else filled_new[c]
@@ -78,6 +83,18 @@ def _real_changes(
                     start = filled_old[a - 1] + 1 if a else 0
                 del lines[start:end]
     return lines
+
+
+def _differences(old: list[str], new: list[str]) -> Iterator[tuple[str, int, int, int, int]]:
+    """As difflib's, but a setting that is dropped beside a changed one counts as deleted."""
+    for tag, a, b, c, d in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+        before, after = ([re.split("[=:]", row)[0] for row in e] for e in (old[a:b], new[c:d]))
+        starts = (n for n in range(len(before)) if before[n : n + len(after)] == after)
+        if tag != "replace" or (at := next(starts, None)) is None:
+            yield tag, a, b, c, d
+            continue
+        parts = [("delete", a, a + at, c, c), (tag, a + at, a + at + d - c, c, d)]
+        yield from (p for p in [*parts, ("delete", a + at + d - c, b, d, d)] if p[1] < p[2])
 
 
 def _going(lines: list[str], verbs: Collection[str], request: str) -> range:

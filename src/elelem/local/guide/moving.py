@@ -1,14 +1,12 @@
-"""Move or delete a file, or move a Python definition to another module."""
+"""Move or delete a file."""
 
-import ast
 import posixpath
 import re
 import shlex
 
-from elelem.local.guide import commands, prompt, renaming, source, words
+from elelem.local.guide import commands, prompt, renaming, words
 from elelem.local.guide.job import Job
 from elelem.local.guide.journal import Question, Unfinished
-from elelem.local.guide.plan import Step
 from elelem.local.guide.project import stem
 
 _WHOLE_FILE, _PART = "the whole file", "only something in it"
@@ -52,78 +50,3 @@ def move_file(job: Job, old: str, given: str, *, is_rename: bool) -> None:
     for path, lines in changed.items() if old.endswith(".py") and package else ():
         if any(map(stale.match, lines)):
             raise Unfinished(f"I moved {old} to {new}, but {path} still imports it as before")
-
-
-def definition_meant(job: Job, step: Step, files: list[str]) -> str | None:
-    """To move a function out of a file is not to move the file, even if the model says so."""
-    texts = ["\n".join(job.project.files[path]) for path in job.project.read(files)]
-    defined = {name for text in texts for name in source.definitions(text)}
-    both = (t for t in words.tokens(job.request.text) if t in words.tokens(step.text))
-    return next((token for token in both if token in defined), None)
-
-
-def move_definition(job: Job, name: str, target: str) -> bool:
-    """Gives whether it is a top-level definition in one Python file, which is all that it moves."""
-    project = job.project
-    users = [path for path in project.containing(name) if path.endswith(".py")]
-    homes = [(p, node) for p in users if (node := _definition(p, project.files[p], name))]
-    if len(homes) != 1 or not target.endswith(".py") or homes[0][0] == target:
-        return False
-    [(home, node)] = homes
-    lines = project.files[home]
-    start = min(each.lineno for each in (node, *getattr(node, "decorator_list", ()))) - 1
-    block, rest = lines[start : node.end_lineno], lines[node.end_lineno :]
-    while rest and not rest[0].strip():
-        rest = rest[1:]
-    left = "\n".join([*lines[:start], *rest]).rstrip().splitlines()
-
-    had = project.files[target] if project.read([target]) else []
-    arrived = [*had, *[""] * (2 if had and len(block) > 1 else 0), *block]
-    needed = source.undefined(target, arrived) - source.undefined(target, had)
-    arrived = source.with_imports(target, arrived, _imports(home, lines, needed))
-    if lacking := source.undefined(target, arrived) & needed:
-        raise Unfinished(f"{name} needs {min(lacking)}, which would stay behind in {home}")
-
-    folder = posixpath.dirname(target)
-    is_loose = folder == posixpath.dirname(home) and f"{folder}/__init__.py" not in project.paths
-    taking = f"from {stem(target) if is_loose else renaming.module(target)} import {name}"
-    changed = {target: arrived} | {p: project.files[p] for p in users if p not in (home, target)}
-    changed = {
-        p: _importing(new, name, home, "" if p == target else taking) for p, new in changed.items()
-    }
-    is_reached = any(f"{stem(home)}.{name}" in line for new in changed.values() for line in new)
-    is_used = is_reached or words.whole(name).search("\n".join(left))
-    changed[home] = source.with_imports(home, left, [taking] if is_used else [])
-    project.save(changed)
-    job.done.append(f"Moved {name} from {home} to {target}.")
-    return True
-
-
-def _definition(path: str, lines: list[str], name: str) -> ast.stmt | None:
-    tree = source.python_tree(path, lines)
-    nodes = tree.body if tree else []
-    return next(
-        (node for node in nodes if name in source.definitions(lines[node.lineno - 1])), None
-    )
-
-
-def _imports(path: str, lines: list[str], names: set[str]) -> list[str]:
-    tree, found = source.python_tree(path, lines), []
-    for node in tree.body if tree else ():
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            node.names = [alias for alias in node.names if source.bound(alias) & names]
-            found += [ast.unparse(node)] if node.names else []
-    return found
-
-
-def _importing(lines: list[str], name: str, home: str, taking: str) -> list[str]:
-    """The lines, with `taking` in place of an import of the name from its old home."""
-    tree, lines = source.python_tree(home, lines), list(lines)
-    for node in reversed(tree.body if tree else ()):
-        if isinstance(node, ast.ImportFrom) and f".{node.module}".endswith(f".{stem(home)}"):
-            for alias in [alias for alias in node.names if alias.name == name][:1]:
-                node.names.remove(alias)
-                new = [ast.unparse(node)] if node.names else []
-                new += [f"{taking} as {alias.asname}" if alias.asname else taking] if taking else []
-                lines[node.lineno - 1 : node.end_lineno] = new
-    return lines

@@ -17,6 +17,7 @@ _MOST_LINES, _MOST_CHARACTERS = 26, 1100
 _FEW_LINES = 8  # neighbours that are not definitions are joined up to this
 _ROOM, _MOST_SHOWN = 2400, 5  # characters and pieces in one prompt
 _CLOSER = re.compile(r"\s*([)\]}]|</|(else|elif|except|finally|fi|done|esac|end)\b)")
+_FUNCTION = re.compile(r"\s*(async )?(def|function|func|fn) ")
 _PREFACE = re.compile(r"\s*(@|#|//|/\*|\*|;)")
 
 
@@ -100,7 +101,8 @@ def _spans(
     if not filled:
         return
     start, end = filled[0], filled[-1] + 1
-    if end - start == 1 or _fits(lines[start:end]):
+    functions = sum(bool(_FUNCTION.match(line)) for line in lines[start:end])
+    if end - start == 1 or (_fits(lines[start:end]) and functions < 3):
         yield start, end
         return
     opening = [n for n in filled[1:] if not _CLOSER.match(lines[n])] or filled[1:]

@@ -16,7 +16,10 @@ from elelem.local.guide.request import UserRequest
 EDITS = ("change", "add", "remove")
 _VERBS = (*EDITS, "answer", "run", "fix", "rename", "move", "create", "delete")
 _MOST_STEPS = 5
-_FILLERS = {"the", "a", "new", "file", "folder", "directory", "function", "class", "variable"}
+# These two read the model's own steps, which are in English whatever the request's language.
+_WHERE = " (?:in|from|out of|of) "
+_FILLERS = {"the", "a", "new", "unused", "file", "folder", "directory", "section"}
+_FILLERS |= {"function", "method", "class", "variable"}
 _FOLLOWS, _OTHER = "update imports, calls or links", "something else"
 
 
@@ -56,6 +59,12 @@ def _without_invented_files(step: Step, asked: str) -> Step:
     return Step(step.verb, text)
 
 
+def object_of(text: str) -> list[str]:
+    """From "the function f in a.py", f."""
+    phrase = re.split(_WHERE, text)[0]
+    return [token for token in words.tokens(phrase) if token not in _FILLERS]
+
+
 def old_and_new(step: Step, request: UserRequest) -> tuple[str, str] | None:
     """The two sides of a rename or a move, if the user has spelt them so.
 
@@ -65,7 +74,7 @@ def old_and_new(step: Step, request: UserRequest) -> tuple[str, str] | None:
     if not (sides := re.fullmatch(r"(.+?) (?:->|to|into|as|with) (.+)", step.text)):
         return None
     found = []
-    for side, which in (re.split(" (?:in|from|out of|of) ", sides[1])[0], -1), (sides[2], 0):
+    for side, which in (re.split(_WHERE, sides[1])[0], -1), (sides[2], 0):
         phrase = re.search(r"""["'`](.+?)["'`]|^([A-Z]\w*(?: [A-Z]\w*)+)""", side)
         names = [phrase[1] or phrase[2]] if phrase else words.tokens(side)
         names = [n for n in names if posixpath.basename(n.rstrip("/")) in asked]

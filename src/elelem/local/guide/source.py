@@ -47,6 +47,17 @@ def undefined(path: str, lines: Sequence[str]) -> set[str]:
     return used - known - _ALWAYS_DEFINED
 
 
+def displaced(path: str, before: Sequence[str], after: Sequence[str]) -> list[str]:
+    """The Python methods that are still in the file, but no longer in a class."""
+
+    def methods(lines: Sequence[str]) -> set[str]:
+        tree = python_tree(path, lines)
+        classes = [n for n in ast.walk(tree) if isinstance(n, ast.ClassDef)] if tree else []
+        return {n.name for each in classes for n in each.body if isinstance(n, ast.FunctionDef)}
+
+    return sorted((methods(before) - methods(after)) & {*definitions("\n".join(after))})
+
+
 def with_standard_imports(path: str, lines: Sequence[str]) -> list[str]:
     """A model that is shown one function cannot add an import at the top."""
     text = "\n".join(lines)

@@ -8,7 +8,17 @@ from elelem.base.text import both_ends
 from elelem.engine.driver import ToolSpec
 from elelem.engine.messages import Message
 from elelem.host.recovery.endings import UNFINISHED
-from elelem.local.guide import commands, editing, moving, pieces, plan, prompt, renaming, words
+from elelem.local.guide import (
+    commands,
+    editing,
+    moving,
+    pieces,
+    plan,
+    prompt,
+    relocating,
+    renaming,
+    words,
+)
 from elelem.local.guide.editing import Editor
 from elelem.local.guide.job import Job
 from elelem.local.guide.journal import Question, ToolUse, Unfinished
@@ -152,31 +162,18 @@ class Work:
         old, new = sides
         is_path = words.is_file_name(old) or old in job.project.paths or step.verb == "move"
         files = job.project.named(old) if is_path else []
-        if words.is_file_name(new) and (name := moving.definition_meant(job, step, files)):
+        if words.is_file_name(new) and (name := relocating.definition_meant(job, step, files)):
             old, files = name, []
         if len(files) == 1:
             moving.move_file(job, files[0], new, is_rename=step.verb == "rename")
         elif words.is_file_name(new) and not words.is_file_name(old):
             target = next(iter(job.project.named(new)), new)
-            if not moving.move_definition(job, old, target):
-                await self._move_by_hand(old, target)
+            relocating.move_definition(job, old, target)
         elif step.verb == "move" or files:
             await self._by_command(step)
         elif not renaming.rename(job, old, new):
             raise Unfinished(f"I found no {old} to rename")
         self._has_moved = True
-
-    async def _move_by_hand(self, name: str, target: str) -> None:
-        job = self._job
-        homes = [path for path in job.project.named(job.request.text) if path != target]
-        if not homes:
-            raise Unfinished(f"I could not tell which file {name} is to leave; name it")
-        leaving = Step("remove", f"{name} from {homes[0]}, and import it from {stem(target)}")
-        if target in job.project.paths:
-            await Editor(job, [leaving, Step("add", f"{name} to {target}")]).run()
-        else:
-            await editing.create(job, Step("create", target), target)
-            await Editor(job, [leaving]).run()
 
     async def _delete(self, step: Step) -> None:
         job = self._job
