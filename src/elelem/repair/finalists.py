@@ -15,26 +15,23 @@ from elelem.repair.small_model import SmallModel
 from elelem.repair.tester import Tester
 from elelem.repair.workbench import Deadline
 
-MAX_READ = 14
-_READ_OF_A_BATCH = 5
-_CHARACTERS_BEFORE, _WORDS_AFTER, _MOST_CHARACTERS = 700, 5, 160
-_CHARACTERS_OF_IMPORTS = 250
-# In natural logarithms.
+_READ_OF_A_BATCH = 12
+_CHARACTERS_BEFORE, _CHARACTERS_OF_IMPORTS, _WORDS_AFTER, _MOST_CHARACTERS = 700, 250, 5, 160
+# Scores are natural logarithms: of a change's likelihood, plus what it gains in how it reads.
+_BEYOND_DOUBT, _CONVINCING, _ACCIDENTAL = 5.0, 1.5, -9.0
 _USUAL_SURPRISE = 0.6  # of a token, so that a change gains nothing by being shorter
-_CONVINCING, _MOST_FOR_LESS_CODE, _FOR_THE_MODELS_OWN = 1.5, 1.0, 8.0
+_MOST_FOR_LESS_CODE, _FOR_THE_MODELS_OWN = 1.0, 8.0
 
 
 class Finalists:
+    """`accident` is a change that passed, but reads too oddly to be made."""
+
     def __init__(self, model: SmallModel | None, tester: Tester) -> None:
         self._model, self._tester = model, tester
         self._scores: dict[Candidate, float] = {}
         self._confirmed: set[Candidate] = set()
         self._surprises: dict[tuple[str, str], float] = {}
-        self._read = 0
-
-    @property
-    def is_full(self) -> bool:
-        return self._read >= MAX_READ and bool(self._scores)
+        self.accident: Candidate | None = None
 
     @property
     def leader(self) -> Candidate | None:
@@ -42,13 +39,20 @@ class Finalists:
 
     async def add(self, passed: Sequence[Candidate], until: Deadline) -> Candidate | None:
         """`passed` has the likeliest first. Gives a change if there is no need to look further."""
-        for candidate in passed[:_READ_OF_A_BATCH]:
+        for number, candidate in enumerate(passed[:_READ_OF_A_BATCH]):
+            if number and not until.left:
+                break
             score = math.log(candidate.likelihood)
-            if self._model and until.left:
+            if self._model:
                 gain = await self._gain(self._model, candidate)
                 is_as_written = candidate.by_model and candidate.likelihood == 1
                 score += max(gain + _FOR_THE_MODELS_OWN, 0) if is_as_written else gain
+            if score < _ACCIDENTAL:
+                self.accident = self.accident or candidate
+                continue
             self._scores[candidate] = score
+            if score >= _BEYOND_DOUBT:
+                break
         best = await self._best()
         return best if best and (not self._model or self._scores[best] >= _CONVINCING) else None
 
@@ -63,7 +67,6 @@ class Finalists:
 
     async def _gain(self, model: SmallModel, candidate: Candidate) -> float:
         """By how much the change makes the code less surprising."""
-        self._read += 1
         content, start = candidate.file.content, candidate.start
         opening = content.rfind(b"\n", 0, candidate.near.whole.node.start_byte) + 1
         opening = 0 if opening < _CHARACTERS_OF_IMPORTS else opening

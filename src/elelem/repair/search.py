@@ -55,6 +55,7 @@ class RepairSearch:
         self._command, self._task, self._shell_in = command, task, shell_in
         self._model, self._seconds, self._patience, self._say = model, seconds, patience, say
         self._testers: list[Tester] = []
+        self._accident: Candidate | None = None
 
     async def run(self, root: Path, *, hangs: bool = False) -> SearchResult:
         """The project is only read. `hangs` spares the wait for a check that was seen to hang."""
@@ -71,10 +72,10 @@ class RepairSearch:
         if changes:
             return SearchResult(changes, self._tries)
         places = ", ".join(likeliest_places(diagnosis.ranked, _PLACES_NAMED))
-        return SearchResult(
-            obstacle=f"none of {self._tries:,} changes makes `{self._command}` pass, so none was "
-            f"made. The likeliest places are {places or 'not known'}"
-        )
+        why = f"none of {self._tries:,} changes mends `{self._command}`, so none was made"
+        if self._accident:
+            why += f". One at {place_of(self._accident.near)} suits the tests, but makes no sense"
+        return SearchResult(obstacle=f"{why}. The likeliest places are {places or 'not known'}")
 
     @property
     def _tries(self) -> int:
@@ -122,10 +123,11 @@ class RepairSearch:
             until, search = end.or_after(share * self._seconds), partial(small.search, tell=trying)
             if sampler and number % 2:
                 search = partial(sampler.search, tell=asking)
-                if leader := finalists.leader:
-                    sampler.look_first_at(leader.near)
+                if passing := finalists.leader or finalists.accident:
+                    sampler.look_first_at(passing.near)
+                if finalists.leader:
                     until = until.or_after(_SECOND_OPINION_SECONDS)
-            while not (number % 2 == 0 and finalists.is_full) and (passed := await search(until)):
+            while passed := await search(until):
                 self._say(f"A change at {place_of(passed[0].near)} passes; looking at it closer")
                 if found := await finalists.add(passed, end):
                     return (found,)
@@ -134,6 +136,7 @@ class RepairSearch:
                     return (leader,)
             elif changes := await self._go_on_from(bench, small, _MOST_FAULTS):
                 return changes
+        self._accident = finalists.accident
         return ()
 
     async def _go_on_from(
