@@ -62,7 +62,7 @@ async def diagnose(bench: Workbench, task: str, patience: float | None) -> Diagn
         return Diagnosis(code, checked, seconds)
     traces, results = Traces(), checked.results
     if not results.runners or _PYTHON_RUNNERS.intersection(results.runners):
-        outcomes = {} if checked.run.timed_out else {t.id: t.outcome for t in results.tests}
+        outcomes = None if checked.run.timed_out else {t.id: t.outcome for t in results.tests}
         order = msgspec.json.encode({"outcomes": outcomes, "seconds": _TRACING_SECONDS})
         longest = 3 * seconds + (5 if results.runners else 1) * _TRACING_SECONDS
         traces = (await bench.run(Watch(thorough=True, takeover=order), longest)).traces

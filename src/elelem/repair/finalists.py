@@ -18,7 +18,7 @@ from elelem.repair.workbench import Deadline
 _READ_OF_A_BATCH = 12
 _CHARACTERS_BEFORE, _CHARACTERS_OF_IMPORTS, _WORDS_AFTER, _MOST_CHARACTERS = 700, 250, 5, 160
 # Scores are natural logarithms: of a change's likelihood, plus what it gains in how it reads.
-_BEYOND_DOUBT, _CONVINCING, _ACCIDENTAL = 5.0, 1.5, -9.0
+_BEYOND_DOUBT, _CONVINCING, _ACCIDENTAL = 6.0, 3.5, -9.0
 _USUAL_SURPRISE = 0.6  # of a token, so that a change gains nothing by being shorter
 _MOST_FOR_LESS_CODE, _FOR_THE_MODELS_OWN = 1.0, 8.0
 

@@ -32,7 +32,8 @@ class PythonTrials:
         """Whether the change can be made in a running Python."""
         part = _part_around(candidate.near)
         is_inside = part and _span(part)[0] <= candidate.start and candidate.end <= _span(part)[1]
-        return bool(self._traces.failing and is_inside)
+        is_before = part and candidate.end == _span(part)[0]
+        return bool(self._traces.failing and is_inside and not is_before)
 
     def leaves_out(self, candidate: Candidate) -> bool:
         """Whether some failing test has nothing to do with the changed function."""

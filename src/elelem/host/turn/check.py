@@ -226,7 +226,7 @@ class TurnCheck:
             shell_in=self._resources.shell_in,
             timeout=self._settings.check_timeout,
             patience=self._patience(),
-            locate=True,
+            locate=self._patience() is None,  # it takes a while, and prints nothing
             before=before,
             began=began,
             on_step=lambda text: self._emit(JudgingStep(text)),

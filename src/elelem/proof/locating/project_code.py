@@ -35,7 +35,7 @@ class ProjectCode:
     def product(self, path: str) -> CodeFile | None:
         """None for a test, for what supports or runs tests, and for what may not change."""
         if path not in self._product:
-            may_change = not _is_for_tests(path) and self._allows(self._for_writing, path)
+            may_change = not self._is_for_tests(path) and self._allows(self._for_writing, path)
             self._product[path] = self.file(path) if may_change else None
         return self._product[path]
 
@@ -64,12 +64,14 @@ class ProjectCode:
             return False
         return True
 
-
-def _is_for_tests(path: str) -> bool:
-    folders = {os.path.basename(each) for each in file_names.folders_named_for_tests(path)}
-    return bool(
-        file_names.is_named_as_a_check(path)
-        or file_names.is_runner_hook(path)
-        or file_names.is_in_support_folder(path)
-        or folders - {"testing"}  # a library may offer one to its users
-    )
+    def _is_for_tests(self, path: str) -> bool:
+        folders = {os.path.basename(each) for each in file_names.folders_named_for_tests(path)}
+        folder = os.path.dirname(path)
+        beside = (p for p in self.paths if os.path.dirname(p) == folder) if "test" in folder else ()
+        return bool(
+            file_names.is_named_as_a_check(path)
+            or file_names.is_runner_hook(path)
+            or file_names.is_in_support_folder(path)
+            or folders - {"testing"}  # a library may offer one to its users
+            or any(map(file_names.is_test_file, beside))
+        )

@@ -156,6 +156,7 @@ class _Clues:
             (statement.name in self._called, 1.2),
             (bool(words) and words <= self._test_words, 1.3),
             (statement.name in self._said, 1.3),
+            (statement.whole is statement and bool(statement.functions), 0.9),
             # pytest calls it to word a failure, so only failing tests seem to run it.
             (statement.name == "__repr__" and "repr" not in self._test_words, 0.2),
             (statement.name in self._task_names, 2),

@@ -35,7 +35,8 @@ class Takeover:
                 try_changes(self._settings, tests, self.order)
             else:
                 self._end_loading(None)
-                outcomes = self.order["outcomes"] or spectrum.outcomes_of(tests)
+                if (outcomes := self.order["outcomes"]) is None:
+                    outcomes = spectrum.outcomes_of(tests)
                 spectrum.trace(self._settings, tests, outcomes, self.order["seconds"])
         finally:
             os._exit(0)
