@@ -25,7 +25,7 @@ from benchmarks.repairing.task import KINDS, lay_out, load
 COUNTED = {
     "Tasks": lambda row: True,
     "Right": lambda row: row["outcome"] == "right",
-    "Without the model": lambda row: row["outcome"] == "right" and row["without_model"],
+    "By a small change": lambda row: row["outcome"] == "right" and row["is_small"],
     "Identical": lambda row: row["outcome"] == "right" and row["identical"],
     "Passes but wrong": lambda row: row["outcome"] == "passes but wrong",
     "Blocked": lambda row: row["outcome"] == "blocked",
@@ -71,7 +71,7 @@ def measure(options, task):
             "model": not options.no_model,
             "identical": identical(task, project),
             "outcome": outcome(task, project, before, done.ending),
-            "without_model": done.without_model,
+            "is_small": done.is_small,
             "seconds": round(done.seconds, 1),
             "megabytes": round(done.megabytes),
         }
@@ -92,7 +92,7 @@ def run(options):
         earlier = {row["name"]: row for row in stored if row["model"] != options.no_model}
     for task in options.tasks:
         rows.append(row := earlier.get(task["name"]) or measure(options, task))
-        notes = [name.lower() for name in ("Without the model", "Identical") if COUNTED[name](row)]
+        notes = [name.lower() for name in ("By a small change", "Identical") if COUNTED[name](row)]
         figures = f"{row['seconds']:>5.0f} s{row['megabytes']:>6} MB  {', '.join(notes)}"
         print(f"{row['name']:<24}{row['kind']:<10}{row['outcome']:<23}{figures}", flush=True)
     titles = ["Kind    ", *COUNTED, "Median s", "Longest s", "Peak MB"]

@@ -32,7 +32,7 @@ SEARCH_ALONE = (
 
 class Attempt(NamedTuple):
     ending: str  # done, blocked, over time, or failed
-    without_model: bool
+    is_small: bool
     seconds: float
     megabytes: float
     transcript: str
@@ -62,8 +62,8 @@ def attempt(task, project, *, model, timeout):
     ending = "blocked" if result.get("status") == "blocked" else "failed"
     if seconds > timeout or status == 0:
         ending = "over time" if seconds > timeout else "done"
-    without_model = not model or "without the model" in result.get("text", "")
-    return Attempt(ending, without_model, seconds, peak, output + errors)
+    is_small = not model or "among small changes" in result.get("text", "")
+    return Attempt(ending, is_small, seconds, peak, output + errors)
 
 
 def _watch(command, project, timeout):

@@ -99,7 +99,7 @@ def _summary(result: SearchResult) -> str:
 
     places = " and ".join(place_of(change.near) for change in result.changes)
     by_model = any(change.by_model for change in result.changes)
-    how = "The model wrote it" if by_model else "It was found without the model"
+    how = "The model wrote it" if by_model else "It was found among small changes"
     return (
         f"A change at {places} makes the check pass. {how}, in {result.tries:,} "
         f"{'try' if result.tries == 1 else 'tries'}. Only the tests vouch for it, so read the diff."
