@@ -9,7 +9,7 @@ from elelem.proof.locating.statements import Statement
 from elelem.proof.reading.syntax import text_of, walk
 from elelem.repair.candidates import Candidate
 
-_CHARACTERS, _PURPOSE_CHARACTERS = 1300, 300  # a token has three or four
+_CHARACTERS, _PART_CHARACTERS, _PURPOSE_CHARACTERS = 1300, 700, 300  # a token has three or four
 _MOST_COMBINED = 4
 
 _Hunk = tuple[int, int, list[str]]  # from one of the excerpt's lines to before another, new lines
@@ -32,7 +32,7 @@ class Excerpt:
         sizes = {n: len(self.file.line(n).strip()) + 2 for n in self.numbers}
         self.size = sum(sizes.values())
         self.is_whole = self.size <= _CHARACTERS
-        while self.size > _CHARACTERS and len(self.numbers) > 1:
+        while not self.is_whole and self.size > _PART_CHARACTERS and len(self.numbers) > 1:
             is_far_at_first = near.line - self.numbers[0] > self.numbers[-1] - near.line
             self.size -= sizes[self.numbers.pop(0 if is_far_at_first else -1)]
         self._margin = min(

@@ -141,10 +141,11 @@ class Sampler:
         failure = prompts.failure_text(failures[visit // 2 % len(failures)], self._code, excerpt)
         prompt = prompts.about_a_fault(excerpt, failure, self._task)
         heat = 0.9 if visit else 0.0
-        yield await self._rewrite(excerpt, prompt, "", heat)
+        if excerpt.is_whole:
+            yield await self._rewrite(excerpt, prompt, "", heat)
         for span in suspect.spans(visit, _LINES_REPLACED):
             yield await self._replace_line(excerpt, prompt, span, heat)
-        if excerpt.size <= _SHORT or visit:
+        if (excerpt.is_whole and excerpt.size <= _SHORT) or visit:
             cause = await self._ask(prompt, "The bug is that", ("\n",), 60, max(heat, 0.5))
             thought = f"The bug is that{cause.rpartition('.')[0] or cause}. The corrected code:\n"
             yield await self._rewrite(excerpt, prompt, thought, 0.3)
