@@ -55,8 +55,10 @@ class PythonTrials:
         return await self._run(list(map(self._described, numbers)), changes, seconds)
 
     async def outcome_on_disk(self, patience: float) -> TrialOutcome:
-        """Of the copy as it is now."""
-        part = {"text": "", "tests": self._tests_for(None)}
+        """Of the copy as it is now, by the files of the failing tests, which are quick to load."""
+        files = {id.partition("::")[0] for id in self._failing}
+        tests = [id for id in self._tests_for(None) if id.partition("::")[0] in files]
+        part = {"text": "", "tests": tests}
         return (await self._run([part], [(0, 0, 0, "", patience)], 0)).get(0, "failed")
 
     async def _run(

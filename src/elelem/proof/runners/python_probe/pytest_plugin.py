@@ -119,6 +119,13 @@ class _SessionPlugin:
     def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
         self._waiting.update(ids)
 
+    def pytest_collectstart(self, collector: Any) -> None:
+        takeover = self._recording.settings.takeover
+        if takeover and takeover.files and type(collector).__name__ in ("Module", "DoctestModule"):
+            file = self._recording.file(_path_of(collector))
+            if file not in takeover.files:
+                collector.collect = list
+
     @_innermost
     def pytest_make_collect_report(self, collector: Any) -> Generator[None, Any, None]:
         outcome = yield

@@ -23,6 +23,8 @@ class Takeover:
             self.order: dict[str, Any] = json.load(file)
         self._lines = spectrum.LinesRun(settings.root)
         self._count = -1
+        ids = (id for part in self.order.get("parts", ()) for id in part["tests"])
+        self.files = {id.partition("::")[0] for id in ids}  # pytest need load no others
         if "changes" not in self.order:
             self._follow_loading()
 
