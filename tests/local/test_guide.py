@@ -144,7 +144,8 @@ def test_a_named_file_that_was_left_out_is_asked_about(run):
     ("verb", "old", "written", "new"),
     [
         ("change", "a = 'x'\n\nb = 1", 'a = "x"\nb = 2', "a = 'x'\n\nb = 2"),
-        ("change", "# why\na = 1\nb = 1", "b = 2", None),
+        ("change", "# why\na = 1\nb = 1", "b = 2", "# why\na = 1\nb = 2"),
+        ("change", "x\ny\nz", "w", None),
         ("change", "# why\na = 1\nb = 1", "a = 1\nb = 2", "# why\na = 1\nb = 2"),
         ("change", "\tif x {\n\t\ty()\n\t}", "if z {\n    y()\n}", "\tif z {\n\t\ty()\n\t}"),
         ("add", "def a():\n  x", "def b():\n  y", "def a():\n  x\n\ndef b():\n  y"),
