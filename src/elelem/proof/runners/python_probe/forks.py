@@ -12,6 +12,7 @@ from json import dumps, loads
 from typing import Any
 
 _MORE_MEMORY = 1 << 30
+_MOST_WARNINGS, _SECONDS_AFTER_A_WARNING = 3, 2.0  # the fork may go on to one more slow test
 
 
 class Runnable:
@@ -42,17 +43,33 @@ def silence() -> None:
         os.dup2(nowhere, descriptor)
 
 
-def sent_by(work: Callable[[], Iterator[Any]], patience: Callable[[], float]) -> Iterator[Any]:
-    """What `work` yields in a fork, until it ends, or is silent for `patience()` seconds."""
+def sent_by(
+    work: Callable[[], Iterator[Any]], patience: Callable[[], float], *, warns: bool = False
+) -> Iterator[Any]:
+    """What `work` yields in a fork, until it ends, or is silent for `patience()` seconds.
+
+    If it `warns`, the fork first gets SIGPROF, so that a test can put back what it has moved.
+    """
     reading, writing = os.pipe()
     if not (child := fork()):
         _work_and_exit(work, writing)
     os.close(writing)
+    warnings_left = _MOST_WARNINGS if warns else 0
+
+    def is_heard() -> bool:
+        nonlocal warnings_left
+        seconds = patience()
+        while not select.select([reading], [], [], seconds)[0]:
+            if not warnings_left:
+                return False
+            with contextlib.suppress(OSError):
+                os.kill(child, signal.SIGPROF)
+            warnings_left, seconds = warnings_left - 1, _SECONDS_AFTER_A_WARNING
+        return True
+
     try:
         rest = b""
-        while select.select([reading], [], [], patience())[0] and (
-            more := os.read(reading, 1 << 16)
-        ):
+        while is_heard() and (more := os.read(reading, 1 << 16)):
             *lines, rest = (rest + more).split(b"\n")
             for line in lines:
                 if not line:

@@ -160,11 +160,11 @@ class _SessionPlugin:
             tests.record_rest()
             if not outcome.excinfo or outcome.excinfo[0].__name__ in ("Failed", "Interrupted"):
                 find_flaky(self._recording, tests.retries, lambda: tests.mute(session.config))
-                if settings.locate and "failed" in tests.outcomes.values():
+                if settings.locate and any(each[0] == "failed" for each in tests.ended.values()):
                     from .spectrum import after_a_run
 
                     runnable = tests.runnable(session.config, items)
-                    after_a_run(settings, runnable, tests.outcomes, self._recording.began)
+                    after_a_run(settings, runnable, tests.ended, self._recording.began)
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         if report.when != "setup" or not report.passed:
@@ -233,7 +233,7 @@ class _ItemPlugin:
     def __init__(self, recording: SessionRecord) -> None:
         self._recording = recording
         self.retries: list[Repetition] = []
-        self.outcomes: dict[str, str] = {}
+        self.ended: dict[str, tuple[str, float]] = {}  # each outcome, and how long it took
         self._compared: list[object] = []
         self._tests: dict[str, dict[str, Any]] = {}  # all by pytest's node id
         self._attempts: dict[str, list[_Attempt]] = {}
@@ -352,7 +352,7 @@ class _ItemPlugin:
         if outcome == "passed" and failures:  # a plugin has retried it
             outcome, message = "flaky", failures[0]
         self._recording.test(test, outcome, message)
-        self.outcomes[test["id"]] = outcome
+        self.ended[test["id"]] = outcome, sum(report.duration for report in last.reports)
         ids = [test["id"], *self._recording.subtests(test, last.subtests)]
         is_repeated = outcome == "passed" and not self._recording.settings.repeat.isdisjoint(ids)
         if item and (outcome == "failed" or is_repeated):

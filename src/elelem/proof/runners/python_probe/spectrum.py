@@ -95,8 +95,14 @@ def write(settings: ProbeSettings, kind: str, **fields: Any) -> None:
 
 
 def after_a_run(
-    settings: ProbeSettings, tests: Runnable, outcomes: dict[str, str], began: float
+    settings: ProbeSettings, tests: Runnable, ended: dict[str, tuple[str, float]], began: float
 ) -> None:
+    """This is the user's own project, so no passing test is begun that would be cut short."""
+    outcomes = {
+        id: outcome
+        for id, (outcome, seconds) in ended.items()
+        if outcome == "failed" or seconds < _PASSING_SECONDS / 2
+    }
     trace(settings, tests, outcomes, max(_LEAST_SECONDS, (clock() - began) * _SHARE_OF_RUN))
 
 
@@ -107,12 +113,15 @@ def trace(
     failing = [id for id in tests.ids if outcomes.get(id) == "failed"]
     wanted: dict[tuple[str, int], set[int]] = {}
     deadline, traced = clock() + seconds, _varied(failing)[:_MOST_FAILING]
+    sent = partial(
+        sent_by, patience=lambda: seconds + _SECONDS_TO_CLEAN_UP, warns=not settings.takeover
+    )
     limit = max(seconds / max(len(traced), 1) / 2, 0.25)
     for id in traced:
         if clock() > deadline:
             break
         work = partial(_trace_failing, settings, tests, id, min(limit, 1.5))
-        for record in sent_by(work, lambda: seconds + _SECONDS_TO_CLEAN_UP):
+        for record in sent(work):
             for name, first, lines in record.pop("functions"):
                 wanted.setdefault((name, first), set()).update(lines)
             write(settings, "failing", **record)
@@ -121,7 +130,7 @@ def trace(
         groups = {re.split(r"::|\.(?=\w+\.\w+$)", id)[0] for id in traced}  # files, or modules
         passing.sort(key=lambda id: not id.startswith(tuple(groups)))
         work = partial(_trace_passing, settings, tests, passing, wanted, clock() + seconds)
-        for record in sent_by(work, lambda: seconds + _SECONDS_TO_CLEAN_UP):
+        for record in sent(work):
             write(settings, "passing", **record)
 
 

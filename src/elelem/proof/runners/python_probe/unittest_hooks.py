@@ -103,7 +103,7 @@ class _Listener:
         self._waiting: dict[int, Any] = {}  # the tests that have not begun, by id()
         self._retries: list[Any] = []
         self._ran: dict[str, Any] = {}  # by their own ids, if their lines may be wanted
-        self._ended: dict[str, str] = {}
+        self._ended: dict[str, tuple[str, float]] = {}
         self._has_failure = False
         self._start(None)
 
@@ -190,7 +190,8 @@ class _Listener:
         described = _describe_case(recording, test)
         recording.test(described, outcome, message)
         if recording.settings.locate:
-            self._ran[described["id"]], self._ended[described["id"]] = test, outcome
+            self._ran[described["id"]] = test
+            self._ended[described["id"]] = outcome, clock() - self._began
         ids = [described["id"], *recording.subtests(described, self._subtests)]
         if failures or (outcome == "passed" and not recording.settings.repeat.isdisjoint(ids)):
             seconds = clock() - self._began
