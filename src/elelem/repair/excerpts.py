@@ -49,7 +49,8 @@ class Excerpt:
 
     def span_of(self, statement: Statement) -> range:
         """Its own lines among those shown."""
-        last = max(node.end_point[0] + 1 for node in statement.own_nodes if not node.children)
+        ends = (node.end_point[0] + 1 for node in statement.own_nodes if not node.children)
+        last = max(ends, default=statement.line)
         shown = [at for at, n in enumerate(self.numbers) if statement.line <= n <= last]
         return range(shown[0], shown[-1] + 1) if shown else range(0)
 

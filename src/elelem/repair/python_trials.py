@@ -30,10 +30,17 @@ class PythonTrials:
 
     def can_load(self, candidate: Candidate) -> bool:
         """Whether the change can be made in a running Python."""
-        part = _part_around(candidate.near)
-        is_inside = part and _span(part)[0] <= candidate.start and candidate.end <= _span(part)[1]
-        is_before = part and candidate.end == _span(part)[0]
-        return bool(self._traces.failing and is_inside and not is_before)
+        if not (self._traces.failing and (part := _part_around(candidate.near))):
+            return False
+        start, end = _span(part)
+        is_inside = start <= candidate.start and start < candidate.end <= end
+        return is_inside and _stands_alone(part)
+
+    def may_miss(self, statement: Statement) -> bool:
+        """Whether it may take effect as the project loads, or in another process."""
+        path, traces, part = statement.file.path, self._traces, _part_around(statement)
+        is_loaded = any(statement.line in each.lines.get(path, ()) for each in traces.loading)
+        return is_loaded or not (part and any(_runs(test, part) for test in traces.failing))
 
     def leaves_out(self, candidate: Candidate) -> bool:
         """Whether some failing test has nothing to do with the changed function."""
@@ -116,7 +123,7 @@ def _part_around(statement: Statement) -> Statement | None:
         outermost = statement.functions[-1]
         is_decorated = outermost.parent and outermost.parent.type == "decorated_definition"
         return statement.file.around(outermost.parent if is_decorated else outermost)
-    first = statement.node.children[0]
+    first = next(iter(statement.node.children), statement.node)
     target = first.child_by_field_name("left") if first.type == "assignment" else None
     return statement if target and target.type == "identifier" else None
 
@@ -126,6 +133,13 @@ def _span(part: Statement) -> tuple[int, int]:
     content = part.file.content
     end = content.find(b"\n", part.node.end_byte)
     return content.rfind(b"\n", 0, part.node.start_byte) + 1, len(content) if end < 0 else end + 1
+
+
+def _stands_alone(part: Statement) -> bool:
+    """Whether its lines can be sent as text, and compiled without those around them."""
+    content, (start, end) = part.file.content, _span(part)
+    is_text = content[start:end].decode(errors="ignore").encode() == content[start:end]
+    return is_text and not content[start : part.node.start_byte].strip()
 
 
 def _runs(test: FailingTrace | PassingTrace, part: Statement) -> bool:

@@ -30,7 +30,6 @@ class SmallChanges:
         self._waiting = _weighted(diagnosis.ranked[:MAX_STATEMENTS])
         self._floor = _LEAST_PRIORITY * self._waiting[0][1] if self._waiting else 0
         self._least = 0 if diagnosis.says_what_is_right else 1.2
-        self._loaded = [trace.lines for trace in diagnosis.traces.loading]
         self._in_memory: list[_Entry] = []
         self._on_disk: list[_Entry] = []
         self._numbers, self._expanded = itertools.count(), 0
@@ -60,9 +59,7 @@ class SmallChanges:
         taken, self._waiting = self._waiting[:count], self._waiting[count:]
         self._expanded += len(taken)
         for statement, weight in taken:
-            is_loaded = any(
-                statement.line in each.get(statement.file.path, ()) for each in self._loaded
-            )
+            may_miss = self._tester.quick.may_miss(statement)
             for candidate in self._mutator.changes_to(statement, self._floor / weight):
                 if candidate.likelihood < self._least:
                     continue
@@ -71,8 +68,7 @@ class SmallChanges:
                     self._add(self._on_disk, priority, candidate, 1)
                     continue
                 self._add(self._in_memory, priority, candidate, 1)
-                if is_loaded and candidate.likelihood >= _ONCE_MORE_ON_DISK:
-                    # What was made from it as the project loaded may not have followed.
+                if may_miss and candidate.likelihood >= _ONCE_MORE_ON_DISK:
                     self._add(self._on_disk, priority * _ONCE_MORE_ON_DISK, candidate, 1)
 
     def _add(

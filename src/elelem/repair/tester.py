@@ -49,7 +49,8 @@ class Tester:
         tries += [(each, 1) for each in extras if self.quick.can_load(each)]
         outcomes = await self.in_memory(tries, self._bench.deadline.or_after(_MOST_SECONDS))
         for each in sound:
-            if each not in outcomes and self._bench.deadline.left:
+            is_in_doubt = outcomes.get(each) != "passed" and self.quick.may_miss(each.near)
+            if (each not in outcomes or is_in_doubt) and self._bench.deadline.left:
                 outcomes[each] = await self.on_disk(each, GENEROUS)
             if outcomes.get(each) == "passed":
                 return [each]  # the smallest

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 from collections.abc import Callable, Collection
 from functools import cached_property
 
@@ -15,6 +16,7 @@ from elelem.workspace.paths import Workspace
 
 MAX_FILES = 2000  # in which a name is looked for
 _INSTALLED = {"node_modules", "site-packages", "dist-packages"}
+_FOR_TESTS = re.compile(r"(?<![a-z])(unit)?test")  # not `latest`
 
 
 class ProjectCode:
@@ -67,7 +69,8 @@ class ProjectCode:
     def _is_for_tests(self, path: str) -> bool:
         folders = {os.path.basename(each) for each in file_names.folders_named_for_tests(path)}
         folder = os.path.dirname(path)
-        beside = (p for p in self.paths if os.path.dirname(p) == folder) if "test" in folder else ()
+        is_named_so = _FOR_TESTS.search(folder)
+        beside = (p for p in self.paths if os.path.dirname(p) == folder) if is_named_so else ()
         return bool(
             file_names.is_named_as_a_check(path)
             or file_names.is_runner_hook(path)

@@ -19,6 +19,7 @@ _CLAUSES = {"elif_clause", "else_clause", "except_clause", "finally_clause"}
 _FUNCTIONS = {"function_definition", "function_declaration", "generator_function_declaration"}
 _FUNCTIONS |= {"method_definition", "method_declaration", "function_item"}
 _UNNAMED_FUNCTIONS = {"arrow_function", "function_expression"}
+_NO_CODE = ("comment", "line_continuation")
 _NAME_FIELDS = ("name", "left", "key", "property", "attribute")
 
 
@@ -125,7 +126,7 @@ class Statement:
         names = map(_defined_name, self.own_nodes)
         return name_of(self.functions[0]) if self.functions else next(filter(None, names), "")
 
-    @property
+    @cached_property
     def parent(self) -> Statement | None:
         return self.file.around(self.node.parent)
 
@@ -134,21 +135,23 @@ class Statement:
         """Or what starts one. Tests may stand in a file with the code that they test."""
         opening = self.file.content[self.node.start_byte : self.node.start_byte + 40]
         judges = re.match(rb"(debug_)?assert(\b|_eq|_ne)|(sys\.|process\.)?exit\(", opening)
-        return bool(judges) or self._is_main_guard or self._is_in_a_test
+        around: Statement | None = self
+        while around and not around._opens_a_test:
+            around = around.parent
+        return bool(judges or around) or self._is_main_guard
 
     @property
     def _is_main_guard(self) -> bool:
         return self.node.type == "if_statement" and "__name__" in self.names
 
     @cached_property
-    def _is_in_a_test(self) -> bool:
-        before, parent = self.node.prev_named_sibling, self.parent
+    def _opens_a_test(self) -> bool:
+        before = self.node.prev_named_sibling
         if before and before.type == "attribute_item" and "test" in text_of(before):
             return True
         if self._is_main_guard and b"assert" in (self.node.text or b""):
             return True
-        is_named_so = self.whole is self and self.name.startswith("test_")
-        return is_named_so or bool(parent and parent._is_in_a_test)
+        return self.node.type not in _CLAUSES and self.whole is self and self.name[:5] == "test_"
 
 
 def is_function(node: Node) -> bool:
@@ -182,6 +185,6 @@ def _last_name(node: Node) -> str:
 
 
 def _is_statement(node: Node) -> bool:
-    if node.type in _BLOCKS or node.type == "comment" or not node.is_named:
+    if node.type in _BLOCKS or not node.is_named or node.type.endswith(_NO_CODE):
         return False
     return node.type in _CLAUSES or bool(node.parent and node.parent.type in _BLOCKS)

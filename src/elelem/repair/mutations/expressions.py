@@ -211,7 +211,7 @@ def _wrapped(node: Node, scope: Scope) -> Iterator[tuple[str, float]]:
     yield from ((f"{name}({text})", 0.12) for name in list(scope.here.called)[:_MOST_OTHERS])
     usual = [name for name, _ in scope.in_file.called.most_common(_MOST_OTHERS)]
     yield from ((f"{name}({text})", 0.05) for name in (*usual, *sorted(scope.unused)[:5]))
-    if node.type in MEMBERS or text in scope.in_file.called or text[0].isupper():
+    if node.type in MEMBERS or text in scope.in_file.called or text[:1].isupper():
         yield f"{text}()", 0.3
     if node.parent and node.parent.type in ("assignment", "return_statement"):
         target = node.parent.child_by_field_name("left")

@@ -120,6 +120,6 @@ def _likeness(one: str, other: str) -> float:
     """From 0 to 1: by letters, by words, and by style."""
     words, other_words = words_in(one), words_in(other)
     shared = len(words & other_words) / max(len(words | other_words), 1)
-    is_same_style = (one.isupper(), one[0].isupper()) == (other.isupper(), other[0].isupper())
+    is_same_style = (one.isupper(), one[:1].isupper()) == (other.isupper(), other[:1].isupper())
     letters = SequenceMatcher(None, one, other).quick_ratio()
     return max(letters, (shared + letters) / 1.5) * (0.75 if is_same_style else 0.3)

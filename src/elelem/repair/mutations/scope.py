@@ -141,9 +141,9 @@ class Scope:
     def unused(self) -> set[str]:
         """A name that is set and never read is a strong sign of where it was meant to be."""
         outside = [n for n in self.file.definitions if self.in_file.names[n] == 1]
-        members = [n for n, count in self.in_file.members.items() if count == 1 and n[0] == "_"]
+        members = [n for n, count in self.in_file.members.items() if count == 1 and n[:1] == "_"]
         local = [name for name in self.variables if self.here.names[name] == 1]
-        return {*local, *members, *(n for n in outside if n.isupper() or n[0] == "_")}
+        return {*local, *members, *(n for n in outside if n.isupper() or n[:1] == "_")}
 
     @cached_property
     def blamed(self) -> set[str]:
