@@ -124,3 +124,16 @@ class Slow(unittest.TestCase):
     checked = asyncio.run(run_check(shell, command, timeout=300, watch=Watch(locate=True)))
     assert not checked.passed
     assert [path.name for path in project.root.glob("*.txt")] == ["data.txt"]
+
+
+def test_a_passing_test_that_sleeps_does_not_refute_the_mend(project, monkeypatch):
+    monkeypatch.setattr(Mutator, "changes_to", lambda *arguments: iter(()))
+    waits = """
+    def test_waits(self):
+        import time
+        time.sleep(2.2)
+        self.assertTrue(is_adult(40))
+"""
+    project.write(ages=ADULT, test_ages=ADULT_TESTS + waits)
+    model = project.model("    return age >= 18\n")
+    assert project.mended(UNITTEST, model=model) == ["return age >= 18"]

@@ -80,13 +80,15 @@ class PythonTrials:
             "changes": changes,  # a part's number, a span of it, new text, and the limit's factor
             "failing": self._failing,
             "limits": limits,
+            "waits": {t.test: t.waited for t in self._passing}
+            | {t.test: t.waited for t in self._traces.failing},
             "first_limit": usual + _LEAST_FOR_THE_FIRST,
             "modules": sorted({name for test in self._traces.failing for name in test.modules}),
             "workers": min(len(changes), _MOST_WORKERS, _cores()),
             "seconds": seconds,
         }
         watch = Watch(thorough=True, takeover=msgspec.json.encode(order))
-        longest = seconds + self._diagnosis.seconds + _START_UP_SECONDS
+        longest = seconds + 2 * self._diagnosis.seconds + _START_UP_SECONDS
         return (await self._bench.run(watch, longest)).traces.trials
 
     def _described(self, part: Statement) -> dict[str, Any]:

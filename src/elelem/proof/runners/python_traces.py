@@ -24,6 +24,7 @@ class FailingTrace(Struct, frozen=True, tag="failing"):
     values: dict[str, str] = {}  # of the test's own variables
     compared: tuple[str, ...] = ()  # the two sides of the assertion
     never_ends: bool = False
+    waited: float = 0  # seconds on top of those, as in a sleep
 
 
 class LoadingTrace(FailingTrace, frozen=True, tag="loading"):
@@ -37,6 +38,7 @@ class PassingTrace(Struct, frozen=True, tag="passing"):
     seconds: float
     lines: dict[str, tuple[int, ...]]
     passes_again: bool
+    waited: float = 0
 
 
 class _Trial(Struct, tag="trial"):

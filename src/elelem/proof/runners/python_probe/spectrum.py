@@ -178,19 +178,23 @@ def _varied(ids: list[str]) -> list[str]:
 
 def _run(
     tests: Runnable, id: str, following: str | None, lines: LinesRun, limit: float
-) -> tuple[str, BaseException | None, float]:
+) -> tuple[str, BaseException | None, dict[str, float]]:
+    def times() -> dict[str, float]:
+        seconds = process_time() - began
+        return {"seconds": seconds, "waited": max(clock() - by_the_clock - seconds, 0)}
+
     def stop(*arguments: object) -> None:
         lines.stop()
         raise NeverEnds
 
-    began = process_time()
+    began, by_the_clock = process_time(), clock()
     signal.signal(signal.SIGPROF, stop)
     signal.setitimer(signal.ITIMER_PROF, limit, 1)
     lines.start()
     try:
-        return (*tests.run(id, following), process_time() - began)
+        return (*tests.run(id, following), times())
     except NeverEnds as error:
-        return "failed", error, limit
+        return "failed", error, times()
     finally:
         lines.stop()
         signal.setitimer(signal.ITIMER_PROF, 0)
@@ -202,10 +206,10 @@ def _trace_failing(
     tests.prepare()
     limit_memory()
     lines = LinesRun(settings.root)
-    outcome, error, seconds = _run(tests, id, None, lines, limit)
+    outcome, error, times = _run(tests, id, None, lines, limit)
     if outcome == "failed":
         functions = [[*key, sorted(filter(None, seen))] for key, seen in lines.seen.items()]
-        found = {"test": id, "seconds": seconds, "functions": functions}
+        found = {"test": id, **times, "functions": functions}
         yield {**found, **failure(error, lines, tests.compared)}
 
 
@@ -220,11 +224,9 @@ def _trace_passing(
     for id, following in in_pairs(ids):
         is_last = clock() > deadline
         lines = LinesRun(settings.root, wanted)
-        outcome, _, seconds = _run(
-            tests, id, None if is_last else following, lines, _PASSING_SECONDS
-        )
+        outcome, _, times = _run(tests, id, None if is_last else following, lines, _PASSING_SECONDS)
         if lines.seen:
-            found = {"test": id, "seconds": seconds, "lines": lines.by_path()}
+            found = {"test": id, **times, "lines": lines.by_path()}
             yield {**found, "passes_again": outcome == "passed"}
         if is_last:
             return

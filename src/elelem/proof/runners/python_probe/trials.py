@@ -93,10 +93,11 @@ class _TrialWorker:
         ids[:] = [id for id in ids if id in self._known]
         first_limit = self._order["first_limit"] * patience
         limits = [first_limit, *(self._order["limits"][id] for id in ids[1:]), 0]
+        waits = [*(self._order["waits"].get(id, 0) for id in ids), 0]
         outcomes: list[str] = []
         for outcome in sent_by(
             partial(self._run, make, ids, limits),
-            lambda: 3 * limits[len(outcomes)] + _WAITING_SECONDS,
+            lambda: 3 * limits[len(outcomes)] + 1.5 * waits[len(outcomes)] + _WAITING_SECONDS,
         ):
             outcomes.append(outcome)
         passed = outcomes.count("passed")
