@@ -35,6 +35,8 @@ class Editor:
         for step in self._steps:
             places.setdefault(await self._place(step), []).append(step)
         for piece, steps in places.items():
+            if sum(other.path == piece.path for other in places) > 1:
+                self._talk = ()  # or the model runs the pieces together
             await self._rewrite(piece, steps, self._focus(steps))
         for _ in range(_FOLLOW_UPS):
             if not await self._follow_up():
@@ -123,7 +125,9 @@ class Editor:
             if not source.new_syntax_error(piece.path, self._files[piece.path], without):
                 self._drafts[piece] = []
                 return
-        talk = self._asking([current.show()], focus + prompt.REWRITE)
+        talk = self._asking(
+            [*pieces.surroundings(piece, file), current.show()], focus + prompt.REWRITE
+        )
         grammar = prompt.LONG_BLOCK if "```" in current.text else prompt.BLOCK
         question = Question(talk, grammar, max_tokens=400 + len(current.text) // 2)
         reply, self._drafts[piece] = await _write(self._job, question, judged, piece.path)

@@ -83,6 +83,15 @@ def best(scored: Sequence[tuple[float, Piece]], share: float) -> list[Piece]:
     return chosen[:_MOST_SHOWN]
 
 
+def surroundings(piece: Piece, lines: Sequence[str]) -> list[str]:
+    """A few other lines that set what a method uses, since it cannot be read without them."""
+    used = "|".join(sorted({*re.findall(r"\b(?:self|this)\.\w+", piece.text)}))
+    setting = re.compile(rf"\s*({used})(\[.*\])? = ")
+    outside = [*lines[: piece.start], *lines[piece.end :]] if used else []
+    found = [line.strip() for line in outside if setting.match(line)][:4]
+    return [f"Elsewhere in the file: {'; '.join(found)}"] if found else []
+
+
 def outline(path: str, lines: Sequence[str]) -> str:
     """What a few pieces cannot tell of a long file."""
     names = source.definitions("\n".join(lines)) if is_source(path) else []
