@@ -317,3 +317,15 @@ def test_a_function_that_the_tests_import_is_written(project, command):
     project.write(ages=ADULT, test_ages=case("from ages import is_child", "is_child(3), True"))
     [change] = project.search(command, model=project.model("age):\n    return age < 13\n")).changes
     assert change.content.decode() == f"{ADULT}\n\ndef is_child(age):\n    return age < 13\n"
+
+
+@slow
+def test_a_check_may_take_far_longer_once_it_gets_past_the_fault(project):
+    waits = "import time\nfor _ in range(40):\n    print(flush=True)\n    time.sleep(0.1)\n"
+    project.write(
+        shop="RATE = 3\nDOUBLE = RTAE * 2\n",
+        test_shop=f"import shop\nassert shop.DOUBLE == 6\n{waits}",
+    )
+    result = project.search("python3 test_shop.py")
+    assert [change.new for change in result.changes] == ["RATE"]
+    assert result.tries < 10

@@ -6,7 +6,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -18,7 +18,7 @@ from elelem.proof.bytecode import until_edits_are_noticed
 from elelem.proof.results import RunOutcome, RunResults, joined
 from elelem.proof.runners import cargo, go, javascript, junit, python
 from elelem.proof.runners.probe import Probe, Watch
-from elelem.proof.runners.python_traces import Traces
+from elelem.proof.runners.python_traces import FailingTrace, Traces
 from elelem.workspace.errors import WorkspaceError
 from elelem.workspace.removal import remove_folder
 from elelem.workspace.shell import CommandResult, Shell
@@ -30,6 +30,7 @@ class RunnerAdapter(Protocol):
     def read(self, probe: Probe) -> RunResults: ...
 
 
+_Trace = TypeVar("_Trace", bound=FailingTrace)
 RUNNERS: tuple[RunnerAdapter, ...] = (python, javascript, go, cargo)
 # Each probe cuts messages, at no fewer characters than this.
 _CUT_MESSAGE = 300
@@ -43,7 +44,7 @@ class CheckResult(Struct, frozen=True):
     run: CommandResult
     results: RunResults = RunResults()
     compiled_at: float = 0  # when it began, if it may have left Python's bytecode behind
-    traces: Traces = Traces()  # not searched for secrets, so only their places may be shown
+    traces: Traces = Traces()
 
     @property
     def passed(self) -> bool:
@@ -90,9 +91,17 @@ async def run_check(
             on_output=on_output,
             patience=patience,
         )
-        results = await finish_off_loop(lambda: _without_secrets(_read(probe), shell))
+        redact = Redactor()
+
+        def filtered(text: str) -> str:
+            return redact(shell.without_denied_lines(plain(text)))
+
+        results = await finish_off_loop(lambda: _without_secrets(_read(probe), filtered))
+        traces = await finish_off_loop(
+            lambda: _traces_without_secrets(python.traces(probe), filtered)
+        )
         compiled_at = began if python.has_compiled(probe) else 0
-        return CheckResult(command, run, results, compiled_at, python.traces(probe))
+        return CheckResult(command, run, results, compiled_at, traces)
     finally:
         remove_folder(folder)
 
@@ -110,12 +119,8 @@ def _prepare(probe: Probe) -> str:
         ) from error
 
 
-def _without_secrets(results: RunResults, shell: Shell) -> RunResults:
+def _without_secrets(results: RunResults, filtered: Callable[[str], str]) -> RunResults:
     """Results do not pass through the command's output, where secrets are looked for."""
-    redact = Redactor()
-
-    def filtered(text: str) -> str:
-        return redact(shell.without_denied_lines(plain(text)))
 
     def filtered_message(message: str) -> str:
         if len(message) < _CUT_MESSAGE:
@@ -140,6 +145,20 @@ def _without_secrets(results: RunResults, shell: Shell) -> RunResults:
         ),
         notes=tuple(map(filtered_message, results.notes)),
     )
+
+
+def _traces_without_secrets(traces: Traces, filtered: Callable[[str], str]) -> Traces:
+
+    def without(trace: _Trace) -> _Trace:
+        return replace(
+            trace,
+            message=filtered(trace.message),
+            values={name: filtered(value) for name, value in trace.values.items()},
+            compared=tuple(map(filtered, trace.compared)),
+        )
+
+    failing, loading = tuple(map(without, traces.failing)), tuple(map(without, traces.loading))
+    return replace(traces, failing=failing, loading=loading)
 
 
 def _read(probe: Probe) -> RunResults:

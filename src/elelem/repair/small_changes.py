@@ -90,6 +90,8 @@ class SmallChanges:
                     self._add(
                         queue if outcomes else self._on_disk, -minus_priority, candidate, patience
                     )
+                case "not loaded":
+                    self._add(self._on_disk, -minus_priority, candidate, patience)
                 case "stopped" if patience == 1:
                     self._add(queue, -minus_priority * _AFTER_A_TIMEOUT, candidate, GENEROUS)
                 case "passed" if self._tester.quick.leaves_out(candidate):

@@ -11,7 +11,7 @@ from elelem.repair.diagnosis import Diagnosis
 from elelem.repair.python_trials import PythonTrials
 from elelem.repair.workbench import Deadline, Workbench
 
-_LEAST_SECONDS, _MOST_SECONDS = 0.3, 10
+_LEAST_SECONDS, _MOST_SECONDS, _SILENCE_OF_THE_LAST_RUN = 0.3, 10, 20
 GENEROUS = 20  # times the limits by which a first try tells an endless loop
 
 
@@ -45,12 +45,15 @@ class Tester:
     ) -> list[Candidate]:
         """Of a few that took long to come by. `extras` are tried only where that is quick."""
         sound = [each for each in candidates if not _breaks_the_syntax(each)]
-        tries = [(each, GENEROUS) for each in sound if self.quick.can_load(each)]
+        tries = [(each, 2 * GENEROUS) for each in sound if self.quick.can_load(each)]
         tries += [(each, 1) for each in extras if self.quick.can_load(each)]
         outcomes = await self.in_memory(tries, self._bench.deadline.or_after(_MOST_SECONDS))
         for each in sound:
             is_in_doubt = outcomes.get(each) != "passed" and self.quick.may_miss(each.near)
-            if (each not in outcomes or is_in_doubt) and self._bench.deadline.left:
+            is_untried = outcomes.get(each) == "not loaded" or not (
+                outcomes and self.quick.can_load(each)
+            )
+            if (is_untried or is_in_doubt) and self._bench.deadline.left:
                 outcomes[each] = await self.on_disk(each, GENEROUS)
             if outcomes.get(each) == "passed":
                 return [each]  # the smallest
@@ -60,8 +63,7 @@ class Tester:
         """By the whole check, and by reading, as the proof will."""
         if any(self._cheats(candidate)):
             return False
-        has_hung = self._diagnosis.checked.run.timed_out
-        seconds = 3 * self._diagnosis.seconds + (30 if has_hung else 5)
+        seconds = 3 * self._diagnosis.seconds + _SILENCE_OF_THE_LAST_RUN
         with self._bench.with_change(candidate):
             return bool(await self._bench.passes(seconds, in_python=self._is_python(candidate)))
 

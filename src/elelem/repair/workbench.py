@@ -15,6 +15,7 @@ from elelem.proof.trial_copy import FileVersion, replace_files
 from elelem.repair.candidates import Candidate
 from elelem.workspace.shell import Shell
 
+_LONGER_WHILE_IT_PRINTS = 15
 _MEMORY_KIB = 2 << 20  # for each process of a try, since an endless loop may fill a list
 
 
@@ -47,13 +48,14 @@ class Workbench:
         )
 
     async def passes(self, seconds: float, *, in_python: bool) -> bool | None:
-        """The check as it is, with no probe. None if it ran out of time.
+        """The check as it is, with no probe. None if it printed nothing for `seconds`.
 
+        It may take far longer than it did, once it gets past what stopped it.
         Other languages reserve far more memory than they use, so only Python's is limited.
         """
         command = f"ulimit -d {_MEMORY_KIB} 2>/dev/null; " * in_python + self.command
-        timeout = max(min(seconds, self.deadline.left), 0.1)
-        run = await self._shell.run(command, timeout=timeout, cwd=self.root)
+        timeout = max(min(_LONGER_WHILE_IT_PRINTS * seconds, self.deadline.left), 0.1)
+        run = await self._shell.run(command, timeout=timeout, patience=seconds, cwd=self.root)
         return None if run.timed_out else run.ok
 
     @contextlib.contextmanager

@@ -8,7 +8,8 @@ import msgspec
 from msgspec import Struct
 
 # `stopped`: its first test ran out of time, which a longer limit might change.
-TrialOutcome = Literal["passed", "failed", "stopped"]
+# `not loaded`: the code that it changes could not be found in memory.
+TrialOutcome = Literal["passed", "failed", "stopped", "not loaded"]
 
 
 class FailingTrace(Struct, frozen=True, tag="failing"):

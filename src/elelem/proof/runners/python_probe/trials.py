@@ -67,7 +67,8 @@ class _TrialWorker:
                     warnings.simplefilter("ignore")
                     make = self._change(part, start, end, new)
             except Exception:
-                write(self._settings, "trial", number=number, outcome="failed")
+                outcome = "failed" if part in self._parts else "not loaded"
+                write(self._settings, "trial", number=number, outcome=outcome)
                 continue
             outcome = self._outcome(make, order["parts"][part]["tests"], patience)
             write(self._settings, "trial", number=number, outcome=outcome)
