@@ -307,3 +307,12 @@ def test_a_denied_call_is_never_reported_as_done(user):
     user.write("n.txt", "0\n")
     user.run("ask", "-p", "guided", "Raise the number in n.txt")
     assert user.run("deny").stdout.startswith(f"{UNFINISHED}: n.txt was not changed")
+
+
+@pytest.mark.parametrize(
+    "more", ["add: a note to NEWS.md", "change: half in maths.py", "change: it"]
+)
+def test_after_a_repair_no_step_is_taken_that_was_not_asked_for_or_is_done(run, more):
+    done = run({"maths.py": BROKEN}, "Mend maths.py", f"fix: the bug\n{more}", note=FAILS)
+    assert (done.file("maths.py"), done.response.text) == (RIGHT, "Mended half.")
+    assert len(done.model.requests) == 1

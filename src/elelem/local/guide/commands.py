@@ -190,3 +190,4 @@ def repair(job: Job, command: str | None) -> None:
     if command and run(job, command).failed:
         raise Unfinished(f"`{command}` still fails")
     job.done.append(summary)
+    job.repaired += [edit.path for edit in edits]

@@ -18,6 +18,7 @@ class Job:
         self.request, self.journal, self.project = request, journal, Project(journal)
         self.plan: list[Step] = []
         self.done: list[str] = []  # sentences for the reply
+        self.repaired: list[str] = []  # the files that a repair changed
 
     def prompt(self, shown: Iterable[str], order: str) -> str:
         """The request comes last, where a small model heeds it best."""

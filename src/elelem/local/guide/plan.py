@@ -11,6 +11,7 @@ from elelem.base.text import both_ends
 from elelem.engine.driver import ToolSpec
 from elelem.local.guide import prompt, words
 from elelem.local.guide.journal import Journal, Question
+from elelem.local.guide.project import stem
 from elelem.local.guide.request import UserRequest
 
 EDITS = ("change", "add", "remove")
@@ -47,7 +48,15 @@ async def make(journal: Journal, request: UserRequest, tools: Sequence[ToolSpec]
     reply = await journal.ask(Question((asked,), grammar, max_tokens=120))
     lines = (line.partition(": ") for line in dict.fromkeys(reply.splitlines()))
     steps = [Step(verb, text.strip()) for verb, _, text in lines if verb in (*_VERBS, "use")]
+    steps[1:] = [step for step in steps[1:] if not _is_from_an_example(step, asked)]
     return [_without_invented_files(step, asked) for step in steps] or [Step("answer", "")]
+
+
+def _is_from_an_example(step: Step, asked: str) -> bool:
+    """A request that begins like an example may be given the rest of that example's plan."""
+    files = filter(words.is_file_name, words.tokens(step.text))
+    unasked = [name for name in files if stem(name).lower() not in asked.lower()]
+    return any(name in message.text for name in unasked for message in prompt.OPENING)
 
 
 def _without_invented_files(step: Step, asked: str) -> Step:

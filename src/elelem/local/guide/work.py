@@ -63,7 +63,7 @@ class Work:
     async def _carry_out(self, steps: list[Step]) -> None:
         if self._job.request.check_fails and (fix := next(filter(_may_be_a_fix, steps), None)):
             self._repair()
-            steps = [s for s in steps if s != fix and s.verb not in ("fix", "run")]
+            steps = [step for step in steps if step != fix and not self._restates_the_fix(step)]
         elif any(step.verb == "fix" for step in steps):
             steps = [step for step in steps if step.verb != "run"]  # a fix runs what it mends
         for is_edit, group in groupby(steps, lambda step: step.verb in EDITS):
@@ -71,6 +71,12 @@ class Work:
                 await self._edit(list(group))
             for step in () if is_edit else group:
                 await self._take(step)
+
+    def _restates_the_fix(self, step: Step) -> bool:
+        """Unless it names a file that the repair left alone, a change would only be made twice."""
+        if step.verb == "change":
+            return {*self._job.named(step)} <= {*self._job.repaired}
+        return step.verb in ("fix", "run")
 
     async def _take(self, step: Step) -> None:
         job = self._job
