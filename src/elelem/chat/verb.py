@@ -4,9 +4,9 @@ import sys
 
 from elelem.host import chat_loop
 from elelem.host.errors import UsageError
+from elelem.host.first_choice import offer_choices
 from elelem.host.flags import Parser
 from elelem.host.host import Host
-from elelem.host.no_provider import offer_choices
 from elelem.host.text import visible
 
 _FILES_LISTED = 40

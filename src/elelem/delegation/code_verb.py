@@ -17,9 +17,10 @@ from elelem.engine.decisions import Deny
 from elelem.host.display.tables import columns
 from elelem.host.errors import HostError, UsageError
 from elelem.host.events import Notice
+from elelem.host.first_choice import offer_choices
 from elelem.host.flags import Parser
 from elelem.host.host import Host
-from elelem.host.no_provider import can_offer, offer_choices
+from elelem.host.no_provider import can_offer
 from elelem.host.session import Session
 from elelem.host.store.changes import TurnChanges
 from elelem.host.text import one_line, visible

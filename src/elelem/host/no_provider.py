@@ -3,12 +3,8 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING
 
 from elelem.host.errors import HostError
-
-if TYPE_CHECKING:
-    from elelem.host.host import Host
 
 NO_PROVIDER = "none"
 LOCAL_DOWNLOAD = "6.2 GB"
@@ -26,10 +22,3 @@ class NoProvider(HostError):
 
 def can_offer(provider: str) -> bool:
     return provider == NO_PROVIDER and sys.stdin.isatty() and sys.stderr.isatty()
-
-
-def offer_choices(host: Host) -> None:
-    """On a terminal, have the user choose a missing provider. Call it before a Session opens."""
-    first_run = host.registry.get_service("first_run")
-    if first_run and can_offer(host.default_provider()):
-        first_run()

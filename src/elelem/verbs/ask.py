@@ -19,9 +19,9 @@ from elelem.host.attachments import with_attachments
 from elelem.host.display.bell import ring_for
 from elelem.host.errors import HostError, UsageError
 from elelem.host.events import TurnResult
+from elelem.host.first_choice import offer_choices
 from elelem.host.flags import Parser
 from elelem.host.host import Host
-from elelem.host.no_provider import offer_choices
 from elelem.host.session import Session
 from elelem.host.store.conversations import Conversation
 from elelem.host.text import visible

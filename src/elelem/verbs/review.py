@@ -15,8 +15,8 @@ from elelem.base.threads import call_off_loop, run_blocking
 from elelem.engine.messages import Message
 from elelem.host.errors import HostError
 from elelem.host.events import Notice
+from elelem.host.first_choice import offer_choices
 from elelem.host.flags import Parser
-from elelem.host.no_provider import offer_choices
 from elelem.host.text import visible
 from elelem.proof import report
 from elelem.proof.verdict import Proof

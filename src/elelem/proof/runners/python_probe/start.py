@@ -73,13 +73,16 @@ class _AttachingLoader:
         _attach(module, self._settings)
 
 
+def _our_module(name: str) -> Any:
+    __import__(f"{__package__}.{name}")
+    return sys.modules[f"{__package__}.{name}"]
+
+
 def _attach(module: Any, settings: ProbeSettings) -> None:
     for name, hidden in _HIDDEN.items():
         sys.modules.setdefault(name, hidden)
     try:
-        ours = f"{__package__}.{_ATTACHMENTS[module.__name__]}"
-        __import__(ours)
-        sys.modules[ours].attach(module, settings)
+        _our_module(_ATTACHMENTS[module.__name__]).attach(module, settings)
     except Exception:  # such as a project's own module of that name; its status is still judged
         return
 
@@ -110,9 +113,7 @@ def install(loaded_before: set[str], takeover: bool, **values: Any) -> None:
 
         settings.tracer = follow(settings.lines, settings.folder, append)
     if takeover:
-        from .takeover import Takeover
-
-        settings.takeover = Takeover(settings)
+        settings.takeover = _our_module("takeover").Takeover(settings)
     for name in set(sys.modules) - loaded_before:
         if name == "__future__" or name.startswith(str(__package__)):
             _HIDDEN[name] = sys.modules.pop(name)
