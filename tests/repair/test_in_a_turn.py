@@ -55,7 +55,7 @@ def test_with_nothing_found_the_turn_is_blocked_and_names_the_places(project):
 
 def test_any_other_command_is_a_question(project):
     _, result = turn(project, call("repair", command=CHECK))
-    assert [(question.kind, question.preview) for question in result.waiting] == [
+    assert [(question.kind, question.preview.splitlines()[-1]) for question in result.waiting] == [
         ("command", CHECK)
     ]
 
@@ -105,3 +105,9 @@ def test_a_model_is_told_where_the_fault_is_likeliest(project, check):
     for message in (note, feedback):
         places = message.partition("by a rough ranking: ")[2].partition(".\n")[0]
         assert sorted(places.split(", ")) == ["calc.py:2 (add)", "calc.py:6 (_sum)"]
+
+
+def test_a_reply_that_gives_up_is_not_handed_back(project):
+    session = project.session("I could not finish: the edit was denied.", check="false")
+    assert asyncio.run(session.aturn("Go")).status == "blocked"
+    assert len(session.provider.requests) == 1

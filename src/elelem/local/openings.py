@@ -64,7 +64,9 @@ class SavedOpenings(Decorator):
         if file.exists() and await self._ask_to("restore", file):
             file.touch()
             return
-        self._server.say("Preparing the model's instructions, once")
+        self._server.say(
+            "Preparing the model's instructions, once. On two cores that takes a minute."
+        )
         async with contextlib.aclosing(self.inner.stream(opening)) as deltas:
             async for _ in deltas:
                 pass

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from elelem.repair.small_model import SmallModel
 
 PATIENCE = 20.0  # seconds; the fault may be an endless loop, and the search must get its turn
+_PREVIEW = "Search for a change that makes this pass, by running it many times in a private copy:"
 _UNCONFINED = (
     "There is no sandbox, so this would run thousands of random changes to your code with your "
     "files, logins and network."
@@ -65,7 +66,7 @@ class RepairTool:
         if result.changes:
             root, cwd = session.workspace.root, session.workspace.cwd
             edits = [change.edit("" if cwd == root else f"{root}/") for change in result.changes]
-            return write_found(_summary(result), edits)
+            return write_found(_summary(command, result), edits)
         if result.is_final:
             session.block(result.obstacle)
         return f"No change was found: {result.obstacle}."
@@ -80,12 +81,15 @@ class RepairTool:
         session, command = self._session, self._command(str(arguments.get("command") or ""))
         if session.mode == "plan":
             raise ToolError("Refused: this is plan mode, so no change is looked for.")
-        if not session.shell.confined:
-            return Access("command", command=command, warning=_UNCONFINED, scan=False)
-        if command in (self._check, session.check):
+        if session.shell.confined and command in (self._check, session.check):
             return Access("read")
-        warning = session.shell.warning()
-        return Access("command", command=command, warning=warning, scan=False)
+        return Access(
+            "command",
+            command=command,
+            preview=lambda: f"{_PREVIEW}\n{command}",
+            warning=session.shell.warning() if session.shell.confined else _UNCONFINED,
+            scan=False,
+        )
 
     def _note_the_check(self, event: FirstCheckFinished | CheckFinished) -> None:
         self._check, self._hangs = event.command, event.result.timed_out
@@ -94,13 +98,13 @@ class RepairTool:
         self._check, self._hangs = "", False
 
 
-def _summary(result: SearchResult) -> str:
+def _summary(command: str, result: SearchResult) -> str:
     from elelem.proof.locating.places import place_of
 
     places = " and ".join(place_of(change.near) for change in result.changes)
     by_model = any(change.by_model for change in result.changes)
     how = "The model wrote it" if by_model else "It was found among small changes"
     return (
-        f"A change at {places} makes the check pass. {how}, in {result.tries:,} "
-        f"{'try' if result.tries == 1 else 'tries'}. Only the tests vouch for it, so read the diff."
+        f"A change at {places} makes `{command}` pass. {how} ({result.tries:,} tried in all). "
+        "Only that command vouches for it, so read the diff."
     )

@@ -26,7 +26,8 @@ _TURNS = (0.22, 0.38, 0.14, 1.0)
 _PLACES_NAMED, _MOST_FAULTS = 3, 3
 _PATIENCE_ONCE_IT_HAS_HUNG = 2.0
 _PLAIN = 0.3  # the least likelihood of a change that is kept although it mends only some tests
-_SECOND_OPINION_SECONDS = 40  # for the model, once a change passes that does not convince
+# Once a change passes that does not convince: for more small ones, and then for the model.
+_SECONDS_FOR_A_BETTER_ONE, _SECOND_OPINION_SECONDS = 20, 30
 
 
 class SearchResult(Struct, frozen=True):
@@ -106,14 +107,13 @@ class RepairSearch:
         # Time is kept for the whole check's run on the last candidate.
         end = Deadline(bench.deadline.at - min(1.5 * diagnosis.seconds + 2, self._seconds / 4))
 
-        def tell(doing: str, statement: Statement) -> None:
-            left = f"{small.left:,} small changes and {end.left:.0f} s left"
-            self._say(f"{doing} {place_of(statement)}: {self._tries:,} tried; {left}")
+        def trying(statement: Statement) -> None:
+            counts = f"{self._tries:,} tried, {small.left:,} to go, {end.left:.0f} s left"
+            self._say(f"{counts}; at {place_of(statement)}")
 
-        trying, asking = (
-            partial(tell, "Trying changes from"),
-            partial(tell, "Asking the model about"),
-        )
+        def asking(statement: Statement) -> None:
+            self._say(f"{end.left:.0f} s left; asking the model about {place_of(statement)}")
+
         finalists = Finalists(self._model, tester)
         if sampler and sampler.missing:
             passed = await sampler.write_what_is_missing(end.or_after(self._seconds / 2), asking)
@@ -128,9 +128,12 @@ class RepairSearch:
                 if finalists.leader:
                     until = until.or_after(_SECOND_OPINION_SECONDS)
             while passed := await search(until):
-                self._say(f"A change at {place_of(passed[0].near)} passes; looking at it closer")
+                self._say(f"Weighing a change that passes, at {place_of(passed[0].near)}")
                 if found := await finalists.add(passed, end):
                     return (found,)
+                self._say("It may pass by chance, so the search goes on")
+                if finalists.leader and number % 2 == 0:
+                    until = until.or_after(_SECONDS_FOR_A_BETTER_ONE)
             if leader := finalists.leader:
                 if number or not sampler:
                     return (leader,)

@@ -13,7 +13,7 @@ from elelem.repair.tester import GENEROUS, Tester
 from elelem.repair.workbench import Deadline
 
 MAX_STATEMENTS = 600
-_FIRST_STATEMENTS, _BATCH, _BATCH_SECONDS = 150, 3000, 12.0
+_BATCH, _BATCH_SECONDS = 3000, 12.0
 _SHARE_ON_DISK = 0.2  # of the time, where changes can also be tried in memory
 _HALF_AS_LIKELY_AT = 6  # places down the ranking
 _AFTER_A_TIMEOUT, _ONCE_MORE_ON_DISK = 0.03, 0.4
@@ -32,7 +32,7 @@ class SmallChanges:
         self._least = 0 if diagnosis.says_what_is_right else 1.2
         self._in_memory: list[_Entry] = []
         self._on_disk: list[_Entry] = []
-        self._numbers, self._expanded = itertools.count(), 0
+        self._numbers = itertools.count()
         self.partial: list[Candidate] = []
 
     @property
@@ -41,10 +41,8 @@ class SmallChanges:
 
     async def search(self, until: Deadline, tell: Callable[[Statement], None]) -> list[Candidate]:
         """The next changes that pass the tests which concern them, or none."""
-        while until.left and (self.left or self._waiting):
-            await finish_off_loop(self._expand)
-            if not self.left:
-                continue
+        await finish_off_loop(self._make_changes, until)
+        while until.left and self.left:
             tell((self._in_memory or self._on_disk)[0][2].near)
             passed = await self._try_in_memory(until.or_after(_BATCH_SECONDS))
             share = _SHARE_ON_DISK if self._in_memory else 1
@@ -53,12 +51,10 @@ class SmallChanges:
                 return passed
         return []
 
-    def _expand(self) -> None:
-        """Making the changes takes time too, so each batch takes in as many lines again."""
-        count = max(self._expanded, _FIRST_STATEMENTS)
-        taken, self._waiting = self._waiting[:count], self._waiting[count:]
-        self._expanded += len(taken)
-        for statement, weight in taken:
+    def _make_changes(self, until: Deadline) -> None:
+        until = until.or_after(until.left / 4)
+        while self._waiting and until.left:
+            statement, weight = self._waiting.pop(0)
             may_miss = self._tester.quick.may_miss(statement)
             for candidate in self._mutator.changes_to(statement, self._floor / weight):
                 if candidate.likelihood < self._least:

@@ -150,7 +150,7 @@ class RunningTurn:
                     return await self._pause(response)
                 if self._parts.steering:
                     continue
-                if (objected := await self._first_objection()) is None:
+                if self._ending.admits_failure or not (objected := await self._first_objection()):
                     return self._done()
                 hook, objection = objected
                 objections[id(hook)] += 1

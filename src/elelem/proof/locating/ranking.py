@@ -69,11 +69,11 @@ def _raise(scores: Scores, statement: Statement, score: float) -> None:
 def _by_ochiai(
     failures: Sequence[FailingTrace], traces: Traces, code: ProjectCode, scores: Scores
 ) -> set[Statement]:
-    """Times the share of failing tests that run it once more, since one fault is the usual case."""
+    """One fault is the usual case, so it is cut unless every failing test runs the statement."""
     failing = Counter(s for failure in failures for s in _statements(failure.lines, code))
     passing = Counter(s for test in traces.passing for s in _statements(test.lines, code))
     for statement, count in failing.items():
-        share = count / len(failures)
+        share = 1 if count == len(failures) else 0.6 * count / len(failures)
         scores[statement] = share * count / math.sqrt(len(failures) * (count + passing[statement]))
     return set(failing)
 
