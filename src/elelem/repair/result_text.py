@@ -3,6 +3,7 @@
 import msgspec
 
 TOOL = "repair"
+NO_LEAD = "fails, but points at no code"
 _EDITS = "\nNothing is changed yet. Call `edit` with each of these:\n"
 
 

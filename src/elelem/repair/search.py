@@ -14,6 +14,7 @@ from elelem.repair.candidates import Candidate
 from elelem.repair.diagnosis import Diagnosis, diagnose, what_is_missing
 from elelem.repair.finalists import Finalists
 from elelem.repair.missing_definitions import missing_definition
+from elelem.repair.result_text import NO_LEAD
 from elelem.repair.sampling import Sampler
 from elelem.repair.small_changes import SmallChanges
 from elelem.repair.small_model import SmallModel
@@ -98,7 +99,7 @@ class RepairSearch:
                 obstacle=f"{command} runs out of time, and does not show where. If it is only "
                 "slow, set check_timeout"
             )
-        return SearchResult(obstacle=f"{command} fails, but points at no code", is_final=False)
+        return SearchResult(obstacle=f"{command} {NO_LEAD}", is_final=False)
 
     async def _mend(self, bench: Workbench, diagnosis: Diagnosis) -> tuple[Candidate, ...]:
         self._testers.append(tester := Tester(bench, diagnosis))

@@ -7,7 +7,7 @@ import shlex
 from msgspec import Struct
 
 from elelem.base.text import both_ends
-from elelem.local.guide import prompt, words
+from elelem.local.guide import pieces, prompt, source, words
 from elelem.local.guide.job import Job
 from elelem.local.guide.journal import Question, Unfinished
 from elelem.local.guide.plan import Step
@@ -70,12 +70,17 @@ def must_run(job: Job, command: str) -> None:
 async def choose_and_run(job: Job, step: Step) -> Ran:
     """The model sees no program's text, or it would guess the output."""
     named = job.project.named(job.request.text)
-    given = await _spelt_out(job) if step.verb == "run" else None
+    given = await _spelt_out(job, step) if step.verb == "run" else None
+    if given and ">" in step.text and ">" not in given:
+        given = None
     if not given and step.verb == "run" and is_about_tests(step) and all(map(is_test_file, named)):
         given = test_command(job)
     if given:
         return run(job, given)
-    talk: tuple[str, ...] = (job.prompt([job.listing(), _scripts(job)], prompt.WHICH_COMMAND),)
+    tables = job.project.read(filter(pieces.is_table, named))
+    heads = [f"{path} begins:\n" + "\n".join(job.project.files[path][:3])[:300] for path in tables]
+    shown = [job.listing(), _scripts(job), *heads]
+    talk: tuple[str, ...] = (job.prompt(shown, _which_command(job, step)),)
     for attempt in range(2):
         reply = await job.journal.ask(Question(talk, prompt.COMMAND, 120, attempt))
         if not (ran := run(job, _runnable(reply))).could_not_start:
@@ -84,7 +89,12 @@ async def choose_and_run(job: Job, step: Step) -> Ran:
     return ran
 
 
-async def _spelt_out(job: Job) -> str | None:
+def _which_command(job: Job, step: Step) -> str:
+    is_one_of_several = sum(other.verb != "answer" for other in job.plan) > 1
+    return f"Now only this: {step}. " * is_one_of_several + prompt.WHICH_COMMAND
+
+
+async def _spelt_out(job: Job, step: Step) -> str | None:
     """A command that is in the request. The model says only which, and where it ends."""
     options = []
     for quoted, bare in _SPELT_OUT.findall(job.request.text):
@@ -93,7 +103,7 @@ async def _spelt_out(job: Job) -> str | None:
         options += [quoted] if quoted else [start.rstrip(".,?!:") for start in starts]
     options = [f"$ {option}" for option in dict.fromkeys(options)]
     if len(options) > 1:
-        asked = f"Request: {job.request.text}\n{prompt.WHICH_COMMAND}"
+        asked = f"Request: {job.request.text}\n{_which_command(job, step)}"
         grammar = f"{prompt.one_of(options + [f'{option}{chr(10)}' for option in options])}"
         options = [await job.journal.ask(Question((asked,), grammar, max_tokens=120))]
     return _runnable(options[0]) if options else None
@@ -137,7 +147,7 @@ def test_command(job: Job) -> str | None:
 
 async def failing(job: Job, step: Step) -> Ran | None:
     """The first command that shows the fault, or else the last one tried."""
-    named, commands = job.project.named(job.request.text), [await _spelt_out(job)]
+    named, commands = job.project.named(job.request.text), [await _spelt_out(job, step)]
     if not any(commands) and not is_about_tests(step):
         if named and not any(map(is_source, named)):
             return None
@@ -150,6 +160,16 @@ async def failing(job: Job, step: Step) -> Ran | None:
         if (ran := run(job, command)).failed and not ran.could_not_start:
             break
     return ran
+
+
+def meets_broken_data(job: Job, ran: Ran) -> bool:
+    """Then the traceback points at sound code, which `repair` would bend around the fault."""
+    kinds = tuple(f".{kind}" for kind in ("json", "toml", "yaml") if kind in ran.output)
+    paths = [path for path in job.project.paths if path.endswith(kinds) and "test" not in path]
+    return any(
+        source.new_syntax_error(path, [], job.project.files[path])
+        for path in job.project.read(paths[:8])
+    )
 
 
 def is_about_tests(step: Step) -> bool:
@@ -169,10 +189,12 @@ def _runnable(reply: str) -> str:
     return re.sub(r"^python(?= )", "python3", reply.removeprefix("$ ").strip())
 
 
-def repair(job: Job, command: str | None) -> None:
-    """With no command, it is the turn's check that is mended."""
+def repair(job: Job, command: str | None) -> bool:
+    """With no command, it is the turn's check that is mended. Gives False if there is no lead."""
     arguments = {"task": job.request.text} | ({"command": command} if command else {})
     result = job.journal.call(result_text.TOOL, **arguments)
+    if result_text.NO_LEAD in result.text and not result_text.read_found(result.text):
+        return False
     if result.is_error or not (found := result_text.read_found(result.text)):
         raise Unfinished(both_ends(result.text, 600))
     summary, edits = found
@@ -191,3 +213,4 @@ def repair(job: Job, command: str | None) -> None:
         raise Unfinished(f"`{command}` still fails")
     job.done.append(summary)
     job.repaired += [edit.path for edit in edits]
+    return True

@@ -1,8 +1,8 @@
 """Change files: the model picks a piece and writes it again, and the program checks the result."""
 
-import posixpath
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -13,7 +13,12 @@ from elelem.local.guide.merging import Unsound, merged, unfenced
 from elelem.local.guide.pieces import Piece
 from elelem.local.guide.plan import Step
 from elelem.local.guide.project import stem
-from elelem.proof.change.file_names import is_source, is_test_file
+from elelem.proof.change.file_names import (
+    is_named_as_a_check,
+    is_source,
+    is_stored_output,
+    is_test_file,
+)
 
 _ATTEMPTS, _FOLLOW_UPS = 3, 4
 _NOTHING = "nothing"
@@ -22,23 +27,35 @@ _NOTHING = "nothing"
 class Editor:
     """Carries out steps as drafts, and saves them only once all are sound."""
 
-    def __init__(self, job: Job, steps: Sequence[Step], failure: str = "") -> None:
-        """`failure` is what a check says of the changes so far."""
+    def __init__(
+        self, job: Job, steps: Sequence[Step], failure: str = "", ruled_out: Sequence[Piece] = ()
+    ) -> None:
+        """`failure` is what a check says of the project as it is."""
+        self._ruled_out = ruled_out
         self._job, self._files, self._steps, self._failure = job, job.project.files, steps, failure
         self._request = " ".join([job.request.text, *(step.text for step in steps)])
         self._drafts: dict[Piece, list[str]] = {}
         self._raised: list[tuple[str, list[Piece]]] = []
         self._talk: tuple[str, ...] = ()
 
-    async def run(self) -> None:
+    async def run(self) -> list[Piece]:
+        """Gives the pieces that were written again."""
         places: dict[Piece, list[Step]] = {}
+        seconds: dict[Piece, list[Piece]] = {}
         for step in self._steps:
-            places.setdefault(await self._place(step), []).append(step)
+            first, *rest = await self._places(step)
+            places.setdefault(first, []).append(step)
+            seconds[first] = rest
         for piece, steps in places.items():
-            if sum(other.path == piece.path for other in places) > 1:
+            if is_one_of_several := sum(other.path == piece.path for other in places) > 1:
                 self._talk = ()  # or the model runs the pieces together
-            await self._rewrite(piece, steps, self._focus(steps))
-        for _ in range(_FOLLOW_UPS):
+            try:
+                alone = is_one_of_several and self._say_it_all(steps)
+                await self._rewrite(piece, steps, self._focus(steps), alone=alone)
+            except Unfinished:
+                if not await self._try_otherwise(piece, steps, seconds[piece]):
+                    raise
+        for _ in range(0 if self._failure else _FOLLOW_UPS):
             if not await self._follow_up():
                 break
         changed = {path: self._assembled(path) for path in self._changed()}
@@ -47,34 +64,85 @@ class Editor:
                 raise Unfinished(f"my change to {path} uses {names[0]}, which is not defined")
         self._job.project.save(changed)
         self._job.done += [f"Changed {path}." for path in changed]
+        return list(self._drafts)
+
+    async def _try_otherwise(self, piece: Piece, steps: list[Step], rest: list[Piece]) -> bool:
+        """When no rewrite is sound, a line may be picked to go, or the place was wrong."""
+        self._talk, before = (), dict(self._drafts)
+        if {step.verb for step in steps} == {"remove"}:
+            current = self._current(piece)
+            rows = [line.strip() for line in current.lines]
+            talk = self._asking([current.show()], f"Which line must go? If none, say {_NOTHING}.")
+            grammar = prompt.one_of([*filter(None, rows), _NOTHING])
+            if (row := await self._job.journal.ask(Question(talk, grammar, 100))) in rows:
+                lines = [line for n, line in enumerate(current.lines) if n != rows.index(row)]
+                after = self._assembled(piece.path, {piece: lines})
+                if not source.new_syntax_error(piece.path, self._files[piece.path], after):
+                    self._drafts[piece] = lines
+                    return True
+        for other in rest[:1]:
+            with suppress(Unfinished):
+                await self._rewrite(other, steps, self._focus(steps), optional=True)
+            return self._drafts.get(other, [*other.lines]) != before.get(other, [*other.lines])
+        return False
+
+    def _say_it_all(self, steps: Sequence[Step]) -> bool:
+        """Whether these can stand for the request, whose other parts would leak into the piece."""
+        planned = " ".join(step.text for step in self._job.plan)
+        is_kept = all(token in planned for token in words.literals(self._job.request.text))
+        return is_kept and all(step.verb in ("change", "remove") for step in steps)
 
     def _focus(self, steps: Sequence[Step]) -> str:
         is_all = len(steps) == len(self._steps)
         return "" if is_all else f"Now only this: {'; '.join(map(str, steps))}. "
 
-    async def _place(self, step: Step) -> Piece:
+    async def _places(self, step: Step) -> list[Piece]:
+        """The model's choice, and then the other likely ones."""
         job = self._job
         named = job.project.read(job.named(step), required=True)
+        paths = [*named, *self._behind(named, step)] if named else job.likely(step)
         if self._failure:
             named = [*job.project.changed, *named]
-        paths = [*named, *self._behind(named, step)] if named else job.likely(step)
-        if job.request.check_fails or self._failure or step.verb == "fix":
+            blamed = [path for path in job.project.paths if path in self._failure]
+            paths = [*named, *blamed[:4], *paths, *job.likely(step)]
+            paths = [p for p in paths if not (is_named_as_a_check(p) or is_stored_output(p))]
+        elif job.request.check_fails or step.verb == "fix":
             paths = [path for path in paths if not is_test_file(path)] or paths
-        scored = job.ranked(step, paths)
+        scored = [pair for pair in job.ranked(step, paths) if pair[1] not in self._ruled_out]
         if not scored:
             raise Unfinished("I found no file to change")
-        options = pieces.best(scored, 0.5)
-        if step.verb == "add" and (end := self._after_the_functions(options[0].path, step)):
-            return end
+        if step.verb == "fix" and (broken := self._at_a_syntax_error(scored)):
+            return [broken]
+        options = pieces.best(scored, 0 if self._failure else 0.5)
+        if step.verb == "add" and (end := self._at_the_end(*scored[0], step)):
+            return [end]
         for path in named[:3]:
             options += [piece for _, piece in scored if piece.path == path][:1]
-        return await self._choose(options, self._focus([step]) + prompt.WHICH_PART) or options[0]
+        chosen = await self._choose(options, self._focus([step]) + prompt.WHICH_PART) or options[0]
+        return [chosen, *(piece for score, piece in scored if score and piece != chosen)]
 
-    def _after_the_functions(self, path: str, step: Step) -> Piece | None:
-        """Where a new function goes in a long file, if the step relates it to no other."""
+    def _at_a_syntax_error(self, scored: list[tuple[float, Piece]]) -> Piece | None:
+        for path in dict.fromkeys(piece.path for _, piece in scored if not is_source(piece.path)):
+            error = source.new_syntax_error(path, [], self._files[path])
+            if at := re.search(r"at line (\d+)", error):
+                self._failure = f"{error.replace(' now has ', ' has ')}."
+                above = (p for _, p in scored if p.path == path and p.start < int(at[1]))
+                return max(above, key=lambda piece: piece.start, default=None)
+        return None
+
+    def _at_the_end(self, score: float, likeliest: Piece, step: Step) -> Piece | None:
+        """Where something new goes in a long file, if the step relates it to nothing there."""
+        path = likeliest.path
         lines, every = self._files[path], pieces.cut(path, self._files[path])
+        if every[0].is_whole:
+            return None
+        if not is_source(path):
+            is_section = pieces.is_prose(path) and "section" in plan.head_of(step.text)
+            titled = words.terms(likeliest.label.removeprefix(path)) & words.terms(step.text)
+            is_apart = not score or (is_section and not any(len(t) > 4 for t in titled))
+            return every[-1] if is_apart or pieces.is_table(path) else None
         relates = {*source.definitions("\n".join(lines))} & {*words.tokens(step.text)}
-        if every[0].is_whole or relates or "function" not in step.text or not is_source(path):
+        if relates or "function" not in plan.head_of(step.text):
             return None
         last = [piece for piece in every if source.definitions(piece.text)][-1:]
         if last and not last[0].within and last[0].lines[0].startswith(("def", "func", "export")):
@@ -101,36 +169,57 @@ class Editor:
         return labelled.get(self._talk[-1])
 
     async def _rewrite(
-        self, piece: Piece, steps: Sequence[Step], focus: str, *, optional: bool = False
+        self,
+        piece: Piece,
+        steps: Sequence[Step],
+        focus: str,
+        *,
+        optional: bool = False,
+        alone: bool = False,
     ) -> None:
         current, verbs = self._current(piece), {step.verb for step in steps}
-
+        may_be_done = piece.path in self._job.project.changed and not self._failure
+        elsewhere = {
+            name: other.path
+            for other, draft in self._drafts.items()
+            for name in _functions(draft) - _functions(other.lines)
+            if other != piece
+        }
         file = self._files[piece.path]
         heads = [p.lines[0] for p in pieces.cut(piece.path, file) if file.count(p.lines[0]) == 1]
 
         def judged(reply: str) -> list[str]:
             reason = self._focus(steps) or self._request
             lines = merged(current, _up_to_another(piece, unfenced(reply), heads), verbs, reason)
-            if lines == list(current.lines) and not optional:
+            if lines == list(current.lines) and not (optional or may_be_done):
                 raise Unsound("That changes nothing.")
             after = self._assembled(piece.path, {piece: lines})
             if error := source.new_syntax_error(piece.path, self._files[piece.path], after):
                 raise Unsound(f"{error}.")
             if names := source.displaced(piece.path, self._files[piece.path], after):
                 raise Unsound(f"That takes {names[0]} out of its class. Mind the indentation.")
+            for name in sorted((_functions(lines) - _functions(piece.lines)) & elsewhere.keys()):
+                raise Unsound(f"{name} is in {elsewhere[name]} already. Use that one.")
             return lines
 
+        if verbs == {"fix"} and piece.path.endswith(".json"):
+            whole = Piece(piece.path, 0, tuple(file))
+            mended = source.completed(piece.path, file, {})
+            if mended != file and not source.new_syntax_error(piece.path, [], mended):
+                self._drafts[whole] = mended
+                return
         if verbs == {"remove"} and _is_removed_whole(piece, steps[0]):
             without = self._assembled(piece.path, {piece: []})
             if not source.new_syntax_error(piece.path, self._files[piece.path], without):
                 self._drafts[piece] = []
                 return
-        talk = self._asking(
-            [*pieces.surroundings(piece, file), current.show()], focus + prompt.REWRITE
-        )
+        shown = [*pieces.surroundings(piece, file), current.show()]
+        talk = self._asking(shown, focus + prompt.REWRITE)
+        if alone:
+            talk = (self._job.prompt(shown, prompt.REWRITE, "; ".join(map(str, steps))),)
         grammar = prompt.LONG_BLOCK if "```" in current.text else prompt.BLOCK
         question = Question(talk, grammar, max_tokens=400 + len(current.text) // 2)
-        reply, self._drafts[piece] = await _write(self._job, question, judged, piece.path)
+        reply, self._drafts[piece] = await write(self._job, question, judged, piece.path)
         self._talk = (*talk, reply)
 
     async def _follow_up(self) -> bool:
@@ -151,11 +240,12 @@ class Editor:
         A small model takes up most suggestions, so none is made without evidence.
         """
         job, changed, asked = self._job, self._changed(), self._job.request.text
-        named, touched = job.project.named(asked), [*changed, *job.project.changed]
+        named, touched = job.project.named(asked), [*changed, *job.project.changed, *job.copied]
         every = [
             p for _, p in job.ranked(Step("", self._request), [*changed, *named, *self._files])
         ]
         others = [p for p in every if p not in self._drafts and (p.path in named or not named)]
+        others = [p for p in others if p.path not in job.copied]
         old = "\n".join(f"{piece.label}\n{piece.text}" for piece in self._drafts)
         new = "\n".join(line for lines in self._drafts.values() for line in lines)
         added = {*source.definitions(new)} - {*source.definitions(old)}
@@ -181,9 +271,13 @@ class Editor:
                 rest = [p for p in others if p.path in changed and key.search(p.text)]
                 yield f"{token} is not changed yet.", rest[:2] if len(token) > 3 else []
         known = [*job.project.paths, new, *(row for p in touched for row in self._files.get(p, ()))]
+        has_new_number = {*re.findall(r"\d+", new)} - {*re.findall(r"\d+", old)}
         for token in words.literals(asked) if not added else ():
-            if token in planned and token.lower() not in "\n".join(known).lower():
-                yield f"The result does not have {token}.", every[:3]
+            is_converted = token.isdigit() and has_new_number and len(self._steps) == 1
+            name = token if token[0].isdigit() else token.rpartition(".")[2]  # of Class.method
+            is_there = name.lower() in "\n".join([*known, old]).lower()
+            if token in planned and not (is_there or is_converted):
+                yield f"The result does not have {token}.", every[:2]
 
     def _is_passed_over(self, piece: Piece) -> bool:
         """Whether the request singles out a changed piece by a word that this one's title lacks."""
@@ -211,13 +305,23 @@ class Editor:
                 while not drafts[piece] and lines[end:] and not lines[end].strip():
                     end += 1
                 lines[piece.start : end] = drafts[piece]
-        return source.with_standard_imports(path, lines) if self._lacks(path, lines) else lines
+        is_json = path.endswith(".json") and lines != self._files[path]
+        if not (is_json or self._lacks(path, lines)):
+            return lines
+        others = {p: [*rows] for p, rows in self._files.items()}
+        for piece, draft in drafts.items():
+            others[piece.path] += draft
+        return source.completed(path, lines, others)
 
     def _undefined(self, path: str) -> list[str]:
         return self._lacks(path, self._assembled(path))
 
     def _lacks(self, path: str, lines: list[str]) -> list[str]:
         return sorted(source.undefined(path, lines) - source.undefined(path, self._files[path]))
+
+
+def _functions(lines: Sequence[str]) -> set[str]:
+    return {*source.definitions("\n".join(filter(pieces.FUNCTION.match, lines)))}
 
 
 def _up_to_another(piece: Piece, lines: list[str], heads: list[str]) -> list[str]:
@@ -241,40 +345,7 @@ def _is_removed_whole(piece: Piece, step: Step) -> bool:
     return is_meant and not piece.is_whole and len(piece.lines) > 1
 
 
-def new_path(job: Job, step: Step) -> str | None:
-    """The file that a step would create. A command or a message is never taken for one."""
-    tokens, asked = words.tokens(step.text), words.tokens(job.request.text)
-    names = [token for token in tokens if words.is_file_name(token)]
-    if len(tokens) == 1 and tokens[0] in asked and posixpath.basename(tokens[0])[:1].isupper():
-        names = tokens  # such as Makefile
-    if not names or not (names[0] == tokens[0] or names[0] in asked):
-        return None
-    return next((token for token in asked if token.endswith(f"/{names[0]}")), names[0])
-
-
-async def create(job: Job, step: Step, path: str) -> None:
-    def judged(reply: str) -> list[str]:
-        lines = source.with_standard_imports(path, unfenced(reply))
-        if error := source.new_syntax_error(path, [], lines):
-            raise Unsound(f"{error}.")
-        if names := sorted(source.undefined(path, lines)):
-            raise Unsound(f"{path} does not define or import {names[0]}.")
-        return lines
-
-    whole = Step("create", job.request.text)
-    known = {name for name in words.literals(job.request.text) if not words.is_file_name(name)}
-    paths = job.project.named(job.request.text)
-    scored = job.ranked(whole, paths or (job.likely(whole) if known else ()))
-    scored = [pair for pair in scored if paths or known & {*source.definitions(pair[1].text)}]
-    shown = [piece.show() for piece in pieces.best(scored, 0.5)]
-    asked = job.prompt(shown, f"Write the whole content of the new file {path}.")
-    grammar = prompt.LONG_BLOCK if path.endswith(".md") else prompt.BLOCK
-    _, lines = await _write(job, Question((asked,), grammar, max_tokens=900), judged, path)
-    job.project.save({path: lines})
-    job.done.append(f"Created {path}.")
-
-
-async def _write(
+async def write(
     job: Job, question: Question, judged: Callable[[str], list[str]], path: str
 ) -> tuple[str, list[str]]:
     """Ask until a reply is sound. The model is not shown its failures, which it would copy."""

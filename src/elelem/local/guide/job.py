@@ -18,12 +18,14 @@ class Job:
         self.request, self.journal, self.project = request, journal, Project(journal)
         self.plan: list[Step] = []
         self.done: list[str] = []  # sentences for the reply
+        self.created: list[str] = []
+        self.copied: list[str] = []  # the originals, which later steps do not mean
         self.repaired: list[str] = []  # the files that a repair changed
 
-    def prompt(self, shown: Iterable[str], order: str) -> str:
+    def prompt(self, shown: Iterable[str], order: str, instead: str = "") -> str:
         """The request comes last, where a small model heeds it best."""
         request = self.request
-        asked = f"Request: {request.text}\n{order}".rstrip()
+        asked = f"Request: {instead or request.text}\n{order}".rstrip()
         return "\n\n".join(filter(None, [request.background, request.earlier, *shown, asked]))
 
     def listing(self) -> str:
@@ -34,7 +36,7 @@ class Job:
 
     def named(self, step: Step) -> list[str]:
         """The user's files that are this step's, or else those that no other step claims."""
-        named = self.project.named(self.request.text)
+        named = [path for path in self.project.named(self.request.text) if path not in self.copied]
 
         def claimed(step: Step) -> list[str]:
             return [p for p in named if any(is_called(p, t) for t in words.tokens(step.text))]

@@ -8,6 +8,8 @@ from difflib import SequenceMatcher
 from elelem.local.guide import source, words
 from elelem.local.guide.pieces import Piece, margin
 
+_COMMENT = re.compile(r"\s*(#|//) (?!TODO|FIXME)")
+
 
 class Unsound(Exception):
     """Why a reply is of no use, in words for the model."""
@@ -18,6 +20,9 @@ def unfenced(reply: str) -> list[str]:
     fence = re.match(r"`*", opening)[0]  # type: ignore[index]
     if not (fence and lines and lines.pop() == fence):
         raise Unsound("That was too long. Write only what is needed.")
+    is_open = sum(line.startswith("```") for line in lines) % 2
+    if lines and (lines[-1] in ("`", "``") or (lines[-1] == "```" and is_open)):
+        lines.pop()  # the model began to close the block with too short a fence
     return lines
 
 
@@ -32,8 +37,6 @@ def merged(piece: Piece, written: list[str], verbs: Collection[str], request: st
         if old[0].lstrip().startswith("class ") and "(self" in "".join(new[:2]):
             new = [margin(old[1 % len(old)]) + line if line else "" for line in new]
         return [*old, *[""] * (bool(has) and len(new) > 1), *new]
-    if old and new and piece.path.endswith(".json") and not piece.is_whole:
-        new[-1] = new[-1].rstrip(",") + "," * old[-1].endswith(",")
 
     lines = _real_changes(old, new, verbs, request)
     kept = source.definitions(textwrap.dedent("\n".join(lines)))
@@ -71,7 +74,11 @@ def _real_changes(
                 lines[at:at] = fresh + (gap if old[at:] and old[at].strip() else [])
         elif tag == "replace":
             fresh = new[filled_new[c] : filled_new[d - 1] + 1]
-            lines[filled_old[a] : filled_old[b - 1] + 1] = fresh
+            start, end = filled_old[a], filled_old[b - 1] + 1
+            if "remove" not in verbs and not any(map(_COMMENT.match, fresh)):
+                while start < end and _is_an_idle_comment(old[start], fresh, request):
+                    start += 1
+            lines[start:end] = fresh
         elif tag == "delete":
             start, end = filled_old[a], filled_old[b - 1] + 1
             has_moved = {*keys[0][a:b]} <= {*keys[1]} and len(keys[1]) >= len(keys[0])
@@ -112,6 +119,12 @@ def _going(lines: list[str], verbs: Collection[str], request: str) -> range:
         return every if "remove" in verbs and not names else range(0)
     opens_a_block = re.match(r"\[|##|.*[:{(\[]$", lines[meant[0]].strip())
     return range(meant[0], len(lines) if opens_a_block else meant[-1] + 1)
+
+
+def _is_an_idle_comment(line: str, fresh: list[str], request: str) -> bool:
+    """One that neither the request nor the lines in its place have to do with."""
+    is_uncommented = line.strip("#/ \t") in map(str.strip, fresh)
+    return bool(_COMMENT.match(line)) and not (is_uncommented or _is_meant(line, request))
 
 
 def _is_meant(text: str, request: str) -> bool:

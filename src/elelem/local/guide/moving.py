@@ -4,7 +4,7 @@ import posixpath
 import re
 import shlex
 
-from elelem.local.guide import commands, prompt, renaming, words
+from elelem.local.guide import commands, prompt, renaming, source, words
 from elelem.local.guide.job import Job
 from elelem.local.guide.journal import Question, Unfinished
 from elelem.local.guide.project import stem
@@ -24,6 +24,19 @@ def delete(job: Job, paths: list[str]) -> None:
     job.done += [f"Deleted {path}." for path in paths]
 
 
+def copy_file(job: Job, old: str, new: str) -> None:
+    if job.project.read([new]):
+        raise Unfinished(f"{new} exists already")
+    commands.must_run(job, _into(new, shlex.join(["cp", "--", old, new])))
+    job.copied.append(old)
+    job.done.append(f"Copied {old} to {new}.")
+
+
+def _into(path: str, command: str) -> str:
+    folder = posixpath.dirname(path)
+    return f"{shlex.join(['mkdir', '-p', '--', folder])} && {command}" if folder else command
+
+
 def move_file(job: Job, old: str, given: str, *, is_rename: bool) -> None:
     project, new = job.project, posixpath.normpath(given)
     is_folder = given.endswith("/") or any(path.startswith(f"{new}/") for path in project.paths)
@@ -34,18 +47,14 @@ def move_file(job: Job, old: str, given: str, *, is_rename: bool) -> None:
     if new in project.paths or project.read([new]):
         raise Unfinished(f"{new} exists already")
     mentions = [new if path == old else path for path in project.containing(stem(old))]
-    command = shlex.join(["mv", "-n", "--", old, new])
-    if folder := posixpath.dirname(new):
-        command = f"{shlex.join(['mkdir', '-p', '--', folder])} && {command}"
-    commands.must_run(job, command)
+    commands.must_run(job, _into(new, shlex.join(["mv", "-n", "--", old, new])))
     job.done.append(f"Moved {old} to {new}.")
 
-    project.unreadable.pop(new, None)
     paths = project.read([*mentions, new])
     changed = {p: renaming.after_a_move(p, project.files[p], old, new) for p in paths}
     job.done += [f"Changed {path}." for path in paths if changed[path] != project.files[path]]
     project.save(changed)
-    package, _, name = renaming.module(old).rpartition(".")
+    package, _, name = source.module(old).rpartition(".")
     stale = re.compile(rf"\s*from ({re.escape(package)} import .*\b{name}\b|\.{name} import)")
     for path, lines in changed.items() if old.endswith(".py") and package else ():
         if any(map(stale.match, lines)):

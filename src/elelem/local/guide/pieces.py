@@ -17,7 +17,7 @@ _MOST_LINES, _MOST_CHARACTERS = 26, 1100
 _FEW_LINES = 8  # neighbours that are not definitions are joined up to this
 _ROOM, _MOST_SHOWN = 2400, 5  # characters and pieces in one prompt
 _CLOSER = re.compile(r"\s*([)\]}]|</|(else|elif|except|finally|fi|done|esac|end)\b)")
-_FUNCTION = re.compile(r"\s*(async )?(def|function|func|fn) ")
+FUNCTION = re.compile(r"\s*(async )?(def|function|func|fn) ")
 _PREFACE = re.compile(r"\s*(@|#|//|/\*|\*|;)")
 
 
@@ -84,7 +84,9 @@ def best(scored: Sequence[tuple[float, Piece]], share: float) -> list[Piece]:
 
 
 def surroundings(piece: Piece, lines: Sequence[str]) -> list[str]:
-    """A few other lines that set what a method uses, since it cannot be read without them."""
+    """What a piece cannot be read without: a table's head, or what sets a method's attributes."""
+    if is_table(piece.path) and piece.start:
+        return [f"The file's first line: {clip(lines[0], 200)}"]
     used = "|".join(sorted({*re.findall(r"\b(?:self|this)\.\w+", piece.text)}))
     setting = re.compile(rf"\s*({used})(\[.*\])? = ")
     outside = [*lines[: piece.start], *lines[piece.end :]] if used else []
@@ -110,7 +112,7 @@ def _spans(
     if not filled:
         return
     start, end = filled[0], filled[-1] + 1
-    functions = sum(bool(_FUNCTION.match(line)) for line in lines[start:end])
+    functions = sum(bool(FUNCTION.match(line)) for line in lines[start:end])
     if end - start == 1 or (_fits(lines[start:end]) and functions < 3):
         yield start, end
         return
@@ -152,3 +154,7 @@ def _fits(lines: Sequence[str]) -> bool:
 
 def is_prose(path: str) -> bool:
     return path.lower().endswith((".md", ".markdown", ".mdx"))
+
+
+def is_table(path: str) -> bool:
+    return path.lower().endswith((".csv", ".tsv", ".jsonl", ".log"))

@@ -15,7 +15,7 @@ from elelem.local.guide.project import stem
 from elelem.local.guide.request import UserRequest
 
 EDITS = ("change", "add", "remove")
-_VERBS = (*EDITS, "answer", "run", "fix", "rename", "move", "create", "delete")
+_VERBS = (*EDITS, "answer", "run", "fix", "rename", "move", "copy", "create", "delete")
 _MOST_STEPS = 5
 # These two read the model's own steps, which are in English whatever the request's language.
 _WHERE = " (?:in|from|out of|of) "
@@ -48,8 +48,17 @@ async def make(journal: Journal, request: UserRequest, tools: Sequence[ToolSpec]
     reply = await journal.ask(Question((asked,), grammar, max_tokens=120))
     lines = (line.partition(": ") for line in dict.fromkeys(reply.splitlines()))
     steps = [Step(verb, text.strip()) for verb, _, text in lines if verb in (*_VERBS, "use")]
+    steps = [each for step in steps for each in _with_copy_apart(step)]
     steps[1:] = [step for step in steps[1:] if not _is_from_an_example(step, asked)]
     return [_without_invented_files(step, asked) for step in steps] or [Step("answer", "")]
+
+
+def _with_copy_apart(step: Step) -> list[Step]:
+    """The opening shows no copy, so the model may call it a change, and run on into the next."""
+    text = str(step) if step.verb == "copy" else step.text
+    if not (copy := re.fullmatch(r"copy (?:of )?(\S+ (?:->|to|as) \S+?),?(?: and (.+))?", text)):
+        return [step]
+    return [Step("copy", copy[1]), *([Step("change", copy[2])] if copy[2] else [])]
 
 
 def _is_from_an_example(step: Step, asked: str) -> bool:
@@ -72,6 +81,11 @@ def object_of(text: str) -> list[str]:
     """From "the function f in a.py", f."""
     phrase = re.split(_WHERE, text)[0]
     return [token for token in words.tokens(phrase) if token not in _FILLERS]
+
+
+def head_of(text: str) -> str:
+    """From "a docstring to the function f", a docstring."""
+    return re.split(" (?:to|in|for|at) ", text)[0]
 
 
 def old_and_new(step: Step, request: UserRequest) -> tuple[str, str] | None:

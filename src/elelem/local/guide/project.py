@@ -23,6 +23,7 @@ class Project:
         self._journal = journal
         self.files: dict[str, list[str]] = {}  # the lines of those that were read
         self.changed: list[str] = []
+        self.before: dict[str, list[str]] = {}  # changed files, as they were
         self.replaced: list[str] = []  # the lines that changes have taken out
         self.unreadable: dict[str, str] = {}
         self._sought: set[str] = set()
@@ -33,7 +34,7 @@ class Project:
 
     def forget(self) -> None:
         """After a command, which may have changed anything."""
-        self.files, self._sought = {}, set()
+        self.files, self.unreadable, self._sought = {}, {}, set()
         self.__dict__.pop("paths", None)
 
     def named(self, text: str) -> list[str]:
@@ -50,6 +51,10 @@ class Project:
     def _called(self, token: str) -> list[str]:
         if token in self.paths:
             return [token]
+        if token.startswith("/"):  # as in a traceback
+            within = sorted((p for p in self.paths if token.endswith(f"/{p}")), key=len)
+            if within and stem(token) != "__init__":
+                return within[-1:]
         return [path for path in self.paths if is_called(path, token)]
 
     def likely(self, text: str) -> list[str]:
@@ -119,6 +124,7 @@ class Project:
             if result.is_error:
                 raise Unfinished(f"{path} was not changed. {_gist(result)}")
             self.changed.append(path)
+            self.before.setdefault(path, self.files.get(path, []))
             gone = {*map(str.strip, self.files.get(path, ()))} - {*map(str.strip, changed[path])}
             self.replaced += gone - {""}
             self.files[path] = changed[path]

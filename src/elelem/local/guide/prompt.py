@@ -35,6 +35,9 @@ language ::= [a-z]{0,12} "\n"
 """
 # Left free, the model tends to open a reply with the plan's word, "answer:".
 REPLY = r'root ::= ([^a] | "a" ([^n] | "n" [^s])) [^\x00]*'
+PATH = r"""root ::= ([a-z]+ "/")? ([a-zA-Z0-9_-]{2,24} "." kind | "Dockerfile" | "Makefile")
+kind ::= "py" | "js" | "ts" | "go" | "rs" | "sh" | "md" | "txt" | "json" | "toml" | "yml" | "html"
+"""
 COMMAND = r'root ::= "$ " [^ \n`] [^\n`]* "\n"?'
 
 

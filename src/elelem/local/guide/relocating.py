@@ -4,7 +4,7 @@ import ast
 import posixpath
 import re
 
-from elelem.local.guide import pieces, renaming, source, words
+from elelem.local.guide import pieces, source, words
 from elelem.local.guide.job import Job
 from elelem.local.guide.journal import Unfinished
 from elelem.local.guide.plan import Step
@@ -88,7 +88,7 @@ def _in_python(
 
     folder = posixpath.dirname(target)
     is_loose = folder == posixpath.dirname(home) and f"{folder}/__init__.py" not in project.paths
-    taking = f"from {stem(target) if is_loose else renaming.module(target)} import {name}"
+    taking = f"from {stem(target) if is_loose else source.module(target)} import {name}"
     changed = {target: arrived} | {p: project.files[p] for p in users if p not in (home, target)}
     changed = {
         p: _importing(new, name, home, "" if p == target else taking) for p, new in changed.items()

@@ -18,6 +18,18 @@ _PATH = re.compile(r"[\w./@-]*[\w@-]")
 
 def rename(job: Job, old: str, new: str) -> bool:
     """Gives whether the name was found."""
+    if " " in new and old.islower() and old.isalpha():
+        return False  # as in "title -> My Shop", it says what is to have a new value
+    owner, _, member = old.rpartition(".")
+    if (
+        owner.isidentifier()
+        and not words.is_of_a_known_kind(old)
+        and any(
+            member in source.definitions("\n".join(job.project.files[path]))
+            for path in job.project.containing(member)
+        )
+    ):
+        old, new = member, new.removeprefix(f"{owner}.")
     project, word = job.project, words.whole(old)
     named = project.read(project.named(job.request.text))
     paths = dict.fromkeys([*named, *project.containing(old)])
@@ -126,13 +138,9 @@ def after_a_move(path: str, lines: Sequence[str], old: str, new: str) -> list[st
     return lines
 
 
-def module(path: str) -> str:
-    return path.removeprefix("src/").removesuffix(".py").replace("/", ".")
-
-
 def _with_module_moved(lines: list[str], old: str, new: str) -> list[str]:
     stays = posixpath.dirname(old) == posixpath.dirname(new)
-    before, after = (stem(old), stem(new)) if stays else (module(old), module(new))
+    before, after = (stem(old), stem(new)) if stays else (source.module(old), source.module(new))
     name, text = re.escape(before), "\n".join(lines)
     prefix = r"[\w.]*?\b" if stays else ""
     text = re.sub(rf"(?m)^(\s*from {prefix}){name}(?= import)", rf"\g<1>{after}", text)

@@ -5,7 +5,8 @@ import builtins
 import re
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from elelem.proof.reading.syntax_check import warning
@@ -17,6 +18,14 @@ _DEFINITION = re.compile(
     r"|^(?:(?:export|const|let|var)\s+)*(\w+)\s*(?::[^=\n]+)?=(?!=)",
     re.MULTILINE,
 )
+_WELL_KNOWN = {
+    "collections": "Counter defaultdict deque namedtuple",
+    "dataclasses": "dataclass",
+    "datetime": "timedelta timezone",
+    "functools": "cache lru_cache partial reduce wraps",
+    "pathlib": "Path",
+    "typing": "Any Callable Dict Iterable List Optional Set Tuple Union",
+}
 _ALWAYS_DEFINED = {*dir(builtins), "__file__", "__path__"}
 
 
@@ -58,11 +67,41 @@ def displaced(path: str, before: Sequence[str], after: Sequence[str]) -> list[st
     return sorted((methods(before) - methods(after)) & {*definitions("\n".join(after))})
 
 
-def with_standard_imports(path: str, lines: Sequence[str]) -> list[str]:
-    """A model that is shown one function cannot add an import at the top."""
-    text = "\n".join(lines)
-    modules = sorted(undefined(path, lines) & sys.stdlib_module_names)
-    return with_imports(path, lines, [f"import {m}" for m in modules if f"{m}." in text])
+def completed(path: str, lines: Sequence[str], others: Mapping[str, Sequence[str]]) -> list[str]:
+    """With the imports or commas that a model cannot supply, since it sees only one piece."""
+    if path.endswith(".json") and new_syntax_error(path, [], lines):
+        return _with_commas(lines)
+    text, names = "\n".join(lines), undefined(path, lines)
+    modules = sorted(names & sys.stdlib_module_names)
+    imports = [f"import {name}" for name in modules if f"{name}." in text]
+    homes = {name: home for home, held in _WELL_KNOWN.items() for name in held.split()}
+    for other, rows in others.items() if names else ():
+        if other.endswith(".py") and other != path:
+            top = "\n".join(row for row in rows if row.startswith(("def ", "async ", "class ")))
+            homes |= dict.fromkeys(definitions(top), module_from(path, other, others))
+    imports += [f"from {homes[n]} import {n}" for n in sorted(names - {*modules}) if n in homes]
+    return with_imports(path, lines, imports)
+
+
+def module(path: str) -> str:
+    return path.removeprefix("src/").removesuffix(".py").replace("/", ".")
+
+
+def module_from(path: str, other: str, files: Mapping[str, Sequence[str]]) -> str:
+    """By its bare name only if it is a neighbour, and no import shows their folder's name."""
+    folder, _, name = module(other).rpartition(".")
+    package = re.compile(rf"(from|import) (\.|{re.escape(folder)}\b)")
+    is_package = any(package.match(row) for rows in files.values() for row in rows)
+    return name if Path(path).parent == Path(other).parent and not is_package else module(other)
+
+
+def _with_commas(lines: Sequence[str]) -> list[str]:
+    lines = list(lines)
+    for here, after in pairwise(n for n, line in enumerate(lines) if line.strip()):
+        bare = lines[here].rstrip().removesuffix(",")
+        is_last = bare.endswith(("{", "[", ":")) or lines[after].lstrip().startswith(tuple("}],"))
+        lines[here] = bare if is_last else f"{bare},"
+    return lines
 
 
 def with_imports(path: str, lines: Sequence[str], imports: Sequence[str]) -> list[str]:

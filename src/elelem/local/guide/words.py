@@ -2,9 +2,15 @@
 
 import re
 
+from elelem.proof.change.file_names import is_source
+
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # scripts that need no space beside a name
 _LETTER = rf"[^\W{_UNSPACED}]"
 _TOKEN = re.compile(rf"(?:{_LETTER}|[./@-])+")
+_KNOWN_KIND = re.compile(
+    r".*\.(md|rst|txt|json|toml|ya?ml|ini|cfg|conf|csv|xml|html|css|sql|env|properties)"
+    r"|(.*/)?(\.\w*(ignore|rc|config|env|keep|attributes)[\w.]*|[A-Z][a-z]+file|LICENSE)"
+)
 _STEM = 5  # letters, so that a word meets its other forms and its cognates
 
 
@@ -16,6 +22,11 @@ def tokens(text: str) -> list[str]:
 
 def is_file_name(token: str) -> bool:
     return bool(re.fullmatch(r"[\w./@-]*(\w\w\.[a-zA-Z]\w*|\.[a-zA-Z][\w-]+|\w\.[ch])", token))
+
+
+def is_of_a_known_kind(token: str) -> bool:
+    """Surely a file's name, which example.com and Stock.take are not."""
+    return is_source(token) or bool(_KNOWN_KIND.fullmatch(token))
 
 
 def literals(text: str) -> list[str]:

@@ -1,6 +1,7 @@
 """One turn from its plan to its reply: the model decides, and the program carries out."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import groupby
 from typing import NoReturn
 
@@ -10,7 +11,7 @@ from elelem.engine.messages import Message
 from elelem.host.recovery.endings import UNFINISHED
 from elelem.local.guide import (
     commands,
-    editing,
+    creating,
     moving,
     pieces,
     plan,
@@ -22,11 +23,12 @@ from elelem.local.guide import (
 from elelem.local.guide.editing import Editor
 from elelem.local.guide.job import Job
 from elelem.local.guide.journal import Question, ToolUse, Unfinished
+from elelem.local.guide.pieces import Piece
 from elelem.local.guide.plan import EDITS, Step
 from elelem.local.guide.project import stem
 from elelem.proof.change.file_names import is_source
 
-_MOST_TOOL_CALLS = 6
+_MOST_TOOL_CALLS, _MOST_PLACES = 6, 3
 
 
 class Work:
@@ -35,6 +37,7 @@ class Work:
         self._job, self._tools = job, tools
         self._seen: list[str] = []  # what the reply is to draw on
         self._must_answer = self._has_repaired = self._has_mended = self._has_moved = False
+        self._has_run = False
 
     async def run(self) -> NoReturn:
         """Ends by raising `RoundOver`."""
@@ -56,13 +59,15 @@ class Work:
         job = self._job
         if self._must_answer:
             return Question(
-                (job.prompt([*job.done, *self._seen], prompt.ANSWER),), prompt.REPLY, max_tokens=400
+                (job.prompt(dict.fromkeys([*job.done, *self._seen]), prompt.ANSWER),),
+                prompt.REPLY,
+                max_tokens=400,
             )
         return "\n".join(dict.fromkeys(job.done))
 
     async def _carry_out(self, steps: list[Step]) -> None:
         if self._job.request.check_fails and (fix := next(filter(_may_be_a_fix, steps), None)):
-            self._repair()
+            await self._repair()
             steps = [step for step in steps if step != fix and not self._restates_the_fix(step)]
         elif any(step.verb == "fix" for step in steps):
             steps = [step for step in steps if step.verb != "run"]  # a fix runs what it mends
@@ -82,16 +87,19 @@ class Work:
         job = self._job
         match step.verb:
             case "answer":
-                self._look_up(step)
+                await self._look_up(step)
             case "run":
                 ran = await commands.choose_and_run(job, step)
                 if ran.could_not_start or ran.was_refused_a_change:
                     raise ran.failure()
                 self._seen.append(str(ran))
+                self._has_run = True
             case "fix":
                 await self._fix(step)
             case "rename" | "move":
                 await self._move(step)
+            case "copy":
+                await self._copy(step)
             case "delete":
                 await self._delete(step)
             case "create":
@@ -100,9 +108,9 @@ class Work:
                 self._use(step.text)
         self._must_answer |= step.verb in ("answer", "run")
 
-    def _look_up(self, step: Step) -> None:
+    async def _look_up(self, step: Step) -> None:
         job = self._job
-        if self._seen:
+        if self._has_run:
             return  # it asks about a command's output
         named = job.project.read(job.named(step), required=True)
         scored = job.ranked(step, named or job.likely(step))
@@ -110,6 +118,11 @@ class Work:
             scored = sorted(scored, key=lambda pair: stem(pair[1].path).upper() != "README")[:2]
         shown = sorted(pieces.best(scored, 0.3), key=lambda piece: (piece.path, piece.start))
         partly = dict.fromkeys(p.path for p in shown if p.path in named and not p.is_whole)
+        if any(map(pieces.is_table, partly)):  # a part of it gives no count or sum
+            ran = await commands.choose_and_run(job, step)
+            if not ran.failed:
+                self._seen.append(str(ran))
+                return
         self._seen += [piece.show() for piece in shown]
         self._seen += [pieces.outline(path, job.project.files[path]) for path in partly]
         self._seen[:0] = [] if named else [job.listing()]
@@ -119,9 +132,13 @@ class Work:
         for step in steps:
             if self._has_moved and await self._only_follows_the_move(step):
                 continue
-            path = editing.new_path(job, step)
-            if step.verb == "add" and path and path in job.request.text and not job.named(step):
-                await editing.create(job, step, path)
+            named = job.named(step)
+            if named and {*named} <= {*job.created}:
+                continue  # it was written with the whole request in view
+            if step.verb == "remove" and named and plan.object_of(step.text) == named:
+                await self._delete(step)
+            elif step.verb != "remove" and (path := await creating.path_to_add(job, step)):
+                await creating.create(job, path)
             else:
                 edits.append(step)
         if edits:
@@ -137,20 +154,42 @@ class Work:
 
     async def _create(self, step: Step) -> None:
         job = self._job
-        if not (path := editing.new_path(job, step)):
-            is_folder = step.text.endswith("/")
-            await (self._by_command(step) if is_folder else self._edit([Step("add", step.text)]))
+        path = await creating.path_to_create(job, step)
+        if not (words.is_file_name(path) or words.is_of_a_known_kind(path)):
+            await self._by_command(step)
+        elif path in job.created:
+            return
         elif path in job.project.paths or job.project.read([path]):
             await Editor(job, [Step("add", step.text)]).run()
         else:
-            await editing.create(job, step, path)
+            await creating.create(job, path)
+
+    async def _copy(self, step: Step) -> None:
+        job = self._job
+        old, new = plan.old_and_new(step, job.request) or ("", "")
+        if len(files := job.project.named(old)) == 1 and words.is_file_name(new):
+            moving.copy_file(job, files[0], new)
+        elif self._is_about_files(plan.object_of(plan.head_of(step.text))):
+            await self._by_command(step)
+        else:
+            await Editor(job, [Step("change", str(step))]).run()
+
+    def _is_about_files(self, tokens: list[str]) -> bool:
+        """Whether any of them is a file's name, a folder's, or an ending."""
+        paths = self._job.project.paths
+        return any(
+            f"/{token.strip('/')}/" in f"/{path}/" or path.endswith(f".{token.lstrip('.')}")
+            for token in tokens
+            for path in paths
+        )
 
     async def _fix(self, step: Step) -> None:
         if self._has_repaired:
             return
         ran = await commands.failing(self._job, step)
         if ran and ran.failed and (commands.is_about_tests(step) or not ran.could_not_start):
-            self._repair(ran.command)
+            is_data = commands.meets_broken_data(self._job, ran)
+            await (self._edit_until_it_passes if is_data else self._repair)(ran.command)
         elif not commands.is_about_tests(step):  # then it is a fault that the request describes
             await Editor(self._job, [step]).run()
             if ran and not ran.failed:
@@ -163,29 +202,37 @@ class Work:
     async def _move(self, step: Step) -> None:
         job = self._job
         if not (sides := plan.old_and_new(step, job.request)):
-            await (self._by_command(step) if step.verb == "move" else Editor(job, [step]).run())
+            is_files = self._is_about_files(plan.object_of(plan.head_of(step.text)))
+            await (self._by_command(step) if is_files else self._reword(step))
             return
         old, new = sides
         is_path = words.is_file_name(old) or old in job.project.paths or step.verb == "move"
         files = job.project.named(old) if is_path else []
-        if words.is_file_name(new) and (name := relocating.definition_meant(job, step, files)):
+        is_to_a_file = words.is_of_a_known_kind(new) or bool(files and words.is_file_name(new))
+        if is_to_a_file and (name := relocating.definition_meant(job, step, files)):
             old, files = name, []
         if len(files) == 1:
             moving.move_file(job, files[0], new, is_rename=step.verb == "rename")
-        elif words.is_file_name(new) and not words.is_file_name(old):
+        elif is_source(new) and not words.is_file_name(old):
             target = next(iter(job.project.named(new)), new)
             relocating.move_definition(job, old, target)
-        elif step.verb == "move" or files:
+        elif files or (step.verb == "move" and self._is_about_files([old])):
             await self._by_command(step)
-        elif not renaming.rename(job, old, new):
-            raise Unfinished(f"I found no {old} to rename")
+        elif step.verb == "move" or not renaming.rename(job, old, new):
+            await self._reword(step)
+            return
         self._has_moved = True
+
+    async def _reword(self, step: Step) -> None:
+        """What the model called a rename or a move is an ordinary change."""
+        await Editor(self._job, [Step("change", step.text)]).run()
 
     async def _delete(self, step: Step) -> None:
         job = self._job
         named = job.project.named(job.request.text)
         paths = [path for path in job.project.named(step.text) if path in named]
-        if not paths and (not named or "*" in step.text or step.text.endswith("/")):
+        is_many = "*" in step.text or step.text.endswith("/") or "files" in step.text
+        if not paths and (is_many or self._is_about_files(plan.object_of(step.text))):
             await self._by_command(step)
         elif len(paths) > len(words.tokens(step.text)):
             raise Unfinished(f"{step.text} could be any of {', '.join(paths)}")
@@ -201,7 +248,7 @@ class Work:
         if ran.failed:
             raise ran.failure()
         if step.verb != "create" and job.project.paths == before:
-            raise Unfinished(f"`{ran.command}` moved or deleted no file that I can see")
+            raise Unfinished(f"`{ran.command}` made, moved or deleted no file that I can see")
         job.done.append(f"Ran `{ran.command}`.")
 
     def _use(self, tool: str) -> None:
@@ -224,11 +271,35 @@ class Work:
         elif self._has_repaired:
             raise Unfinished(f"`{command}` still fails")
         else:
-            self._repair()
+            await self._repair()
 
-    def _repair(self, command: str | None = None) -> None:
+    async def _repair(self, command: str | None = None) -> None:
         self._has_repaired = True
-        commands.repair(self._job, command)
+        if commands.repair(self._job, command):
+            return
+        command = command or self._job.request.check
+        if self._has_mended or not command:
+            raise Unfinished(f"`{command}` still fails")
+        await self._edit_until_it_passes(command)
+
+    async def _edit_until_it_passes(self, command: str) -> None:
+        """For a fault in a settings file, or in a language that `repair` does not search."""
+        job, tried, self._has_repaired = self._job, list[Piece](), True
+        ran, done, changed = commands.run(job, command), [*job.done], [*job.project.changed]
+        step = Step("fix", both_ends(ran.output, 300))
+        for _ in range(_MOST_PLACES):
+            job.project.before.clear()
+            tried += await Editor(job, [step], str(ran), tried).run()
+            before, passes = dict(job.project.before), False
+            with suppress(Unfinished):  # as when it never ends
+                passes = not commands.run(job, command).failed
+            if passes:
+                job.repaired += before
+                return
+            job.project.read(before)
+            job.project.save(before)
+            job.done, job.project.changed = [*done], [*changed]
+        raise Unfinished(f"`{command}` still fails, so I took back what I tried")
 
 
 def _may_be_a_fix(step: Step) -> bool:
