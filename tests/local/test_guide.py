@@ -13,7 +13,7 @@ from elelem.local.guide.merging import Unsound, merged
 from elelem.local.guide.project import exact_edits
 from elelem.local.guide.renaming import after_a_move
 from elelem.proof import feedback
-from elelem.repair.result_text import ExactEdit, write_found
+from elelem.repair.result_text import NO_LEAD, ExactEdit, write_found
 from elelem.testing import ScriptedDriver
 
 BROKEN, RIGHT = "def half(n):\n    return n * 2\n", "def half(n):\n    return n / 2\n"
@@ -32,6 +32,8 @@ class Run:
         def repair(task: str, command: str = "") -> str:
             """Stands in for the search."""
             self.repairs.append(command)
+            if not found:
+                return f"No change was found: the check {NO_LEAD}."
             return write_found("Mended half.", [ExactEdit("maths.py", *found)])
 
         for name, text in files.items():
@@ -316,3 +318,83 @@ def test_after_a_repair_no_step_is_taken_that_was_not_asked_for_or_is_done(run, 
     done = run({"maths.py": BROKEN}, "Mend maths.py", f"fix: the bug\n{more}", note=FAILS)
     assert (done.file("maths.py"), done.response.text) == (RIGHT, "Mended half.")
     assert len(done.model.requests) == 1
+
+
+SERVICES = "services:\n" + "".join(
+    f"  {name}:\n    image: {name}:1\n    restart: always\n    port: 1\n    user: app\n\n"
+    for name in ("web", "api", "cache", "queue", "store")
+)
+CACHE = "  cache:\n    image: cache:1\n    restart: always\n    port: 1\n    user: app\n\n"
+
+
+@pytest.mark.parametrize(
+    ("plan", "written", "old", "new"),
+    [
+        ("change: image of cache", "image: cache:2\n", "cache:1", "cache:2"),
+        ("change: image of cache", "services:\n  image: cache:2\n``\n", "cache:1", "cache:2"),
+        ("remove: cache service", "", CACHE, ""),
+        ("change: restart for all, as cache", "restart: never\n", "always", "never"),
+    ],
+)
+def test_a_sloppy_rewrite_of_settings_is_understood(run, plan, written, old, new):
+    done = run({"c.yml": SERVICES}, "c.yml", plan, block(written))
+    assert done.file("c.yml") == SERVICES.replace(old, new)
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "plan", "new"),
+    [
+        ("p.ini", "[p]\nname = a\n", "rename: name -> till", "[p]\nname = till\n"),
+        ("i.html", "<title>A</title>\n", 'rename: title to "A B"', "<title>A B</title>\n"),
+        ("s.py", "HOSTS = []\n", "add: example.com to the hosts", "HOSTS = ['example.com']\n"),
+        (".gitignore", "dist\n", "add: keys.txt to .gitignore", "dist\nkeys.txt\n"),
+        (".github/ci.yml", "python: 3\n", "change: python to 4", "python: 4\n"),
+    ],
+)
+def test_a_step_that_only_looks_like_a_rename_or_a_new_file_is_an_edit(run, path, text, plan, new):
+    done = run({path: text}, plan.partition(": ")[2].removesuffix(path), plan, block(new))
+    assert (done.file(path), done.response.text) == (new, f"Changed {path}.")
+
+
+def test_a_line_is_picked_if_the_model_will_not_leave_it_out(run):
+    text = '{\n  "a": 1,\n  "b": 2\n}\n'
+    done = run({"c.json": text}, "Drop b", "remove: b", *[block(text)] * 3, '"b": 2')
+    assert done.file("c.json") == '{\n  "a": 1\n}\n'
+
+
+def test_a_copy_is_changed_and_its_original_is_not(run):
+    plan = "change: copy a.ini to b.ini and set x to 2"
+    done = run({"a.ini": "x = 1\n"}, "a.ini → b.ini, x = 2", plan, block("x = 2\n"))
+    assert (done.file("a.ini"), done.file("b.ini")) == ("x = 1\n", "x = 2\n")
+
+
+def test_a_new_file_is_written_once_and_gets_its_imports(run):
+    plan = "create: a script that uses half, in show.py\nadd: a call to show.py"
+    done = run({"maths.py": RIGHT}, "Call half in a new show.py", plan, block("half(Path)\n"))
+    assert (
+        done.file("show.py") == "from pathlib import Path\nfrom maths import half\n\nhalf(Path)\n"
+    )
+
+
+def test_a_folder_is_renamed_with_its_imports(run):
+    files = {"lib/a.py": "X = 1\n", "m.py": "from lib.a import X  # a lib\n"}
+    done = run(files, "lib → core", "rename: lib -> core")
+    assert done.file("m.py") == "from core.a import X  # a lib\n"
+    assert done.file("core/a.py") == "X = 1\n"
+
+
+@pytest.mark.parametrize(("tried", "left"), [(4, 4), (5, 0)])
+def test_with_no_lead_the_editor_tries_and_takes_back_what_fails(run, tried, left):
+    files = {"check.sh": "grep -q 4 a.ini || { echo a.ini: want 4; false; }\n", "a.ini": "n = 0\n"}
+    note, reply = FAILS.replace("make", "sh check.sh"), block(f"n = {tried}\n")
+    done = run(files, "Fix it", "fix: the tests", reply, note=note, found=None)
+    assert "want 4" in done.told(1)
+    assert done.file("a.ini") == f"n = {left}\n"
+    assert done.gave_up == (left == 0)
+    assert ("Changed" in done.response.text) == (left == 4)
+
+
+def test_a_crash_on_broken_settings_is_mended_there(run):
+    files = {"a.py": "import json\njson.load(open('c.json'))\n", "c.json": "[\n1\n2\n]\n"}
+    done = run(files, "a.py crashes", "fix: the crash of a.py")
+    assert (done.file("c.json"), done.repairs) == ("[\n1,\n2\n]\n", [])

@@ -39,8 +39,11 @@ async def path_to_create(job: Job, step: Step) -> str:
 async def path_to_add(job: Job, step: Step) -> str | None:
     """The new file that a step means, though the model called it a change."""
     missing, named = _missing(job, step), job.project.named(job.request.text)
-    if not missing or not named:
-        return missing[-1] if missing and step.verb == "add" else None
+    head = plan.head_of(step.text)
+    if not missing or (head != step.text and posixpath.basename(missing[-1]) in head):
+        return None  # as in "a.txt to .gitignore", it is what a file is to say
+    if not named:
+        return missing[-1] if step.verb == "add" else None
     new, old = f"create the file {missing[-1]}", f"edit the file {named[0]}"
     told = f"Request: {job.request.text}\nStep: {step}\nWhat does this step do: {new}, or {old}?"
     answer = await job.journal.ask(Question((told,), prompt.one_of([new, old]), max_tokens=40))

@@ -22,6 +22,9 @@ from elelem.proof.change.file_names import (
 
 _ATTEMPTS, _FOLLOW_UPS = 3, 4
 _NOTHING = "nothing"
+# These read the model's own steps, which are in English whatever the request's language.
+_EDGE = re.compile(r"\b(?:(top|beginning|start)|end|bottom) of (?:the file|\S+\.\w+$|README)")
+_EVERYWHERE = re.compile(r"\b(all|every|each|everywhere)\b")
 
 
 class Editor:
@@ -55,6 +58,8 @@ class Editor:
             except Unfinished:
                 if not await self._try_otherwise(piece, steps, seconds[piece]):
                     raise
+        if len(self._steps) == 1 and _EVERYWHERE.search(self._steps[0].text):
+            self._repeat()
         for _ in range(0 if self._failure else _FOLLOW_UPS):
             if not await self._follow_up():
                 break
@@ -86,6 +91,16 @@ class Editor:
             return self._drafts.get(other, [*other.lines]) != before.get(other, [*other.lines])
         return False
 
+    def _repeat(self) -> None:
+        """A line of a settings file that was changed in one piece is changed in the others."""
+        for piece, draft in list(self._drafts.items()):
+            if is_source(piece.path) or len(draft) != len(piece.lines):
+                continue
+            swaps = {old: new for old, new in zip(piece.lines, draft, strict=True) if old != new}
+            for other in pieces.cut(piece.path, self._files[piece.path]):
+                if other not in self._drafts and swaps.keys() & {*other.lines} - {""}:
+                    self._drafts[other] = [swaps.get(line, line) for line in other.lines]
+
     def _say_it_all(self, steps: Sequence[Step]) -> bool:
         """Whether these can stand for the request, whose other parts would leak into the piece."""
         planned = " ".join(step.text for step in self._job.plan)
@@ -114,12 +129,12 @@ class Editor:
         if step.verb == "fix" and (broken := self._at_a_syntax_error(scored)):
             return [broken]
         options = pieces.best(scored, 0 if self._failure else 0.5)
-        if step.verb == "add" and (end := self._at_the_end(*scored[0], step)):
+        if step.verb == "add" and (end := self._at_an_edge(*scored[0], step)):
             return [end]
         for path in named[:3]:
             options += [piece for _, piece in scored if piece.path == path][:1]
         chosen = await self._choose(options, self._focus([step]) + prompt.WHICH_PART) or options[0]
-        return [chosen, *(piece for score, piece in scored if score and piece != chosen)]
+        return [chosen, *(piece for piece in options if piece != chosen)]
 
     def _at_a_syntax_error(self, scored: list[tuple[float, Piece]]) -> Piece | None:
         for path in dict.fromkeys(piece.path for _, piece in scored if not is_source(piece.path)):
@@ -130,19 +145,24 @@ class Editor:
                 return max(above, key=lambda piece: piece.start, default=None)
         return None
 
-    def _at_the_end(self, score: float, likeliest: Piece, step: Step) -> Piece | None:
+    def _at_an_edge(self, score: float, likeliest: Piece, step: Step) -> Piece | None:
         """Where something new goes in a long file, if the step relates it to nothing there."""
         path = likeliest.path
         lines, every = self._files[path], pieces.cut(path, self._files[path])
         if every[0].is_whole:
             return None
+        head = plan.head_of(step.text)
+        if edge := _EDGE.search(step.text):
+            return every[0 if edge[1] else -1]
         if not is_source(path):
-            is_section = pieces.is_prose(path) and "section" in plan.head_of(step.text)
+            is_section = pieces.is_prose(path) and "section" in head
             titled = words.terms(likeliest.label.removeprefix(path)) & words.terms(step.text)
             is_apart = not score or (is_section and not any(len(t) > 4 for t in titled))
             return every[-1] if is_apart or pieces.is_table(path) else None
         relates = {*source.definitions("\n".join(lines))} & {*words.tokens(step.text)}
-        if relates or "function" not in plan.head_of(step.text):
+        if "constant" in head:
+            return next((p for p in reversed(every) if re.match(r"[A-Z_]+ ?=", p.lines[-1])), None)
+        if relates or not re.search(r"\b(function|class)\b", head):
             return None
         last = [piece for piece in every if source.definitions(piece.text)][-1:]
         if last and not last[0].within and last[0].lines[0].startswith(("def", "func", "export")):
@@ -326,6 +346,8 @@ def _functions(lines: Sequence[str]) -> set[str]:
 
 def _up_to_another(piece: Piece, lines: list[str], heads: list[str]) -> list[str]:
     """The model may go on to copy other pieces that it has seen, which would then be doubled."""
+    while lines and pieces.brief(lines[0]) in piece.within:
+        lines = lines[1:]  # the class or the section that the title names
     foreign = {head.strip() for head in heads if re.search(r"\w", head)}
     foreign -= {line.strip() for line in piece.lines}
     at = next((n for n, line in enumerate(lines) if line.strip() in foreign), len(lines))
@@ -341,6 +363,8 @@ def _is_removed_whole(piece: Piece, step: Step) -> bool:
         return False
     titles = names[:1] or re.findall(r"^(?:#+ |\[)?([\w .-]+)\]?$", piece.head)
     meant = [token.lower() for token in plan.object_of(step.text)]
+    if not is_source(piece.path) and meant[1:] and meant[-1][:5] not in words.terms(piece.text):
+        titles += [f"{title} {meant[-1]}" for title in titles]  # such as "cache service"
     is_meant = any(meant == words.tokens(title.lower()) for title in titles)
     return is_meant and not piece.is_whole and len(piece.lines) > 1
 

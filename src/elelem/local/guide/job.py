@@ -1,6 +1,7 @@
 """What every kind of step works with."""
 
 import posixpath
+import re
 from collections.abc import Iterable
 
 from elelem.local.guide import pieces, words
@@ -51,9 +52,11 @@ class Job:
         for text, share in (self.request.text, 0.5 / len(self.plan) ** 2), (step.text, 1):
             if len({piece.path for piece in found}) == 1:  # then its name tells nothing
                 text = text.replace(posixpath.basename(found[0].path), " ")
+            if step.verb and step.verb not in step.text:  # or "Add" would point at add()
+                text = re.sub(rf"(?i)\b{step.verb}\b(?!\()", " ", text)
             wanted |= {term: weight * share for term, weight in words.weights(text).items()}
-        return pieces.ranked(found, wanted)
+        return pieces.ranked(found, wanted, {*re.findall(r"\w+", step.text)})
 
     def likely(self, step: Step) -> list[str]:
-        referred_to = self.project.named(self.request.earlier)
+        referred_to = self.project.named(f"{self.request.earlier} {step.text}")
         return [*referred_to, *self.project.likely(f"{step.text} {self.request.text}")]

@@ -6,8 +6,10 @@ from collections.abc import Collection, Iterator, Sequence
 from difflib import SequenceMatcher
 
 from elelem.local.guide import source, words
-from elelem.local.guide.pieces import Piece, margin
+from elelem.local.guide.pieces import Piece, is_prose, margin
 
+_ELLIPSIS = re.compile(r"\s*(#|//|/\*|<!--) *\.\.\..*")
+_SETTING = re.compile(r'\s*("?[\w.-]+"?) ?[=:] ?\S')
 _COMMENT = re.compile(r"\s*(#|//) (?!TODO|FIXME)")
 
 
@@ -29,6 +31,10 @@ def unfenced(reply: str) -> list[str]:
 def merged(piece: Piece, written: list[str], verbs: Collection[str], request: str) -> list[str]:
     """`verbs` are those of the steps that the piece is to carry out."""
     old = list(piece.lines)
+    if any(_ELLIPSIS.fullmatch(line) and line.strip() not in piece.text for line in written):
+        raise Unsound("Write all the lines, also those that stay.")
+    if "remove" not in verbs and "add" not in verbs and (patched := _patched(old, written)):
+        return patched
     new = _indented_like(old, written)
     had, has = (source.definitions(textwrap.dedent("\n".join(each))) for each in (old, new))
     shared = {line.strip() for line in old} & {line.strip() for line in new}
@@ -36,7 +42,8 @@ def merged(piece: Piece, written: list[str], verbs: Collection[str], request: st
     if "add" in verbs and new and (is_all_new or (had and has and not {*had} & {*has})):
         if old[0].lstrip().startswith("class ") and "(self" in "".join(new[:2]):
             new = [margin(old[1 % len(old)]) + line if line else "" for line in new]
-        return [*old, *[""] * (bool(has) and len(new) > 1), *new]
+        is_apart = (has and new[1:]) or (is_prose(piece.path) and new[0].startswith("#"))
+        return [*old, *[""] * bool(is_apart), *new]
 
     lines = _real_changes(old, new, verbs, request)
     kept = source.definitions(textwrap.dedent("\n".join(lines)))
@@ -51,6 +58,19 @@ def merged(piece: Piece, written: list[str], verbs: Collection[str], request: st
     if "remove" not in verbs and not had and 2 * len(lines) < len(old):
         raise Unsound("Write all the lines, also those that stay.")
     return lines
+
+
+def _patched(old: list[str], written: list[str]) -> list[str] | None:
+    """The model may write only the settings that it changes, and without their margins."""
+    keys = [_SETTING.match(line) for line in old]
+    lines, filled = list(old), [line for line in written if line.strip()]
+    for line in filled:
+        key = _SETTING.match(line)
+        at = [n for n, each in enumerate(keys) if key and each and each[1] == key[1]]
+        if len(at) != 1:
+            return None
+        lines[at[0]] = margin(old[at[0]]) + line.strip()
+    return lines if 0 < 2 * len(filled) < len(old) else None
 
 
 def _real_changes(

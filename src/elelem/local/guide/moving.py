@@ -37,6 +37,34 @@ def _into(path: str, command: str) -> str:
     return f"{shlex.join(['mkdir', '-p', '--', folder])} && {command}" if folder else command
 
 
+def is_a_folder(job: Job, name: str) -> bool:
+    """And not also the name of something in the code."""
+    project = job.project
+    if not any(path.startswith(f"{name.rstrip('/')}/") for path in project.paths):
+        return False
+    texts = ("\n".join(project.files[path]) for path in project.containing(name))
+    return not any(name in source.definitions(text) for text in texts)
+
+
+def rename_folder(job: Job, old: str, new: str) -> None:
+    project = job.project
+    new = new if "/" in new else posixpath.join(posixpath.dirname(old), new)
+    if any(f"{path}/".startswith(f"{new}/") for path in project.paths):
+        raise Unfinished(f"{new} exists already")
+    commands.must_run(job, _into(new, shlex.join(["mv", "-n", "--", old, new])))
+    job.done.append(f"Moved {old} to {new}.")
+    before, after = posixpath.basename(old), posixpath.basename(new)
+    name = re.escape(before)
+    paths, changed = project.containing(before), {}
+    for path in paths:
+        is_bound = any(re.match(rf"import {name}\b", line) for line in project.files[path])
+        follows = r"(?=/|\.\w|$)" if is_bound else "(?=/)"
+        mention = rf"(?<=from ){name}(?=[. ].*import)|(?<![\w-])(?<!\w/){name}{follows}"
+        changed[path] = [re.sub(mention, after, line) for line in project.files[path]]
+    job.done += [f"Changed {path}." for path in paths if changed[path] != project.files[path]]
+    project.save(changed)
+
+
 def move_file(job: Job, old: str, given: str, *, is_rename: bool) -> None:
     project, new = job.project, posixpath.normpath(given)
     is_folder = given.endswith("/") or any(path.startswith(f"{new}/") for path in project.paths)

@@ -4,7 +4,7 @@ import math
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from itertools import pairwise
 
 from msgspec import Struct
@@ -39,7 +39,7 @@ class Piece(Struct, frozen=True):
     @property
     def head(self) -> str:
         named = (line for line in self.lines if not _PREFACE.match(line))
-        return _brief(self.lines[0] if is_prose(self.path) else next(named, self.lines[0]))
+        return brief(self.lines[0] if is_prose(self.path) else next(named, self.lines[0]))
 
     @property
     def label(self) -> str:
@@ -58,8 +58,10 @@ def cut(path: str, lines: Sequence[str]) -> list[Piece]:
     return [Piece(path, a, tuple(lines[a:b]), _within(lines, a, heading)) for a, b in spans]
 
 
-def ranked(pieces: Sequence[Piece], wanted: Mapping[str, float]) -> list[tuple[float, Piece]]:
-    """The best first. A term counts for more if it is rare, and if it is in a piece's title."""
+def ranked(
+    pieces: Sequence[Piece], wanted: Mapping[str, float], names: Set[str]
+) -> list[tuple[float, Piece]]:
+    """The best first. Rare terms count for more, as do titles, and defining one of `names`."""
     found = [words.terms(f"{piece.label} {piece.text}") & wanted.keys() for piece in pieces]
     counts = Counter(term for terms in found for term in terms)
     worth = {term: wanted[term] * math.log(1 + len(pieces) / n) for term, n in counts.items()}
@@ -67,6 +69,7 @@ def ranked(pieces: Sequence[Piece], wanted: Mapping[str, float]) -> list[tuple[f
     def score(piece: Piece, terms: set[str]) -> float:
         titles = words.terms(" ".join([piece.label, *source.definitions(piece.text)]))
         total = math.fsum(worth[term] * (1 + (term in titles)) for term in terms)
+        total *= 2 if names & {*source.definitions(piece.text)} else 1
         return total * (0.6 if is_test_file(piece.path) else 1)
 
     return sorted(zip(map(score, pieces, found), pieces, strict=True), key=lambda pair: -pair[0])
@@ -137,14 +140,14 @@ def _within(lines: Sequence[str], start: int, heading: re.Pattern[str]) -> tuple
     depth = len(margin(lines[start]))
     for line in () if heading.match(lines[start]) else reversed(lines[:start]):
         if heading.match(line):
-            return _brief(line), *found
+            return brief(line), *found
         if line.strip() and len(margin(line)) < depth and not _CLOSER.match(line):
             depth = len(margin(line))
-            found[:0] = filter(None, [_brief(line)])
+            found[:0] = filter(None, [brief(line)])
     return tuple(found)
 
 
-def _brief(line: str) -> str:
+def brief(line: str) -> str:
     return " ".join(line.split())[:48].rstrip(" :{")
 
 

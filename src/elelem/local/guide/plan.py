@@ -50,7 +50,7 @@ async def make(journal: Journal, request: UserRequest, tools: Sequence[ToolSpec]
     steps = [Step(verb, text.strip()) for verb, _, text in lines if verb in (*_VERBS, "use")]
     steps = [each for step in steps for each in _with_copy_apart(step)]
     steps[1:] = [step for step in steps[1:] if not _is_from_an_example(step, asked)]
-    return [_without_invented_files(step, asked) for step in steps] or [Step("answer", "")]
+    return [_without_copied_files(step, asked) for step in steps] or [Step("answer", "")]
 
 
 def _with_copy_apart(step: Step) -> list[Step]:
@@ -68,11 +68,12 @@ def _is_from_an_example(step: Step, asked: str) -> bool:
     return any(name in message.text for name in unasked for message in prompt.OPENING)
 
 
-def _without_invented_files(step: Step, asked: str) -> Step:
+def _without_copied_files(step: Step, asked: str) -> Step:
     """The model may copy a file's name from an example. Only a new file's is its to choose."""
     text = step.text
     for token in words.tokens(text) if step.verb in (*EDITS, "fix", "answer") else ():
-        if words.is_file_name(token) and posixpath.basename(token) not in asked:
+        is_unasked = words.is_file_name(token) and posixpath.basename(token) not in asked
+        if is_unasked and any(token in message.text for message in prompt.OPENING):
             text = text.replace(token, "the project")
     return Step(step.verb, text)
 

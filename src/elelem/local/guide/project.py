@@ -15,6 +15,8 @@ from elelem.local.guide.journal import Call, Journal, Unfinished
 _MOST_ROWS = 500  # that `search` gives
 _MOST_PAGES = 10  # of one file
 _FEW_FILES, _MOST_SEARCHES, _COMMON_ROWS = 8, 8, 120
+# Settings that `search` lists only on demand or if git tracks them, and that hold no secret.
+_HIDDEN = (".github/**", ".*{ignore,editorconfig,.example}")
 _CUT_SHORT = "[Only the first "
 
 
@@ -59,6 +61,9 @@ class Project:
 
     def likely(self, text: str) -> list[str]:
         """The few files that have the rarest words of the text, in their lines or their path."""
+        if not self._sought >= {*_HIDDEN}:
+            self._sought.update(_HIDDEN)
+            self.paths += [path for path in self._list([*_HIDDEN]) if path not in self.paths]
         if len(self.paths) <= _FEW_FILES:
             return self.paths
         exact = [token for token in words.literals(text) if len(token) > 1]

@@ -47,9 +47,14 @@ def rename(job: Job, old: str, new: str) -> bool:
             raise Unfinished(f"{path} already defines {new}")
     assigned = re.compile(rf"{word.pattern}\s*(:?=[^=]|[,)].*[:{{]$)", re.MULTILINE)
     is_code = bool(homes) or any(is_source(p) and assigned.search(t) for p, t in texts.items())
-    key = re.compile(rf"(?m)^\W*{word.pattern}\W? *[=:]")
+    key = re.compile(rf"(?m)^\W*{word.pattern}(\W? *[=:]|\]$)")
     if any(key.search(t) for p, t in texts.items() if not (is_source(p) or pieces.is_prose(p))):
         is_code = False  # the code reads a setting by a string
+        is_read = any(
+            re.search(rf"[\"']{word.pattern}", texts[p]) for p in filter(is_source, texts)
+        )
+        if old.islower() and not (homes or is_read or old in words.literals(job.request.text)):
+            return False  # as in "name -> till", it may be the value that is to change
     own = {part for path in project.paths for part in (stem(path), *path.split("/"))}
 
     changed = {}

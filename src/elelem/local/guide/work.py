@@ -218,6 +218,8 @@ class Work:
             relocating.move_definition(job, old, target)
         elif files or (step.verb == "move" and self._is_about_files([old])):
             await self._by_command(step)
+        elif moving.is_a_folder(job, old):
+            moving.rename_folder(job, old.rstrip("/"), new.rstrip("/"))
         elif step.verb == "move" or not renaming.rename(job, old, new):
             await self._reword(step)
             return
