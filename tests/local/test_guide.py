@@ -398,3 +398,14 @@ def test_a_crash_on_broken_settings_is_mended_there(run):
     files = {"a.py": "import json\njson.load(open('c.json'))\n", "c.json": "[\n1\n2\n]\n"}
     done = run(files, "a.py crashes", "fix: the crash of a.py")
     assert (done.file("c.json"), done.repairs) == ("[\n1,\n2\n]\n", [])
+
+
+@pytest.mark.parametrize(("command", "seen"), [("wc -l t.csv", "40 t.csv"), ("false", "40 lines")])
+def test_a_long_table_is_counted_by_a_command_or_else_shown(run, command, seen):
+    done = run({"t.csv": "a,1\n" * 40}, "Rows in t.csv?", "answer: rows", f"$ {command}", "40")
+    assert seen in done.told(2)
+
+
+def test_a_silent_command_is_reported_without_the_model(run):
+    done = run({"a.sh": "true\n"}, "a.sh +x", "run: chmod", "$ chmod +x a.sh")
+    assert done.response.text == "Ran `chmod +x a.sh`."

@@ -46,6 +46,14 @@ class Ran(Struct, frozen=True):
         """A test that fails is a result to report, and a copy that fails is not."""
         return self.failed and bool(_CHANGING.search(self.command))
 
+    @property
+    def is_silent(self) -> bool:
+        return self.output.strip() == "(no output)"
+
+    @property
+    def only_made_a_change(self) -> bool:
+        return self.is_silent and not self.failed and bool(_CHANGING.search(self.command))
+
     def failure(self) -> Unfinished:
         return Unfinished(f"`{self.command}` failed: {both_ends(self.output, 300)}")
 

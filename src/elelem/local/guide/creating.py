@@ -58,7 +58,13 @@ def _missing(job: Job, step: Step) -> list[str]:
     return [name for name in meant if not job.project.named(name)]
 
 
-async def create(job: Job, path: str) -> None:
+async def create(job: Job, path: str, *, is_empty: bool = False) -> None:
+    job.project.save({path: [] if is_empty else await _content(job, path)})
+    job.created.append(path)
+    job.done.append(f"Created {path}.")
+
+
+async def _content(job: Job, path: str) -> list[str]:
     def judged(reply: str) -> list[str]:
         lines = source.completed(path, unfenced(reply), job.project.files)
         if lines and lines[0].strip() in (path, posixpath.basename(path)):
@@ -77,6 +83,4 @@ async def create(job: Job, path: str) -> None:
     told = job.prompt(shown, f"Write the whole content of the new file {path}.")
     grammar = prompt.LONG_BLOCK if path.endswith(".md") else prompt.BLOCK
     _, lines = await editing.write(job, Question((told,), grammar, max_tokens=900), judged, path)
-    job.project.save({path: lines})
-    job.created.append(path)
-    job.done.append(f"Created {path}.")
+    return lines

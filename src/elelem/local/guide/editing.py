@@ -151,6 +151,8 @@ class Editor:
         lines, every = self._files[path], pieces.cut(path, self._files[path])
         if every[0].is_whole:
             return None
+        if pieces.is_table(path):
+            return Piece(path, max(len(lines) - 3, 0), tuple(lines[-3:]))
         head = plan.head_of(step.text)
         if edge := _EDGE.search(step.text):
             return every[0 if edge[1] else -1]
@@ -158,7 +160,7 @@ class Editor:
             is_section = pieces.is_prose(path) and "section" in head
             titled = words.terms(likeliest.label.removeprefix(path)) & words.terms(step.text)
             is_apart = not score or (is_section and not any(len(t) > 4 for t in titled))
-            return every[-1] if is_apart or pieces.is_table(path) else None
+            return every[-1] if is_apart else None
         relates = {*source.definitions("\n".join(lines))} & {*words.tokens(step.text)}
         if "constant" in head:
             return next((p for p in reversed(every) if re.match(r"[A-Z_]+ ?=", p.lines[-1])), None)

@@ -78,6 +78,14 @@ def _without_copied_files(step: Step, asked: str) -> Step:
     return Step(step.verb, text)
 
 
+def counts_files(step: Step) -> bool:
+    return bool(re.search(r"(number of|how many) (\S+ )?files", step.text))
+
+
+def wants_it_empty(step: Step) -> bool:
+    return bool(re.search(r"\bempty (file|\S*\.\w)", step.text))
+
+
 def object_of(text: str) -> list[str]:
     """From "the function f in a.py", f."""
     phrase = re.split(_WHERE, text)[0]

@@ -94,6 +94,9 @@ class Work:
                     raise ran.failure()
                 self._seen.append(str(ran))
                 self._has_run = True
+                if ran.only_made_a_change:
+                    job.done.append(f"Ran `{ran.command}`.")
+                    return
             case "fix":
                 await self._fix(step)
             case "rename" | "move":
@@ -118,14 +121,12 @@ class Work:
             scored = sorted(scored, key=lambda pair: stem(pair[1].path).upper() != "README")[:2]
         shown = sorted(pieces.best(scored, 0.3), key=lambda piece: (piece.path, piece.start))
         partly = dict.fromkeys(p.path for p in shown if p.path in named and not p.is_whole)
-        if any(map(pieces.is_table, partly)):  # a part of it gives no count or sum
+        seen = [*([] if named else [job.listing()]), *(piece.show() for piece in shown)]
+        seen += [pieces.outline(path, job.project.files[path]) for path in partly]
+        if any(map(pieces.is_table, partly)) or plan.counts_files(step):  # the model cannot count
             ran = await commands.choose_and_run(job, step)
-            if not ran.failed:
-                self._seen.append(str(ran))
-                return
-        self._seen += [piece.show() for piece in shown]
-        self._seen += [pieces.outline(path, job.project.files[path]) for path in partly]
-        self._seen[:0] = [] if named else [job.listing()]
+            seen = seen if ran.failed or ran.is_silent else [str(ran)]
+        self._seen += seen
 
     async def _edit(self, steps: list[Step]) -> None:
         job, edits = self._job, []
@@ -162,7 +163,7 @@ class Work:
         elif path in job.project.paths or job.project.read([path]):
             await Editor(job, [Step("add", step.text)]).run()
         else:
-            await creating.create(job, path)
+            await creating.create(job, path, is_empty=plan.wants_it_empty(step))
 
     async def _copy(self, step: Step) -> None:
         job = self._job
