@@ -409,3 +409,18 @@ def test_a_long_table_is_counted_by_a_command_or_else_shown(run, command, seen):
 def test_a_silent_command_is_reported_without_the_model(run):
     done = run({"a.sh": "true\n"}, "a.sh +x", "run: chmod", "$ chmod +x a.sh")
     assert done.response.text == "Ran `chmod +x a.sh`."
+
+
+def test_an_entry_that_is_dropped_beside_a_replaced_one_stays(run):
+    replies = "remove: flask\nadd: fastapi", block("click\nfastapi\n")
+    done = run({"r.txt": "click\nflask\nrich\n"}, "flask → fastapi", *replies)
+    assert done.file("r.txt") == "click\nfastapi\nrich\n"
+
+
+def test_callers_are_asked_about_when_parameters_change(run):
+    files = {"a.py": "def f(x):\n    return x\n", "b.py": "from a import f\nf(1)\n"}
+    new = "def f(x, y):\n    SCALE = 2\n    return x * y * SCALE\n", "from a import f\nf(1, 5)\n"
+    replies = "change: f in a.py", block(new[0]), "b.py", block(new[1])
+    done = run(files, "Give f in a.py a factor", *replies)
+    assert done.file("a.py") == "SCALE = 2\n\ndef f(x, y):\n    return x * y * SCALE\n"
+    assert done.file("b.py") == new[1]

@@ -87,8 +87,10 @@ async def choose_and_run(job: Job, step: Step) -> Ran:
         return run(job, given)
     tables = job.project.read(filter(pieces.is_table, named))
     heads = [f"{path} begins:\n" + "\n".join(job.project.files[path][:3])[:300] for path in tables]
-    shown = [job.listing(), _scripts(job), *heads]
-    talk: tuple[str, ...] = (job.prompt(shown, _which_command(job, step)),)
+    order = _which_command(job, step)
+    if tables and step.verb == "answer":
+        order += " Use awk, grep or wc."  # or it takes pandas for granted
+    talk: tuple[str, ...] = (job.prompt([job.listing(), _scripts(job), *heads], order),)
     for attempt in range(2):
         reply = await job.journal.ask(Question(talk, prompt.COMMAND, 120, attempt))
         if not (ran := run(job, _runnable(reply))).could_not_start:

@@ -38,6 +38,7 @@ class Editor:
         self._job, self._files, self._steps, self._failure = job, job.project.files, steps, failure
         self._request = " ".join([job.request.text, *(step.text for step in steps)])
         self._drafts: dict[Piece, list[str]] = {}
+        self._doubted: list[Piece] = []  # the model chose them, against the ranking
         self._raised: list[tuple[str, list[Piece]]] = []
         self._talk: tuple[str, ...] = ()
 
@@ -67,6 +68,7 @@ class Editor:
         for path in changed:
             if names := self._undefined(path):
                 raise Unfinished(f"my change to {path} uses {names[0]}, which is not defined")
+        changed = {p: source.with_constants_hoisted(p, self._files[p], changed[p]) for p in changed}
         self._job.project.save(changed)
         self._job.done += [f"Changed {path}." for path in changed]
         return list(self._drafts)
@@ -134,6 +136,8 @@ class Editor:
         for path in named[:3]:
             options += [piece for _, piece in scored if piece.path == path][:1]
         chosen = await self._choose(options, self._focus([step]) + prompt.WHICH_PART) or options[0]
+        if chosen.path not in (options[0].path, *named) and step.verb == "change":
+            self._doubted.append(chosen)
         return [chosen, *(piece for piece in options if piece != chosen)]
 
     def _at_a_syntax_error(self, scored: list[tuple[float, Piece]]) -> Piece | None:
@@ -241,7 +245,8 @@ class Editor:
             talk = (self._job.prompt(shown, prompt.REWRITE, "; ".join(map(str, steps))),)
         grammar = prompt.LONG_BLOCK if "```" in current.text else prompt.BLOCK
         question = Question(talk, grammar, max_tokens=400 + len(current.text) // 2)
-        reply, self._drafts[piece] = await write(self._job, question, judged, piece.path)
+        tries = 1 if piece in self._doubted else _ATTEMPTS
+        reply, self._drafts[piece] = await write(self._job, question, judged, piece.path, tries)
         self._talk = (*talk, reply)
 
     async def _follow_up(self) -> bool:
@@ -278,6 +283,13 @@ class Editor:
         for path in named:
             if path not in touched and not is_test_file(path):
                 yield f"{path} is not changed yet.", [p for p in others if p.path == path][:2]
+        for name, was in source.arities(old).items():
+            if source.arities(new).get(name, was) != was:
+                call = re.compile(rf"(?<!def )(?<!func )(?<!function )\b{name}\(")
+                users = job.ranked(Step("", name), job.project.containing(name))
+                for _, user in users:
+                    calls = {*filter(call.search, user.lines)} & {*self._current(user).lines}
+                    yield f"{name}() has other parameters now.", [user] if calls else []
         for name in sorted(added):
             exports = [p for p in others if p.path in changed and "module.exports = {" in p.text]
             yield f"{name} is not exported yet.", exports
@@ -372,12 +384,16 @@ def _is_removed_whole(piece: Piece, step: Step) -> bool:
 
 
 async def write(
-    job: Job, question: Question, judged: Callable[[str], list[str]], path: str
+    job: Job,
+    question: Question,
+    judged: Callable[[str], list[str]],
+    path: str,
+    tries: int = _ATTEMPTS,
 ) -> tuple[str, list[str]]:
     """Ask until a reply is sound. The model is not shown its failures, which it would copy."""
     *talk, asked = question.talk
     objection = ""
-    for attempt in range(_ATTEMPTS):
+    for attempt in range(tries):
         reply = await job.journal.ask(replace(question, talk=(*talk, asked), attempt=attempt))
         try:
             return reply, judged(reply)

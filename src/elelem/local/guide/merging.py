@@ -7,7 +7,9 @@ from difflib import SequenceMatcher
 
 from elelem.local.guide import source, words
 from elelem.local.guide.pieces import Piece, is_prose, margin
+from elelem.proof.change.file_names import is_source
 
+_ALL_THE_LINES = "Write all the lines, also those that stay."
 _ELLIPSIS = re.compile(r"\s*(#|//|/\*|<!--) *\.\.\..*")
 _SETTING = re.compile(r'\s*("?[\w.-]+"?) ?[=:] ?\S')
 _COMMENT = re.compile(r"\s*(#|//) (?!TODO|FIXME)")
@@ -32,7 +34,7 @@ def merged(piece: Piece, written: list[str], verbs: Collection[str], request: st
     """`verbs` are those of the steps that the piece is to carry out."""
     old = list(piece.lines)
     if any(_ELLIPSIS.fullmatch(line) and line.strip() not in piece.text for line in written):
-        raise Unsound("Write all the lines, also those that stay.")
+        raise Unsound(_ALL_THE_LINES)
     if "remove" not in verbs and "add" not in verbs and (patched := _patched(old, written)):
         return patched
     new = _indented_like(old, written)
@@ -40,6 +42,9 @@ def merged(piece: Piece, written: list[str], verbs: Collection[str], request: st
     shared = {line.strip() for line in old} & {line.strip() for line in new}
     is_all_new = not {*had} & {*has} and not any(re.search(r"\w", line) for line in shared)
     if "add" in verbs and new and (is_all_new or (had and has and not {*had} & {*has})):
+        is_stray = has and "=" in new[0] and has[0] not in words.literals(request)
+        if is_stray and is_source(piece.path) and has[0].islower() and not had and old[1:]:
+            raise Unsound(_ALL_THE_LINES)
         if old[0].lstrip().startswith("class ") and "(self" in "".join(new[:2]):
             new = [margin(old[1 % len(old)]) + line if line else "" for line in new]
         is_apart = (has and new[1:]) or (is_prose(piece.path) and new[0].startswith("#"))
@@ -48,7 +53,7 @@ def merged(piece: Piece, written: list[str], verbs: Collection[str], request: st
     lines = _real_changes(old, new, verbs, request)
     kept = source.definitions(textwrap.dedent("\n".join(lines)))
     unasked = [name for name in kept if name not in had and name not in request]
-    if unasked and "add" not in verbs and {*old} <= {*lines}:
+    if unasked and "add" not in verbs and (is_all_new or {*old} <= {*lines}):
         raise Unsound(f"Add no {unasked[0]}. Change the lines that are there.")
     lost = [name for name in had if name not in kept]
     if "remove" in verbs:
@@ -56,7 +61,7 @@ def merged(piece: Piece, written: list[str], verbs: Collection[str], request: st
     if lost := [name for name in lost if not _is_meant(name, request) or {*verbs} == {"add"}]:
         raise Unsound(f"That loses {', '.join(lost)}. Write all the lines, also those that stay.")
     if "remove" not in verbs and not had and 2 * len(lines) < len(old):
-        raise Unsound("Write all the lines, also those that stay.")
+        raise Unsound(_ALL_THE_LINES)
     return lines
 
 
@@ -97,6 +102,12 @@ def _real_changes(
             start, end = filled_old[a], filled_old[b - 1] + 1
             if "remove" not in verbs and not any(map(_COMMENT.match, fresh)):
                 while start < end and _is_an_idle_comment(old[start], fresh, request):
+                    start += 1
+            said = f"{request} {' '.join(fresh)}"
+            if any(_is_meant(line, request) for line in old[start:end]):
+                while end - start > len(fresh) and _is_a_bystander(old[end - 1], said):
+                    end -= 1
+                while end - start > len(fresh) and _is_a_bystander(old[start], said):
                     start += 1
             lines[start:end] = fresh
         elif tag == "delete":
@@ -139,6 +150,12 @@ def _going(lines: list[str], verbs: Collection[str], request: str) -> range:
         return every if "remove" in verbs and not names else range(0)
     opens_a_block = re.match(r"\[|##|.*[:{(\[]$", lines[meant[0]].strip())
     return range(meant[0], len(lines) if opens_a_block else meant[-1] + 1)
+
+
+def _is_a_bystander(line: str, said: str) -> bool:
+    """An entry of a list, dropped beside one that was changed."""
+    is_entry = re.fullmatch(r"""\s*- .*|\s*".*",?|[\w.*/][^ ]*""", line)
+    return bool(is_entry) and not words.terms(line) & words.terms(said)
 
 
 def _is_an_idle_comment(line: str, fresh: list[str], request: str) -> bool:

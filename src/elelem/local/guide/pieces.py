@@ -72,7 +72,8 @@ def ranked(
         total *= 2 if names & {*source.definitions(piece.text)} else 1
         return total * (0.6 if is_test_file(piece.path) else 1)
 
-    return sorted(zip(map(score, pieces, found), pieces, strict=True), key=lambda pair: -pair[0])
+    scored = zip(map(score, pieces, found), pieces, strict=True)
+    return sorted(scored, key=lambda pair: (-pair[0], len(pair[1].lines) == 1))
 
 
 def best(scored: Sequence[tuple[float, Piece]], share: float) -> list[Piece]:

@@ -34,6 +34,24 @@ def definitions(text: str) -> list[str]:
     return ["".join(groups) for groups in _DEFINITION.findall(text)]
 
 
+def arities(text: str) -> dict[str, int]:
+    """How many arguments each function must be given."""
+    heads = re.findall(r"\b(?:def|function|func|fn) (\w+)\((.*?)\)", text)
+    needed = re.compile(r"(?:^|, )\w[^=,]*(?=,|$)")
+    return {name: len(needed.findall(given)) for name, given in heads}
+
+
+def with_constants_hoisted(path: str, before: Sequence[str], after: Sequence[str]) -> list[str]:
+    """A model that is shown one Python function puts a new constant inside it."""
+    tree, found = python_tree(path, after), []
+    for function in ast.walk(tree) if tree else ():
+        for node in function.body[:-1] if isinstance(function, ast.FunctionDef) else ():
+            line = after[node.lineno - 1]
+            if re.fullmatch(r"""\s+[A-Z][A-Z_]{2,} = ([\d._]+|"[^"]*"|'[^']*')""", line):
+                found += [] if line in before else [line]
+    return with_imports(path, [x for x in after if x not in found], [x.strip() for x in found])
+
+
 def new_syntax_error(path: str, before: Sequence[str], after: Sequence[str]) -> str:
     old, new = ("".join(f"{line}\n" for line in lines).encode() for lines in (before, after))
     return warning(Change(Path(path), path, old, new, "")).removeprefix("Warning: ").split("\n")[0]
