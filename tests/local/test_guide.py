@@ -424,3 +424,15 @@ def test_callers_are_asked_about_when_parameters_change(run):
     done = run(files, "Give f in a.py a factor", *replies)
     assert done.file("a.py") == "SCALE = 2\n\ndef f(x, y):\n    return x * y * SCALE\n"
     assert done.file("b.py") == new[1]
+
+
+def test_files_are_counted_for_the_model(run):
+    files = dict.fromkeys(["a.py", "src/b.py", "src/c/d.py", "src/e.txt"], "")
+    done = run(files, "¿Cuántos hay?", "answer: how many Python files are in src", "2")
+    assert "src/ has 3 files in all: 2 .py files, 1 .txt files." in done.told(1)
+
+
+def test_the_model_may_write_just_the_line_that_is_to_go(run):
+    replies = "remove: unused import", block("import os\n")
+    done = run({"t.py": "import os\nimport sys\n\nsys.exit()\n"}, "Tidy t.py", *replies)
+    assert done.file("t.py") == "import sys\n\nsys.exit()\n"

@@ -88,9 +88,9 @@ async def choose_and_run(job: Job, step: Step) -> Ran:
     tables = job.project.read(filter(pieces.is_table, named))
     heads = [f"{path} begins:\n" + "\n".join(job.project.files[path][:3])[:300] for path in tables]
     order = _which_command(job, step)
-    if step.verb == "answer":  # left alone, it takes pandas for granted and forgets subfolders
+    if step.verb == "answer":  # left alone, it takes pandas for granted
         awk = "awk -F," if any(path.endswith(".csv") for path in tables) else "awk"
-        order += f" Use `{awk}`, `grep` or `wc`." if tables else " Use `find`."
+        order += f" Use `{awk}`, `grep` or `wc`."
     talk: tuple[str, ...] = (job.prompt([job.listing(), _scripts(job), *heads], order),)
     for attempt in range(2):
         reply = await job.journal.ask(Question(talk, prompt.COMMAND, 120, attempt))

@@ -217,9 +217,12 @@ class Editor:
         def judged(reply: str) -> list[str]:
             reason = self._focus(steps) or self._request
             lines = merged(current, _up_to_another(piece, unfenced(reply), heads), verbs, reason)
-            if lines == list(current.lines) and not (optional or may_be_done):
-                raise Unsound("That changes nothing.")
             after = self._assembled(piece.path, {piece: lines})
+            if after == self._assembled(piece.path) and verbs == {"remove"}:
+                lines = _without_the_one_written(current, unfenced(reply))
+                after = self._assembled(piece.path, {piece: lines})
+            if after == self._assembled(piece.path) and not (optional or may_be_done):
+                raise Unsound("That changes nothing.")
             if error := source.new_syntax_error(piece.path, self._files[piece.path], after):
                 raise Unsound(f"{error}.")
             if names := source.displaced(piece.path, self._files[piece.path], after):
@@ -352,6 +355,12 @@ class Editor:
 
     def _lacks(self, path: str, lines: list[str]) -> list[str]:
         return sorted(source.undefined(path, lines) - source.undefined(path, self._files[path]))
+
+
+def _without_the_one_written(piece: Piece, written: list[str]) -> list[str]:
+    """Asked to remove a line, the model may write just that line."""
+    is_one = len(written) == 1 and len(piece.lines) > 2
+    return [line for line in piece.lines if not (is_one and line.strip() == written[0].strip())]
 
 
 def _functions(lines: Sequence[str]) -> set[str]:

@@ -2,13 +2,14 @@
 
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 from elelem.local.guide import pieces, words
 from elelem.local.guide.journal import Journal
 from elelem.local.guide.pieces import Piece
 from elelem.local.guide.plan import Step
-from elelem.local.guide.project import Project, is_called
+from elelem.local.guide.project import MOST_ROWS, Project, is_called
 from elelem.local.guide.request import UserRequest
 
 _LISTED = 30
@@ -34,6 +35,16 @@ class Job:
         paths = sorted(self.project.paths, key=lambda path: (path not in named, path.count("/")))
         more = f" and {len(paths) - _LISTED} more" if paths[_LISTED:] else ""
         return f"Files: {', '.join(paths[:_LISTED]) or 'none'}{more}"
+
+    def tally(self, step: Step) -> str:
+        """How many files of each kind there are, in the folder that the step names or in all."""
+        paths = self.project.paths
+        folders = (f"{token.rstrip('/')}/" for token in words.tokens(step.text))
+        folder = next((f for f in folders if any(path.startswith(f) for path in paths)), "")
+        kinds = Counter(posixpath.splitext(p)[1] or "other" for p in paths if p.startswith(folder))
+        counts = ", ".join(f"{count} {kind} files" for kind, count in kinds.most_common(12))
+        has = "has at least" if len(paths) >= MOST_ROWS else "has"
+        return f"{folder or 'The project'} {has} {kinds.total()} files in all: {counts}."
 
     def named(self, step: Step) -> list[str]:
         """The user's files that are this step's, or else those that no other step claims."""

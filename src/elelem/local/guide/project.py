@@ -12,7 +12,7 @@ from elelem.engine.messages import Message
 from elelem.local.guide import source, words
 from elelem.local.guide.journal import Call, Journal, Unfinished
 
-_MOST_ROWS = 500  # that `search` gives
+MOST_ROWS = 500  # that `search` gives
 _MOST_PAGES = 10  # of one file
 _FEW_FILES, _MOST_SEARCHES, _COMMON_ROWS = 8, 8, 120
 # Settings that `search` lists only on demand or if git tracks them, and that hold no secret.
@@ -90,7 +90,7 @@ class Project:
         return sorted(scores, key=lambda path: (-scores[path], path.count("/")))[:_FEW_FILES]
 
     def containing(self, word: str) -> list[str]:
-        result = self._journal.call("search", pattern=word, max_matches=_MOST_ROWS)
+        result = self._journal.call("search", pattern=word, max_matches=MOST_ROWS)
         if result.is_error or _CUT_SHORT in result.text or "characters left out" in result.text:
             raise Unfinished(f"I could not list every line that has {word}. {_gist(result)}")
         return self.read(path for path, _ in _rows(result))
@@ -137,7 +137,7 @@ class Project:
             self.paths += [] if path in self.paths else [path]
 
     def _list(self, globs: list[str]) -> list[str]:
-        search = {"pattern": "", "max_matches": _MOST_ROWS}
+        search = {"pattern": "", "max_matches": MOST_ROWS}
         results = self._journal.call_all([("search", search | {"glob": glob}) for glob in globs])
         rows = (row for each in results if not each.is_error for row in each.text.splitlines())
         return list(dict.fromkeys(r for r in rows if r and r != "No matches." and r[0] != "["))

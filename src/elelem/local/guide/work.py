@@ -123,7 +123,9 @@ class Work:
         partly = dict.fromkeys(p.path for p in shown if p.path in named and not p.is_whole)
         seen = [*([] if named else [job.listing()]), *(piece.show() for piece in shown)]
         seen += [pieces.outline(path, job.project.files[path]) for path in partly]
-        if any(map(pieces.is_table, partly)) or plan.counts_files(step):  # the model cannot count
+        if plan.counts_files(step) and not named:  # the model cannot count
+            seen = [job.tally(step)]
+        elif any(map(pieces.is_table, partly)):
             ran = await commands.choose_and_run(job, step)
             seen = seen if ran.failed or ran.is_silent else [str(ran)]
         self._seen += seen
