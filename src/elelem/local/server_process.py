@@ -73,6 +73,9 @@ def _start(file: Path, prompts: Path, settings: dict[str, Any]) -> Any:
     params.api_keys = [settings["key"]]
     params.n_ctx = settings["context_window"]
     params.slot_save_path = f"{prompts}/"
+    # Weights are copied into a faster layout, so a mapped file would be in memory twice.
+    if file.stat().st_size < machine_memory() / 4:
+        params.load_mode = xllamacpp.llama_load_mode.LLAMA_LOAD_MODE_NONE
     params.cache_ram_mib = 256
     params.n_parallel = 1  # `SavedOpenings` restores into the slot that the next request gets
     params.ui = params.warmup = False
