@@ -54,7 +54,7 @@ class Project:
             return left.pop(0) if left else ""
 
         async def surprises(before, text):
-            return [20.0 * sum(each in before[-20:] + text for each in odd)]
+            return [20.0 * sum(each in before[-30:] + text for each in odd)]
 
         return SmallModel(complete, surprises)
 

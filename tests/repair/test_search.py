@@ -329,3 +329,25 @@ def test_a_check_may_take_far_longer_once_it_gets_past_the_fault(project):
     result = project.search("python3 test_shop.py")
     assert [change.new for change in result.changes] == ["RATE"]
     assert result.tries < 10
+
+
+@slow
+@pytest.mark.usefixtures("no_small_changes")
+def test_a_line_too_long_for_a_prompt_is_not_shown(project):
+    project.write(
+        table=f"ROWS = {list(range(2000))}\n", test_it=case("import table", "table.ROWS, []")
+    )
+    assert not project.search(UNITTEST, model=project.model()).changes
+    assert project.samples == []
+
+
+@slow
+@pytest.mark.usefixtures("only_likely_changes")
+def test_a_change_that_mends_some_tests_must_make_sense_too(project):
+    source = "def add(a, b):\n    return a - b\n\n\ndef area(a, b):\n    return a + b\n"
+    project.write(
+        both=source, test_it=case("import both", "both.add(2, 3), 5", "both.area(4, 5), -1")
+    )
+    assert len(project.mended(UNITTEST)) == 2
+    odd = project.model(odd=["add(a, b):\n    return a +", "area(a, b):\n    return a -"])
+    assert not project.search(UNITTEST, model=odd).changes

@@ -35,6 +35,8 @@ class Excerpt:
         while not self.is_whole and self.size > _PART_CHARACTERS and len(self.numbers) > 1:
             is_far_at_first = near.line - self.numbers[0] > self.numbers[-1] - near.line
             self.size -= sizes[self.numbers.pop(0 if is_far_at_first else -1)]
+        if self.size > _CHARACTERS:  # one endless line, as in generated code
+            self.numbers = []
         self._margin = min(
             (indent_of(self.file.line(n)) for n in self.numbers), key=len, default=""
         )

@@ -42,11 +42,7 @@ class Finalists:
         for number, candidate in enumerate(passed[:_READ_OF_A_BATCH]):
             if number and not until.left:
                 break
-            score = math.log(candidate.likelihood)
-            if self._model:
-                gain = await self._gain(self._model, candidate)
-                is_as_written = candidate.by_model and candidate.likelihood == 1
-                score += max(gain + _FOR_THE_MODELS_OWN, 0) if is_as_written else gain
+            score = await self._score(candidate)
             if score < _ACCIDENTAL:
                 self.accident = self.accident or candidate
                 continue
@@ -55,6 +51,19 @@ class Finalists:
                 break
         best = await self._best()
         return best if best and (not self._model or self._scores[best] >= _CONVINCING) else None
+
+    async def first_that_makes_sense(self, candidates: Sequence[Candidate]) -> Candidate | None:
+        """Of changes that mend only some of the tests."""
+        for candidate in candidates:
+            if await self._score(candidate) >= _ACCIDENTAL:
+                return candidate
+        return None
+
+    async def _score(self, candidate: Candidate) -> float:
+        gain = await self._gain(self._model, candidate) if self._model else 0
+        is_as_written = candidate.by_model and candidate.likelihood == 1
+        gain = max(gain + _FOR_THE_MODELS_OWN, 0) if is_as_written else gain
+        return math.log(candidate.likelihood) + gain
 
     async def _best(self) -> Candidate | None:
         """Of those with which the whole check passes."""
@@ -79,7 +88,7 @@ class Finalists:
         gain = 0.0
         shared, *rests = _from_where_they_differ(before + old + after, before + new + after)
         for text, sign in zip(rests, (1, -1), strict=True):
-            key = shared, text[:_MOST_CHARACTERS]
+            key = shared[-2 * _CHARACTERS_BEFORE :], text[:_MOST_CHARACTERS]
             if key not in self._surprises:
                 each = await model.surprises(*key)
                 self._surprises[key] = sum(each) - _USUAL_SURPRISE * len(each)

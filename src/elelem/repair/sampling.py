@@ -77,8 +77,9 @@ class Sampler:
     def look_first_at(self, statement: Statement) -> None:
         """Where one change passes, the fault is likely to be."""
         if not (suspect := next((each for each in self._suspects if each.shows(statement)), None)):
-            self._suspects.append(suspect := _Suspect(statement, 0))
+            suspect = _Suspect(statement, 0)
             suspect.lines = [s for s, _ in self._diagnosis.ranked if suspect.shows(s)]
+            self._suspects += [suspect] if suspect.lines else []
         suspect.weight = 1.5
 
     async def _next_that_pass(

@@ -24,7 +24,7 @@ from elelem.workspace.shell import Shell
 
 # Shares of the time: for small changes, the model, small changes again, and the model again.
 _TURNS = (0.22, 0.38, 0.14, 1.0)
-_PLACES_NAMED, _MOST_FAULTS = 3, 3
+_PLACES_NAMED, _MOST_FAULTS, _PARTIALS_READ = 3, 3, 2
 _PATIENCE_ONCE_IT_HAS_HUNG = 2.0
 _PLAIN = 0.3  # the least likelihood of a change that is kept although it mends only some tests
 # Once a change passes that does not convince: for more small ones, and then for the model.
@@ -147,9 +147,13 @@ class RepairSearch:
         self, bench: Workbench, earlier: SmallChanges, faults: int
     ) -> tuple[Candidate, ...]:
         """Where tests fail for several reasons, keep one mend and look for the next."""
-        kept = next((each for each in earlier.partial if each.likelihood >= _PLAIN), None)
+        plain = [each for each in earlier.partial if each.likelihood >= _PLAIN][:_PARTIALS_READ]
         earlier.partial.clear()
-        if not (kept and faults > 1 and bench.deadline.left):
+        if faults == 1 or not bench.deadline.left:
+            return ()
+        if not (
+            kept := await Finalists(self._model, self._testers[-1]).first_that_makes_sense(plain)
+        ):
             return ()
         self._say(f"A change at {place_of(kept.near)} mends some of the tests")
         with bench.with_change(kept):
