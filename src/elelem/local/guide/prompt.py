@@ -63,6 +63,7 @@ _WORK = (
         f"$ sh df.sh\nused 12\nfree 85\n\nRequest: Quanto spazio è libero?\n{ANSWER}",
         "Lo spazio libero è 85.",
     ),
+    (f"$ sh jobs.sh\n7\n\nRequest: How many jobs are waiting?\n{ANSWER}", "7 jobs are waiting."),
     _rewriting(
         "shop.ini",
         "[hours]\n; local time\nopens = 9\ncloses = 17\n\n[till]\nfloat = 90",
