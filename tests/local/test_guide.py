@@ -436,3 +436,33 @@ def test_the_model_may_write_just_the_line_that_is_to_go(run):
     replies = "remove: unused import", block("import os\n")
     done = run({"t.py": "import os\nimport sys\n\nsys.exit()\n"}, "Tidy t.py", *replies)
     assert done.file("t.py") == "import sys\n\nsys.exit()\n"
+
+
+def test_records_that_open_alike_are_told_apart(run):
+    rows = "".join(
+        f"  {{\n    land: 'Ort{chr(97 + n)}x',\n    preis: 4,\n  }},\n" for n in range(20)
+    )
+    text = f"// Preise in Euro.\nconst P = [\n{rows}];\n".replace("Ortkx", "Ungarn")
+    labels = [piece.label for piece in pieces.cut("p.js", text.split("\n"))]
+    assert len(labels) == len(set(labels))
+    [chosen] = [label for label in labels if "Ungarn" in label]
+    reply = block("{\n  land: 'Ungarn',\n  preis: 7,\n},\n")
+    done = run(
+        {"p.js": text}, "Ungarn kostet jetzt 7 Euro", "change: Hungary to 7 euro", chosen, reply
+    )
+    assert chosen in done.told(1)
+    assert done.file("p.js") == text.replace("Ungarn',\n    preis: 4", "Ungarn',\n    preis: 7")
+
+
+def test_the_model_may_write_only_the_function_that_it_changes(run):
+    other = "\n\ndef twice(n):\n    return n + n\n"
+    done = run({"maths.py": BROKEN + other}, "Mend maths.py", "change: it", block(RIGHT))
+    assert done.file("maths.py") == RIGHT + other
+
+
+def test_prose_is_shown_with_the_code_that_it_must_agree_with_and_a_diff_is_refused(run):
+    files = {"README.md": "It waits 5 s (`WAIT_S`).\n", "run.sh": "WAIT_S=9\n"}
+    replies = "```diff\n- It waits 5 s (`WAIT_S`).\n```", block("It waits 9 s (`WAIT_S`).\n")
+    done = run(files, "Bring the README up to date", "change: README", *replies)
+    assert "WAIT_S=9" in done.told(1)
+    assert done.file("README.md") == "It waits 9 s (`WAIT_S`).\n"

@@ -242,7 +242,11 @@ class Editor:
             if not source.new_syntax_error(piece.path, self._files[piece.path], without):
                 self._drafts[piece] = []
                 return
-        shown = [*pieces.surroundings(piece, file), current.show()]
+        shown = [
+            *self._facts_for(piece, steps[0]),
+            *pieces.surroundings(piece, file),
+            current.show(),
+        ]
         talk = self._asking(shown, focus + prompt.REWRITE)
         if alone:
             talk = (self._job.prompt(shown, prompt.REWRITE, "; ".join(map(str, steps))),)
@@ -251,6 +255,16 @@ class Editor:
         tries = 1 if piece in self._doubted else _ATTEMPTS
         reply, self._drafts[piece] = await write(self._job, question, judged, piece.path, tries)
         self._talk = (*talk, reply)
+
+    def _facts_for(self, piece: Piece, step: Step) -> list[str]:
+        """Prose that is to change, with no new value given, may have to agree with the code."""
+        job = self._job
+        given = [t for t in words.literals(job.request.text) if not job.project.named(t)]
+        if given or step.verb != "change" or not pieces.is_prose(piece.path):
+            return []
+        about = Step("change", " ".join([step.text, *words.literals(piece.text)[:8]]))
+        paths = [path for path in job.likely(about) if not pieces.is_prose(path)]
+        return [other.show() for score, other in job.ranked(about, paths)[:1] if score]
 
     async def _follow_up(self) -> bool:
         """Where there is a sign that the work is half done, ask. Gives whether there was one."""

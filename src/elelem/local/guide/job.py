@@ -60,7 +60,7 @@ class Job:
         project = self.project
         found = [each for p in project.read(paths) for each in pieces.cut(p, project.files[p])]
         wanted = {term: w / 3 for term, w in words.weights(self.request.earlier).items()}
-        for text, share in (self.request.text, 0.5 / len(self.plan) ** 2), (step.text, 1):
+        for text, share in (self.request.text, 0.8 / len(self.plan) ** 3), (step.text, 1):
             if len({piece.path for piece in found}) == 1:  # then its name tells nothing
                 text = text.replace(posixpath.basename(found[0].path), " ")
             if step.verb and step.verb not in step.text:  # or "Add" would point at add()

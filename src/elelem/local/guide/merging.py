@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from difflib import SequenceMatcher
 
 from elelem.local.guide import source, words
-from elelem.local.guide.pieces import Piece, is_prose, margin
+from elelem.local.guide.pieces import FUNCTION, Piece, is_prose, margin
 from elelem.proof.change.file_names import is_source
 
 _ALL_THE_LINES = "Write all the lines, also those that stay."
@@ -24,6 +24,8 @@ def unfenced(reply: str) -> list[str]:
     fence = re.match(r"`*", opening)[0]  # type: ignore[index]
     if not (fence and lines and lines.pop() == fence):
         raise Unsound("That was too long. Write only what is needed.")
+    if opening == f"{fence}diff":
+        raise Unsound("Write the lines themselves, and no diff.")
     is_open = sum(line.startswith("```") for line in lines) % 2
     if lines and (lines[-1] in ("`", "``") or (lines[-1] == "```" and is_open)):
         lines.pop()  # the model began to close the block with too short a fence
@@ -50,6 +52,9 @@ def merged(piece: Piece, written: list[str], verbs: Collection[str], request: st
         is_apart = (has and new[1:]) or (is_prose(piece.path) and new[0].startswith("#"))
         return [*old, *[""] * bool(is_apart), *new]
 
+    if "remove" not in verbs and has and {*has} < {*had} and (span := _span_of(old, new)):
+        part = Piece(piece.path, piece.start + span.start, tuple(old[span.start : span.stop]))
+        return [*old[: span.start], *merged(part, new, verbs, request), *old[span.stop :]]
     lines = _real_changes(old, new, verbs, request)
     kept = source.definitions(textwrap.dedent("\n".join(lines)))
     unasked = [name for name in kept if name not in had and name not in request]
@@ -63,6 +68,23 @@ def merged(piece: Piece, written: list[str], verbs: Collection[str], request: st
     if "remove" not in verbs and not had and 2 * len(lines) < len(old):
         raise Unsound(_ALL_THE_LINES)
     return lines
+
+
+def _span_of(old: list[str], new: list[str]) -> range | None:
+    """The model may write only the one function that it changes."""
+    name = source.definitions(new[0].lstrip()) if FUNCTION.match(new[0]) else []
+    starts = [n for n, line in enumerate(old) if name and source.definitions(line.lstrip()) == name]
+    if len(starts) != 1 or any(_is_outside(line, new[0]) for line in new[1:]):
+        return None
+    first = old[start := starts[0]]
+    end = next((n for n in range(start + 1, len(old)) if _is_outside(old[n], first)), len(old))
+    end = max(n + 1 for n in range(start, end) if old[n].strip())
+    return range(start, end) if end - start < len(old) else None
+
+
+def _is_outside(line: str, opening: str) -> bool:
+    is_level = len(margin(line)) <= len(margin(opening))
+    return is_level and bool(line.strip()) and line.strip()[0] not in ")]}"
 
 
 def _patched(old: list[str], written: list[str]) -> list[str] | None:

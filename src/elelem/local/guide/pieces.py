@@ -38,7 +38,7 @@ class Piece(Struct, frozen=True):
 
     @property
     def head(self) -> str:
-        named = (line for line in self.lines if not _PREFACE.match(line))
+        named = (line for line in self.lines if not _PREFACE.match(line) and re.search(r"\w", line))
         return brief(self.lines[0] if is_prose(self.path) else next(named, self.lines[0]))
 
     @property
@@ -70,6 +70,8 @@ def ranked(
         titles = words.terms(" ".join([piece.label, *source.definitions(piece.text)]))
         total = math.fsum(worth[term] * (1 + (term in titles)) for term in terms)
         total *= 2 if names & {*source.definitions(piece.text)} else 1
+        is_a_remark = not is_prose(piece.path) and all(map(_PREFACE.match, piece.lines))
+        total *= 0.4 if is_a_remark else 1
         return total * (0.6 if is_test_file(piece.path) else 1)
 
     scored = zip(map(score, pieces, found), pieces, strict=True)
