@@ -446,7 +446,7 @@ def test_records_that_open_alike_are_told_apart(run):
     labels = [piece.label for piece in pieces.cut("p.js", text.split("\n"))]
     assert len(labels) == len(set(labels))
     [chosen] = [label for label in labels if "Ungarn" in label]
-    reply = block("{\n  land: 'Ungarn',\n  preis: 7,\n},\n")
+    reply = block("{\n  land: 'Ungarn',\n  preis: 7,\n}\n")
     done = run(
         {"p.js": text}, "Ungarn kostet jetzt 7 Euro", "change: Hungary to 7 euro", chosen, reply
     )
@@ -466,3 +466,9 @@ def test_prose_is_shown_with_the_code_that_it_must_agree_with_and_a_diff_is_refu
     done = run(files, "Bring the README up to date", "change: README", *replies)
     assert "WAIT_S=9" in done.told(1)
     assert done.file("README.md") == "It waits 9 s (`WAIT_S`).\n"
+
+
+def test_a_test_is_not_offered_for_a_change_that_is_not_about_tests(run):
+    files = {"maths.py": BROKEN, "test_maths.py": f"# half should halve\n{TEST}"}
+    done = run(files, "half should halve", "change: half should halve", block(RIGHT))
+    assert (done.file("maths.py"), done.file("test_maths.py")) == (RIGHT, files["test_maths.py"])

@@ -125,6 +125,8 @@ class Editor:
             paths = [p for p in paths if not (is_named_as_a_check(p) or is_stored_output(p))]
         elif job.request.check_fails or step.verb == "fix":
             paths = [path for path in paths if not is_test_file(path)] or paths
+        elif not re.search(r"(?i)test|check|spec", step.text):
+            paths = [p for p in paths if p in named or not is_named_as_a_check(p)] or paths
         scored = [pair for pair in job.ranked(step, paths) if pair[1] not in self._ruled_out]
         if not scored:
             raise Unfinished("I found no file to change")

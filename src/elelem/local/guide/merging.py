@@ -40,6 +40,8 @@ def merged(piece: Piece, written: list[str], verbs: Collection[str], request: st
     if "remove" not in verbs and "add" not in verbs and (patched := _patched(old, written)):
         return patched
     new = _indented_like(old, written)
+    if new and old and old[-1].rstrip().endswith(",") and new[-1].rstrip()[-1:] in tuple(")]}"):
+        new[-1] = new[-1].rstrip() + ","  # it does not see that other entries follow
     had, has = (source.definitions(textwrap.dedent("\n".join(each))) for each in (old, new))
     shared = {line.strip() for line in old} & {line.strip() for line in new}
     is_all_new = not {*had} & {*has} and not any(re.search(r"\w", line) for line in shared)
