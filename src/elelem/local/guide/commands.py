@@ -115,7 +115,7 @@ async def _spelt_out(job: Job, step: Step) -> str | None:
     options = [f"$ {option}" for option in dict.fromkeys(options)]
     if len(options) > 1:
         asked = f"Request: {job.request.text}\n{_which_command(job, step)}"
-        grammar = f"{prompt.one_of(options + [f'{option}{chr(10)}' for option in options])}"
+        grammar = prompt.one_of(options + [f"{option}\n" for option in options])
         options = [await job.journal.ask(Question((asked,), grammar, max_tokens=120))]
     return _runnable(options[0]) if options else None
 
@@ -204,9 +204,10 @@ def repair(job: Job, command: str | None) -> bool:
     """With no command, it is the turn's check that is mended. Gives False if there is no lead."""
     arguments = {"task": job.request.text} | ({"command": command} if command else {})
     result = job.journal.call(result_text.TOOL, **arguments)
-    if result_text.NO_LEAD in result.text and not result_text.read_found(result.text):
+    found = result_text.read_found(result.text)
+    if result_text.NO_LEAD in result.text and not found:
         return False
-    if result.is_error or not (found := result_text.read_found(result.text)):
+    if result.is_error or not found:
         raise Unfinished(both_ends(result.text, 600))
     summary, edits = found
     if any(

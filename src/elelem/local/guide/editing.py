@@ -39,17 +39,17 @@ class Editor:
         self._request = " ".join([job.request.text, *(step.text for step in steps)])
         self._drafts: dict[Piece, list[str]] = {}
         self._doubted: list[Piece] = []  # the model chose them, against the ranking
-        self._raised: list[tuple[str, list[Piece]]] = []
+        self._asked_about: list[tuple[str, list[Piece]]] = []
         self._talk: tuple[str, ...] = ()
 
     async def run(self) -> list[Piece]:
         """Gives the pieces that were written again."""
         places: dict[Piece, list[Step]] = {}
-        seconds: dict[Piece, list[Piece]] = {}
+        fallbacks: dict[Piece, list[Piece]] = {}
         for step in self._steps:
             first, *rest = await self._places(step)
             places.setdefault(first, []).append(step)
-            seconds[first] = rest
+            fallbacks[first] = rest
         for piece, steps in places.items():
             if is_one_of_several := sum(other.path == piece.path for other in places) > 1:
                 self._talk = ()  # or the model runs the pieces together
@@ -57,7 +57,7 @@ class Editor:
                 alone = is_one_of_several and self._say_it_all(steps)
                 await self._rewrite(piece, steps, self._focus(steps), alone=alone)
             except Unfinished:
-                if not await self._try_otherwise(piece, steps, seconds[piece]):
+                if not await self._try_otherwise(piece, steps, fallbacks[piece]):
                     raise
         if len(self._steps) == 1 and _EVERYWHERE.search(self._steps[0].text):
             self._repeat()
@@ -270,11 +270,11 @@ class Editor:
 
     async def _follow_up(self) -> bool:
         """Where there is a sign that the work is half done, ask. Gives whether there was one."""
-        ends = (end for end in self._loose_ends() if end[1] and end not in self._raised)
+        ends = (end for end in self._loose_ends() if end[1] and end not in self._asked_about)
         sign, options = next(ends, ("", []))
         if not options:
             return False
-        self._raised.append((sign, options))
+        self._asked_about.append((sign, options))
         order = f"{sign} Which part must still change? If none, say {_NOTHING}."
         if piece := await self._choose(options, order, _NOTHING):
             await self._rewrite(piece, self._steps, f"{sign} ", optional=True)

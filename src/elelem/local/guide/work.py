@@ -36,7 +36,9 @@ class Work:
         """`tools` are those of plugins and MCP servers."""
         self._job, self._tools = job, tools
         self._seen: list[str] = []  # what the reply is to draw on
-        self._must_answer = self._has_repaired = self._has_mended = self._has_moved = False
+        self._must_answer = self._has_repaired = self._has_revised_own_change = self._has_moved = (
+            False
+        )
         self._has_run = False
 
     async def run(self) -> NoReturn:
@@ -74,8 +76,9 @@ class Work:
         for is_edit, group in groupby(steps, lambda step: step.verb in EDITS):
             if is_edit:
                 await self._edit(list(group))
-            for step in () if is_edit else group:
-                await self._take(step)
+            else:
+                for step in group:
+                    await self._take(step)
 
     def _restates_the_fix(self, step: Step) -> bool:
         """Unless it names a file that the repair left alone, a change would only be made twice."""
@@ -269,8 +272,8 @@ class Work:
 
     async def _mend(self, command: str, output: str) -> None:
         job = self._job
-        if job.project.changed and not (job.request.check_fails or self._has_mended):
-            self._has_mended = True
+        if job.project.changed and not (job.request.check_fails or self._has_revised_own_change):
+            self._has_revised_own_change = True
             failure = f"After your change:\n{commands.Ran(command, output, failed=True)}"
             await Editor(job, [Step("fix", both_ends(output, 300))], failure).run()
         elif self._has_repaired:
@@ -283,7 +286,7 @@ class Work:
         if commands.repair(self._job, command):
             return
         command = command or self._job.request.check
-        if self._has_mended or not command:
+        if self._has_revised_own_change or not command:
             raise Unfinished(f"`{command}` still fails")
         await self._edit_until_it_passes(command)
 
