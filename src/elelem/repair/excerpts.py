@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 
 from elelem.proof.locating.statements import Statement
-from elelem.proof.reading.syntax import text_of, walk
+from elelem.proof.reading.syntax import line_of, text_of, walk
 from elelem.repair.candidates import Candidate
 
 _CHARACTERS, _PART_CHARACTERS, _PURPOSE_CHARACTERS = 1300, 700, 300  # a token has three or four
@@ -105,7 +105,7 @@ def _remarks(whole: Statement) -> tuple[str, set[int]]:
     purposes, lines = [], set[int]()
     for node in walk(whole.node):
         is_docstring = node.type == "expression_statement" and node.children[0].type == "string"
-        first, last = node.start_point[0] + 1, node.end_point[0] + 1
+        first, last = line_of(node), node.end_point[0] + 1
         if is_docstring or node.type.endswith("comment"):
             if len(indent_of(whole.file.line(first))) == node.start_point[1]:
                 lines.update(range(first, last + 1))

@@ -93,7 +93,7 @@ class Sampler:
                 break
             if batch is None:
                 break
-            batch = list(filter(self._is_new, batch))
+            batch = list(filter(self._admit, batch))
             near_misses = self._variations(batch[0]) if batch else []
             if passed := await self._tester.those_that_pass(batch, near_misses):
                 return passed
@@ -123,7 +123,8 @@ class Sampler:
             if at <= c.start <= c.end <= at + len(new)
         ][:_MOST_VARIATIONS]
 
-    def _is_new(self, candidate: Candidate) -> bool:
+    def _admit(self, candidate: Candidate) -> bool:
+        """Notes it as tried. False for a repeat, a changed assertion, or a dodge of a crash."""
         key = candidate.file.path, b"".join(candidate.content.splitlines())
         is_new = key not in self._tried
         self._tried.add(key)

@@ -29,10 +29,10 @@ def rank(
     top = max(scores.values(), default=1.0)
     for frames in (failure.frames for failure in failures):
         for statement in _statements_at(frames, code):
-            _raise(scores, statement, 0 if statement in ran else top / 2)
+            _score_at_least(scores, statement, 0 if statement in ran else top / 2)
     _by_names(failures, code, among, scores, top / 2, follows_calls=not ran)
     for statement in loaded:
-        _raise(scores, statement, top * _ONLY_LOADED)
+        _score_at_least(scores, statement, top * _ONLY_LOADED)
     _spread(scores, code, among, ran | loaded if ran else None)
     clues = _Clues(failures, code, task)
     ranked = [(s, score * clues.factor(s)) for s, score in scores.items() if not s.is_a_test]
@@ -62,7 +62,7 @@ def _statements_at(frames: Iterable[tuple[str, int]], code: ProjectCode) -> list
     return [statement for file, line in files if file for statement in file.at(line)[-1:]]
 
 
-def _raise(scores: Scores, statement: Statement, score: float) -> None:
+def _score_at_least(scores: Scores, statement: Statement, score: float) -> None:
     scores[statement] = max(scores[statement], score)
 
 
@@ -100,7 +100,7 @@ def _by_names(
         defined = [s for each in found if len(each) <= _MOST_NAMESAKES for s in each]
         for whole in (s for s in defined if follows_calls or not s.functions):
             for statement in whole.file.within(whole.node):
-                _raise(scores, statement, score)
+                _score_at_least(scores, statement, score)
         names = {name for statement in defined for name in _names_within(statement)} - seen
         score *= _TO_CALLEE
 
@@ -121,17 +121,17 @@ def _spread(
         before = statement.file.around(statement.node.prev_named_sibling)
         for deciding in (statement.parent, before) if statement.functions else ():
             if deciding and deciding.functions and (ran is None or deciding in ran):
-                _raise(scores, deciding, score * _TO_CONDITION)
+                _score_at_least(scores, deciding, score * _TO_CONDITION)
         if statement.whole not in seen:
             seen.add(statement.whole)
             for other in statement.file.within(statement.whole.node):
                 if ran is None or other in ran or other is statement.whole:
-                    _raise(scores, other, score * _TO_FUNCTION)
+                    _score_at_least(scores, other, score * _TO_FUNCTION)
             pending.append((statement.whole, score * _TO_FUNCTION))
         for name in statement.names - constants.keys():
             constants[name] = [s for s in code.defining(name, paths) if not s.functions]
             for constant in constants[name][:_MOST_NAMESAKES]:
-                _raise(scores, constant, score * _TO_CONSTANT)
+                _score_at_least(scores, constant, score * _TO_CONSTANT)
                 pending.append((constant, score * _TO_CONSTANT))
 
 

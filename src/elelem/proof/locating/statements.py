@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from elelem.proof.reading.syntax import language_of, parse, text_of
+from elelem.proof.reading.syntax import language_of, line_of, parse, text_of
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -83,7 +83,7 @@ class CodeFile:
 
 class Statement:
     def __init__(self, file: CodeFile, node: Node) -> None:
-        self.file, self.node, self.line = file, node, node.start_point[0] + 1
+        self.file, self.node, self.line = file, node, line_of(node)
 
     @cached_property
     def own_nodes(self) -> list[Node]:
